@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.25)
+project(opscope VERSION 0.1.0 LANGUAGES CXX)
+
+option(OPSCOPE_PYTHON "Build the Python extension" OFF)
+option(OPSCOPE_TESTS "Build the C++ tests" OFF)
+option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
+set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Dependencies.cmake)
+
+if(OPSCOPE_SANITIZE)
+  add_compile_options(-fsanitize=${OPSCOPE_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${OPSCOPE_SANITIZE})
+endif()
+
+add_library(opscope_settings INTERFACE)
+target_include_directories(opscope_settings INTERFACE src)
+target_compile_options(opscope_settings INTERFACE -Wall -Wextra $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>)
+# GCC 12 sees overlaps in std::string that are not there (its bug 105651).
+target_compile_options(opscope_settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+target_compile_definitions(opscope_settings INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
+
+# Each folder under src is one library, made of the sources in it.
+function(opscope_layer name folder)
+  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+  add_library(opscope_${name} STATIC ${sources})
+  target_link_libraries(opscope_${name} PUBLIC opscope_settings ${ARGN})
+endfunction()
+
+opscope_layer(trace trace Threads::Threads)
+opscope_layer(record record opscope_trace)
+opscope_layer(events events opscope_trace)
+opscope_layer(views views opscope_events fmt::fmt-header-only)
+opscope_layer(output output opscope_views nlohmann_json::nlohmann_json)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(opscope ${cli_sources})
+target_link_libraries(opscope PRIVATE opscope_record opscope_output CLI11::CLI11)
+
+if(OPSCOPE_PYTHON)
+  include(cmake/Package.cmake)
+endif()
+
+if(OPSCOPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

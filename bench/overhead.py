@@ -1,0 +1,86 @@
+"""How much time each observer adds to a training step.
+
+Every round times each observer once, in shuffled order, between its own bare steps. A fixed order
+makes identical observers differ by a quarter.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import opscope
+import torch
+from opscope import _adapter
+from workloads import Step
+
+Observer = Callable[[], contextlib.AbstractContextManager[Any]]
+
+
+@functools.cache
+def _floor_library() -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(__file__).with_name("empty_callback.cpp"), f"{folder}/floor.so"
+        command = [*_adapter.find_compiler(), str(source), *_adapter.compile_flags(), "-o", target]
+        subprocess.run(command, check=True)
+        return ctypes.CDLL(target)
+
+
+@contextlib.contextmanager
+def empty_callback() -> Iterator[None]:
+    handle = _floor_library().add_empty_callback()
+    yield
+    _floor_library().remove_empty_callback(ctypes.c_uint64(handle))
+
+
+def torch_profiler(**options: Any) -> Observer:
+    return lambda: torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], **options
+    )
+
+
+def recorder(**options: Any) -> Observer:
+    @contextlib.contextmanager
+    def observe() -> Iterator[None]:
+        with tempfile.TemporaryDirectory() as folder, opscope.profile(folder, **options):
+            yield
+
+    return observe
+
+
+def step_seconds(step: Step, count: int) -> float:
+    """The median of `count` steps, after one that warms the observer up."""
+    step()
+    times = []
+    for _ in range(count):
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def added_shares(
+    step: Step, observers: dict[str, Observer], rounds: int, steps: int
+) -> tuple[float, dict[str, float]]:
+    """The bare step's seconds, and the median share of that which each observer adds."""
+    shuffler = random.Random(0)
+    shares: dict[str, list[float]] = {name: [] for name in observers}
+    bare_times = []
+    for _ in range(rounds):
+        for name in shuffler.sample(list(observers), len(observers)):
+            before = step_seconds(step, steps)
+            with observers[name]():
+                observed = step_seconds(step, steps)
+            bare_times.append((before + step_seconds(step, steps)) / 2)
+            shares[name].append(observed / bare_times[-1] - 1)
+    medians = {name: statistics.median(values) for name, values in shares.items()}
+    return statistics.median(bare_times), medians

@@ -1,0 +1,95 @@
+"""Starts recording when the program imports torch, and not before.
+
+`opscope run` puts this folder on PYTHONPATH, so every Python that the program starts runs this
+file, whatever its version and whether or not it has opscope. It leaves sys.path as it would have
+been, and runs the sitecustomize that it hides.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+_RECORDINGS = os.environb.get(b"OPSCOPE_RECORDING")
+
+
+def _import_opscope() -> None:
+    """Falls back on the copy that this file belongs to, for a Python in another environment."""
+    from importlib import util
+
+    found = util.find_spec("opscope")
+    if found is not None and found.origin is not None:
+        return
+    spec = util.spec_from_file_location("opscope", os.path.join(_HERE, os.pardir, "__init__.py"))
+    if spec is not None and spec.loader is not None:
+        sys.modules["opscope"] = util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules["opscope"])
+        except Exception as error:
+            del sys.modules["opscope"]
+            raise ImportError(f"install opscope for {sys.executable}") from error
+
+
+def _start(recordings: bytes) -> None:
+    try:
+        _import_opscope()
+        from opscope import _sessions
+
+        _sessions.join_parent(recordings)
+    except Exception as error:
+        print(f"opscope: warning: process {os.getpid()} is not recorded: {error}", file=sys.stderr)
+
+
+class _TorchWatcher:
+    """An import finder that finds nothing itself, and notices when torch has been loaded."""
+
+    def __init__(self, recordings: bytes) -> None:
+        self._recordings = recordings
+        self._searching = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        if name != "torch" or self._searching:
+            return None
+        from importlib import util
+
+        self._searching = True
+        try:
+            spec = util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec is None or spec.loader is None or spec.origin is None:
+            return spec
+        loader, execute = spec.loader, spec.loader.exec_module
+
+        # Finding torch is not yet importing it: libraries look for it to see whether it is there.
+        def execute_then_start(module: object) -> None:
+            vars(loader).pop("exec_module", None)
+            execute(module)  # type: ignore[arg-type]
+            if self in sys.meta_path:  # type: ignore[comparison-overlap]
+                sys.meta_path.remove(self)
+                _start(self._recordings)
+
+        vars(loader)["exec_module"] = execute_then_start
+        return spec
+
+
+def _run_hidden_sitecustomize() -> None:
+    ours = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _HERE]
+try:
+    _run_hidden_sitecustomize()
+finally:
+    if _RECORDINGS and "torch" in sys.modules:
+        _start(_RECORDINGS)
+    elif _RECORDINGS:
+        sys.meta_path.insert(0, _TorchWatcher(_RECORDINGS))  # type: ignore[arg-type]

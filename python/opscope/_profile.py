@@ -1,0 +1,105 @@
+"""Recording from inside a program."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+from opscope import _core, _sessions
+from opscope._recording import Recording, Steps, StrPath, sample_count, steps_text
+
+
+class Run(Recording):
+    """A recording that this process makes. `opscope.profile` makes one."""
+
+    def __init__(self, output: StrPath | None, options: _core.Options, force: bool) -> None:
+        super().__init__()
+        self._output = output
+        self._options = options
+        self._force = force
+        self._session: int | None = None
+
+    def __enter__(self) -> Run:
+        if self._paths:
+            raise RuntimeError("a Run records once: call opscope.profile() again for another")
+        _sessions.prepare()
+        folder = _core.prepare_folder(self._output or "", self._force)
+        if not self._output:
+            print(f"opscope: recording into {folder}", file=sys.stderr)
+        self._paths = [Path(os.path.abspath(folder))]
+        self._session = _sessions.start(self._options, self.path)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._session is not None:
+            _sessions.stop(self._session)
+            self._session = None
+
+    def step(self, samples: int | None = None) -> None:
+        """Ends a step. From the first call on, optimizers and root modules no longer end steps.
+
+        `samples` is how many the step processed; reports then show the time a sample.
+        """
+        count = sample_count(samples)
+        if self._session is not None:
+            _core.end_step(self._session, count)
+
+
+def profile(
+    output: StrPath | None = None,
+    level: str = "ops",
+    memory: bool = False,
+    steps: Steps | None = None,
+    every: int = 1,
+    keep: int | str | None = None,
+    *,
+    force: bool = False,
+) -> Run:
+    """Records every thread and child process for the length of a `with` block.
+
+        with opscope.profile("trace") as run:
+            train()
+        print(run.report("modules"))
+
+    Args:
+        output: The folder to record into. By default a new one, whose name is printed.
+        level: "modules" or "ops".
+        memory: Whether to record allocations too.
+        steps: Record only these, as "10:20" or (10, 20). The end is left out.
+        every: Record operators in one step of this many, and modules in all.
+        keep: Keep only the newest data, in bytes or as "500M". By default 2 GiB; 0 keeps all.
+        force: Replace the traces in a folder that exists, which otherwise is a FileExistsError.
+    """
+    size = None if keep is None else str(keep)
+    return Run(output, _core.Options(level, steps_text(steps), every, size), force)
+
+
+def _is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
+
+
+class scope(contextlib.ContextDecorator):
+    """Names a stretch of code in reports. It costs next to nothing while nothing records.
+
+        with opscope.scope("augment"):
+            batch = augment(batch)
+
+    It also decorates functions. Inside a torch.compile graph it records nothing and breaks nothing.
+    """
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a scope's name must be a str, not {type(name).__name__}")
+        self.name = name
+
+    def __enter__(self) -> scope:
+        if not _is_compiling():
+            _core.begin_scope(self, self.name)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not _is_compiling():
+            _core.end_scope(self)

@@ -1,0 +1,106 @@
+"""Starts and stops the recorder's sessions, and has child processes join them."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import threading
+from pathlib import Path
+
+from opscope import _core
+
+BOOT_FOLDER = str(Path(__file__).parent / "_boot")
+_VARIABLE = os.fsencode(_core.RECORDING_VARIABLE)
+
+_lock = threading.RLock()
+
+
+def _replace_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+def pass_on(recordings: bytes) -> None:
+    """Makes Python processes that start from now on join these recordings when they import torch."""
+    current = os.environ.get("PYTHONPATH")
+    folders = (
+        [folder for folder in current.split(os.pathsep) if folder != BOOT_FOLDER] if current else []
+    )
+    if recordings:
+        os.environb[_VARIABLE] = recordings
+        folders.insert(0, BOOT_FOLDER)
+    else:
+        os.environb.pop(_VARIABLE, None)
+    if folders:
+        os.environ["PYTHONPATH"] = os.pathsep.join(folders)
+    elif current:
+        del os.environ["PYTHONPATH"]
+
+
+def _stop_when_worker_ends(_: object = None) -> None:
+    # multiprocessing ends its forked children with os._exit, which skips atexit.
+    from multiprocessing import util
+
+    util.Finalize(None, _core.stop_all, exitpriority=-100)
+
+
+@functools.cache
+def _prepare_once() -> None:
+    from multiprocessing import util
+
+    from opscope import _torch_hooks
+
+    _torch_hooks.install()
+    atexit.register(_core.stop_all)
+    os.register_at_fork(after_in_child=_replace_lock)
+    util.register_after_fork(_core, _stop_when_worker_ends)
+    _stop_when_worker_ends()
+
+
+def prepare() -> None:
+    """Imports torch, builds the adapter if need be, and installs the hooks."""
+    try:
+        import torch  # noqa: F401
+    except ImportError as error:
+        raise ImportError("recording needs PyTorch: pip install torch") from error
+    with _lock:
+        _prepare_once()
+
+
+def _sessions_changed() -> None:
+    from opscope import _custom_ops
+
+    _custom_ops.observe(_core.is_recording())
+    pass_on(_core.recordings_for_children())
+
+
+def _note_rank() -> None:
+    rank = os.environ.get("RANK", "")
+    if rank.isdecimal():
+        _core.set_rank(int(rank))
+
+
+def start(options: _core.Options, folder: Path) -> int:
+    """Returns the session's number."""
+    prepare()
+    with _lock:
+        _note_rank()
+        session = _core.start(options, folder)
+        _sessions_changed()
+    return session
+
+
+def stop(session: int) -> None:
+    with _lock:
+        _core.stop(session)
+        _sessions_changed()
+
+
+def join_parent(recordings: bytes) -> None:
+    """Joins the recordings of `opscope run`, or of the process that started this one."""
+    prepare()
+    with _lock:
+        _note_rank()
+        _core.join(recordings)
+        _sessions_changed()

@@ -1,0 +1,112 @@
+"""Connects the recorder to torch. Each hook uses private names, so each may fail alone."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from opscope import _adapter, _core
+from opscope._core import Probe
+
+
+def _probe(function: object, probe: Probe) -> None:
+    if not _core.install_probe(function, probe):
+        raise TypeError(f"{function!r} is not a plain Python function")
+
+
+def _probed_relay(function: Callable[..., Any], probe: Probe) -> Callable[..., Any]:
+    """What to put in place of a function that torch calls with plain arguments.
+
+    Python 3.11 passes over the probe on such a call, but not on one made through a partial.
+    """
+    _probe(function, probe)
+    if sys.version_info[:2] != (3, 11):
+        return function
+    return functools.update_wrapper(functools.partial(function), function)
+
+
+def _hook_operators() -> None:
+    _adapter.load()
+
+
+def _hook_modules() -> None:
+    _core.set_module_type(torch.nn.Module)
+    _probe(torch.nn.Module._wrapped_call_impl, Probe.MODULE_CALL)
+    if sys.version_info[:2] == (3, 11):
+        _probe(torch.nn.Module._call_impl, Probe.MODULE_CALL_IMPL)
+
+
+def _hook_backward() -> None:
+    autograd = torch.autograd
+    autograd._engine_run_backward = _probed_relay(autograd._engine_run_backward, Probe.BACKWARD)
+
+
+def _hook_optimizers() -> None:
+    base = torch.optim.Optimizer
+    watched: set[int] = set()
+
+    def forget(address: int) -> None:
+        watched.discard(address)
+        _core.optimizer_destroyed(address)
+
+    def watch(optimizer: Any) -> None:
+        # torch wraps each class's step once, and the wrapper calls it as `func(*args, **kwargs)`.
+        step = getattr(type(optimizer).step, "__wrapped__", None)
+        if id(optimizer) not in watched and _core.install_probe(step, Probe.OPTIMIZER_STEP):
+            watched.add(id(optimizer))
+            _core.optimizer_created()
+            weakref.finalize(optimizer, forget, id(optimizer)).atexit = False
+
+    patch_step = base._patch_step_function  # Runs when an optimizer is made or unpickled.
+
+    @functools.wraps(patch_step)
+    def patch_step_and_watch(optimizer: Any) -> None:
+        patch_step(optimizer)
+        watch(optimizer)
+
+    base._patch_step_function = patch_step_and_watch
+
+    classes = [base]
+    for known in classes:
+        classes.extend(known.__subclasses__())
+    used = [known for known in classes if getattr(known.step, "hooked", False)]
+    for referrer in gc.get_referrers(*used) if used else []:
+        if type(referrer) in used:
+            watch(referrer)
+
+
+def _hook_data_loading() -> None:
+    from torch.utils.data import dataloader
+    from torch.utils.data._utils import fetch
+
+    _probe(dataloader._BaseDataLoaderIter.__next__, Probe.DATA_WAIT)
+
+
+_HOOKS: dict[str, Callable[[], None]] = {
+    "Modules are": _hook_modules,
+    "Operators and backward times are": _hook_operators,
+    "Backward's time outside modules is": _hook_backward,
+    "Optimizer steps are": _hook_optimizers,
+    "Waits for data are": _hook_data_loading,
+}
+
+
+def install() -> list[str]:
+    """Installs the hooks for the life of the process, and returns what could not be."""
+    problems = []
+    for feature, hook in _HOOKS.items():
+        try:
+            hook()
+        except _adapter.BuildError as error:
+            problems.append(f"{feature} not recorded: {error} Forward times by module still work.")
+        except Exception as error:
+            problems.append(f"{feature} not recorded with torch {torch.__version__}: {error}.")
+    for problem in problems:
+        _core.add_notice(problem)
+    return problems

@@ -1,0 +1,46 @@
+#include "adapters/cpython/frames.h"
+
+#include <frameobject.h>
+#if PY_MINOR_VERSION == 11
+#include <internal/pycore_frame.h>
+#endif
+
+#include <algorithm>
+
+namespace opscope::cpython {
+namespace {
+
+PyObject* first_argument(PyFrameObject* frame) {
+  PyCodeObject* code = PyFrame_GetCode(frame);
+  const bool has_arguments = code->co_argcount > 0;
+  Py_DECREF(code);
+  if (!has_arguments) return nullptr;
+#if PY_MINOR_VERSION >= 12
+  PyObject* value = PyFrame_GetVarString(frame, "self");
+  if (value == nullptr) PyErr_Clear();
+  Py_XDECREF(value);
+#elif PY_MINOR_VERSION == 11
+  PyObject* value = frame->f_frame->localsplus[0];
+#else
+  PyObject* value = frame->f_localsplus[0];
+#endif
+  return value != nullptr && PyCell_Check(value) ? PyCell_GET(value) : value;
+}
+
+}  // namespace
+
+std::vector<PyObject*> selves_on_stack() {
+  std::vector<PyObject*> selves;
+  PyFrameObject* frame = PyEval_GetFrame();
+  Py_XINCREF(frame);
+  while (frame != nullptr) {
+    if (PyObject* self = first_argument(frame)) selves.push_back(self);
+    PyFrameObject* caller = PyFrame_GetBack(frame);
+    Py_DECREF(frame);
+    frame = caller;
+  }
+  std::reverse(selves.begin(), selves.end());
+  return selves;
+}
+
+}  // namespace opscope::cpython

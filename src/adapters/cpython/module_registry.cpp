@@ -1,0 +1,185 @@
+#include "adapters/cpython/module_registry.h"
+
+#include <array>
+#include <cstring>
+#include <string_view>
+#include <utility>
+
+#include "adapters/cpython/frames.h"
+#include "record/recorder.h"
+
+namespace opscope::cpython {
+namespace {
+
+using record::ModuleId;
+using record::Recorder;
+
+struct Wrapper {
+  std::string_view type;
+  const char* attribute;
+  bool compiles;
+};
+
+// Reports show these as the module that they wrap.
+constexpr std::array<Wrapper, 5> kWrappers = {{
+    {"OptimizedModule", "_orig_mod", true},
+    {"DistributedDataParallel", "module", false},
+    {"DataParallel", "module", false},
+    {"FullyShardedDataParallel", "_fsdp_wrapped_module", false},
+    {"ActivationWrapper", "_checkpoint_wrapped_module", false},
+}};
+
+const Wrapper* wrapper_kind(PyObject* module) {
+  PyObject* bases = Py_TYPE(module)->tp_mro;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(bases); ++i) {
+    const std::string_view name =
+        reinterpret_cast<PyTypeObject*>(PyTuple_GET_ITEM(bases, i))->tp_name;
+    for (const Wrapper& wrapper : kWrappers) {
+      if (name == wrapper.type) return &wrapper;
+    }
+  }
+  return nullptr;
+}
+
+/// A borrowed reference or null. Reads the instance's dictionary, so none of the user's code runs.
+PyObject* own_attribute(PyObject* object, const char* name) {
+  PyObject* dictionary = PyObject_GenericGetDict(object, nullptr);
+  if (dictionary == nullptr) {
+    PyErr_Clear();
+    return nullptr;
+  }
+  PyObject* value = PyDict_GetItemString(dictionary, name);
+  Py_DECREF(dictionary);
+  return value;
+}
+
+const char* utf8_or_placeholder(PyObject* text) {
+  const char* utf8 = PyUnicode_AsUTF8(text);
+  if (utf8 == nullptr) PyErr_Clear();
+  return utf8 != nullptr ? utf8 : "?";
+}
+
+}  // namespace
+
+ModuleRegistry& ModuleRegistry::get() {
+  static auto* const registry = new ModuleRegistry;  // Modules die during interpreter shutdown.
+  return *registry;
+}
+
+ModuleId ModuleRegistry::id_of(PyObject* module, PyObject* caller) {
+  if (epoch_ != Recorder::epoch()) restart();
+  const auto found = entries_.find(module);
+  return found != entries_.end() ? found->second.definition.id : discover(module, caller);
+}
+
+void ModuleRegistry::restart() {
+  epoch_ = Recorder::epoch();
+  for (const auto& entry : std::exchange(entries_, {})) Py_XDECREF(entry.second.weak_reference);
+  parents_.clear();
+  spare_ids_.clear();
+}
+
+ModuleId ModuleRegistry::discover(PyObject* module, PyObject* caller) {
+  // A collection could run any code, and so let another thread in, while entries are half made.
+  const bool collecting = PyGC_Disable() != 0;
+  ModuleId id = ModuleId::kNone;
+  try {
+    ++walks_;
+    // Its owner names it. That is the caller, or a module in one of whose other methods we are,
+    // such as `generate`, `training_step` or a directly called `forward`.
+    for (PyObject* owner : caller != nullptr ? std::vector{caller} : selves_on_stack()) {
+      if (PyObject_TypeCheck(owner, module_type_)) walk(owner, ModuleId::kNone, nullptr);
+    }
+    walk(module, ModuleId::kNone, nullptr);
+    id = entries_.at(module).definition.id;
+  } catch (const std::exception&) {
+    // Out of memory: the call is recorded as one of an unknown module.
+  }
+  if (collecting) PyGC_Enable();
+  return id;
+}
+
+// Visits modules in the order of named_modules(), so a shared module gets the same, first, name.
+void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribute) {
+  Entry& entry = entry_of(module, parent == ModuleId::kNone);
+  if (std::exchange(entry.last_walk, walks_) == walks_) return;
+  const record::ModuleDefinition before = entry.definition;
+  if (parent != ModuleId::kNone) adopt(entry, parent, attribute);
+
+  record::ModuleDefinition& definition = entry.definition;
+  const Wrapper* wrapper = wrapper_kind(module);
+  const PyObject* compiled_call = own_attribute(module, "_compiled_call_impl");
+  const bool compiled = (wrapper != nullptr && wrapper->compiles) ||
+                        (compiled_call != nullptr && compiled_call != Py_None);
+  definition.flags = compiled ? trace::kCompiledModule : 0;
+
+  PyObject* children = own_attribute(module, "_modules");
+  PyObject* key = nullptr;
+  PyObject* child = nullptr;
+  Py_ssize_t position = 0;
+  while (children != nullptr && PyDict_Check(children) &&
+         PyDict_Next(children, &position, &key, &child) != 0) {
+    if (!PyObject_TypeCheck(child, module_type_)) continue;
+    const char* name = utf8_or_placeholder(key);
+    const bool is_wrapped = wrapper != nullptr && std::strcmp(name, wrapper->attribute) == 0;
+    walk(child, is_wrapped ? ModuleId::kNone : definition.id, name);
+    const record::ModuleDefinition& inner = entries_.at(child).definition;
+    if (is_wrapped) definition.wraps = inner.id;
+    entry.has_children |= is_wrapped || inner.parent == definition.id;
+  }
+  if (definition != before) Recorder::get().define_module(definition);
+}
+
+ModuleRegistry::Entry& ModuleRegistry::entry_of(PyObject* module, bool may_reuse_id) {
+  const auto [found, is_new] = entries_.try_emplace(module);
+  Entry& entry = found->second;
+  if (!is_new) return entry;
+
+  static PyMethodDef on_death = {"forget_module",
+                                 [](PyObject* address, PyObject* /*reference*/) {
+                                   get().forget(static_cast<PyObject*>(PyLong_AsVoidPtr(address)));
+                                   Py_RETURN_NONE;
+                                 },
+                                 METH_O, nullptr};
+  PyObject* address = PyLong_FromVoidPtr(module);
+  PyObject* callback = address != nullptr ? PyCFunction_New(&on_death, address) : nullptr;
+  entry.weak_reference = callback != nullptr ? PyWeakref_NewRef(module, callback) : nullptr;
+  if (entry.weak_reference == nullptr) PyErr_Clear();
+  Py_XDECREF(callback);
+  Py_XDECREF(address);
+
+  entry.definition.type = Recorder::get().intern(Py_TYPE(module)->tp_name);
+  const auto spare = may_reuse_id ? spare_ids_.find(entry.definition.type) : spare_ids_.end();
+  entry.has_reused_id = spare != spare_ids_.end();
+  if (entry.has_reused_id) {
+    entry.definition.id = spare_ids_.extract(spare).mapped();
+  } else {
+    entry.definition.id = Recorder::get().new_module();
+    if (may_reuse_id) Recorder::get().define_module(entry.definition);  // Else adopt() changes it.
+  }
+  return entry;
+}
+
+void ModuleRegistry::adopt(Entry& entry, ModuleId parent, const char* attribute) {
+  record::ModuleDefinition& definition = entry.definition;
+  if (definition.parent != ModuleId::kNone) return;
+  for (ModuleId above = parent; above != ModuleId::kNone; above = parents_[above]) {
+    if (above == definition.id) return;  // A child that refers back to its own ancestor.
+  }
+  if (std::exchange(entry.has_reused_id, false)) definition.id = Recorder::get().new_module();
+  definition.parent = parent;
+  definition.attribute = Recorder::get().intern(attribute);
+  parents_[definition.id] = parent;
+}
+
+void ModuleRegistry::forget(PyObject* module) {
+  const auto node = entries_.extract(module);
+  if (node.empty()) return;
+  const Entry& entry = node.mapped();
+  if (entry.definition.parent == ModuleId::kNone && !entry.has_children) {
+    spare_ids_.emplace(entry.definition.type, entry.definition.id);
+  }
+  Py_XDECREF(entry.weak_reference);
+}
+
+}  // namespace opscope::cpython

@@ -1,0 +1,120 @@
+#include "adapters/cpython/probes.h"
+
+#include "adapters/cpython/module_registry.h"
+#include "record/events.h"
+#include "record/recorder.h"
+
+// A daemon thread that wakes during interpreter shutdown is unwound through these frames, so none
+// of them may be noexcept or hold an object with a destructor across the call.
+
+namespace opscope::cpython {
+namespace {
+
+using record::Recorder;
+using trace::Phase;
+
+struct Nesting {
+  PyObject* module;    // The innermost running module.
+  PyObject* entering;  // A module between its _wrapped_call_impl and its _call_impl.
+  unsigned depth;      // Of modules and phases.
+  bool in_optimizer;
+};
+
+thread_local Nesting t_nesting;
+vectorcallfunc g_call_function = nullptr;  // CPython's own entry to Python functions.
+size_t g_optimizers = 0;
+bool g_is_data_worker = false;
+
+PyObject* self_of(PyObject* const* args, size_t nargsf) {
+  return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
+}
+
+PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
+  PyObject* module = self_of(args, nargsf);
+  if (module == nullptr) return g_call_function(function, args, nargsf, names);
+  Nesting& nesting = t_nesting;
+  const Nesting outer = nesting;
+  const bool recorded = Recorder::is_active() && record::wants_modules();
+  if (recorded) record::begin_module(&outer, ModuleRegistry::get().id_of(module, outer.module));
+  nesting = {module, module, outer.depth + 1, outer.in_optimizer};
+  PyObject* result = g_call_function(function, args, nargsf, names);
+  nesting = outer;
+  if (recorded) record::end_span(&outer);
+  if (outer.depth == 0 && g_optimizers == 0 && !g_is_data_worker) Recorder::get().root_returned();
+  return result;
+}
+
+PyObject* call_module_impl(PyObject* function, PyObject* const* args, size_t nargsf,
+                           PyObject* names) {
+  const bool has_span = std::exchange(t_nesting.entering, nullptr) == self_of(args, nargsf);
+  if (has_span) return g_call_function(function, args, nargsf, names);
+  return call_module(function, args, nargsf, names);
+}
+
+template <Phase kPhase>
+PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
+  Nesting& nesting = t_nesting;
+  const Nesting outer = nesting;
+  const bool recorded = Recorder::is_active();
+  if (recorded) record::begin_phase(&outer, kPhase);
+  ++nesting.depth;
+  nesting.in_optimizer |= kPhase == Phase::kOptimizer;
+  PyObject* result = g_call_function(function, args, nargsf, names);
+  nesting = outer;
+  if (recorded) record::end_span(&outer);
+  return result;
+}
+
+PyObject* call_optimizer(PyObject* function, PyObject* const* args, size_t nargsf,
+                         PyObject* names) {
+  PyObject* result = call_phase<Phase::kOptimizer>(function, args, nargsf, names);
+  // An optimizer may call its base class's step, or that of another which it wraps.
+  if (result != nullptr && !t_nesting.in_optimizer) {
+    Recorder::get().optimizer_stepped(self_of(args, nargsf));
+  }
+  return result;
+}
+
+vectorcallfunc handler_of(Probe probe) {
+  switch (probe) {
+    case Probe::kModuleCall:
+      return call_module;
+    case Probe::kModuleCallImpl:
+      return call_module_impl;
+    case Probe::kOptimizerStep:
+      return call_optimizer;
+    case Probe::kBackward:
+      return call_phase<Phase::kBackward>;
+    case Probe::kDataWait:
+      return call_phase<Phase::kDataWait>;
+    case Probe::kDataFetch:
+      return call_phase<Phase::kDataFetch>;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool install_probe(PyObject* function, Probe probe) {
+  if (!PyFunction_Check(function)) return false;
+  auto* object = reinterpret_cast<PyFunctionObject*>(function);
+  if (g_call_function == nullptr) g_call_function = object->vectorcall;
+  if (object->vectorcall != g_call_function) return object->vectorcall == handler_of(probe);
+#if PY_MINOR_VERSION >= 12
+  PyFunction_SetVectorcall(object, handler_of(probe));
+#else
+  object->vectorcall = handler_of(probe);
+#endif
+  return true;
+}
+
+void optimizer_created() { ++g_optimizers; }
+
+void optimizer_destroyed(const void* optimizer) {
+  --g_optimizers;
+  Recorder::get().optimizer_destroyed(optimizer);
+}
+
+void become_data_worker() { g_is_data_worker = true; }
+
+}  // namespace opscope::cpython

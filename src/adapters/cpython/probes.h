@@ -1,0 +1,36 @@
+// Observes calls of a few of torch's Python functions. Use it under the GIL.
+//
+// A probe replaces the function object's vectorcall slot, the C pointer through which CPython
+// enters it. The function, its code and its class stay the same objects, so Dynamo's guards, fx,
+// pickle and tracebacks see nothing, and a call costs no Python frame. Python 3.11 skips the slot
+// when Python code calls a function directly with plain arguments; every function probed here is
+// reached through a type slot or `f(*args)`, which always use it.
+#pragma once
+
+#include <Python.h>
+
+#include <cstdint>
+
+namespace opscope::cpython {
+
+enum class Probe : uint8_t {
+  kModuleCall,      // Module._wrapped_call_impl
+  kModuleCallImpl,  // Module._call_impl, for `module.__call__(x)` on Python 3.11
+  kOptimizerStep,   // The function that torch wraps as an optimizer's `step`
+  kBackward,        // torch.autograd.graph._engine_run_backward
+  kDataWait,        // A DataLoader iterator's `__next__`
+  kDataFetch,       // A dataset fetcher's `fetch`
+};
+
+/// Probes stay for the life of the process; while nothing records they only pass the call on.
+/// False if `function` is not a Python function.
+bool install_probe(PyObject* function, Probe probe);
+
+/// While any optimizer exists, calls of root modules do not end steps.
+void optimizer_created();
+void optimizer_destroyed(const void* optimizer);
+
+/// In a DataLoader worker, modules are transforms and their calls never end steps.
+void become_data_worker();
+
+}  // namespace opscope::cpython

@@ -1,0 +1,123 @@
+// Binds the recorder and the probes.
+#include <dlfcn.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "adapters/cpython/module_registry.h"
+#include "adapters/cpython/probes.h"
+#include "bindings/bindings.h"
+#include "record/events.h"
+#include "record/folder.h"
+#include "record/recorder.h"
+
+namespace opscope::bindings {
+namespace {
+
+namespace nb = nanobind;
+namespace fs = std::filesystem;
+using nb::literals::operator""_a;
+using record::Recorder;
+using record::SessionId;
+
+void make_options(record::Options* place, const std::string& level,
+                  const std::optional<std::string>& steps, int64_t every,
+                  const std::optional<std::string>& keep, bool inherited) {
+  record::Options options;
+  options.level = record::parse_level(level);
+  if (steps) options.steps = record::parse_steps(*steps);
+  options.every = static_cast<uint64_t>(std::max<int64_t>(every, 0));
+  if (keep) options.keep_bytes = record::parse_size(*keep);
+  options.inherited = inherited;
+  record::validate(options);
+  new (place) record::Options(std::move(options));
+}
+
+// Never closed: torch may call an end callback long after the last recording.
+void load_adapter(const fs::path& library) {
+  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void* connect = handle != nullptr ? dlsym(handle, record::kConnectEngineSymbol) : nullptr;
+  if (connect == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
+  Recorder::get().connect(reinterpret_cast<record::ConnectEngine>(connect));
+}
+
+void begin_scope_of(nb::handle key, const nb::str& name) {
+  Py_ssize_t size = 0;
+  if (const char* text = PyUnicode_AsUTF8AndSize(name.ptr(), &size)) {
+    record::begin_scope(key.ptr(), {text, static_cast<size_t>(size)});
+    return;
+  }
+  PyErr_Clear();  // A lone surrogate.
+  const auto bytes =
+      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "backslashreplace"));
+  record::begin_scope(key.ptr(), {bytes.c_str(), bytes.size()});
+}
+
+void bind_sessions(nb::module_& module) {
+  nb::class_<record::Options>(module, "Options")
+      .def("__init__", make_options, "level"_a, "steps"_a = nb::none(), "every"_a = 1,
+           "keep"_a = nb::none(), "inherited"_a = true);
+  module.attr("RECORDING_VARIABLE") = record::kRecordingVariable;
+  module.def("prepare_folder", record::prepare_folder);
+  module.def("start", [](record::Options options, const fs::path& folder) {
+    options.folder = folder;
+    return static_cast<uint64_t>(Recorder::get().start(options));
+  });
+  module.def("join", [](const nb::bytes& recordings) {
+    for (const auto& options : record::deserialize({recordings.c_str(), recordings.size()})) {
+      Recorder::get().start(options);
+    }
+  });
+  module.def("recordings_for_children", [] {
+    const std::string text = record::serialize(Recorder::get().options_for_children());
+    return nb::bytes(text.data(), text.size());
+  });
+  module.def("stop", [](uint64_t id) { Recorder::get().stop(static_cast<SessionId>(id)); });
+  module.def("stop_all", [] { Recorder::get().stop_all(); });
+  module.def("is_recording", Recorder::is_active);
+  module.def("end_step", [](uint64_t id, uint64_t samples) {
+    Recorder::get().end_step(static_cast<SessionId>(id), samples);
+  });
+  module.def("begin_scope", begin_scope_of);
+  module.def("end_scope", [](nb::handle key) { record::end_scope(key.ptr()); });
+  module.def("add_notice", [](const std::string& text) { Recorder::get().add_notice(text); });
+  module.def("set_role", [](const std::string& role) {
+    Recorder::get().set_property(trace::Property::kRole, 0, role);
+  });
+  module.def("set_rank",
+             [](uint64_t rank) { Recorder::get().set_property(trace::Property::kRank, rank); });
+}
+
+void bind_probes(nb::module_& module) {
+  using cpython::Probe;
+  nb::enum_<Probe>(module, "Probe")
+      .value("MODULE_CALL", Probe::kModuleCall)
+      .value("MODULE_CALL_IMPL", Probe::kModuleCallImpl)
+      .value("OPTIMIZER_STEP", Probe::kOptimizerStep)
+      .value("BACKWARD", Probe::kBackward)
+      .value("DATA_WAIT", Probe::kDataWait)
+      .value("DATA_FETCH", Probe::kDataFetch);
+  module.def("load_adapter", load_adapter);
+  module.def("install_probe", [](nb::handle function, Probe probe) {
+    return cpython::install_probe(function.ptr(), probe);
+  });
+  module.def("set_module_type", [](nb::type_object type) {
+    cpython::ModuleRegistry::get().set_module_type(
+        reinterpret_cast<PyTypeObject*>(type.release().ptr()));
+  });
+  module.def("optimizer_created", cpython::optimizer_created);
+  module.def("optimizer_destroyed", [](uintptr_t address) {
+    cpython::optimizer_destroyed(reinterpret_cast<const void*>(address));  // NOLINT(*-int-to-ptr)
+  });
+  module.def("become_data_worker", cpython::become_data_worker);
+}
+
+}  // namespace
+
+void bind_recording(nb::module_& module) {
+  bind_sessions(module);
+  bind_probes(module);
+}
+
+}  // namespace opscope::bindings

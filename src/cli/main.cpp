@@ -1,0 +1,144 @@
+// Parses the command line of `opscope`.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <stdexcept>
+
+#include "cli/commands.h"
+#include "cli/supervisor.h"
+#include "views/report.h"
+
+namespace opscope::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+using Words = std::vector<std::string>;
+
+/// Adds an option whose text goes through `take`, which throws std::invalid_argument.
+void add_parsed(CLI::App& command, const std::string& name, const std::string& value_name,
+                const std::string& help, const std::function<void(const std::string&)>& take) {
+  command.add_option_function<std::string>(name, take, help)->type_name(value_name);
+}
+
+uint64_t parse_positive(const std::string& option, const std::string& text) {
+  if (text.empty() || text.size() > 18 ||
+      text.find_first_not_of("0123456789") != std::string::npos || std::stoull(text) == 0) {
+    throw std::invalid_argument(option + " takes a whole number of at least 1, not '" + text + "'");
+  }
+  return std::stoull(text);
+}
+
+CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("run", "Record a program, then print a summary");
+  command.footer(
+      "After the options: SCRIPT [ARGS...], -m MODULE [ARGS...] or -- COMMAND [ARGS...]\n\n"
+      "Examples:\n  opscope run train.py --epochs 1\n"
+      "  opscope run --steps 10:20 -- torchrun --nproc-per-node 2 train.py");
+  record::Options& options = arguments.options;
+  add_parsed(command, "-o,--output", "DIR", "The folder to record into (default: a new one)",
+             [&](const std::string& text) { options.folder = text; });
+  command.add_flag("--force", arguments.force, "Replace the traces in an existing folder");
+  add_parsed(command, "--level", "LEVEL", "modules or ops (default)",
+             [&](const std::string& text) { options.level = record::parse_level(text); });
+  add_parsed(command, "--steps", "A:B", "Record only these steps, leaving out B",
+             [&](const std::string& text) { options.steps = record::parse_steps(text); });
+  add_parsed(command, "--every", "N", "Record operators in one step of N, modules in all",
+             [&](const std::string& text) { options.every = parse_positive("--every", text); });
+  add_parsed(command, "--keep", "SIZE", "Keep the newest SIZE a process (default 2G; 0 keeps all)",
+             [&](const std::string& text) { options.keep_bytes = record::parse_size(text); });
+  command.callback([&] { run(arguments); });
+  return &command;
+}
+
+struct ReportArguments {
+  Words traces;
+  views::Query query;
+  std::string format = "text";
+};
+
+void add_report(CLI::App& app, ReportArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("report", "Print one view of a recording");
+  command.footer(
+      "Examples:\n  opscope report trace --view modules --fold\n"
+      "  opscope report trace --view ops --module transformer.h.2 --sort total");
+  views::Query& query = arguments.query;
+  command.add_option("TRACE", arguments.traces, "A recording's folder, or files from it")
+      ->required();
+  command.add_option("--view", query.view, "The question to answer (default: summary)")
+      ->check(CLI::IsMember(views::view_names()));
+  command.add_option("--format", arguments.format, "The output format (default: text)")
+      ->check(CLI::IsMember({"text", "json", "csv"}));
+  command.add_option("--sort", query.sort, "A column, such as total, self or calls")
+      ->type_name("KEY");
+  add_parsed(command, "--samples", "N", "Samples in all the reported steps; adds µs a sample",
+             [&](const std::string& text) { query.samples = parse_positive("--samples", text); });
+  add_parsed(command, "--steps", "A:B", "Only these steps, leaving out B",
+             [&](const std::string& text) {
+               const record::StepRange range = record::parse_steps(text);
+               query.steps = {range.first, range.end};
+             });
+  add_parsed(command, "--module", "PATH", "Only the operators of this module",
+             [&](const std::string& text) { query.module = text; });
+  command.add_flag("--fold", query.fold, "Merge numbered sibling modules of one type");
+  command.callback([&] {
+    report({arguments.traces.begin(), arguments.traces.end()}, query, arguments.format);
+  });
+}
+
+/// Takes the program and its own arguments off the end of "run ...", so that none is read as ours.
+Words split_program(const CLI::App& run_command, Words& words) {
+  auto word = words.begin() + 1;
+  while (word != words.end() && word->starts_with('-') && *word != "--" && *word != "-m") {
+    const CLI::Option* option = run_command.get_option_no_throw(*word++);
+    if (option != nullptr && option->get_items_expected_min() > 0 && word != words.end()) ++word;
+  }
+  Words program(word, words.end());
+  words.erase(word, words.end());
+  return program;
+}
+
+int parse_and_run(Words words) {
+  CLI::App app("A profiler for PyTorch: which layer, operator or step is slow, and why?",
+               "opscope");
+  app.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("Example:\n  opscope run train.py");
+  RunArguments run_arguments;
+  ReportArguments report_arguments;
+  const CLI::App* run_command = add_run(app, run_arguments);
+  add_report(app, report_arguments);
+  app.add_subcommand("doctor", "Check the installation, and build the torch adapter ahead of time")
+      ->footer("Example:\n  opscope doctor")
+      ->callback([] { become(python_command({"doctor"})); });
+
+  if (words.empty()) {
+    std::cerr << app.help();
+    return kWrongUsage;
+  }
+  if (words.front() == "run") run_arguments.program = split_program(*run_command, words);
+  std::reverse(words.begin(), words.end());  // As CLI11 takes them.
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw std::invalid_argument(std::string(error.what()) + " (see --help)");
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace opscope::cli
+
+int main(int argc, char** argv) {
+  try {
+    return opscope::cli::parse_and_run({argv + 1, argv + argc});
+  } catch (const std::invalid_argument& error) {
+    opscope::cli::say(error.what());
+    return opscope::cli::kWrongUsage;
+  } catch (const std::exception& error) {
+    opscope::cli::say(error.what());
+    return opscope::cli::kFailure;
+  }
+}

@@ -1,0 +1,89 @@
+// `opscope run`. The program runs as a child, so that the closing report is printed however it
+// ends.
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <sstream>
+#include <stdexcept>
+
+#include "cli/commands.h"
+#include "cli/supervisor.h"
+#include "output/text.h"
+#include "record/folder.h"
+#include "views/report.h"
+
+namespace opscope::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_on_path(const std::string& command) {
+  if (command.find('/') != std::string::npos) return access(command.c_str(), X_OK) == 0;
+  const char* path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe)
+  std::istringstream folders(path != nullptr ? path : "/bin:/usr/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (access((fs::path(folder) / command).c_str(), X_OK) == 0) return true;
+  }
+  return false;
+}
+
+// Before the folder is touched, so that a mistyped name with --force costs no trace.
+void check_program(std::vector<std::string>& program) {
+  const bool has_prefix = !program.empty() && (program[0] == "--" || program[0] == "-m");
+  if (program.size() < (has_prefix ? 2U : 1U)) {
+    throw std::invalid_argument("nothing to run: give a SCRIPT, -m MODULE or -- COMMAND");
+  }
+  std::error_code error;
+  if (!has_prefix && !fs::exists(program[0], error)) {
+    throw std::invalid_argument("cannot open script " + program[0] + ": it does not exist" +
+                                (is_on_path(program[0]) ? ". Put -- before a command" : ""));
+  }
+  if (program[0] != "--" || is_on_path(program[1])) return;
+  // As with `.venv/bin/opscope run -- torchrun`, where the environment is not activated.
+  const fs::path beside = fs::path(python_command({}).front()).parent_path() / program[1];
+  if (!is_on_path(beside)) {
+    throw std::invalid_argument("cannot run " + program[1] +
+                                ": no such command, or not executable");
+  }
+  program[1] = beside;
+}
+
+void print_closing_report(const fs::path& shown, const fs::path& folder, bool is_default) {
+  std::error_code error;
+  if (fs::is_empty(folder, error)) {
+    if (is_default) fs::remove(folder, error);
+    say("nothing was recorded: no Python process imported torch (or Python ran with -I, -E or -S)");
+    return;
+  }
+  try {
+    const views::Report report = views::make_report({&folder, 1}, {});
+    std::fprintf(stderr, "\n%s\n",
+                 output::to_text(report, output::Terminal::detect(STDERR_FILENO)).c_str());
+    say("see more with: opscope report " + shown.string() + " --view modules");
+  } catch (const std::exception& failure) {
+    say(failure.what());
+  }
+}
+
+}  // namespace
+
+void run(RunArguments arguments) {
+  record::Options& options = arguments.options;
+  record::validate(options);
+  check_program(arguments.program);
+  const bool is_default = options.folder.empty();
+  const fs::path shown = record::prepare_folder(options.folder, arguments.force);
+  options.folder = fs::absolute(shown);
+  options.ends_followers = false;
+  say("recording into " + shown.string());
+
+  arguments.program.insert(arguments.program.begin(), {"run", record::serialize({options})});
+  const int status = supervise(python_command(arguments.program));
+  std::signal(SIGPIPE, SIG_IGN);  // A closed stderr must not change the exit code.
+  print_closing_report(shown, options.folder, is_default);
+  exit_like(status);
+}
+
+}  // namespace opscope::cli

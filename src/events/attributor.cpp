@@ -1,0 +1,297 @@
+#include "events/attributor.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace opscope::events {
+namespace {
+
+// The operator range in which autograd runs a node, its hooks, and the accumulation of its results.
+constexpr std::string_view kNodeRangePrefix = "autograd::engine::evaluate_function: ";
+
+Activity activity_of(Phase phase) {
+  switch (phase) {
+    case Phase::kBackward:
+      return Activity::kBackward;
+    case Phase::kOptimizer:
+      return Activity::kOptimizer;
+    case Phase::kDataWait:
+    case Phase::kDataFetch:
+      return Activity::kData;
+    case Phase::kGc:
+      return Activity::kGc;
+    case Phase::kCompile:
+      return Activity::kCompile;
+  }
+  return Activity::kOther;
+}
+
+/// Modules and nodes that run for a dataset or a compiler stay part of that.
+Activity within(Activity outer, Activity own) {
+  const bool kept =
+      outer == Activity::kData || outer == Activity::kGc || outer == Activity::kCompile;
+  return kept ? outer : own;
+}
+
+/// The last element that satisfies `matches`, or the end.
+template <class Vector, class Predicate>
+auto find_last(Vector& items, Predicate matches) {
+  const auto found = std::find_if(items.rbegin(), items.rend(), matches);
+  return found == items.rend() ? items.end() : std::next(found).base();
+}
+
+}  // namespace
+
+Attributor::Attributor(Process& process, Observer& observer)
+    : process_(process), observer_(observer), contexts_(process) {
+  for (const std::string& name : process.names) {
+    is_node_range_.push_back(name.starts_with(kNodeRangePrefix));
+  }
+}
+
+Attributor::Thread& Attributor::add_thread(uint32_t index, uint64_t os_thread) {
+  Thread& thread = threads_[index];
+  thread.index_ = index;
+  thread.os_thread_ = os_thread;
+  return thread;
+}
+
+void Attributor::retire(Thread& thread) {
+  if (thread.nested_.empty() && thread.calls_.empty()) threads_.erase(thread.index_);
+}
+
+void Attributor::count_unfinished(const Thread& thread) {
+  const auto calls = std::count_if(thread.calls_.begin(), thread.calls_.end(),
+                                   [](const Call& call) { return call.reported; });
+  const auto modules = std::count_if(thread.owners_.begin(), thread.owners_.end(), [](auto& owner) {
+    return owner.reported && owner.span.kind == SpanKind::kModule;
+  });
+  if (calls + modules > 0) process_.lost["unfinished_spans"] += calls + modules;
+}
+
+void Attributor::skip_gap(Thread& thread) {
+  count_unfinished(thread);
+  thread.nested_.clear();
+  thread.calls_.clear();
+  thread.owners_.assign(1, {});
+  thread.after_gap_ = true;
+}
+
+void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
+                           Direction direction, Activity activity) {
+  const int64_t since_ns = std::exchange(thread.owner_since_ns_, now_ns);
+  if (reporting_ && now_ns > since_ns) {
+    observer_.on_slice({context, direction, activity, thread.index_, since_ns, now_ns});
+  }
+}
+
+void Attributor::charge(Thread& thread, int64_t now_ns) {
+  const Owner& owner = thread.owners_.back();
+  if (thread.owners_.size() == 1) thread.owner_since_ns_ = now_ns;
+  charge_to(thread, now_ns, owner.span.context, owner.span.direction, owner.activity);
+}
+
+void Attributor::push_call(Thread& thread, int64_t now_ns, SpanKind kind, NameIndex name,
+                           uint64_t key) const {
+  if (!thread.calls_.empty()) thread.calls_.back().span.self_ns += now_ns - thread.call_since_ns_;
+  thread.call_since_ns_ = thread.last_event_ns_ = now_ns;
+  const Span& owner = thread.owners_.back().span;
+  thread.calls_.push_back(
+      {{kind, owner.direction, name, owner.context, thread.index_, now_ns}, key, reporting_});
+}
+
+void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call) {
+  thread.calls_.back().span.self_ns += now_ns - thread.call_since_ns_;
+  thread.call_since_ns_ = thread.last_event_ns_ = now_ns;
+  call->span.end_ns = now_ns;
+  if (call->reported) observer_.on_span(call->span);
+  thread.calls_.erase(call);
+}
+
+void Attributor::push_owner(Thread& thread, Span span, Activity activity) {
+  span.thread = thread.index_;
+  thread.last_event_ns_ = span.start_ns;
+  thread.owners_.push_back({span, activity, ++serial_, reporting_, {}, {}});
+  thread.nested_.push_back({serial_, span.is_call(), true});
+  if (span.is_call()) push_call(thread, span.start_ns, span.kind, span.id, serial_);
+}
+
+void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
+  charge(thread, now_ns);
+  thread.last_event_ns_ = now_ns;
+  const auto owner = find_last(thread.owners_, [&](Owner& it) { return it.serial == serial; });
+  owner->span.end_ns = now_ns;
+  if (owner->span.kind == SpanKind::kNode) {
+    auto host = std::prev(owner);
+    if (host != thread.owners_.begin() && host->span.kind == SpanKind::kOperator) --host;
+    host->last_node = owner->as_node;
+  } else if (owner->reported && !owner->span.is_call()) {
+    observer_.on_span(owner->span);
+  }
+  thread.owners_.erase(owner);
+}
+
+void Attributor::begin_operator(Thread& thread, int64_t now_ns, NameIndex name) {
+  if (!is_node_range_[name]) [[likely]] {
+    thread.nested_.push_back({++serial_, true, false});
+    push_call(thread, now_ns, SpanKind::kOperator, name, serial_);
+    return;
+  }
+  // Whose range this is shows only when its node begins.
+  charge(thread, now_ns);
+  const Owner& outer = thread.owners_.back();
+  push_owner(thread,
+             {SpanKind::kOperator, Direction::kBackward, name, outer.span.context, 0, now_ns},
+             within(outer.activity, Activity::kBackward));
+}
+
+ContextIndex Attributor::owner_of_node(const NodeOrigin& origin, const FinishedNode& previous) {
+  // Autograd runs AccumulateGrad as soon as the last node that feeds it has finished, and that
+  // node's module is the one that used the parameter.
+  if (!origin.sequence) return previous.pass == origin.pass ? previous.context : kOutside;
+  const auto thread = sequences_.find(origin.forward_thread);
+  if (thread == sequences_.end()) return kOutside;
+  const std::optional<ContextIndex> owner = thread->second.find(*origin.sequence);
+  if (!owner && reporting_) ++process_.lost["unattributed_nodes"];
+  return owner.value_or(kOutside);
+}
+
+void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
+                            const NodeOrigin& origin) {
+  Owner& outer = thread.owners_.back();
+  const bool has_range = thread.owners_.size() > 1 && outer.span.kind == SpanKind::kOperator;
+  const FinishedNode previous = (has_range ? *(thread.owners_.end() - 2) : outer).last_node;
+  const ContextIndex context = owner_of_node(origin, previous);
+  const Activity activity = within(outer.activity, Activity::kBackward);
+  if (has_range) {
+    outer.span.context = context;
+    const auto range = find_last(thread.calls_, [&](Call& it) { return it.key == outer.serial; });
+    if (range != thread.calls_.end()) range->span.context = context;
+  } else if (origin.pass != 0 && origin.pass == previous.pass) {
+    // Without ranges, the gap between two nodes holds the first one's post hooks and the
+    // accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
+    ContextIndex gap_owner = previous.context;
+    if (origin.has_pre_hooks && context != gap_owner) {
+      gap_owner = previous.has_post_hooks ? outer.span.context : context;
+    }
+    charge_to(thread, now_ns, gap_owner, Direction::kBackward, activity);
+  }
+  charge(thread, now_ns);
+  push_owner(thread, {SpanKind::kNode, Direction::kBackward, name, context, 0, now_ns}, activity);
+  thread.owners_.back().as_node = {context, origin.pass, origin.has_post_hooks};
+}
+
+void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module) {
+  const Owner& outer = thread.owners_.back();
+  Span span{SpanKind::kModule, outer.span.direction, module, kOutside, 0, now_ns};
+  if (outer.span.direction == Direction::kBackward) {
+    span.direction = Direction::kRecompute;
+    span.context = contexts_.reenter(outer.span.context, module);
+    // What ran since the node began is the checkpointed code that leads up to this call.
+    if (outer.span.kind == SpanKind::kNode) {
+      charge_to(thread, now_ns, contexts_.caller_of(span.context), span.direction, outer.activity);
+    }
+  } else {
+    span.context = contexts_.enter(outer.span.context, module);
+  }
+  charge(thread, now_ns);
+  const bool is_forward = span.direction == Direction::kForward;
+  push_owner(thread, span,
+             within(outer.activity, is_forward ? Activity::kForward : Activity::kBackward));
+}
+
+void Attributor::begin_phase(Thread& thread, int64_t now_ns, Phase phase) {
+  charge(thread, now_ns);
+  const Owner& outer = thread.owners_.back();
+  const bool is_backward = phase == Phase::kBackward;
+  push_owner(thread,
+             {SpanKind::kPhase, is_backward ? Direction::kBackward : outer.span.direction,
+              static_cast<uint32_t>(phase), outer.span.context, 0, now_ns},
+             is_backward ? within(outer.activity, Activity::kBackward) : activity_of(phase));
+}
+
+void Attributor::mark_restated(Thread& thread) {
+  if (thread.nested_.back().is_call) thread.calls_.back().reported = false;
+  if (thread.nested_.back().is_owner) thread.owners_.back().reported = false;
+}
+
+void Attributor::end(Thread& thread, int64_t now_ns, uint64_t still_open) {
+  if (still_open >= thread.nested_.size()) {
+    if (reporting_) ++process_.lost["unmatched_ends"];
+    return;
+  }
+  const auto position = thread.nested_.end() - 1 - static_cast<ptrdiff_t>(still_open);
+  const Nested ended = *position;
+  thread.nested_.erase(position);
+  if (ended.is_owner) pop_owner(thread, now_ns, ended.serial);
+  if (ended.is_call) {
+    pop_call(thread, now_ns, find_last(thread.calls_, [&](const Call& call) {
+               return call.key == ended.serial && call.span.kind != SpanKind::kScope;
+             }));
+  }
+}
+
+void Attributor::begin_scope(Thread& thread, int64_t now_ns, NameIndex name, uint64_t key,
+                             bool asynchronous) {
+  if (!asynchronous) {
+    push_call(thread, now_ns, SpanKind::kScope, name, key);
+    return;
+  }
+  // The thread does other work meanwhile, so this has no self time and no children.
+  const Span& owner = thread.owners_.back().span;
+  asynchronous_[key] = {
+      {SpanKind::kScope, owner.direction, name, owner.context, thread.index_, now_ns},
+      key,
+      reporting_};
+}
+
+bool Attributor::end_scope_on(Thread& thread, int64_t now_ns, uint64_t key) {
+  const auto scope = find_last(thread.calls_, [key](const Call& call) {
+    return call.key == key && call.span.kind == SpanKind::kScope;
+  });
+  if (scope == thread.calls_.end()) return false;
+  pop_call(thread, now_ns, scope);
+  return true;
+}
+
+void Attributor::end_scope(Thread& thread, int64_t now_ns, uint64_t key) {
+  if (end_scope_on(thread, now_ns, key)) return;
+  if (auto found = asynchronous_.extract(key)) {
+    found.mapped().span.end_ns = now_ns;
+    if (found.mapped().reported) observer_.on_span(found.mapped().span);
+    return;
+  }
+  // It may have begun on another thread; if not, it began before the recording did.
+  for (auto& entry : threads_) {
+    if (end_scope_on(entry.second, now_ns, key)) return;
+  }
+}
+
+void Attributor::note_sequence(Thread& thread, uint64_t engine_thread, uint64_t next_sequence) {
+  const bool is_known = !std::exchange(thread.after_gap_, false);
+  sequences_[engine_thread].advance(next_sequence,
+                                    is_known ? thread.owners_.back().span.context : kOutside);
+}
+
+void Attributor::cut(int64_t now_ns, bool reporting) {
+  for (auto& entry : threads_) charge(entry.second, now_ns);
+  reporting_ = reporting;
+}
+
+void Attributor::finish() {
+  for (const auto& [index, thread] : threads_) {
+    if (thread.nested_.empty() && thread.calls_.empty()) continue;
+    count_unfinished(thread);
+    const Owner& owner = thread.owners_.back();
+    OpenThread open{
+        thread.os_thread_,    owner.span.context, owner.span.direction, owner.activity, {},
+        thread.last_event_ns_};
+    for (const Call& call : thread.calls_) open.calls.push_back(call.span.id);
+    process_.open_threads.push_back(std::move(open));
+  }
+  for (const auto& entry : asynchronous_) {
+    if (entry.second.reported) ++process_.lost["unfinished_spans"];
+  }
+}
+
+}  // namespace opscope::events

@@ -1,0 +1,27 @@
+#include "events/context_tree.h"
+
+namespace opscope::events {
+
+ContextIndex ContextTree::enter(ContextIndex caller, ModuleIndex module) {
+  const auto [found, is_new] = callees_.try_emplace(key(caller, module));
+  if (!is_new) return found->second;
+  for (ContextIndex above = caller; above != kOutside; above = caller_of(above)) {
+    if (contexts_[above].module == module) return found->second = above;
+  }
+  found->second = static_cast<ContextIndex>(contexts_.size());
+  contexts_.push_back({caller, module});
+  first_contexts_.try_emplace(module, found->second);
+  return found->second;
+}
+
+ContextIndex ContextTree::reenter(ContextIndex trigger, ModuleIndex module) {
+  for (ContextIndex above = trigger;; above = caller_of(above)) {
+    const auto found = callees_.find(key(above, module));
+    if (found != callees_.end()) return found->second;
+    if (above == kOutside) break;
+  }
+  const auto first = first_contexts_.find(module);
+  return first != first_contexts_.end() ? first->second : enter(trigger, module);
+}
+
+}  // namespace opscope::events

@@ -1,0 +1,35 @@
+// Builds a process's tree of calling contexts.
+#pragma once
+
+#include <unordered_map>
+
+#include "events/model.h"
+
+namespace opscope::events {
+
+class ContextTree {
+ public:
+  explicit ContextTree(Process& process) : contexts_(process.contexts) {}
+
+  /// The context of `module` when `caller` calls it. Recursion returns to the outer call's.
+  ContextIndex enter(ContextIndex caller, ModuleIndex module);
+
+  /// The context that `module` had in forward, now that a backward node of `trigger` reruns it.
+  /// Checkpointing reruns a whole region from whichever of its nodes first needs a saved tensor.
+  ContextIndex reenter(ContextIndex trigger, ModuleIndex module);
+
+  [[nodiscard]] ContextIndex caller_of(ContextIndex context) const {
+    return contexts_[context].caller;
+  }
+
+ private:
+  static uint64_t key(ContextIndex caller, ModuleIndex module) {
+    return uint64_t{caller} << 32U | module;
+  }
+
+  std::vector<Context>& contexts_;
+  std::unordered_map<uint64_t, ContextIndex> callees_;
+  std::unordered_map<ModuleIndex, ContextIndex> first_contexts_;
+};
+
+}  // namespace opscope::events

@@ -1,0 +1,50 @@
+// Remembers, for one thread, which module was running when each autograd node was created.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "events/model.h"
+
+namespace opscope::events {
+
+class SequenceMap {
+ public:
+  /// The numbers handed out since the last call, up to `next`, belong to `owner`.
+  void advance(uint64_t next, ContextIndex owner) {
+    if (ends_.empty() || next < ends_.back()) {
+      ends_.assign(1, next);
+      owners_.assign(1, kOutside);
+    } else if (owner == owners_.back() && ends_.size() > 1) {
+      ends_.back() = next;
+    } else if (next > ends_.back()) {
+      if (ends_.size() == kMaxRanges) forget_older_half();
+      ends_.push_back(next);
+      owners_.push_back(owner);
+    }
+  }
+
+  /// Nothing if the node is so old that its owner has been forgotten.
+  [[nodiscard]] std::optional<ContextIndex> find(uint64_t sequence) const {
+    const auto range = std::upper_bound(ends_.begin(), ends_.end(), sequence);
+    if (range == ends_.begin() && has_forgotten_) return std::nullopt;
+    return range == ends_.end() ? kOutside : owners_[static_cast<size_t>(range - ends_.begin())];
+  }
+
+ private:
+  // Bounds memory at 6 MiB. A backward pass reaches a quarter of a million module calls back.
+  static constexpr size_t kMaxRanges = size_t{1} << 19U;
+
+  void forget_older_half() {
+    ends_.erase(ends_.begin(), ends_.begin() + kMaxRanges / 2);
+    owners_.erase(owners_.begin(), owners_.begin() + kMaxRanges / 2);
+    has_forgotten_ = true;
+  }
+
+  std::vector<uint64_t> ends_;  // The first range has no known start.
+  std::vector<ContextIndex> owners_;
+  bool has_forgotten_ = false;
+};
+
+}  // namespace opscope::events

@@ -1,0 +1,36 @@
+#include "output/csv.h"
+
+#include "output/json.h"
+
+namespace opscope::output {
+namespace {
+
+std::string text_field(std::string text) {
+  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
+  if (text.find_first_of("\",\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + "\"";
+}
+
+std::string field(const views::Value& value) {
+  if (value.is_null()) return "";
+  if (const auto* text = std::get_if<std::string>(&value.base())) return text_field(*text);
+  const std::string json = to_json(value);
+  return json.starts_with('[') || json.starts_with('{') ? text_field(json) : json;
+}
+
+}  // namespace
+
+std::string to_csv(const views::Table& table) {
+  std::string out;
+  for (const views::Column& column : table.columns) out += column.key + ",";
+  out.back() = '\n';
+  for (const views::Row& row : table.rows) {
+    for (const views::Value& cell : row.cells) out += field(cell) + ",";
+    out.back() = '\n';
+  }
+  return out;
+}
+
+}  // namespace opscope::output

@@ -1,0 +1,13 @@
+// A report's rows as CSV.
+#pragma once
+
+#include <string>
+
+#include "views/table.h"
+
+namespace opscope::output {
+
+/// A text that a spreadsheet would run as a formula gets an apostrophe in front.
+std::string to_csv(const views::Table& table);
+
+}  // namespace opscope::output

@@ -1,0 +1,44 @@
+// The seam between the recorder and the torch adapter. The adapter is compiled on the user's
+// machine, perhaps by another compiler, so only plain data and function pointers cross it.
+#pragma once
+
+#include <cstdint>
+
+#include "trace/format.h"
+
+namespace opscope::record {
+
+/// Ties a backward node to the forward code that created it.
+struct NodeOrigin {
+  uint64_t forward_thread = 0;
+  int64_t sequence = -1;
+  int64_t pass = -1;  // Which run of the autograd engine this is.
+  uint8_t hooks = 0;  // trace::NodeHooks
+};
+
+/// What the adapter calls. A key is any address that no other open span has.
+struct EngineEvents {
+  void (*begin_operator)(const void* key, const char* name) noexcept;
+  void (*end_operator)(const void* key) noexcept;
+  void (*begin_node)(const void* key, const char* name, const NodeOrigin& origin) noexcept;
+  void (*end_node)(const void* key) noexcept;
+  void (*begin_scope)(const void* key, const char* name, bool asynchronous) noexcept;
+  void (*end_scope)(const void* key) noexcept;
+};
+
+/// What the recorder calls.
+struct Engine {
+  /// Registers the callbacks that this level needs, and no others. Called under the recorder's
+  /// lock.
+  void (*set_level)(trace::Level level) noexcept;
+  uint64_t (*thread_id)() noexcept;
+  uint64_t (*next_sequence)() noexcept;
+  void (*before_fork)() noexcept;
+  /// Times torch's own share of observing one operator, in a tight loop.
+  double (*measure_hook_ns)() noexcept;
+};
+
+using ConnectEngine = const Engine* (*)(const EngineEvents* events);
+inline constexpr const char* kConnectEngineSymbol = "opscope_connect_torch";
+
+}  // namespace opscope::record

@@ -1,0 +1,33 @@
+// The hot path: what adapters call as things happen on the current thread. In the steady state
+// nothing here takes a lock or allocates. A key is any address that no other open span has.
+#pragma once
+
+#include <string_view>
+
+#include "record/engine.h"
+#include "record/session.h"
+
+namespace opscope::record {
+
+const EngineEvents& engine_events();
+
+/// Whether any session records module calls in this step.
+bool wants_modules() noexcept;
+void begin_module(const void* key, ModuleId module) noexcept;
+void begin_phase(const void* key, trace::Phase phase) noexcept;
+/// Ends a module or a phase.
+void end_span(const void* key) noexcept;
+
+void begin_scope(const void* key, std::string_view name, bool asynchronous = false) noexcept;
+void end_scope(const void* key) noexcept;
+
+// For the recorder itself.
+
+/// Brings this thread's writers up to date with the running sessions. Takes the recorder's lock.
+void refresh_thread() noexcept;
+/// Records that `session` has moved on to a new step, unless both steps are outside its window.
+void mark_step(const Session& session, trace::Progress before, uint64_t samples) noexcept;
+/// In a forked child, forgets this thread's writers without touching them.
+void abandon_thread() noexcept;
+
+}  // namespace opscope::record

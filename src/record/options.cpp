@@ -1,0 +1,115 @@
+#include "record/options.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <iomanip>
+#include <sstream>
+#include <stdexcept>
+
+namespace opscope::record {
+namespace {
+
+constexpr std::array<std::string_view, 4> kLevelNames = {"off", "modules", "ops", "shapes"};
+
+std::string in_quotes(std::string_view text) { return "'" + std::string(text) + "'"; }
+
+bool parse_bound(std::string_view text, uint64_t& value) {
+  if (text.empty()) return true;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
+}  // namespace
+
+trace::Level Options::level_in(uint64_t step) const {
+  if (step < steps.first || step >= steps.end) return trace::Level::kOff;
+  return (step - steps.first) % every == 0 ? level : trace::Level::kModules;
+}
+
+std::string_view level_name(trace::Level level) {
+  return kLevelNames.at(static_cast<size_t>(level) % kLevelNames.size());
+}
+
+trace::Level parse_level(std::string_view text) {
+  for (const auto level : {trace::Level::kModules, trace::Level::kOps}) {
+    if (text == level_name(level)) return level;
+  }
+  throw std::invalid_argument("unknown level " + in_quotes(text) + ": choose modules or ops");
+}
+
+StepRange parse_steps(std::string_view text) {
+  StepRange range;
+  const size_t colon = text.find(':');
+  if (colon == std::string_view::npos || !parse_bound(text.substr(0, colon), range.first) ||
+      !parse_bound(text.substr(colon + 1), range.end)) {
+    throw std::invalid_argument("steps " + in_quotes(text) +
+                                " is not a range of whole numbers such as 10:20, 10: or :20");
+  }
+  if (range.first >= range.end) {
+    throw std::invalid_argument("steps " + in_quotes(text) + " holds no step: A:B leaves out B");
+  }
+  return range;
+}
+
+uint64_t parse_size(std::string_view text) {
+  double number = 0;
+  const char* last = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), last, number);
+  std::string unit;
+  for (const char letter : std::string_view(rest, static_cast<size_t>(last - rest))) {
+    if (letter != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  double bytes = -1;
+  if (unit.empty() || unit == "b") bytes = number;
+  double scale = 1;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    scale *= 1024;
+    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") bytes = number * scale;
+  }
+  if (error != std::errc() || !(bytes == 0 || (bytes >= 1 && bytes < 0x1p62))) {
+    throw std::invalid_argument("size " + in_quotes(text) +
+                                " is not a size such as 500M or 2GiB, or 0 for no limit");
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
+void validate(const Options& options) {
+  if (options.every == 0) throw std::invalid_argument("every must be at least 1");
+  if (options.keep_bytes != 0 && options.keep_bytes < kMinKeepBytes) {
+    throw std::invalid_argument("keep must be at least 64K, or 0 for no limit");
+  }
+}
+
+std::string serialize(const std::vector<Options>& recordings) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  for (const Options& options : recordings) {
+    out << options.folder << ' ' << options.leader << ' ' << level_name(options.level) << ' '
+        << options.memory << ' ' << options.steps.first << ' ' << options.steps.end << ' '
+        << options.every << ' ' << options.keep_bytes << ' ' << options.ends_followers << ' ';
+  }
+  return out.str();
+}
+
+std::vector<Options> deserialize(std::string_view text) {
+  std::istringstream in{std::string(text)};
+  in.imbue(std::locale::classic());
+  std::vector<Options> recordings;
+  while (!(in >> std::ws).eof()) {
+    Options options;
+    std::string level;
+    if (!(in >> options.folder >> options.leader >> level >> options.memory >>
+          options.steps.first >> options.steps.end >> options.every >> options.keep_bytes >>
+          options.ends_followers)) {
+      throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");
+    }
+    options.level = parse_level(level);
+    validate(options);
+    recordings.push_back(options);
+  }
+  return recordings;
+}
+
+}  // namespace opscope::record

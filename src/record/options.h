@@ -1,0 +1,53 @@
+// What a recording holds and where it goes, with the parsers that every front end shares.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/format.h"
+
+namespace opscope::record {
+
+inline constexpr uint64_t kDefaultKeepBytes = uint64_t{2} << 30U;
+inline constexpr uint64_t kMinKeepBytes = uint64_t{64} << 10U;
+
+struct StepRange {
+  uint64_t first = 0;
+  uint64_t end = trace::kNoStepLimit;  // Left out.
+};
+
+struct Options {
+  std::filesystem::path folder;
+  trace::Level level = trace::Level::kOps;
+  bool memory = false;
+  StepRange steps;
+  uint64_t every = 1;
+  uint64_t keep_bytes = kDefaultKeepBytes;
+  /// The file of the process whose steps this one follows until it takes a step of its own.
+  std::filesystem::path leader;
+  /// Whether stopping also stops the processes that follow this one.
+  bool ends_followers = true;
+  /// Whether child processes record too.
+  bool inherited = true;
+  /// Off forces the plain writes that otherwise serve only where a file cannot be mapped.
+  bool try_mapping = true;
+
+  [[nodiscard]] trace::Level level_in(uint64_t step) const;
+};
+
+// These throw std::invalid_argument with a message for the user.
+trace::Level parse_level(std::string_view text);
+StepRange parse_steps(std::string_view text);
+uint64_t parse_size(std::string_view text);
+void validate(const Options& options);
+
+std::string_view level_name(trace::Level level);
+
+/// The environment variable through which spawned processes join their parent's recordings.
+inline constexpr const char* kRecordingVariable = "OPSCOPE_RECORDING";
+std::string serialize(const std::vector<Options>& recordings);
+std::vector<Options> deserialize(std::string_view text);
+
+}  // namespace opscope::record

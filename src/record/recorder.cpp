@@ -1,0 +1,245 @@
+#include "record/recorder.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "record/cost.h"
+#include "record/events.h"
+
+namespace opscope::record {
+namespace {
+
+using trace::Level;
+using trace::Property;
+using trace::StepSource;
+
+Options options_of_child(const Session& parent) {
+  Options options = parent.options();
+  options.leader = parent.path();
+  return options;
+}
+
+bool passes_on(const Session& session) {
+  return session.options().inherited && !session.progress().ended;
+}
+
+}  // namespace
+
+Recorder& Recorder::get() {
+  static auto* const recorder = new Recorder;
+  return *recorder;
+}
+
+Recorder::Recorder() {
+  properties_[Property::kRole] = {0, "main"};
+  properties_[Property::kNoEngine] = {1, {}};
+  properties_[Property::kModuleCostPs] = {estimate_module_cost_ps(), {}};
+  // Holding the lock across fork keeps the child from inheriting a half-made registration.
+  pthread_atfork(
+      [] {
+        get().mutex_.lock();
+        if (get().engine_ != nullptr) get().engine_->before_fork();
+      },
+      [] { get().mutex_.unlock(); },
+      [] {
+        get().after_fork_in_child();
+        get().mutex_.unlock();
+      });
+}
+
+void Recorder::after_fork_in_child() {
+  abandon_thread();
+  for (size_t i = 0; i < sessions_.size(); ++i) {
+    if (passes_on(*sessions_[i])) inherited_[ids_[i]] = options_of_child(*sessions_[i]);
+    sessions_[i]->disown();
+  }
+  // Leaked: their mappings are gone, and their locks may be held by threads that are too.
+  if (!sessions_.empty()) new std::vector(std::move(sessions_));
+  sessions_.clear();
+  ids_.clear();
+  properties_[Property::kRole] = {0, "child"};
+  sessions_changed();
+}
+
+std::unique_lock<std::mutex> Recorder::lock() {
+  std::unique_lock lock(mutex_);
+  if (inherited_.empty()) return lock;
+  for (const auto& [id, options] : std::exchange(inherited_, {})) {
+    try {
+      open_session(id, options);
+    } catch (const std::exception& error) {
+      warn(std::string("warning: a child process is not recorded: ") + error.what());
+    }
+  }
+  sessions_changed();
+  return lock;
+}
+
+void Recorder::connect(ConnectEngine connect) {
+  if (has_engine()) return;
+  const Engine* engine = connect(&engine_events());
+  set_property(Property::kOperatorCostPs, estimate_operator_cost_ps(*engine));
+  set_property(Property::kNoEngine, 0);
+  const auto held = lock();
+  engine_ = engine;
+  sessions_changed();
+}
+
+bool Recorder::has_engine() {
+  const std::lock_guard held(mutex_);
+  return engine_ != nullptr;
+}
+
+void Recorder::open_session(SessionId id, const Options& options) {
+  auto session = std::make_shared<Session>(options);
+  for (const auto& [key, value] : properties_) session->set_property(key, value.number, value.text);
+  for (const std::string& notice : notices_) session->set_property(Property::kNotice, 0, notice);
+  definitions_->replay(*session);
+  ids_.push_back(id);
+  sessions_.push_back(std::move(session));
+}
+
+void Recorder::sessions_changed() {
+  const bool active = !sessions_.empty() || !inherited_.empty();
+  if (active_.exchange(active) && !active) {
+    definitions_ = std::make_shared<Definitions>();
+    ++epoch_;
+  }
+  ++generation_;
+  update_engine();
+}
+
+void Recorder::update_engine() {
+  Level level = Level::kOff;
+  for (const auto& session : sessions_) level = std::max(level, session->engine_level());
+  for (const auto& entry : inherited_) level = std::max(level, entry.second.level);
+  if (engine_ == nullptr || level == engine_level_) return;
+  engine_level_ = level;
+  engine_->set_level(level);
+}
+
+SessionId Recorder::start(const Options& options) {
+  const auto held = lock();
+  const auto id = static_cast<SessionId>(++last_id_);
+  open_session(id, options);
+  sessions_changed();
+  return id;
+}
+
+void Recorder::stop(SessionId id) {
+  {
+    const std::lock_guard held(mutex_);
+    inherited_.erase(id);
+    const auto index = std::find(ids_.begin(), ids_.end(), id) - ids_.begin();
+    if (index < std::ssize(ids_)) {
+      sessions_[index]->stop();
+      sessions_.erase(sessions_.begin() + index);
+      ids_.erase(ids_.begin() + index);
+    }
+    sessions_changed();
+  }
+  refresh_thread();
+}
+
+void Recorder::stop_all() {
+  const std::lock_guard held(mutex_);
+  for (const auto& session : sessions_) session->stop();
+  inherited_.clear();
+  sessions_.clear();
+  ids_.clear();
+  sessions_changed();
+}
+
+std::vector<Options> Recorder::options_for_children() {
+  const std::lock_guard held(mutex_);
+  std::vector<Options> all;
+  for (const auto& entry : inherited_) all.push_back(entry.second);
+  for (const auto& session : sessions_) {
+    if (passes_on(*session)) all.push_back(options_of_child(*session));
+  }
+  return all;
+}
+
+template <class Counts>
+void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
+  if (!is_active()) return;
+  refresh_thread();  // Attaching takes the lock, so it cannot wait until the mark is written.
+  const auto held = lock();
+  for (size_t i = 0; i < sessions_.size(); ++i) {
+    Session& session = *sessions_[i];
+    if (!session.accepts(source) || !counts(ids_[i], session)) continue;
+    const trace::Progress before = session.progress();
+    session.end_step(source);
+    mark_step(session, before, samples);
+  }
+  update_engine();
+}
+
+void Recorder::end_step(SessionId id, uint64_t samples) {
+  end_steps(StepSource::kManual, samples, [id](SessionId other, Session&) { return other == id; });
+}
+
+void Recorder::optimizer_stepped(const void* optimizer) {
+  end_steps(StepSource::kAutomatic, 0, [optimizer](SessionId, Session& session) {
+    return session.is_counting_optimizer(optimizer);
+  });
+}
+
+void Recorder::root_returned() {
+  end_steps(StepSource::kAutomatic, 0, [](SessionId, Session&) { return true; });
+}
+
+void Recorder::optimizer_destroyed(const void* optimizer) {
+  const std::lock_guard held(mutex_);
+  for (const auto& session : sessions_) session->forget_optimizer(optimizer);
+}
+
+void Recorder::set_property(Property property, uint64_t number, const std::string& text) {
+  const std::lock_guard held(mutex_);
+  properties_[property] = {number, text};
+  for (const auto& session : sessions_) session->set_property(property, number, text);
+}
+
+void Recorder::add_notice(const std::string& text) {
+  const std::lock_guard held(mutex_);
+  if (std::find(notices_.begin(), notices_.end(), text) != notices_.end()) return;
+  notices_.push_back(text);
+  warn("warning: " + text);
+  for (const auto& session : sessions_) session->set_property(Property::kNotice, 0, text);
+}
+
+InternedName Recorder::intern(Definitions& definitions, std::string_view text) {
+  const auto held = lock();
+  // A thread that has yet to notice a restart must not put its old numbers into the new files.
+  return definitions.intern(text, &definitions == definitions_.get() ? sessions_ : Sessions());
+}
+
+NameId Recorder::intern(std::string_view text) {
+  const auto held = lock();
+  return definitions_->intern(text, sessions_).id;
+}
+
+ModuleId Recorder::new_module() {
+  const auto held = lock();
+  return definitions_->new_module();
+}
+
+void Recorder::define_module(const ModuleDefinition& module) {
+  const auto held = lock();
+  definitions_->define_module(module, sessions_);
+}
+
+Attachment Recorder::attach() {
+  const auto held = lock();
+  return {generation(), sessions_, definitions_, engine_};
+}
+
+bool Recorder::follow_leader(Session& session) {
+  const auto held = lock();
+  const bool changed = session.follow_leader();
+  update_engine();
+  return changed;
+}
+
+}  // namespace opscope::record

@@ -1,0 +1,102 @@
+// The process-wide recorder: starts and stops sessions, counts steps, and survives fork.
+// Sessions may overlap; each gets every event that its own level and window admit.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "record/definitions.h"
+#include "record/engine.h"
+#include "record/session.h"
+
+namespace opscope::record {
+
+/// Stays the same in a forked child, where it names the child's own session.
+enum class SessionId : uint64_t {};
+
+/// What a thread needs to write, as of one generation.
+struct Attachment {
+  uint64_t generation = 0;
+  std::vector<std::shared_ptr<Session>> sessions;
+  std::shared_ptr<Definitions> definitions;
+  const Engine* engine = nullptr;
+};
+
+/// Lock order: this lock, then a file's. Nothing here calls Python, so the GIL may be held.
+class Recorder {
+ public:
+  /// Never destroyed: callbacks may fire while the process exits.
+  static Recorder& get();
+
+  /// Changes whenever threads must attach again.
+  static uint64_t generation() { return generation_.load(std::memory_order_acquire); }
+  /// Changes whenever the numbers of names and modules start again.
+  static uint64_t epoch() { return epoch_.load(std::memory_order_acquire); }
+  static bool is_active() { return active_.load(std::memory_order_relaxed); }
+
+  void connect(ConnectEngine connect);
+  [[nodiscard]] bool has_engine();
+
+  /// Throws if the file cannot be created.
+  SessionId start(const Options& options);
+  void stop(SessionId id);
+  void stop_all();
+  /// The options with which a spawned process joins the sessions.
+  std::vector<Options> options_for_children();
+
+  void end_step(SessionId id, uint64_t samples);
+  void optimizer_stepped(const void* optimizer);
+  void optimizer_destroyed(const void* optimizer);
+  /// For a process without optimizers: a call of a root module has returned.
+  void root_returned();
+
+  /// Written into the sessions that are running and those that start later.
+  void set_property(trace::Property property, uint64_t number, const std::string& text = {});
+  void add_notice(const std::string& text);
+
+  InternedName intern(Definitions& definitions, std::string_view text);
+  NameId intern(std::string_view text);
+  ModuleId new_module();
+  void define_module(const ModuleDefinition& module);
+
+  Attachment attach();
+  /// True if the follower's progress changed.
+  bool follow_leader(Session& session);
+
+ private:
+  struct Value {
+    uint64_t number;
+    std::string text;
+  };
+
+  Recorder();
+  std::unique_lock<std::mutex> lock();
+  void open_session(SessionId id, const Options& options);
+  void sessions_changed();
+  void update_engine();
+  template <class Counts>
+  void end_steps(trace::StepSource source, uint64_t samples, Counts counts);
+  void after_fork_in_child();
+
+  static inline std::atomic<uint64_t> generation_{1};
+  static inline std::atomic<uint64_t> epoch_{1};
+  static inline std::atomic<bool> active_{false};
+
+  std::mutex mutex_;
+  const Engine* engine_ = nullptr;
+  trace::Level engine_level_ = trace::Level::kOff;
+  uint64_t last_id_ = 0;
+  std::vector<SessionId> ids_;  // Of `sessions_`, in the same order.
+  std::vector<std::shared_ptr<Session>> sessions_;
+  // A forked child opens its files at its first event, so that fork and exec leaves none.
+  std::map<SessionId, Options> inherited_;
+  std::shared_ptr<Definitions> definitions_ = std::make_shared<Definitions>();
+  std::map<trace::Property, Value> properties_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace opscope::record

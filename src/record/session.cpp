@@ -1,0 +1,210 @@
+#include "record/session.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <string>
+#include <system_error>
+
+#include "record/clock.h"
+
+namespace opscope::record {
+namespace {
+
+using trace::Level;
+using trace::Progress;
+using trace::StepSource;
+
+constexpr size_t kDefinitionChunkBytes = size_t{8} << 10U;
+
+trace::Opening make_opening(const Options& options) {
+  const Clock& clock = Clock::get();
+  trace::Opening opening;
+  opening.pid = static_cast<uint32_t>(getpid());
+  opening.parent_pid = static_cast<uint32_t>(getppid());
+  opening.clock = clock.kind;
+  opening.level = options.level;
+  opening.memory = options.memory ? 1 : 0;
+  opening.first_step = options.steps.first;
+  opening.end_step = options.steps.end;
+  opening.every = options.every;
+  opening.keep_bytes = options.keep_bytes;
+  opening.calibration = clock.calibration;
+  opening.start = clock.read_pair();
+  opening.start_unix_ns = read_clock_ns(CLOCK_REALTIME);
+  return opening;
+}
+
+std::string file_stem() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  std::string stem = host.data();
+  std::replace(stem.begin(), stem.end(), '/', '_');
+  return stem + "-" + std::to_string(getpid());
+}
+
+}  // namespace
+
+void warn(std::string_view message) noexcept {
+  const auto part = [](std::string_view text) {
+    return iovec{const_cast<char*>(text.data()), text.size()};
+  };
+  const std::array parts = {part("opscope: "), part(message), part("\n")};
+  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, parts.data(), parts.size());
+}
+
+Session::Session(Options options) : options_(std::move(options)) {
+  validate(options_);
+  options_.folder = std::filesystem::absolute(options_.folder);
+  const std::string stem = file_stem();
+  for (int attempt = 1; !file_; ++attempt) {  // Process ids repeat, and survive exec.
+    path_ = options_.folder / (attempt == 1 ? stem : stem + "-" + std::to_string(attempt));
+    path_ += trace::kFileExtension;
+    try {
+      file_ =
+          std::make_unique<trace::FileWriter>(path_, make_opening(options_), options_.try_mapping);
+    } catch (const std::system_error& error) {
+      if (error.code() == std::errc::file_exists) continue;
+      throw std::system_error(error.code(), "cannot record into " + options_.folder.string());
+    }
+  }
+  map_leader();
+  const StepSource source =
+      leader_mapping_ != nullptr ? StepSource::kParent : StepSource::kAutomatic;
+  set_progress({0, options_.level_in(0), source});
+  set_property(trace::Property::kStepSource, static_cast<uint64_t>(source));
+}
+
+Session::~Session() {
+  stop();
+  if (leader_mapping_ != nullptr) munmap(leader_mapping_, trace::kBlockBytes);
+}
+
+void Session::map_leader() {
+  if (options_.leader.empty()) return;
+  const trace::Descriptor file(open(options_.leader.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file || lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(trace::kBlockBytes)) return;
+  void* mapping = mmap(nullptr, trace::kBlockBytes, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (mapping == MAP_FAILED) return;
+  leader_mapping_ = mapping;
+  leader_word_ = &static_cast<const trace::FileHeader*>(mapping)->progress;
+}
+
+template <class Action>
+void Session::guarded(Action action) noexcept {
+  const int program_errno = errno;
+  int error_number = 0;
+  try {
+    action();
+  } catch (const std::system_error& error) {
+    error_number = error.code().value();
+  } catch (const std::exception&) {
+    error_number = ENOMEM;
+  }
+  if (error_number != 0 && !over_.exchange(true)) {
+    leader_word_ = nullptr;
+    progress_ = Progress{progress().step, Level::kOff, progress().source, true}.pack();
+    file_->close(trace::Ending::kWriteError, error_number, Clock::get().read_pair());
+    warn("warning: recording stopped, since " + path_.string() +
+         " cannot be written: " + std::generic_category().message(error_number) +
+         ". The program goes on, and what was written can be read.");
+  }
+  errno = program_errno;
+}
+
+void Session::finish_chunk(std::unique_ptr<trace::Chunk> chunk) noexcept {
+  if (!chunk) return;
+  guarded([&] { file_->finish_chunk(std::move(chunk), read_ticks(Clock::get().kind)); });
+}
+
+void Session::replace_chunk(std::unique_ptr<trace::Chunk>& chunk, trace::ChunkHeader header,
+                            size_t wanted_bytes, size_t needed_bytes) noexcept {
+  finish_chunk(std::move(chunk));
+  if (over_) return;
+  header.progress = progress_.load(std::memory_order_relaxed);
+  guarded([&] { chunk = file_->open_chunk(header, wanted_bytes, needed_bytes); });
+}
+
+template <class... Fields>
+void Session::define(trace::Kind kind, std::string_view text, Fields... fields) {
+  text = text.substr(0, trace::kMaxTextBytes);
+  if (!definitions_ || !definitions_->has_room(text.size())) {
+    replace_chunk(definitions_, {.index = definition_chunks_++, .opened = Clock::get().read_pair()},
+                  kDefinitionChunkBytes,
+                  sizeof(trace::ChunkHeader) + trace::kMaxRecordBytes + text.size() + 1);
+  }
+  if (!definitions_) return;
+  definitions_->append(kind, text.size(), text, fields...);
+  guarded([&] { file_->flush_chunk(*definitions_); });
+}
+
+void Session::define_name(NameId id, std::string_view text) {
+  define(trace::Kind::kName, text, id);
+}
+
+void Session::define_module(const ModuleDefinition& module) {
+  define(trace::Kind::kModuleDef, {}, module.id, module.type, module.parent, module.attribute,
+         module.wraps, module.flags);
+}
+
+void Session::set_property(trace::Property property, uint64_t number, std::string_view text) {
+  define(trace::Kind::kProperty, text, property, number);
+}
+
+void Session::set_progress(Progress progress) {
+  if (over_) return;
+  progress_ = progress.pack();
+  guarded([&] { file_->publish(progress); });
+}
+
+void Session::end_step(StepSource source) {
+  uint64_t step = progress().step + 1;
+  if (source != progress().source) {
+    step = 1;  // All that came before was this source's step 0.
+    leader_word_ = nullptr;
+    set_property(trace::Property::kStepSource, static_cast<uint64_t>(source));
+  }
+  set_progress({step, options_.level_in(step), source});
+}
+
+bool Session::is_counting_optimizer(const void* optimizer) {
+  if (optimizer_ == nullptr) optimizer_ = optimizer;
+  return optimizer_ == optimizer;
+}
+
+void Session::forget_optimizer(const void* optimizer) {
+  if (optimizer_ == optimizer) optimizer_ = nullptr;
+}
+
+Level Session::engine_level() const {
+  if (over_) return Level::kOff;
+  return leader_word_ != nullptr ? options_.level : progress().level;
+}
+
+bool Session::follow_leader() {
+  if (!is_behind_leader()) return false;
+  followed_ = __atomic_load_n(leader_word_.load(), __ATOMIC_RELAXED);
+  const Progress leader = Progress::unpack(followed_);
+  if (leader.ended) {
+    stop();
+  } else {
+    set_progress({leader.step, options_.level_in(leader.step), StepSource::kParent});
+  }
+  return true;
+}
+
+void Session::stop() {
+  const Progress last{progress().step, Level::kOff, progress().source, true};
+  if (options_.ends_followers) set_progress(last);
+  if (over_.exchange(true)) return;
+  leader_word_ = nullptr;
+  progress_ = last.pack();
+  file_->close(trace::Ending::kStopped, 0, Clock::get().read_pair());
+  definitions_.reset();
+}
+
+}  // namespace opscope::record

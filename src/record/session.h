@@ -1,0 +1,99 @@
+// One recording in one process: its file, its definitions and its count of steps.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string_view>
+
+#include "record/options.h"
+#include "trace/file_writer.h"
+
+namespace opscope::record {
+
+enum class NameId : uint32_t {};
+enum class ModuleId : uint32_t { kNone };
+
+struct ModuleDefinition {
+  ModuleId id = ModuleId::kNone;
+  NameId type = {};
+  ModuleId parent = ModuleId::kNone;
+  NameId attribute = {};
+  ModuleId wraps = ModuleId::kNone;  // Set for DDP's and torch.compile's wrappers.
+  uint8_t flags = 0;                 // trace::ModuleFlags
+
+  bool operator==(const ModuleDefinition&) const = default;
+};
+
+/// Only the constructor throws. A later failure ends the recording with one warning. Unless a
+/// member says otherwise, call it under the recorder's lock.
+class Session {
+ public:
+  explicit Session(Options options);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  [[nodiscard]] const Options& options() const { return options_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  void define_name(NameId id, std::string_view text);
+  void define_module(const ModuleDefinition& module);
+  void set_property(trace::Property property, uint64_t number, std::string_view text = {});
+
+  /// Whether a step from this source counts: the user's own calls override the automatic ones.
+  [[nodiscard]] bool accepts(trace::StepSource source) const { return source >= progress().source; }
+  void end_step(trace::StepSource source);
+  /// The first optimizer to step is the one that counts, for as long as it lives.
+  bool is_counting_optimizer(const void* optimizer);
+  void forget_optimizer(const void* optimizer);
+
+  /// The level that the engine must observe. A follower cannot know when its window will open.
+  [[nodiscard]] trace::Level engine_level() const;
+  /// Takes over the leader's progress. False if it had not changed.
+  bool follow_leader();
+
+  void stop();
+  void disown() { file_->disown(); }
+
+  // These need no lock.
+  [[nodiscard]] trace::Progress progress() const {
+    return trace::Progress::unpack(progress_.load(std::memory_order_relaxed));
+  }
+  [[nodiscard]] bool is_behind_leader() const {
+    const uint64_t* word = leader_word_.load(std::memory_order_relaxed);
+    return word != nullptr &&
+           __atomic_load_n(word, __ATOMIC_RELAXED) != followed_.load(std::memory_order_relaxed);
+  }
+  uint32_t new_stream() { return ++streams_; }
+  /// Finishes `chunk`, if there is one, and opens the next. It is left null once the session is
+  /// over.
+  void replace_chunk(std::unique_ptr<trace::Chunk>& chunk, trace::ChunkHeader header,
+                     size_t wanted_bytes, size_t needed_bytes = trace::kBlockBytes) noexcept;
+  void finish_chunk(std::unique_ptr<trace::Chunk> chunk) noexcept;
+
+ private:
+  template <class... Fields>
+  void define(trace::Kind kind, std::string_view text, Fields... fields);
+  template <class Action>
+  void guarded(Action action) noexcept;
+  void map_leader();
+  void set_progress(trace::Progress progress);
+
+  std::atomic<uint64_t> progress_{0};
+  std::atomic<const uint64_t*> leader_word_{nullptr};
+  std::atomic<uint64_t> followed_{UINT64_MAX};
+  std::atomic<uint32_t> streams_{trace::kDefinitionStream};
+  std::atomic<bool> over_{false};
+  Options options_;
+  std::filesystem::path path_;
+  std::unique_ptr<trace::FileWriter> file_;
+  std::unique_ptr<trace::Chunk> definitions_;
+  uint32_t definition_chunks_ = 0;
+  void* leader_mapping_ = nullptr;
+  const void* optimizer_ = nullptr;
+};
+
+/// Prints one line on the program's standard error.
+void warn(std::string_view message) noexcept;
+
+}  // namespace opscope::record

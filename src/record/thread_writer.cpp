@@ -1,0 +1,63 @@
+#include "record/thread_writer.h"
+
+#include <sys/syscall.h>
+
+namespace opscope::record {
+namespace {
+
+// Chunks start at one block and double, so that a short-lived thread costs little.
+constexpr unsigned kMaxDoublings = 6;
+// As many as fit into the smallest chunk with room to spare.
+constexpr size_t kMaxRestatedSpans = 256;
+constexpr size_t kUsualDepth = 64;
+
+}  // namespace
+
+ThreadWriter::ThreadWriter(std::shared_ptr<Session> session)
+    : clock_(Clock::get().kind), session_(std::move(session)), stream_(session_->new_stream()) {
+  open_.reserve(kUsualDepth);
+}
+
+ThreadWriter::~ThreadWriter() { session_->finish_chunk(std::move(chunk_)); }
+
+bool ThreadWriter::next_chunk() {
+  if (!chunk_ && session_->progress().ended) return false;
+  const trace::ClockPair now = Clock::get().read_pair();
+  const trace::ChunkHeader header{.stream = stream_,
+                                  .index = chunks_,
+                                  .os_thread = static_cast<uint64_t>(syscall(SYS_gettid)),
+                                  .opened = now};
+  session_->replace_chunk(chunk_, header, trace::kBlockBytes << std::min(chunks_, kMaxDoublings));
+  if (!chunk_) return false;
+  ++chunks_;
+  last_ticks_ = now.ticks;
+  // Each chunk stands alone, since those before it may be dropped or damaged.
+  for (size_t i = open_.size() - std::min(open_.size(), kMaxRestatedSpans); i < open_.size(); ++i) {
+    chunk_->append(trace::Kind::kStillOpen, 0, {}, open_[i].kind, open_[i].id);
+  }
+  return true;
+}
+
+void ThreadWriter::end_out_of_order(const void* key) {
+  const auto found = std::find_if(open_.rbegin(), open_.rend(),
+                                  [key](const OpenSpan& span) { return span.key == key; });
+  if (found == open_.rend()) return;
+  write(trace::Kind::kEndBelow, found - open_.rbegin());
+  open_.erase(std::next(found).base());
+}
+
+void ThreadWriter::begin_scope(const void* key, NameId name, bool asynchronous) {
+  write(trace::Kind::kScopeBegin, name, reinterpret_cast<uintptr_t>(key), asynchronous);
+  ++open_scopes_;
+}
+
+void ThreadWriter::end_scope(const void* key) {
+  if (open_scopes_ > 0) {
+    --open_scopes_;
+  } else if (session_->progress().level == trace::Level::kOff) {
+    return;
+  }
+  write(trace::Kind::kScopeEnd, reinterpret_cast<uintptr_t>(key));
+}
+
+}  // namespace opscope::record

@@ -1,0 +1,84 @@
+// Writes one thread's records into one session. Only that thread touches it, so the steady state
+// takes no lock and allocates nothing.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "record/clock.h"
+#include "record/session.h"
+
+namespace opscope::record {
+
+class ThreadWriter {
+ public:
+  explicit ThreadWriter(std::shared_ptr<Session> session);
+  ThreadWriter(const ThreadWriter&) = delete;
+  ThreadWriter& operator=(const ThreadWriter&) = delete;
+  ~ThreadWriter();
+
+  [[nodiscard]] Session& session() const { return *session_; }
+
+  template <class... Fields>
+  [[gnu::always_inline]] void write(trace::Kind kind, Fields... fields) {
+    if (!make_room()) return;
+    // Clamped, since a thread that changes core may see the TSC step back a few ticks.
+    const uint64_t now = std::max(read_ticks(clock_), last_ticks_);
+    chunk_->append(kind, now - last_ticks_, {}, fields...);
+    last_ticks_ = now;
+  }
+
+  template <class Id, class... Fields>
+  [[gnu::always_inline]] void begin(const void* key, trace::Kind kind, Id id, Fields... fields) {
+    write(kind, id, fields...);
+    open_.push_back({key, static_cast<uint32_t>(id), kind});
+  }
+
+  /// Ignores a span that began before the session or outside its window.
+  [[gnu::always_inline]] void end(const void* key) {
+    if (open_.empty()) return;
+    if (open_.back().key != key) [[unlikely]] {
+      end_out_of_order(key);
+      return;
+    }
+    write(trace::Kind::kEnd);
+    open_.pop_back();
+  }
+
+  [[nodiscard]] bool has_open_spans() const { return !open_.empty(); }
+
+  /// Scopes may overlap and may end on another thread, so the reader pairs them by key.
+  void begin_scope(const void* key, NameId name, bool asynchronous);
+  void end_scope(const void* key);
+
+  /// Tells the reader that the autograd nodes made since the last call belong to the open span.
+  void note_sequence(uint64_t engine_thread, uint64_t sequence) {
+    if (sequence == sequence_ || !make_room()) return;
+    sequence_ = sequence;
+    chunk_->append(trace::Kind::kSequence, 0, {}, engine_thread, sequence);
+  }
+
+ private:
+  struct OpenSpan {
+    const void* key;
+    uint32_t id;
+    trace::Kind kind;
+  };
+
+  bool make_room() { return (chunk_ && chunk_->has_room()) || next_chunk(); }
+  bool next_chunk();
+  void end_out_of_order(const void* key);
+
+  std::unique_ptr<trace::Chunk> chunk_;
+  uint64_t last_ticks_ = 0;
+  std::vector<OpenSpan> open_;
+  trace::ClockKind clock_;
+  std::shared_ptr<Session> session_;
+  uint64_t sequence_ = UINT64_MAX;
+  uint64_t open_scopes_ = 0;
+  uint32_t stream_;
+  uint32_t chunks_ = 0;
+};
+
+}  // namespace opscope::record

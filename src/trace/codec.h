@@ -1,0 +1,97 @@
+// Encodes and decodes single records.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "trace/format.h"
+
+namespace opscope::trace {
+
+inline uint8_t* put_varint(uint8_t* out, uint64_t value) {
+  // Nearly every value takes one or two bytes, and which of them is unpredictable: no branch.
+  if (value < 0x4000) [[likely]] {
+    const auto wide = static_cast<uint64_t>(value > 0x7f);
+    const auto pair = static_cast<uint16_t>((value & 0x7fU) | wide << 7U | (value >> 7U) << 8U);
+    std::memcpy(out, &pair, sizeof pair);  // A spare second byte is zero, as unwritten space is.
+    return out + 1 + wide;
+  }
+  for (; value > 0x7f; value >>= 7U) *out++ = static_cast<uint8_t>(value | 0x80U);
+  *out = static_cast<uint8_t>(value);
+  return out + 1;
+}
+
+/// Writes a record into zeroed space and returns its end. The tag is stored last, so a record cut
+/// short by the death of the process reads as the end of the chunk.
+template <class... Fields>
+[[gnu::always_inline]] inline uint8_t* put_record(uint8_t* at, Kind kind, uint64_t lead,
+                                                  std::string_view text, Fields... fields) {
+  static_assert(sizeof...(Fields) <= kMaxFields);
+  uint8_t* out = put_varint(at + 1, lead);
+  ((out = put_varint(out, static_cast<uint64_t>(fields))), ...);
+  if (!text.empty()) std::memcpy(out, text.data(), text.size());
+  __atomic_store_n(at, make_tag(kind, sizeof...(Fields)), __ATOMIC_RELEASE);
+  return out + text.size();
+}
+
+struct Record {
+  Kind kind = Kind::kEnd;
+  uint64_t lead = 0;
+  std::array<uint64_t, kMaxFields> fields = {};  // Zero past the last one stored.
+};
+
+class RecordDecoder {
+ public:
+  RecordDecoder() = default;
+  explicit RecordDecoder(std::span<const uint8_t> bytes)
+      : at_(bytes.data()), end_(bytes.data() + bytes.size()) {}
+
+  /// False at the end of the records, or at one that is incomplete.
+  bool next(Record& record) {
+    if (at_ == end_ || *at_ == 0) return false;
+    const uint8_t tag = *at_++;
+    record.kind = static_cast<Kind>(tag & 31U);
+    record.fields = {};
+    if (!get_varint(record.lead)) return false;
+    for (size_t i = 0; i < size_t{tag} >> 5U; ++i) {
+      if (!get_varint(record.fields[i])) return false;
+    }
+    return true;
+  }
+
+  /// Takes the text that follows a definition.
+  bool take_text(uint64_t size, std::string_view& text) {
+    if (size > static_cast<uint64_t>(end_ - at_)) return give_up();
+    text = {reinterpret_cast<const char*>(at_), size};
+    at_ += size;
+    return true;
+  }
+
+  [[nodiscard]] bool malformed() const { return malformed_; }
+
+ private:
+  bool get_varint(uint64_t& value) {
+    value = 0;
+    for (unsigned shift = 0; at_ != end_ && shift < 64; shift += 7) {
+      const uint8_t byte = *at_++;
+      value |= uint64_t{byte & 0x7fU} << shift;
+      if (byte < 0x80) return true;
+    }
+    return give_up();
+  }
+
+  bool give_up() {
+    malformed_ = true;
+    at_ = end_;
+    return false;
+  }
+
+  const uint8_t* at_ = nullptr;
+  const uint8_t* end_ = nullptr;
+  bool malformed_ = false;
+};
+
+}  // namespace opscope::trace

@@ -1,0 +1,96 @@
+// Creates a trace file and deals its space out in chunks, each filled by one thread without a lock.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_set>
+
+#include "trace/codec.h"
+#include "trace/descriptor.h"
+#include "trace/format.h"
+#include "trace/region.h"
+
+namespace opscope::trace {
+
+class Chunk {
+ public:
+  Chunk(int fd, uint64_t offset, size_t size, bool try_mapping)
+      : cursor_(nullptr), region_(fd, offset, size, try_mapping) {
+    cursor_ = region_.data() + sizeof(ChunkHeader);
+    end_ = region_.data() + size;
+  }
+
+  /// Whether any record fits, with a text of this length.
+  [[nodiscard]] bool has_room(size_t text_bytes = 0) const {
+    return static_cast<size_t>(end_ - cursor_.load(std::memory_order_relaxed)) >
+           kMaxRecordBytes + text_bytes;
+  }
+
+  template <class... Fields>
+  [[gnu::always_inline]] void append(Kind kind, uint64_t lead, std::string_view text,
+                                     Fields... fields) {
+    uint8_t* at = cursor_.load(std::memory_order_relaxed);
+    cursor_.store(put_record(at, kind, lead, text, fields...), std::memory_order_release);
+  }
+
+ private:
+  friend class FileWriter;
+  // Atomic because closing the file seals a chunk while its thread may still append. Whatever
+  // comes later lands past `used_bytes`, where no reader looks.
+  std::atomic<uint8_t*> cursor_;
+  uint8_t* end_ = nullptr;
+  Region region_;
+};
+
+/// Thread-safe. Failures throw std::system_error.
+class FileWriter {
+ public:
+  /// Never replaces a file: where `path` exists, the error is EEXIST.
+  FileWriter(const std::filesystem::path& path, Opening opening, bool try_mapping = true);
+
+  /// Opens a chunk of about `wanted_bytes` and at least `needed_bytes`. Once the file has reached
+  /// `keep_bytes`, the chunk takes the place of the oldest full one. Null after close().
+  std::unique_ptr<Chunk> open_chunk(ChunkHeader header, size_t wanted_bytes,
+                                    size_t needed_bytes = kBlockBytes);
+
+  /// Every chunk must come back here, even after close().
+  void finish_chunk(std::unique_ptr<Chunk> chunk, uint64_t now_ticks);
+
+  /// Where the file is not mapped, writes out what a chunk holds so far.
+  void flush_chunk(const Chunk& chunk);
+
+  void publish(Progress progress);
+
+  /// Seals every open chunk and writes the closing. Later calls do nothing.
+  void close(Ending ending, int error_number, ClockPair now) noexcept;
+
+  /// For a forked child, which must not keep the parent's file open. Takes no lock.
+  void disown() noexcept { fd_.close(); }
+
+ private:
+  struct FullChunk {
+    uint64_t offset;
+    uint64_t bytes;
+    uint64_t sealed_ticks;
+  };
+
+  void grow(size_t bytes);
+  void seal(Chunk& chunk);
+
+  std::mutex mutex_;
+  Descriptor fd_;
+  bool try_mapping_;
+  uint64_t keep_bytes_;
+  uint64_t file_bytes_ = 0;
+  uint64_t chunks_ = 0;
+  uint64_t dropped_until_ticks_ = 0;
+  std::optional<Region> header_;
+  std::unordered_set<Chunk*> open_;
+  std::deque<FullChunk> reusable_;  // Oldest first. Definitions are never reused.
+};
+
+}  // namespace opscope::trace

@@ -1,0 +1,221 @@
+#include "views/modules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "events/module_tree.h"
+#include "views/units.h"
+
+namespace opscope::views {
+namespace {
+
+using events::ContextIndex;
+using events::Direction;
+using events::ModuleTree;
+
+void merge(std::vector<ModuleNode>& siblings, std::vector<ModuleNode> others);
+
+void add(ModuleNode& into, ModuleNode other) {
+  into.times.calls += other.times.calls;
+  into.times.add_time(other.times);
+  into.self_ns += other.self_ns;
+  into.shared |= other.shared;
+  into.compiled |= other.compiled;
+  merge(into.children, std::move(other.children));
+}
+
+void merge(std::vector<ModuleNode>& siblings, std::vector<ModuleNode> others) {
+  std::map<std::pair<std::string, std::string>, size_t> positions;
+  for (size_t i = 0; i < siblings.size(); ++i)
+    positions[{siblings[i].segment, siblings[i].type}] = i;
+  for (ModuleNode& other : others) {
+    const auto found = positions.find({other.segment, other.type});
+    if (found == positions.end()) {
+      siblings.push_back(std::move(other));
+    } else {
+      add(siblings[found->second], std::move(other));
+    }
+  }
+}
+
+bool is_number(const std::string& text) {
+  return !text.empty() && text.size() < 10 &&
+         text.find_first_not_of("0123456789") == std::string::npos;
+}
+
+/// "[0-3,7]".
+std::string ranges(std::vector<int> numbers) {
+  std::sort(numbers.begin(), numbers.end());
+  std::vector<std::string> parts;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    parts.push_back(first == last ? std::to_string(numbers[first])
+                                  : fmt::format("{}-{}", numbers[first], numbers[last]));
+  }
+  return fmt::format("[{}]", fmt::join(parts, ","));
+}
+
+void fold(std::vector<ModuleNode>& siblings) {
+  std::map<std::string, std::vector<int>> numbers_by_type;
+  for (const ModuleNode& node : siblings) {
+    if (is_number(node.segment)) numbers_by_type[node.type].push_back(std::stoi(node.segment));
+  }
+  std::vector<ModuleNode> folded;
+  for (ModuleNode& node : siblings) {
+    if (is_number(node.segment) && numbers_by_type[node.type].size() > 1) {
+      node.segment = ranges(numbers_by_type[node.type]);
+    }
+    merge(folded, {std::move(node)});
+  }
+  siblings = std::move(folded);
+  for (ModuleNode& node : siblings) fold(node.children);
+}
+
+class RowWriter {
+ public:
+  RowWriter(Table& table, int64_t total_ns, uint64_t samples)
+      : table_(table), total_ns_(total_ns), samples_(samples) {}
+
+  void add_tree(const ModuleNode& node, const std::string& root, const std::string& path,
+                size_t depth) {
+    Row& row = add_row(node, root, path);
+    row.label = fmt::format("{}{}{}", depth == 0 ? root : path, node.shared ? " (shared)" : "",
+                            node.compiled ? " (compiled)" : "");
+    row.depth = depth;
+    row.is_leaf = node.children.empty();
+    for (const ModuleNode& child : node.children) {
+      add_tree(child, root, depth == 0 ? child.segment : path + "." + child.segment, depth + 1);
+    }
+  }
+
+  Row& add_row(const ModuleNode& node, const std::string& root, const std::string& path) {
+    const ModuleTimes& times = node.times;
+    const Value per_sample =
+        samples_ == 0 ? Value() : Value(ratio(times.total_ns(), samples_) / 1000);
+    return table_.rows.emplace_back(
+        Row{{root, path, node.type, times.calls, times.forward_ns, times.backward_ns,
+             times.recompute_ns, times.total_ns(), node.self_ns, per_sample,
+             ratio(times.total_ns(), total_ns_), node.shared, node.compiled}});
+  }
+
+ private:
+  Table& table_;
+  int64_t total_ns_;
+  uint64_t samples_;
+};
+
+}  // namespace
+
+void ModuleTimes::add_time(const ModuleTimes& other) {
+  forward_ns += other.forward_ns;
+  backward_ns += other.backward_ns;
+  recompute_ns += other.recompute_ns;
+}
+
+ModuleTimes& ModulesView::own_times(ContextIndex context) {
+  if (context >= by_context_.size()) by_context_.resize(context + 1);
+  return by_context_[context];
+}
+
+void ModulesView::begin_process(const events::Process& /*process*/) {
+  by_context_.clear();
+  in_modules_ = {};
+  in_modules_or_backward_ = {};
+}
+
+void ModulesView::on_span(const events::Span& span) {
+  if (span.kind == events::SpanKind::kModule && span.direction == Direction::kForward) {
+    ++own_times(span.context).calls;
+  }
+}
+
+void ModulesView::on_slice(const events::Slice& slice) {
+  const bool is_forward = slice.direction == Direction::kForward;
+  if (slice.context == events::kOutside && is_forward) return;
+  in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
+  if (slice.context == events::kOutside) return;
+  in_modules_.add(slice.start_ns, slice.end_ns);
+  ModuleTimes& times = own_times(slice.context);
+  (is_forward ? times.forward_ns : times.backward_ns) += slice.duration_ns();
+  if (slice.direction == Direction::kRecompute) times.recompute_ns += slice.duration_ns();
+}
+
+void ModulesView::end_process(const events::Process& process) {
+  if (in_modules_or_backward_.total_ns() == 0) return;  // A launcher or a worker: it only waits.
+  outside_.forward_ns += std::max<int64_t>(0, process.wall_ns - in_modules_or_backward_.total_ns());
+  outside_.backward_ns +=
+      std::max<int64_t>(0, in_modules_or_backward_.total_ns() - in_modules_.total_ns());
+
+  const ModuleTree tree(process);
+  std::vector<ModuleNode> nodes;
+  for (const ModuleTree::Node& node : tree.nodes()) {
+    nodes.push_back({.segment = node.parent == ModuleTree::kNone ? node.root : node.segment,
+                     .type = node.type,
+                     .order = node.order,
+                     .shared = node.shared,
+                     .compiled = node.compiled});
+  }
+  for (ContextIndex context = 1; context < by_context_.size(); ++context) {
+    const ModuleTimes& own = by_context_[context];
+    nodes[tree.node_of(context)].self_ns += own.total_ns();
+    if (tree.is_own_call(context)) nodes[tree.node_of(context)].times.calls += own.calls;
+    for (const size_t node : tree.including(context)) nodes[node].times.add_time(own);
+  }
+  // Children follow their parents, so going backwards finishes each before it moves.
+  std::vector<ModuleNode> roots;
+  const auto put_in_order = [](std::vector<ModuleNode>& siblings) {
+    std::stable_sort(siblings.begin(), siblings.end(),
+                     [](const ModuleNode& a, const ModuleNode& b) { return a.order < b.order; });
+  };
+  for (size_t i = nodes.size(); i-- > 0;) {
+    if (nodes[i].times.total_ns() == 0 && nodes[i].children.empty()) continue;  // Other steps only.
+    put_in_order(nodes[i].children);
+    const size_t parent = tree.nodes()[i].parent;
+    (parent == ModuleTree::kNone ? roots : nodes[parent].children).push_back(std::move(nodes[i]));
+  }
+  put_in_order(roots);
+  merge(roots_, std::move(roots));
+}
+
+int64_t ModulesView::total_ns() const {
+  int64_t total_ns = outside_.total_ns();
+  for (const ModuleNode& root : roots_) total_ns += root.times.total_ns();
+  return total_ns;
+}
+
+void ModulesView::finish(const Totals& totals, Report& report) {
+  const bool recomputes = std::any_of(roots_.begin(), roots_.end(), [](const ModuleNode& root) {
+    return root.times.recompute_ns > 0;
+  });
+  Table& table = report.table;
+  table.columns = {{"root"},
+                   {"path", "Module"},
+                   {"type", "Type", Unit::kText, 2},
+                   {"calls", "Calls", Unit::kCount},
+                   {"forward_ns", "Forward", Unit::kNs},
+                   {"backward_ns", totals.has_engine ? "Backward" : "", Unit::kNs},
+                   {"recompute_ns", recomputes ? "Recompute" : "", Unit::kNs, 3},
+                   {"total_ns", "", Unit::kNs},
+                   {"self_ns", "Self", Unit::kNs, 4},
+                   {"us_per_sample", totals.samples != 0 ? "µs/sample" : "", Unit::kDecimal},
+                   {"share", "Share", Unit::kShare, 0, true},
+                   {"shared"},
+                   {"compiled"}};
+  if (roots_.empty()) {
+    report.warnings.emplace_back("No torch.nn.Module was called in the recorded steps.");
+    return;
+  }
+  RowWriter writer(table, total_ns(), totals.samples);
+  for (ModuleNode& root : roots_) {
+    if (fold_) fold(root.children);
+    writer.add_tree(root, root.segment, "", 0);
+  }
+  const ModuleNode outside{
+      .segment = {}, .type = {}, .times = outside_, .self_ns = outside_.total_ns()};
+  writer.add_row(outside, "", std::string(kOutsideLabel)).stays_last = true;
+  if (recomputes)
+    table.notes.emplace_back("Backward includes Recompute, which checkpointing reran.");
+}
+
+}  // namespace opscope::views

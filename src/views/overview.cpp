@@ -1,0 +1,167 @@
+#include "views/overview.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "events/module_tree.h"
+#include "views/units.h"
+
+namespace opscope::views {
+namespace {
+
+using events::Activity;
+using events::Level;
+using events::Process;
+using events::State;
+
+std::string_view doing(const events::OpenThread& thread) {
+  switch (thread.activity) {
+    case Activity::kData:
+      return "fetching data";
+    case Activity::kForward:
+      return "in forward";
+    case Activity::kBackward:
+      return "in backward";
+    case Activity::kOptimizer:
+      return "in the optimizer";
+    case Activity::kGc:
+      return "collecting garbage";
+    case Activity::kCompile:
+      return "compiling";
+    case Activity::kOther:
+      break;
+  }
+  return "outside any module";
+}
+
+std::string whereabouts(const events::OpenThread& thread, const Process& process,
+                        const events::ModuleTree& tree) {
+  std::string place(doing(thread));
+  if (thread.context != events::kOutside) {
+    const size_t node = tree.node_of(thread.context);
+    place += fmt::format(", in module {} ({})", tree.label(node), tree.nodes()[node].type);
+  }
+  std::vector<std::string_view> calls;
+  for (const events::NameIndex name : thread.calls) calls.emplace_back(process.names[name]);
+  if (!calls.empty()) place += fmt::format(", in {}", fmt::join(calls, " > "));
+  return fmt::format("Thread {} of {} {} {}.", thread.os_thread, describe(process),
+                     process.state == State::kRunning ? "is" : "was", place);
+}
+
+}  // namespace
+
+std::string describe(const Process& process) {
+  const bool is_rank = process.rank && !process.role.starts_with("dataloader");
+  return fmt::format("process {} ({})", process.pid,
+                     is_rank ? fmt::format("rank {}", *process.rank) : process.role);
+}
+
+void Overview::begin_process(const Process& /*process*/) { counts_ = {}; }
+
+void Overview::on_span(const events::Span& span) {
+  ++(span.is_call() ? counts_.calls : counts_.modules);
+}
+
+void Overview::on_step(const events::Step& step) {
+  counts_.first_step = std::min(counts_.first_step, step.number);
+  if (!step.complete) return;
+  ++counts_.steps;
+  counts_.sampled_steps += step.level > Level::kModules ? 1 : 0;
+  totals_.samples += step.samples;
+}
+
+void Overview::warn(std::string sentence) {
+  auto& warnings = report_.warnings;
+  if (std::find(warnings.begin(), warnings.end(), sentence) == warnings.end()) {
+    warnings.push_back(std::move(sentence));
+  }
+}
+
+void Overview::warn_of_ending(const Process& process) {
+  // Parents kill their idle workers as a matter of course, and nothing is lost by it.
+  const bool is_idle_worker =
+      process.step_source == events::StepSource::kParent && process.open_threads.empty();
+  if (process.state == State::kStopped || (is_idle_worker && process.state != State::kWriteError)) {
+    return;
+  }
+  if (process.state == State::kWriteError) {
+    warn(fmt::format(
+        "The recording of {} stopped in step {}, when its file could not be written: {}.",
+        describe(process), process.last_step,
+        std::generic_category().message(process.error_number)));
+    return;
+  }
+  warn(fmt::format(fmt::runtime(process.state == State::kRunning
+                                    ? "The run of {} is still going, and is in step {}."
+                                    : "The run of {} ended abruptly in step {}."),
+                   describe(process), process.last_step));
+  const events::ModuleTree tree(process);
+  for (const events::OpenThread& thread : process.open_threads) {
+    warn(whereabouts(thread, process, tree));
+  }
+}
+
+void Overview::warn_of_gaps(const Process& process) {
+  if (process.dropped_ns > 0) {
+    warn(fmt::format("To keep its file under {}, {} dropped its first {}{}.",
+                     format_bytes(static_cast<double>(process.keep_bytes)), describe(process),
+                     format_ns(process.dropped_ns),
+                     counts_.first_step == UINT64_MAX
+                         ? ""
+                         : fmt::format("; this report starts in step {}", counts_.first_step)));
+  }
+  if (process.every > 1 && process.level > Level::kModules &&
+      process.step_source != events::StepSource::kParent) {
+    warn(
+        fmt::format("Operators were sampled in one step of every {}: {} of these {}. Their calls "
+                    "and times are not scaled up. Modules and backward nodes cover every step.",
+                    process.every, counts_.sampled_steps, count_of(counts_.steps, "step")));
+  }
+  for (const char* counter : {"damaged_chunks", "cut_chunks", "missing_chunks", "missing_bytes",
+                              "damaged_headers", "malformed_records"}) {
+    if (process.lost.contains(counter)) {
+      warn(fmt::format("{} is damaged or cut short. This report holds what is intact.",
+                       process.file));
+    }
+  }
+  if (process.lost.contains("unknown_records")) {
+    warn(fmt::format("{} holds records that this opscope does not know. Upgrade it to see them.",
+                     process.file));
+  }
+}
+
+void Overview::end_process(const Process& process) {
+  ++processes_;
+  totals_.level = std::max(totals_.level, process.level);
+  totals_.has_engine |= process.has_engine;
+  report_.wall_ns = std::max(report_.wall_ns, process.wall_ns);
+  report_.steps = std::max(report_.steps, counts_.steps);
+  const double cost_ns = static_cast<double>(counts_.calls) * process.call_cost_ns +
+                         static_cast<double>(counts_.modules) * process.module_cost_ns;
+  if (cost_ns > highest_cost_ns_) {
+    highest_cost_ns_ = cost_ns;
+    report_.recorder_share = std::min(1.0, ratio(cost_ns, process.wall_ns));
+  }
+  for (const auto& [counter, count] : process.lost) report_.lost[counter] += count;
+  for (const std::string& notice : process.notices) warn(notice);
+  warn_of_ending(process);
+  warn_of_gaps(process);
+}
+
+Totals Overview::finish(const Query& query, const std::vector<std::string>& unreadable_files) {
+  for (const std::string& failure : unreadable_files) {
+    warn(failure + ". It is left out.");
+    ++report_.lost["unreadable_files"];
+  }
+  if (report_.wall_ns == 0) warn("No recorded step lies in the range of steps asked for.");
+  report_.headline =
+      fmt::format("{} recorded, {}, {}. The recorder itself took an estimated {} of that time.",
+                  format_ns(report_.wall_ns), count_of(report_.steps, "step"),
+                  count_of(processes_, "process"), format_share(report_.recorder_share));
+  if (query.samples != 0) totals_.samples = query.samples;
+  return totals_;
+}
+
+}  // namespace opscope::views
