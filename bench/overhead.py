@@ -58,14 +58,12 @@ def recorder(**options: Any) -> Observer:
 
 
 def step_seconds(step: Step, count: int) -> float:
-    """The median of `count` steps, after one that warms the observer up."""
+    """The mean of `count` steps, so that occasional costs count, after one that warms up."""
     step()
-    times = []
+    start = time.perf_counter()
     for _ in range(count):
-        start = time.perf_counter()
         step()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return (time.perf_counter() - start) / count
 
 
 def added_shares(

@@ -6,9 +6,6 @@
 namespace opscope::events {
 namespace {
 
-// The operator range in which autograd runs a node, its hooks, and the accumulation of its results.
-constexpr std::string_view kNodeRangePrefix = "autograd::engine::evaluate_function: ";
-
 Activity activity_of(Phase phase) {
   switch (phase) {
     case Phase::kBackward:
@@ -43,11 +40,7 @@ auto find_last(Vector& items, Predicate matches) {
 }  // namespace
 
 Attributor::Attributor(Process& process, Observer& observer)
-    : process_(process), observer_(observer), contexts_(process) {
-  for (const std::string& name : process.names) {
-    is_node_range_.push_back(name.starts_with(kNodeRangePrefix));
-  }
-}
+    : process_(process), observer_(observer), contexts_(process) {}
 
 Attributor::Thread& Attributor::add_thread(uint32_t index, uint64_t os_thread) {
   Thread& thread = threads_[index];
@@ -122,27 +115,16 @@ void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   const auto owner = find_last(thread.owners_, [&](Owner& it) { return it.serial == serial; });
   owner->span.end_ns = now_ns;
   if (owner->span.kind == SpanKind::kNode) {
-    auto host = std::prev(owner);
-    if (host != thread.owners_.begin() && host->span.kind == SpanKind::kOperator) --host;
-    host->last_node = owner->as_node;
-  } else if (owner->reported && !owner->span.is_call()) {
+    std::prev(owner)->last_node = owner->as_node;
+  } else if (owner->reported) {
     observer_.on_span(owner->span);
   }
   thread.owners_.erase(owner);
 }
 
 void Attributor::begin_operator(Thread& thread, int64_t now_ns, NameIndex name) {
-  if (!is_node_range_[name]) [[likely]] {
-    thread.nested_.push_back({++serial_, true, false});
-    push_call(thread, now_ns, SpanKind::kOperator, name, serial_);
-    return;
-  }
-  // Whose range this is shows only when its node begins.
-  charge(thread, now_ns);
-  const Owner& outer = thread.owners_.back();
-  push_owner(thread,
-             {SpanKind::kOperator, Direction::kBackward, name, outer.span.context, 0, now_ns},
-             within(outer.activity, Activity::kBackward));
+  thread.nested_.push_back({++serial_, true, false});
+  push_call(thread, now_ns, SpanKind::kOperator, name, serial_);
 }
 
 ContextIndex Attributor::owner_of_node(const NodeOrigin& origin, const FinishedNode& previous) {
@@ -158,18 +140,13 @@ ContextIndex Attributor::owner_of_node(const NodeOrigin& origin, const FinishedN
 
 void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
                             const NodeOrigin& origin) {
-  Owner& outer = thread.owners_.back();
-  const bool has_range = thread.owners_.size() > 1 && outer.span.kind == SpanKind::kOperator;
-  const FinishedNode previous = (has_range ? *(thread.owners_.end() - 2) : outer).last_node;
+  const Owner& outer = thread.owners_.back();
+  const FinishedNode& previous = outer.last_node;
   const ContextIndex context = owner_of_node(origin, previous);
   const Activity activity = within(outer.activity, Activity::kBackward);
-  if (has_range) {
-    outer.span.context = context;
-    const auto range = find_last(thread.calls_, [&](Call& it) { return it.key == outer.serial; });
-    if (range != thread.calls_.end()) range->span.context = context;
-  } else if (origin.pass != 0 && origin.pass == previous.pass) {
-    // Without ranges, the gap between two nodes holds the first one's post hooks and the
-    // accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
+  if (origin.pass != 0 && origin.pass == previous.pass) {
+    // These spans cover the nodes alone. The gap between two holds the first one's post hooks and
+    // the accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
     ContextIndex gap_owner = previous.context;
     if (origin.has_pre_hooks && context != gap_owner) {
       gap_owner = previous.has_post_hooks ? outer.span.context : context;

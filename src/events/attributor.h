@@ -14,7 +14,7 @@ namespace opscope::events {
 struct NodeOrigin {
   uint64_t forward_thread = 0;
   std::optional<uint64_t> sequence;  // AccumulateGrad has none.
-  uint64_t pass = 0;                 // Zero if unknown.
+  uint64_t pass = 0;                 // Zero if the span covers the hooks too.
   bool has_pre_hooks = false;
   bool has_post_hooks = false;
 };
@@ -33,7 +33,7 @@ class Attributor {
     bool has_post_hooks = false;
   };
 
-  /// An open span that owns the thread's time: a module, a phase, a node or the range around one.
+  /// An open span that owns the thread's time: a module, a phase or a node.
   struct Owner {
     Span span;
     Activity activity = Activity::kOther;
@@ -108,7 +108,6 @@ class Attributor {
   Process& process_;
   Observer& observer_;
   ContextTree contexts_;
-  std::vector<bool> is_node_range_;  // By name.
   std::map<uint32_t, Thread> threads_;
   std::unordered_map<uint64_t, SequenceMap> sequences_;
   std::unordered_map<uint64_t, Call> asynchronous_;

@@ -1,5 +1,7 @@
 #include "record/definitions.h"
 
+#include "record/name_cache.h"
+
 namespace opscope::record {
 namespace {
 
@@ -7,10 +9,11 @@ namespace {
 // new names all become name 0, and reports count them.
 constexpr size_t kNameBudgetBytes = size_t{16} << 20U;
 constexpr size_t kBytesPerEntry = 96;
+static_assert(kNameBudgetBytes / kBytesPerEntry + 1 < size_t{1} << NameCache::kIdBits);
 
 }  // namespace
 
-InternedName Definitions::intern(std::string_view text, Sessions sessions) {
+NameId Definitions::intern(std::string_view text, Sessions sessions) {
   auto found = ids_.find(text);
   if (found == ids_.end()) {
     if (name_bytes_ + text.size() > kNameBudgetBytes) return {};
@@ -19,7 +22,7 @@ InternedName Definitions::intern(std::string_view text, Sessions sessions) {
     found = ids_.emplace(names_.back(), static_cast<NameId>(names_.size())).first;
     for (const auto& session : sessions) session->define_name(found->second, text);
   }
-  return {found->first.data(), static_cast<uint32_t>(text.size()), found->second};
+  return found->second;
 }
 
 ModuleId Definitions::new_module() {

@@ -8,7 +8,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "record/name_cache.h"
 #include "record/session.h"
 
 namespace opscope::record {
@@ -18,7 +17,7 @@ using Sessions = std::span<const std::shared_ptr<Session>>;
 /// Use under the recorder's lock. A definition reaches each file before any record that uses it.
 class Definitions {
  public:
-  InternedName intern(std::string_view text, Sessions sessions);
+  NameId intern(std::string_view text, Sessions sessions);
   ModuleId new_module();
   void define_module(const ModuleDefinition& module, Sessions sessions);
   void replay(Session& session) const;

@@ -8,21 +8,31 @@
 
 namespace opscope::record {
 
+struct Text {
+  const char* data;
+  size_t size;
+};
+
+using NameOfSchema = Text (*)(const void* schema);
+
 /// Ties a backward node to the forward code that created it.
 struct NodeOrigin {
   uint64_t forward_thread = 0;
   int64_t sequence = -1;
+  // Only where the span covers the node alone, and the reader must charge the time between nodes.
   int64_t pass = -1;  // Which run of the autograd engine this is.
   uint8_t hooks = 0;  // trace::NodeHooks
 };
 
 /// What the adapter calls. A key is any address that no other open span has.
 struct EngineEvents {
-  void (*begin_operator)(const void* key, const char* name) noexcept;
-  void (*end_operator)(const void* key) noexcept;
-  void (*begin_node)(const void* key, const char* name, const NodeOrigin& origin) noexcept;
-  void (*end_node)(const void* key) noexcept;
-  void (*begin_scope)(const void* key, const char* name, bool asynchronous) noexcept;
+  /// `schema` is an address that stands for one name until forget_schemas() is called.
+  void (*begin_schema_operator)(const void* key, const void* schema, NameOfSchema name) noexcept;
+  void (*forget_schemas)() noexcept;
+  void (*begin_operator)(const void* key, Text name) noexcept;
+  void (*begin_node)(const void* key, Text name, const NodeOrigin& origin) noexcept;
+  void (*end)(const void* key) noexcept;  // Of an operator or a node.
+  void (*begin_scope)(const void* key, Text name, bool asynchronous) noexcept;
   void (*end_scope)(const void* key) noexcept;
 };
 

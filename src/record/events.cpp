@@ -16,18 +16,21 @@ using trace::Level;
 
 struct ThreadState {
   uint64_t generation = 0;
-  std::vector<std::unique_ptr<ThreadWriter>> writers;
+  // The usual case, kept short: one session, which counts its own steps.
+  ThreadWriter* only_writer = nullptr;
+  Level only_level = Level::kOff;
   const Engine* engine = nullptr;
   uint64_t engine_thread = 0;
-  std::shared_ptr<Definitions> definitions;  // Keeps the cached names' text alive.
+  std::vector<std::unique_ptr<ThreadWriter>> writers;
+  uint64_t names_version = 0;
   NameCache names;
 
   NameId name_id(std::string_view name) {
-    return names.find(
-        name, [this](std::string_view text) { return Recorder::get().intern(*definitions, text); });
+    return names.find(NameCache::fingerprint(name),
+                      [name] { return Recorder::get().intern(name); });
   }
 
-  void note_sequence(ThreadWriter& writer) const {
+  [[gnu::noinline]] void note_sequence(ThreadWriter& writer) const {
     if (engine != nullptr) writer.note_sequence(engine_thread, engine->next_sequence());
   }
 };
@@ -65,14 +68,18 @@ pthread_key_t exit_key() {
                                                     : std::make_unique<ThreadWriter>(session));
     }
     state.writers = std::move(writers);
-    if (state.definitions != now.definitions) state.names.clear();
-    state.definitions = now.definitions;
+    const bool is_usual = now.sessions.size() == 1 &&
+                          now.sessions[0]->progress().source != trace::StepSource::kParent;
+    state.only_writer = is_usual ? state.writers[0].get() : nullptr;
+    state.only_level = is_usual ? now.sessions[0]->progress().level : Level::kOff;
+    if (std::exchange(state.names_version, now.names_version) != now.names_version)
+      state.names.clear();
     state.engine = now.engine;
     if (now.engine != nullptr) state.engine_thread = now.engine->thread_id();
     state.generation = now.generation;
     return &state;
   } catch (const std::exception&) {
-    if (t_state != nullptr) t_state->writers.clear();
+    if (t_state != nullptr) *t_state = {};
     return nullptr;  // Out of memory. The next event tries again.
   }
 }
@@ -90,41 +97,70 @@ pthread_key_t exit_key() {
   if (Recorder::get().follow_leader(session)) mark_step(session, before, 0);
 }
 
+template <class Action>
+[[gnu::noinline, gnu::cold]] void at_level_slowly(Level level, Action action) {
+  ThreadState* state = current();
+  if (state == nullptr) return;
+  for (const auto& writer : state->writers) {
+    Session& session = writer->session();
+    if (session.is_behind_leader()) catch_up(session);
+    if (session.progress().level >= level) action(*state, *writer);
+  }
+}
+
 /// Calls `action` with each of this thread's writers whose session is at `level` or above.
 template <class Action>
 [[gnu::always_inline]] inline void at_level(Level level, Action action) noexcept {
-  ThreadState* state = current();
-  if (state == nullptr) return;
   try {
-    for (const auto& writer : state->writers) {
-      Session& session = writer->session();
-      if (session.is_behind_leader()) [[unlikely]] {
-        catch_up(session);
-      }
-      if (session.progress().level >= level) action(*state, *writer);
+    ThreadState* state = t_state;
+    if (state != nullptr && state->generation == Recorder::generation() &&
+        state->only_writer != nullptr) [[likely]] {
+      if (state->only_level >= level) action(*state, *state->only_writer);
+    } else {
+      at_level_slowly(level, action);
     }
   } catch (const std::exception&) {
     // Out of memory. The reader counts the span as unfinished, or never sees it.
   }
 }
 
-void begin_operator(const void* key, const char* name) noexcept {
-  at_level(Level::kOps, [&](ThreadState& state, ThreadWriter& writer) {
-    writer.begin(key, Kind::kOperator, state.name_id(name));
-  });
+template <class Action>
+[[gnu::noinline, gnu::cold]] void each_writer_slowly(ThreadState& state, Action action) {
+  for (const auto& writer : state.writers) action(state, *writer);
 }
 
-// Ends do not attach: a writer that this thread does not have yet has nothing open.
-void end_operator(const void* key) noexcept {
-  if (const ThreadState* state = t_state) {
-    for (const auto& writer : state->writers) writer->end(key);
+/// For ends, which need not attach: a writer that this thread does not have yet has nothing open.
+template <class Action>
+[[gnu::always_inline]] inline void each_writer(Action action) {
+  ThreadState* state = t_state;
+  if (state == nullptr) return;
+  if (state->only_writer != nullptr) [[likely]] {
+    action(*state, *state->only_writer);
+  } else {
+    each_writer_slowly(*state, action);
   }
 }
 
-void begin_node(const void* key, const char* name, const NodeOrigin& origin) noexcept {
+std::string_view view_of(Text text) { return {text.data, text.size}; }
+
+[[gnu::hot]] void begin_schema_operator(const void* key, const void* schema,
+                                        NameOfSchema name) noexcept {
+  at_level(Level::kOps, [=](ThreadState& state, ThreadWriter& writer) {
+    writer.begin(key, Kind::kOperator, state.names.find(NameCache::fingerprint(schema), [=] {
+      return Recorder::get().intern(view_of(name(schema)));
+    }));
+  });
+}
+
+[[gnu::hot]] void begin_operator(const void* key, Text name) noexcept {
+  at_level(Level::kOps, [=](ThreadState& state, ThreadWriter& writer) {
+    writer.begin(key, Kind::kOperator, state.name_id(view_of(name)));
+  });
+}
+
+[[gnu::hot]] void begin_node(const void* key, Text name, const NodeOrigin& origin) noexcept {
   at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    state.note_sequence(writer);
-    writer.begin(key, Kind::kNode, state.name_id(name), origin.forward_thread,
+    writer.begin(key, Kind::kNode, state.name_id(view_of(name)), origin.forward_thread,
                  static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, origin.hooks);
   });
 }
@@ -133,12 +169,13 @@ void begin_node(const void* key, const char* name, const NodeOrigin& origin) noe
 
 const EngineEvents& engine_events() {
   static constexpr EngineEvents kEvents = {
+      begin_schema_operator,
+      []() noexcept { Recorder::forget_addresses(); },
       begin_operator,
-      end_operator,
       begin_node,
       end_span,
-      [](const void* key, const char* name, bool asynchronous) noexcept {
-        begin_scope(key, name, asynchronous);
+      [](const void* key, Text name, bool asynchronous) noexcept {
+        begin_scope(key, view_of(name), asynchronous);
       },
       end_scope};
   return kEvents;
@@ -164,14 +201,13 @@ void begin_phase(const void* key, trace::Phase phase) noexcept {
   });
 }
 
-void end_span(const void* key) noexcept {
-  if (const ThreadState* state = t_state) {
-    for (const auto& writer : state->writers) {
-      if (!writer->has_open_spans()) continue;
-      state->note_sequence(*writer);
-      writer->end(key);
+[[gnu::hot]] void end_span(const void* key) noexcept {
+  each_writer([key](ThreadState& state, ThreadWriter& writer) {
+    if (writer.is_in_owner()) [[unlikely]] {
+      state.note_sequence(writer);
     }
-  }
+    writer.end(key);
+  });
 }
 
 void begin_scope(const void* key, std::string_view name, bool asynchronous) noexcept {
@@ -186,9 +222,7 @@ void end_scope(const void* key) noexcept {
   at_level(Level::kOff, [&](ThreadState&, ThreadWriter& writer) { writer.end_scope(key); });
 }
 
-void refresh_thread() noexcept {
-  if (t_state != nullptr || Recorder::is_active()) current();
-}
+void refresh_thread() noexcept { current(); }
 
 void mark_step(const Session& session, trace::Progress before, uint64_t samples) noexcept {
   const trace::Progress progress = session.progress();
@@ -197,6 +231,13 @@ void mark_step(const Session& session, trace::Progress before, uint64_t samples)
   for (const auto& writer : t_state->writers) {
     if (&writer->session() == &session) writer->write(Kind::kStep, progress.pack(), samples);
   }
+}
+
+void detach_thread(const Session& session) noexcept {
+  if (t_state == nullptr) return;
+  t_state->only_writer = nullptr;
+  std::erase_if(t_state->writers,
+                [&](const auto& writer) { return &writer->session() == &session; });
 }
 
 void abandon_thread() noexcept {

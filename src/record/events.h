@@ -15,7 +15,7 @@ const EngineEvents& engine_events();
 bool wants_modules() noexcept;
 void begin_module(const void* key, ModuleId module) noexcept;
 void begin_phase(const void* key, trace::Phase phase) noexcept;
-/// Ends a module or a phase.
+/// Ends an operator, a node, a module or a phase.
 void end_span(const void* key) noexcept;
 
 void begin_scope(const void* key, std::string_view name, bool asynchronous = false) noexcept;
@@ -27,6 +27,8 @@ void end_scope(const void* key) noexcept;
 void refresh_thread() noexcept;
 /// Records that `session` has moved on to a new step, unless both steps are outside its window.
 void mark_step(const Session& session, trace::Progress before, uint64_t samples) noexcept;
+/// Finishes this thread's part of a session. Other threads do so at their next event or their exit.
+void detach_thread(const Session& session) noexcept;
 /// In a forked child, forgets this thread's writers without touching them.
 void abandon_thread() noexcept;
 

@@ -1,4 +1,5 @@
-// One thread's lock-free view of the interned names.
+// One thread's lock-free view of the interned names. Between two events torch runs enough code to
+// empty the L1 cache, so what counts here is cache lines: a hit touches one, and never the text.
 #pragma once
 
 #include <array>
@@ -9,51 +10,72 @@
 
 namespace opscope::record {
 
-struct InternedName {
-  const char* text = nullptr;  // Valid for as long as the Definitions that made it.
-  uint32_t size = 0;
-  NameId id = {};
-};
-
-/// Looks names up by their text, never by their address: backward nodes and scopes build theirs
-/// in temporary strings, and even an operator's is freed when its library is unloaded.
+/// Maps a name's 64-bit fingerprint to its id. Two names are confused only if 56 bits of their
+/// fingerprints agree while both are cached: less than once in 10^13 new names.
 class NameCache {
  public:
-  template <class Intern>
-  [[gnu::always_inline]] NameId find(std::string_view name, Intern intern) {
-    const size_t home = hash(name);
-    for (size_t probe = 0; probe < kProbes; ++probe) {
-      InternedName& slot = slots_[(home + probe) % kSlots];
-      if (slot.text == nullptr) return (slot = intern(name)).id;
-      if (std::string_view(slot.text, slot.size) == name) return slot.id;
+  static constexpr unsigned kIdBits = 18;
+
+  /// For a name that keeps its address, as an operator's schema does.
+  static uint64_t fingerprint(const void* address) {
+    return mix(reinterpret_cast<uintptr_t>(address));
+  }
+
+  /// For backward nodes and scopes, which build their names in temporary strings.
+  static uint64_t fingerprint(std::string_view text) {
+    uint64_t state = mix(text.size() + 1);
+    uint64_t word = 0;
+    if (text.size() < sizeof word) {
+      for (const char letter : text) word = word << 8U | static_cast<uint8_t>(letter);
+      return mix(mix(state ^ word));
     }
-    return (slots_[(home + evictions_++ % kProbes) % kSlots] = intern(name)).id;
+    const char* last = text.data() + text.size() - sizeof word;
+    for (const char* at = text.data(); at < last; at += sizeof word) {
+      std::memcpy(&word, at, sizeof word);
+      state = mix(state ^ word);
+    }
+    std::memcpy(&word, last, sizeof word);
+    return mix(mix(state ^ word));
+  }
+
+  template <class Intern>
+  [[gnu::always_inline]] NameId find(uint64_t fingerprint, Intern intern) {
+    const uint64_t slot = slots_[fingerprint % kSlots];
+    if (holds(slot, fingerprint)) [[likely]] {
+      return id_in(slot);
+    }
+    return search(fingerprint, intern);
   }
 
   void clear() { slots_ = {}; }
 
  private:
-  static constexpr unsigned kSlotBits = 11;
-  static constexpr size_t kSlots = size_t{1} << kSlotBits;
-  static constexpr size_t kProbes = 8;
+  static constexpr size_t kSlots = 1024;
+  static constexpr size_t kProbes = 16;
+  static constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
 
-  // Names share prefixes ("aten::") and suffixes ("Backward0"), so this samples the last 16 bytes.
-  static size_t hash(std::string_view name) {
-    constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-    uint64_t last = 0;
-    uint64_t before = 0;
-    if (name.size() >= sizeof last) {
-      const size_t last_at = name.size() - sizeof last;
-      std::memcpy(&last, name.data() + last_at, sizeof last);
-      std::memcpy(&before, name.data() + last_at - std::min(last_at, sizeof before), sizeof before);
-    } else {
-      for (const char letter : name) last = last << 8U | static_cast<uint8_t>(letter);
+  static uint64_t mix(uint64_t value) {
+    const auto product = static_cast<__uint128_t>(value) * 0x9e3779b97f4a7c15U;
+    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
+  }
+  static bool holds(uint64_t slot, uint64_t fingerprint) { return (slot ^ fingerprint) <= kIdMask; }
+  static NameId id_in(uint64_t slot) { return static_cast<NameId>(slot & kIdMask); }
+
+  template <class Intern>
+  [[gnu::noinline]] NameId search(uint64_t fingerprint, Intern intern) {
+    size_t probe = 0;
+    for (; probe < kProbes; ++probe) {
+      const uint64_t slot = slots_[(fingerprint + probe) % kSlots];
+      if (slot == 0) break;
+      if (holds(slot, fingerprint)) return id_in(slot);
     }
-    return ((last + name.size() + std::rotl(before * kOdd, 32)) * kOdd) >> (64 - kSlotBits);
+    const NameId id = intern();
+    slots_[(fingerprint + probe % kProbes) % kSlots] =
+        (fingerprint & ~kIdMask) | static_cast<uint64_t>(id);
+    return id;
   }
 
-  std::array<InternedName, kSlots> slots_ = {};
-  size_t evictions_ = 0;
+  std::array<uint64_t, kSlots> slots_ = {};
 };
 
 }  // namespace opscope::record

@@ -95,7 +95,7 @@ void Recorder::open_session(SessionId id, const Options& options) {
   auto session = std::make_shared<Session>(options);
   for (const auto& [key, value] : properties_) session->set_property(key, value.number, value.text);
   for (const std::string& notice : notices_) session->set_property(Property::kNotice, 0, notice);
-  definitions_->replay(*session);
+  definitions_.replay(*session);
   ids_.push_back(id);
   sessions_.push_back(std::move(session));
 }
@@ -103,7 +103,7 @@ void Recorder::open_session(SessionId id, const Options& options) {
 void Recorder::sessions_changed() {
   const bool active = !sessions_.empty() || !inherited_.empty();
   if (active_.exchange(active) && !active) {
-    definitions_ = std::make_shared<Definitions>();
+    definitions_ = {};
     ++epoch_;
   }
   ++generation_;
@@ -127,28 +127,26 @@ SessionId Recorder::start(const Options& options) {
   return id;
 }
 
-void Recorder::stop(SessionId id) {
-  {
-    const std::lock_guard held(mutex_);
-    inherited_.erase(id);
-    const auto index = std::find(ids_.begin(), ids_.end(), id) - ids_.begin();
-    if (index < std::ssize(ids_)) {
-      sessions_[index]->stop();
-      sessions_.erase(sessions_.begin() + index);
-      ids_.erase(ids_.begin() + index);
-    }
-    sessions_changed();
+template <class Predicate>
+void Recorder::stop_where(Predicate is_stopping) {
+  const std::lock_guard held(mutex_);
+  std::erase_if(inherited_, [&](const auto& entry) { return is_stopping(entry.first); });
+  for (auto index = std::ssize(ids_) - 1; index >= 0; --index) {
+    if (!is_stopping(ids_[index])) continue;
+    detach_thread(*sessions_[index]);
+    sessions_[index]->stop();
+    sessions_.erase(sessions_.begin() + index);
+    ids_.erase(ids_.begin() + index);
   }
-  refresh_thread();
+  sessions_changed();
+}
+
+void Recorder::stop(SessionId id) {
+  stop_where([id](SessionId other) { return other == id; });
 }
 
 void Recorder::stop_all() {
-  const std::lock_guard held(mutex_);
-  for (const auto& session : sessions_) session->stop();
-  inherited_.clear();
-  sessions_.clear();
-  ids_.clear();
-  sessions_changed();
+  stop_where([](SessionId) { return true; });
 }
 
 std::vector<Options> Recorder::options_for_children() {
@@ -172,6 +170,7 @@ void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
     const trace::Progress before = session.progress();
     session.end_step(source);
     mark_step(session, before, samples);
+    if (session.progress().level != before.level) ++generation_;
   }
   update_engine();
 }
@@ -209,30 +208,24 @@ void Recorder::add_notice(const std::string& text) {
   for (const auto& session : sessions_) session->set_property(Property::kNotice, 0, text);
 }
 
-InternedName Recorder::intern(Definitions& definitions, std::string_view text) {
-  const auto held = lock();
-  // A thread that has yet to notice a restart must not put its old numbers into the new files.
-  return definitions.intern(text, &definitions == definitions_.get() ? sessions_ : Sessions());
-}
-
 NameId Recorder::intern(std::string_view text) {
   const auto held = lock();
-  return definitions_->intern(text, sessions_).id;
+  return definitions_.intern(text, sessions_);
 }
 
 ModuleId Recorder::new_module() {
   const auto held = lock();
-  return definitions_->new_module();
+  return definitions_.new_module();
 }
 
 void Recorder::define_module(const ModuleDefinition& module) {
   const auto held = lock();
-  definitions_->define_module(module, sessions_);
+  definitions_.define_module(module, sessions_);
 }
 
 Attachment Recorder::attach() {
   const auto held = lock();
-  return {generation(), sessions_, definitions_, engine_};
+  return {generation(), epoch() + address_epoch_, sessions_, engine_};
 }
 
 bool Recorder::follow_leader(Session& session) {

@@ -21,8 +21,8 @@ enum class SessionId : uint64_t {};
 /// What a thread needs to write, as of one generation.
 struct Attachment {
   uint64_t generation = 0;
+  uint64_t names_version = 0;  // A name cache filled under another is stale.
   std::vector<std::shared_ptr<Session>> sessions;
-  std::shared_ptr<Definitions> definitions;
   const Engine* engine = nullptr;
 };
 
@@ -32,7 +32,7 @@ class Recorder {
   /// Never destroyed: callbacks may fire while the process exits.
   static Recorder& get();
 
-  /// Changes whenever threads must attach again.
+  /// Changes whenever threads must attach again: with the sessions, and with their levels.
   static uint64_t generation() { return generation_.load(std::memory_order_acquire); }
   /// Changes whenever the numbers of names and modules start again.
   static uint64_t epoch() { return epoch_.load(std::memory_order_acquire); }
@@ -58,10 +58,15 @@ class Recorder {
   void set_property(trace::Property property, uint64_t number, const std::string& text = {});
   void add_notice(const std::string& text);
 
-  InternedName intern(Definitions& definitions, std::string_view text);
   NameId intern(std::string_view text);
   ModuleId new_module();
   void define_module(const ModuleDefinition& module);
+
+  /// Makes threads forget the names that they know by address, since one has been freed.
+  static void forget_addresses() {
+    ++address_epoch_;
+    ++generation_;
+  }
 
   Attachment attach();
   /// True if the follower's progress changed.
@@ -80,10 +85,13 @@ class Recorder {
   void update_engine();
   template <class Counts>
   void end_steps(trace::StepSource source, uint64_t samples, Counts counts);
+  template <class Predicate>
+  void stop_where(Predicate is_stopping);
   void after_fork_in_child();
 
   static inline std::atomic<uint64_t> generation_{1};
   static inline std::atomic<uint64_t> epoch_{1};
+  static inline std::atomic<uint64_t> address_epoch_{0};
   static inline std::atomic<bool> active_{false};
 
   std::mutex mutex_;
@@ -94,7 +102,7 @@ class Recorder {
   std::vector<std::shared_ptr<Session>> sessions_;
   // A forked child opens its files at its first event, so that fork and exec leaves none.
   std::map<SessionId, Options> inherited_;
-  std::shared_ptr<Definitions> definitions_ = std::make_shared<Definitions>();
+  Definitions definitions_;
   std::map<trace::Property, Value> properties_;
   std::vector<std::string> notices_;
 };

@@ -132,13 +132,14 @@ void Session::replace_chunk(std::unique_ptr<trace::Chunk>& chunk, trace::ChunkHe
 template <class... Fields>
 void Session::define(trace::Kind kind, std::string_view text, Fields... fields) {
   text = text.substr(0, trace::kMaxTextBytes);
-  if (!definitions_ || !definitions_->has_room(text.size())) {
+  if (over_) return;
+  if (!definitions_ || !definitions_->appender().has_room(text.size())) {
     replace_chunk(definitions_, {.index = definition_chunks_++, .opened = Clock::get().read_pair()},
                   kDefinitionChunkBytes,
                   sizeof(trace::ChunkHeader) + trace::kMaxRecordBytes + text.size() + 1);
   }
   if (!definitions_) return;
-  definitions_->append(kind, text.size(), text, fields...);
+  definitions_->appender().append(kind, text.size(), text, fields...);
   guarded([&] { file_->flush_chunk(*definitions_); });
 }
 

@@ -5,8 +5,9 @@
 namespace opscope::record {
 namespace {
 
-// Chunks start at one block and double, so that a short-lived thread costs little.
-constexpr unsigned kMaxDoublings = 6;
+// A thread's first chunks are small, so that a short-lived one costs little space. After that they
+// are large, since each change of chunk costs system calls.
+constexpr std::array<size_t, 3> kChunkBytes = {4 << 10, 16 << 10, 256 << 10};
 // As many as fit into the smallest chunk with room to spare.
 constexpr size_t kMaxRestatedSpans = 256;
 constexpr size_t kUsualDepth = 64;
@@ -27,13 +28,15 @@ bool ThreadWriter::next_chunk() {
                                   .index = chunks_,
                                   .os_thread = static_cast<uint64_t>(syscall(SYS_gettid)),
                                   .opened = now};
-  session_->replace_chunk(chunk_, header, trace::kBlockBytes << std::min(chunks_, kMaxDoublings));
+  session_->replace_chunk(chunk_, header,
+                          kChunkBytes.at(std::min<size_t>(chunks_, kChunkBytes.size() - 1)));
+  out_ = chunk_ ? chunk_->appender() : trace::Appender();
   if (!chunk_) return false;
   ++chunks_;
   last_ticks_ = now.ticks;
   // Each chunk stands alone, since those before it may be dropped or damaged.
   for (size_t i = open_.size() - std::min(open_.size(), kMaxRestatedSpans); i < open_.size(); ++i) {
-    chunk_->append(trace::Kind::kStillOpen, 0, {}, open_[i].kind, open_[i].id);
+    out_.append(trace::Kind::kStillOpen, 0, {}, open_[i].kind, open_[i].id);
   }
   return true;
 }

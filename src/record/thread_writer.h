@@ -25,7 +25,7 @@ class ThreadWriter {
     if (!make_room()) return;
     // Clamped, since a thread that changes core may see the TSC step back a few ticks.
     const uint64_t now = std::max(read_ticks(clock_), last_ticks_);
-    chunk_->append(kind, now - last_ticks_, {}, fields...);
+    out_.append(kind, now - last_ticks_, {}, fields...);
     last_ticks_ = now;
   }
 
@@ -46,7 +46,10 @@ class ThreadWriter {
     open_.pop_back();
   }
 
-  [[nodiscard]] bool has_open_spans() const { return !open_.empty(); }
+  /// Whether the innermost span is one that autograd nodes can belong to.
+  [[nodiscard]] bool is_in_owner() const {
+    return !open_.empty() && open_.back().kind != trace::Kind::kOperator;
+  }
 
   /// Scopes may overlap and may end on another thread, so the reader pairs them by key.
   void begin_scope(const void* key, NameId name, bool asynchronous);
@@ -56,7 +59,7 @@ class ThreadWriter {
   void note_sequence(uint64_t engine_thread, uint64_t sequence) {
     if (sequence == sequence_ || !make_room()) return;
     sequence_ = sequence;
-    chunk_->append(trace::Kind::kSequence, 0, {}, engine_thread, sequence);
+    out_.append(trace::Kind::kSequence, 0, {}, engine_thread, sequence);
   }
 
  private:
@@ -66,15 +69,17 @@ class ThreadWriter {
     trace::Kind kind;
   };
 
-  bool make_room() { return (chunk_ && chunk_->has_room()) || next_chunk(); }
-  bool next_chunk();
-  void end_out_of_order(const void* key);
+  bool make_room() { return out_.has_room() || next_chunk(); }
+  [[gnu::cold]] bool next_chunk();
+  [[gnu::cold]] void end_out_of_order(const void* key);
 
-  std::unique_ptr<trace::Chunk> chunk_;
+  // What an operator touches comes first, in one cache line.
+  alignas(64) trace::Appender out_;
   uint64_t last_ticks_ = 0;
   std::vector<OpenSpan> open_;
   trace::ClockKind clock_;
   std::shared_ptr<Session> session_;
+  std::unique_ptr<trace::Chunk> chunk_;
   uint64_t sequence_ = UINT64_MAX;
   uint64_t open_scopes_ = 0;
   uint32_t stream_;

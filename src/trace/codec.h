@@ -11,17 +11,24 @@
 
 namespace opscope::trace {
 
-inline uint8_t* put_varint(uint8_t* out, uint64_t value) {
-  // Nearly every value takes one or two bytes, and which of them is unpredictable: no branch.
-  if (value < 0x4000) [[likely]] {
-    const auto wide = static_cast<uint64_t>(value > 0x7f);
-    const auto pair = static_cast<uint16_t>((value & 0x7fU) | wide << 7U | (value >> 7U) << 8U);
-    std::memcpy(out, &pair, sizeof pair);  // A spare second byte is zero, as unwritten space is.
-    return out + 1 + wide;
-  }
+[[gnu::noinline]] inline uint8_t* put_long_varint(uint8_t* out, uint64_t value) {
   for (; value > 0x7f; value >>= 7U) *out++ = static_cast<uint8_t>(value | 0x80U);
   *out = static_cast<uint8_t>(value);
   return out + 1;
+}
+
+/// Stores up to three zero bytes past the end that it returns. The length of a time difference is
+/// unpredictable, so up to 28 bits it is worked out without a branch.
+[[gnu::always_inline]] inline uint8_t* put_varint(uint8_t* out, uint64_t value) {
+  if (value >> 28U != 0) [[unlikely]] {
+    return put_long_varint(out, value);
+  }
+  auto groups = static_cast<uint32_t>((value & 0x3fffU) | (value >> 14U) << 16U);
+  groups = (groups & 0x007f007fU) | (groups & 0x3f803f80U) << 1U;
+  const auto more_bits = static_cast<unsigned>(31 - std::countl_zero(groups | 1U)) & 24U;
+  groups |= 0x808080U & ((1U << more_bits) - 1);
+  std::memcpy(out, &groups, sizeof groups);
+  return out + 1 + more_bits / 8;
 }
 
 /// Writes a record into zeroed space and returns its end. The tag is stored last, so a record cut

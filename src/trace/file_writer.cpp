@@ -106,12 +106,29 @@ void FileWriter::seal(Chunk& chunk) {
   chunk.region_.flush(fd_.get(), used);
 }
 
+// Gives back the unused end of the file. The chunk's thread must have done writing.
+void FileWriter::trim(Chunk& chunk) {
+  auto& header = header_of<ChunkHeader>(chunk.region_);
+  const size_t bytes = whole_blocks(header.used_bytes);
+  const uint64_t offset = chunk.region_.offset();
+  if (offset + header.bytes != file_bytes_ || bytes == header.bytes) return;
+  ChunkHeader shorter = header;
+  shorter.bytes = static_cast<uint32_t>(bytes);
+  shorter.checksum = header_checksum(shorter);
+  header = shorter;
+  chunk.region_.flush(fd_.get(), sizeof header);
+  if (ftruncate(fd_.get(), static_cast<off_t>(offset + bytes)) != 0) fail(errno);
+  file_bytes_ = offset + bytes;
+}
+
 void FileWriter::finish_chunk(std::unique_ptr<Chunk> chunk, uint64_t now_ticks) {
   const std::lock_guard lock(mutex_);
   if (open_.erase(chunk.get()) == 0) return;
   seal(*chunk);
-  if (keep_bytes_ != 0 && header_of<ChunkHeader>(chunk->region_).stream != kDefinitionStream) {
-    reusable_.push_back({chunk->region_.offset(), chunk->region_.size(), now_ticks});
+  trim(*chunk);
+  const auto& header = header_of<ChunkHeader>(chunk->region_);
+  if (keep_bytes_ != 0 && header.stream != kDefinitionStream) {
+    reusable_.push_back({chunk->region_.offset(), header.bytes, now_ticks});
   }
 }
 

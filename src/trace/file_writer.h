@@ -16,34 +16,45 @@
 
 namespace opscope::trace {
 
-class Chunk {
+/// A place to append records. Valid while its chunk is.
+class Appender {
  public:
-  Chunk(int fd, uint64_t offset, size_t size, bool try_mapping)
-      : cursor_(nullptr), region_(fd, offset, size, try_mapping) {
-    cursor_ = region_.data() + sizeof(ChunkHeader);
-    end_ = region_.data() + size;
-  }
+  Appender() = default;
+  Appender(uint8_t* cursor, uint8_t* end, std::atomic<uint8_t*>& published)
+      : cursor_(cursor), end_(end), published_(&published) {}
 
   /// Whether any record fits, with a text of this length.
   [[nodiscard]] bool has_room(size_t text_bytes = 0) const {
-    return static_cast<size_t>(end_ - cursor_.load(std::memory_order_relaxed)) >
-           kMaxRecordBytes + text_bytes;
+    return static_cast<size_t>(end_ - cursor_) > kMaxRecordBytes + text_bytes;
   }
 
   template <class... Fields>
   [[gnu::always_inline]] void append(Kind kind, uint64_t lead, std::string_view text,
                                      Fields... fields) {
-    uint8_t* at = cursor_.load(std::memory_order_relaxed);
-    cursor_.store(put_record(at, kind, lead, text, fields...), std::memory_order_release);
+    cursor_ = put_record(cursor_, kind, lead, text, fields...);
+    published_->store(cursor_, std::memory_order_release);
   }
 
  private:
+  uint8_t* cursor_ = nullptr;
+  uint8_t* end_ = nullptr;
+  std::atomic<uint8_t*>* published_ = nullptr;
+};
+
+class Chunk {
+ public:
+  Chunk(int fd, uint64_t offset, size_t size, bool try_mapping)
+      : region_(fd, offset, size, try_mapping), cursor_(region_.data() + sizeof(ChunkHeader)) {}
+
+  /// Use one at a time.
+  Appender appender() { return {cursor_, region_.data() + region_.size(), cursor_}; }
+
+ private:
   friend class FileWriter;
+  Region region_;
   // Atomic because closing the file seals a chunk while its thread may still append. Whatever
   // comes later lands past `used_bytes`, where no reader looks.
   std::atomic<uint8_t*> cursor_;
-  uint8_t* end_ = nullptr;
-  Region region_;
 };
 
 /// Thread-safe. Failures throw std::system_error.
@@ -80,6 +91,7 @@ class FileWriter {
 
   void grow(size_t bytes);
   void seal(Chunk& chunk);
+  void trim(Chunk& chunk);
 
   std::mutex mutex_;
   Descriptor fd_;

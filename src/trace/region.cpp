@@ -19,6 +19,10 @@ Region::Region(int fd, uint64_t offset, size_t size, bool try_mapping)
     return;
   }
   madvise(mapping, size + page_slack_, MADV_DONTFORK);
+#ifdef MADV_POPULATE_WRITE
+  // One call now, and not a page fault inside some operator's time for every page.
+  madvise(mapping, size + page_slack_, MADV_POPULATE_WRITE);
+#endif
   data_ = static_cast<uint8_t*>(mapping) + page_slack_;
 }
 

@@ -68,13 +68,18 @@ ModuleRegistry& ModuleRegistry::get() {
 
 ModuleId ModuleRegistry::id_of(PyObject* module, PyObject* caller) {
   if (epoch_ != Recorder::epoch()) restart();
+  if (recent(module).module == module) return recent(module).id;
   const auto found = entries_.find(module);
-  return found != entries_.end() ? found->second.definition.id : discover(module, caller);
+  const ModuleId id =
+      found != entries_.end() ? found->second.definition.id : discover(module, caller);
+  if (id != ModuleId::kNone) recent(module) = {module, id};
+  return id;
 }
 
 void ModuleRegistry::restart() {
   epoch_ = Recorder::epoch();
   for (const auto& entry : std::exchange(entries_, {})) Py_XDECREF(entry.second.weak_reference);
+  recent_ = {};
   parents_.clear();
   spare_ids_.clear();
 }
@@ -105,6 +110,7 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
   if (std::exchange(entry.last_walk, walks_) == walks_) return;
   const record::ModuleDefinition before = entry.definition;
   if (parent != ModuleId::kNone) adopt(entry, parent, attribute);
+  if (entry.definition.id != before.id) recent(module) = {};
 
   record::ModuleDefinition& definition = entry.definition;
   const Wrapper* wrapper = wrapper_kind(module);
@@ -175,6 +181,7 @@ void ModuleRegistry::adopt(Entry& entry, ModuleId parent, const char* attribute)
 void ModuleRegistry::forget(PyObject* module) {
   const auto node = entries_.extract(module);
   if (node.empty()) return;
+  recent(module) = {};
   const Entry& entry = node.mapped();
   if (entry.definition.parent == ModuleId::kNone && !entry.has_children) {
     spare_ids_.emplace(entry.definition.type, entry.definition.id);

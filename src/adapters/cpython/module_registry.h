@@ -3,6 +3,7 @@
 
 #include <Python.h>
 
+#include <array>
 #include <map>
 #include <unordered_map>
 #include <vector>
@@ -36,6 +37,17 @@ class ModuleRegistry {
   void forget(PyObject* module);
   void restart();
 
+  struct Recent {
+    PyObject* module = nullptr;
+    record::ModuleId id = record::ModuleId::kNone;
+  };
+
+  Recent& recent(PyObject* module) {
+    return recent_[(reinterpret_cast<uintptr_t>(module) * 0x9e3779b97f4a7c15U) >> 54U];
+  }
+
+  // In front of `entries_`: a module call costs one cache miss here, and three there.
+  std::array<Recent, 1024> recent_ = {};
   PyTypeObject* module_type_ = nullptr;
   uint64_t epoch_ = 0;
   uint64_t walks_ = 0;

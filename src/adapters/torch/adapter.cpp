@@ -3,12 +3,14 @@
 #include "adapters/torch/adapter.h"
 
 #include <ATen/SequenceNumber.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 
 #ifndef NDEBUG
 #error "Compile with -DNDEBUG, as torch is: RecordFunction has debug-only members."
@@ -34,30 +36,109 @@ uint8_t hooks_of_current_node() {
          (node->post_hooks().empty() ? 0 : trace::kHasPostHooks);
 }
 
-bool is_scope(const RecordFunction& call) {
-  return call.scope() == RecordScope::USER_SCOPE || call.isAsync();
+// The accessors of these members are calls into libtorch, and name() would read cold memory for
+// every operator. Where the members can be reached (-fno-access-control) and are as expected, they
+// are read directly.
+template <class Call>
+constexpr bool kIsReadable = requires(const Call& call) {
+  {std::get_if<std::string>(&call.fn_)->size()};
+  {std::get_if<RecordFunction::schema_ref_t>(&call.fn_)->get().name()};
+  {!call.is_async_};
+};
+
+template <class Call>
+const c10::FunctionSchema* schema_of(const Call& call) {
+  if constexpr (kIsReadable<Call>) {
+    if (const auto* schema = std::get_if<RecordFunction::schema_ref_t>(&call.fn_))
+      return &schema->get();
+  }
+  return nullptr;
 }
 
-std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
+template <class Call>
+record::Text name_of(const Call& call) {
+  if constexpr (kIsReadable<Call>) {
+    if (const auto* name = std::get_if<std::string>(&call.fn_)) return {name->data(), name->size()};
+  }
+  const char* name = call.name();
+  return {name, std::strlen(name)};
+}
+
+template <class Call>
+bool is_asynchronous(const Call& call) {
+  if constexpr (kIsReadable<Call>) {
+    return call.is_async_;
+  } else {
+    return call.isAsync();
+  }
+}
+
+record::Text name_of_schema(const void* schema) {
+  const std::string& name = static_cast<const c10::FunctionSchema*>(schema)->name();
+  return {name.data(), name.size()};
+}
+
+// A library's operators can be unloaded, and their schemas' addresses used again.
+class UnloadListener : public c10::OpRegistrationListener {
+  void onOperatorRegistered(const c10::OperatorHandle& /*op*/) override {}
+  void onOperatorDeregistered(const c10::OperatorHandle& /*op*/) override {
+    g_events.forget_schemas();
+  }
+};
+
+bool is_scope(const RecordFunction& call) {
+  return call.scope() == RecordScope::USER_SCOPE || is_asynchronous(call);
+}
+
+// Autograd opens this range around each node, its hooks and the accumulation of its results. Where
+// operators are observed it stands for the node: it is complete, and saves a second callback.
+constexpr std::string_view kNodeRange = "autograd::engine::evaluate_function: ";
+
+bool is_node_range(record::Text name) {
+  return name.size > kNodeRange.size() &&
+         std::memcmp(name.data, kNodeRange.data(), kNodeRange.size()) == 0;
+}
+
+// torch.autograd.grad also opens ranges for nodes whose inputs it only captures.
+bool will_run(torch::autograd::Node& node) {
+  const auto* plan = torch::autograd::get_current_graph_task_exec_info();
+  if (plan == nullptr || plan->empty()) return true;
+  const auto entry = plan->find(&node);
+  return entry != plan->end() && entry->second.needed_;
+}
+
+[[gnu::noinline]] void begin_named(const RecordFunction& call) {
+  const record::Text name = name_of(call);
   if (call.scope() == RecordScope::BACKWARD_FUNCTION) {
-    g_events.begin_node(&call, call.name(),
+    g_events.begin_node(&call, name,
                         {call.forwardThreadId(), call.seqNr(),
                          torch::autograd::get_current_graph_task_id(), hooks_of_current_node()});
   } else if (is_scope(call)) {
-    g_events.begin_scope(&call, call.name(), call.isAsync());
+    g_events.begin_scope(&call, name, is_asynchronous(call));
+  } else if (const auto node = is_node_range(name) ? torch::autograd::get_current_node() : nullptr;
+             node && will_run(*node)) {
+    g_events.begin_node(&call, {name.data + kNodeRange.size(), name.size - kNodeRange.size()},
+                        {node->thread_id(), static_cast<int64_t>(node->sequence_nr())});
   } else {
-    g_events.begin_operator(&call, call.name());
+    g_events.begin_operator(&call, name);
+  }
+}
+
+std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
+  const c10::FunctionSchema* schema = schema_of(call);
+  if (schema != nullptr && !is_scope(call)) [[likely]] {
+    g_events.begin_schema_operator(&call, schema, name_of_schema);
+  } else {
+    begin_named(call);
   }
   return nullptr;
 }
 
 void on_end(const RecordFunction& call, at::ObserverContext* /*context*/) {
-  if (call.scope() == RecordScope::BACKWARD_FUNCTION) {
-    g_events.end_node(&call);
-  } else if (is_scope(call)) {
+  if (is_scope(call)) [[unlikely]] {
     g_events.end_scope(&call);
   } else {
-    g_events.end_operator(&call);
+    g_events.end(&call);
   }
 }
 
@@ -67,6 +148,9 @@ void set_level(Level level) noexcept {
   at::RecordFunctionCallback callback(on_start, on_end);
   if (level == Level::kModules) {
     callback.scopes({RecordScope::BACKWARD_FUNCTION, RecordScope::USER_SCOPE});
+  } else {
+    callback.scopes(
+        {RecordScope::FUNCTION, RecordScope::TORCHSCRIPT_FUNCTION, RecordScope::USER_SCOPE});
   }
   g_callback = at::addGlobalCallback(callback);
 }
@@ -102,6 +186,12 @@ constexpr record::Engine kEngine = {
 }  // namespace opscope::torch_adapter
 
 const opscope::record::Engine* opscope_connect_torch(const opscope::record::EngineEvents* events) {
-  opscope::torch_adapter::g_events = *events;
-  return &opscope::torch_adapter::kEngine;
+  namespace adapter = opscope::torch_adapter;
+  adapter::g_events = *events;
+  // Never removed, like the library itself.
+  static const auto* const registration =
+      new c10::RegistrationHandleRAII(c10::Dispatcher::singleton().addRegistrationListener(
+          std::make_unique<adapter::UnloadListener>()));
+  static_cast<void>(registration);
+  return &adapter::kEngine;
 }
