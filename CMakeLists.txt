@@ -44,6 +44,20 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(opscope ${cli_sources})
 target_link_libraries(opscope PRIVATE opscope_record opscope_output CLI11::CLI11)
 
+# What is compiled on the user's machine, against the user's torch.
+function(opscope_install_sources root)
+  install(DIRECTORY include DESTINATION ${root}/share/opscope)
+  install(DIRECTORY src/trace src/record DESTINATION ${root}/share/opscope/src)
+  install(DIRECTORY src/adapters/torch src/adapters/libtorch
+    DESTINATION ${root}/share/opscope/src/adapters)
+  install(FILES cmake/opscopeConfig.cmake DESTINATION ${root}/share/cmake/opscope)
+endfunction()
+
+if(NOT SKBUILD)
+  install(TARGETS opscope)
+  opscope_install_sources(.)
+endif()
+
 if(OPSCOPE_PYTHON)
   include(cmake/Package.cmake)
 endif()

@@ -14,7 +14,7 @@ target_link_options(opscope PRIVATE -static-libstdc++)
 if(SKBUILD)
   install(TARGETS _core DESTINATION opscope)
   install(TARGETS opscope DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  # Compiled on the user's machine, against the user's torch.
-  install(DIRECTORY src/trace src/record DESTINATION opscope/native/src)
-  install(DIRECTORY src/adapters/torch DESTINATION opscope/native/src/adapters)
+  # Inside the package for the first-use build, and in the environment's prefix for find_package.
+  opscope_install_sources(opscope)
+  opscope_install_sources(${SKBUILD_DATA_DIR})
 endif()

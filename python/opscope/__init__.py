@@ -7,9 +7,19 @@
 Importing opscope does not import torch, and reading traces never needs it.
 """
 
+from pathlib import Path
+
+from opscope import control
 from opscope._core import TraceError
 from opscope._core import version as __version__
+from opscope._decorate import decorate, print_modules, undecorate
 from opscope._profile import Run, profile, scope
 from opscope._recording import Recording, Table, load
 
-__all__ = ["Recording", "Run", "Table", "TraceError", "__version__", "load", "profile", "scope"]
+#: For CMAKE_PREFIX_PATH, so that a LibTorch program can `find_package(opscope)`.
+cmake_prefix_path = str(Path(__file__).parent)
+
+__all__ = [
+    "Recording", "Run", "Table", "TraceError", "__version__", "cmake_prefix_path", "control",
+    "decorate", "load", "print_modules", "profile", "scope", "undecorate",
+]

@@ -22,7 +22,7 @@ from opscope import _core
 
 OLDEST_TORCH = (2, 10)
 
-_SOURCES = Path(__file__).parent / "native" / "src"
+_SOURCES = Path(__file__).parent / "share" / "opscope" / "src"
 _ADAPTER = _SOURCES / "adapters" / "torch"
 _TORCH = Path(torch.__file__).parent
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from opscope import _core
 
@@ -29,6 +29,16 @@ def sample_count(samples: int | None) -> int:
     if samples is not None and samples < 1:
         raise ValueError(f"samples must be at least 1, not {samples}")
     return samples or 0
+
+
+def print_report(report: _core.Report, file: TextIO, color: bool | None) -> None:
+    """Fits the text to `file` if that is a terminal."""
+    try:
+        descriptor = file.fileno()
+    except (AttributeError, OSError, ValueError):
+        descriptor = -1
+    text, encoding = report.text(descriptor, color), getattr(file, "encoding", None) or "utf-8"
+    file.write(text.encode(encoding, "replace").decode(encoding))
 
 
 class Table:

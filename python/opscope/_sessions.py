@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def _stop_when_worker_ends(_: object = None) -> None:
     # multiprocessing ends its forked children with os._exit, which skips atexit.
     from multiprocessing import util
 
-    util.Finalize(None, _core.stop_all, exitpriority=-100)
+    util.Finalize(None, _stop_all, exitpriority=-100)
 
 
 @functools.cache
@@ -52,7 +53,7 @@ def _prepare_once() -> None:
     from opscope import _torch_hooks
 
     _torch_hooks.install()
-    atexit.register(_core.stop_all)
+    atexit.register(_stop_all)
     os.register_at_fork(after_in_child=_replace_lock)
     util.register_after_fork(_core, _stop_when_worker_ends)
     _stop_when_worker_ends()
@@ -91,8 +92,23 @@ def start(options: _core.Options, folder: Path) -> int:
     return session
 
 
+def _note_unrecorded_devices() -> None:
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is not None and _core.is_recording() and cuda.is_initialized():
+        _core.add_notice(
+            "CUDA is in use, and this version does not record device work. All times are the "
+            "CPU's: those of launching kernels and of waiting for them."
+        )
+
+
+def _stop_all() -> None:
+    _note_unrecorded_devices()
+    _core.stop_all()
+
+
 def stop(session: int) -> None:
     with _lock:
+        _note_unrecorded_devices()
         _core.stop(session)
         _sessions_changed()
 

@@ -83,9 +83,13 @@ def _hook_optimizers() -> None:
 
 def _hook_data_loading() -> None:
     from torch.utils.data import dataloader
-    from torch.utils.data._utils import fetch
+    from torch.utils.data._utils import fetch, worker
 
+    _probe(dataloader.DataLoader.__iter__, Probe.DATA_WAIT)  # Starts the workers.
     _probe(dataloader._BaseDataLoaderIter.__next__, Probe.DATA_WAIT)
+    _probe(worker._worker_loop, Probe.DATA_WORKER)
+    for fetcher in (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher):
+        fetcher.fetch = _core.as_method(_probed_relay(fetcher.fetch, Probe.DATA_FETCH))
 
 
 _HOOKS: dict[str, Callable[[], None]] = {
@@ -97,16 +101,12 @@ _HOOKS: dict[str, Callable[[], None]] = {
 }
 
 
-def install() -> list[str]:
-    """Installs the hooks for the life of the process, and returns what could not be."""
-    problems = []
+def install() -> None:
+    """Installs the hooks for the life of the process."""
     for feature, hook in _HOOKS.items():
         try:
             hook()
         except _adapter.BuildError as error:
-            problems.append(f"{feature} not recorded: {error} Forward times by module still work.")
+            _core.add_notice(f"{feature} not recorded: {error} Forward times by module still work.")
         except Exception as error:
-            problems.append(f"{feature} not recorded with torch {torch.__version__}: {error}.")
-    for problem in problems:
-        _core.add_notice(problem)
-    return problems
+            _core.add_notice(f"{feature} not recorded with torch {torch.__version__}: {error}.")

@@ -66,6 +66,7 @@ void bind_sessions(nb::module_& module) {
   });
   module.def("join", [](const nb::bytes& recordings) {
     for (const auto& options : record::deserialize({recordings.c_str(), recordings.size()})) {
+      if (!options.leader.empty()) Recorder::get().set_property(trace::Property::kRole, 0, "child");
       Recorder::get().start(options);
     }
   });
@@ -82,9 +83,6 @@ void bind_sessions(nb::module_& module) {
   module.def("begin_scope", begin_scope_of);
   module.def("end_scope", [](nb::handle key) { record::end_scope(key.ptr()); });
   module.def("add_notice", [](const std::string& text) { Recorder::get().add_notice(text); });
-  module.def("set_role", [](const std::string& role) {
-    Recorder::get().set_property(trace::Property::kRole, 0, role);
-  });
   module.def("set_rank",
              [](uint64_t rank) { Recorder::get().set_property(trace::Property::kRank, rank); });
 }
@@ -97,11 +95,12 @@ void bind_probes(nb::module_& module) {
       .value("OPTIMIZER_STEP", Probe::kOptimizerStep)
       .value("BACKWARD", Probe::kBackward)
       .value("DATA_WAIT", Probe::kDataWait)
-      .value("DATA_FETCH", Probe::kDataFetch);
+      .value("DATA_FETCH", Probe::kDataFetch)
+.value("DATA_WORKER", Probe::kDataWorker);
   module.def("load_adapter", load_adapter);
   module.def("install_probe", [](nb::handle function, Probe probe) {
     return cpython::install_probe(function.ptr(), probe);
-  });
+  }, "function"_a.none(), "probe"_a);
   module.def("set_module_type", [](nb::type_object type) {
     cpython::ModuleRegistry::get().set_module_type(
         reinterpret_cast<PyTypeObject*>(type.release().ptr()));
@@ -110,7 +109,13 @@ void bind_probes(nb::module_& module) {
   module.def("optimizer_destroyed", [](uintptr_t address) {
     cpython::optimizer_destroyed(reinterpret_cast<const void*>(address));  // NOLINT(*-int-to-ptr)
   });
-  module.def("become_data_worker", cpython::become_data_worker);
+  module.def("as_method", [](nb::handle callable) { return nb::steal(PyInstanceMethod_New(callable.ptr())); });
+  module.def("module_id", [](nb::handle instance) {
+    return static_cast<uint32_t>(cpython::ModuleRegistry::get().id_of(instance.ptr(), nullptr));
+  });
+  module.def("call_method", [](const char* method, nb::handle function, const nb::tuple& args, const nb::dict& kwargs) {
+    return nb::steal(cpython::call_method(nb::handle(args[0]).ptr(), method, function.ptr(), args.ptr(), kwargs.ptr()));
+  });
 }
 
 }  // namespace

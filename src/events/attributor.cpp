@@ -86,11 +86,15 @@ void Attributor::charge(Thread& thread, int64_t now_ns) {
 
 void Attributor::push_call(Thread& thread, int64_t now_ns, SpanKind kind, NameIndex name,
                            uint64_t key) const {
-  if (!thread.calls_.empty()) thread.calls_.back().span.self_ns += now_ns - thread.call_since_ns_;
-  thread.call_since_ns_ = thread.last_event_ns_ = now_ns;
   const Span& owner = thread.owners_.back().span;
-  thread.calls_.push_back(
-      {{kind, owner.direction, name, owner.context, thread.index_, now_ns}, key, reporting_});
+  Span span{kind, owner.direction, name, owner.context, thread.index_, now_ns};
+  if (!thread.calls_.empty()) {
+    Span& outer = thread.calls_.back().span;
+    outer.self_ns += now_ns - thread.call_since_ns_;
+    span.outermost = outer.outermost != 0 || outer.kind == SpanKind::kScope ? outer.outermost : outer.id;
+  }
+  thread.call_since_ns_ = thread.last_event_ns_ = now_ns;
+  thread.calls_.push_back({span, key, reporting_});
 }
 
 void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call) {
@@ -158,7 +162,7 @@ void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
   thread.owners_.back().as_node = {context, origin.pass, origin.has_post_hooks};
 }
 
-void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module) {
+void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module, NameIndex method) {
   const Owner& outer = thread.owners_.back();
   Span span{SpanKind::kModule, outer.span.direction, module, kOutside, 0, now_ns};
   if (outer.span.direction == Direction::kBackward) {
@@ -169,7 +173,7 @@ void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module
       charge_to(thread, now_ns, contexts_.caller_of(span.context), span.direction, outer.activity);
     }
   } else {
-    span.context = contexts_.enter(outer.span.context, module);
+    span.context = contexts_.enter(outer.span.context, module, method);
   }
   charge(thread, now_ns);
   const bool is_forward = span.direction == Direction::kForward;

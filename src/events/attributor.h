@@ -74,7 +74,7 @@ class Attributor {
 
   void begin_operator(Thread& thread, int64_t now_ns, NameIndex name);
   void begin_node(Thread& thread, int64_t now_ns, NameIndex name, const NodeOrigin& origin);
-  void begin_module(Thread& thread, int64_t now_ns, ModuleIndex module);
+  void begin_module(Thread& thread, int64_t now_ns, ModuleIndex module, NameIndex method = 0);
   void begin_phase(Thread& thread, int64_t now_ns, Phase phase);
   /// Marks the innermost span as begun before the records did: it owns time, but is no call.
   void mark_restated(Thread& thread);

@@ -1,6 +1,8 @@
 // Builds a process's tree of calling contexts.
 #pragma once
 
+#include <map>
+#include <tuple>
 #include <unordered_map>
 
 #include "events/model.h"
@@ -12,7 +14,7 @@ class ContextTree {
   explicit ContextTree(Process& process) : contexts_(process.contexts) {}
 
   /// The context of `module` when `caller` calls it. Recursion returns to the outer call's.
-  ContextIndex enter(ContextIndex caller, ModuleIndex module);
+  ContextIndex enter(ContextIndex caller, ModuleIndex module, NameIndex method = 0);
 
   /// The context that `module` had in forward, now that a backward node of `trigger` reruns it.
   /// Checkpointing reruns a whole region from whichever of its nodes first needs a saved tensor.
@@ -23,12 +25,8 @@ class ContextTree {
   }
 
  private:
-  static uint64_t key(ContextIndex caller, ModuleIndex module) {
-    return uint64_t{caller} << 32U | module;
-  }
-
   std::vector<Context>& contexts_;
-  std::unordered_map<uint64_t, ContextIndex> callees_;
+  std::map<std::tuple<ContextIndex, ModuleIndex, NameIndex>, ContextIndex> callees_;
   std::unordered_map<ModuleIndex, ContextIndex> first_contexts_;
 };
 

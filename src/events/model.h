@@ -36,6 +36,7 @@ struct Module {
 struct Context {
   ContextIndex caller = kOutside;
   ModuleIndex module = kNoModule;
+  NameIndex method = 0;  // Zero for a call of the module itself.
 };
 
 enum class SpanKind : uint8_t { kOperator, kNode, kScope, kModule, kPhase };
@@ -57,6 +58,7 @@ struct Span {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t self_ns = 0;  // Of an operator, node or scope: less those nested in it.
+  NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
 
   [[nodiscard]] bool is_call() const { return kind <= SpanKind::kScope; }
   [[nodiscard]] int64_t duration_ns() const { return end_ns - start_ns; }

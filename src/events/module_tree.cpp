@@ -10,9 +10,17 @@ constexpr size_t kMaxDepth = 256;
 
 }  // namespace
 
-ModuleTree::ModuleTree(const Process& process)
+ModuleTree::ModuleTree(const Process& process, ModuleIndex top)
     : process_(process), places_(process.contexts.size()) {
   unwrap();
+  if (top != kNoModule && top < inner_.size()) {
+    top_ = inner_[top];
+    unwrapped_[top_].parent = kNoModule;
+    for (const ModuleIndex module : inner_) {
+      const std::vector<ModuleIndex> line = lineage(module);
+      if (line.front() == top_) descend(add_root(top_), line);
+    }
+  }
   const auto contexts = static_cast<ContextIndex>(process.contexts.size());
   for (ContextIndex context = 1; context < contexts; ++context) {
     const Context& call = process.contexts[context];
@@ -77,7 +85,7 @@ size_t ModuleTree::child(size_t parent, const std::string& segment, ModuleIndex 
 
 size_t ModuleTree::root_node_for(ContextIndex context, ModuleIndex root, bool is_root_itself) {
   const ContextIndex caller = process_.contexts[context].caller;
-  if (caller == kOutside) return add_root(root);
+  if (caller == kOutside || root == top_) return add_root(root);
   for (ContextIndex above = caller; above != kOutside; above = process_.contexts[above].caller) {
     if (places_[above].root == root) return places_[above].root_node;
   }
@@ -87,18 +95,23 @@ size_t ModuleTree::root_node_for(ContextIndex context, ModuleIndex root, bool is
   return child(places_[caller].node, "<" + process_.names[process_.modules[root].type] + ">", root);
 }
 
+size_t ModuleTree::descend(size_t root_node, std::span<const ModuleIndex> line) {
+  size_t node = root_node;
+  for (const ModuleIndex module : line.subspan(1)) {
+    node = child(node, process_.names[unwrapped_[module].attribute], module);
+  }
+  return node;
+}
+
 void ModuleTree::place(ContextIndex context) {
   const Context& call = process_.contexts[context];
   const std::vector<ModuleIndex> line = lineage(inner_[call.module]);
   const size_t root_node = root_node_for(context, line.front(), line.size() == 1);
-  size_t node = root_node;
-  for (const ModuleIndex module : std::span(line).subspan(1)) {
-    node = child(node, process_.names[unwrapped_[module].attribute], module);
-  }
+  const size_t node = descend(root_node, line);
   places_[context] = {node, line.front(), root_node};
   nodes_[node].called = true;
   nodes_[node].compiled |= process_.modules[call.module].compiled;
-  nodes_[node].shared |= call.caller != kOutside && !is_above(node_of(call.caller), node);
+  nodes_[node].shared |= call.caller != kOutside && line.size() > 1 && !is_above(node_of(call.caller), node);
 }
 
 // A node counts as above itself.
@@ -108,7 +121,9 @@ bool ModuleTree::is_above(size_t ancestor, size_t node) const {
 }
 
 bool ModuleTree::is_own_call(ContextIndex context) const {
-  return node_of(process_.contexts[context].caller) != node_of(context);
+  const Context& call = process_.contexts[context];
+  const bool is_wrapped = node_of(call.caller) == node_of(context) && process_.contexts[call.caller].method == 0;
+  return call.method == 0 && !is_wrapped;
 }
 
 std::vector<size_t> ModuleTree::including(ContextIndex context) const {

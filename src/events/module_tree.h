@@ -27,12 +27,14 @@ class ModuleTree {
   };
 
   /// Call once the events have streamed. Parents come before their children.
-  explicit ModuleTree(const Process& process);
+  /// With a `top`, that module is the first root wherever it is registered, and every module in it
+  /// has a node, called or not.
+  explicit ModuleTree(const Process& process, ModuleIndex top = kNoModule);
 
   [[nodiscard]] std::span<const Node> nodes() const { return nodes_; }
   /// kNone for kOutside.
   [[nodiscard]] size_t node_of(ContextIndex context) const { return places_[context].node; }
-  /// False for the inner one of a wrapper and what it wraps, which make one call together.
+  /// False for a method, and for the inner one of a wrapper and what it wraps, which make one call.
   [[nodiscard]] bool is_own_call(ContextIndex context) const;
   /// The nodes whose time includes this context's own, each once.
   [[nodiscard]] std::vector<size_t> including(ContextIndex context) const;
@@ -57,11 +59,13 @@ class ModuleTree {
   [[nodiscard]] std::vector<ModuleIndex> lineage(ModuleIndex module) const;
   void place(ContextIndex context);
   size_t root_node_for(ContextIndex context, ModuleIndex root, bool is_root_itself);
+  size_t descend(size_t root_node, std::span<const ModuleIndex> line);
   size_t add_root(ModuleIndex root);
   size_t child(size_t parent, const std::string& segment, ModuleIndex module);
   [[nodiscard]] bool is_above(size_t ancestor, size_t node) const;
 
   const Process& process_;
+  ModuleIndex top_ = kNoModule;
   std::vector<ModuleIndex> inner_;  // By module: what it wraps in the end, or itself.
   std::vector<Unwrapped> unwrapped_;
   std::vector<Place> places_;  // By context.

@@ -194,6 +194,13 @@ void begin_module(const void* key, ModuleId module) noexcept {
   });
 }
 
+void begin_method(const void* key, ModuleId module, std::string_view method) noexcept {
+  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
+    state.note_sequence(writer);
+    writer.begin(key, Kind::kModule, module, state.name_id(method));
+  });
+}
+
 void begin_phase(const void* key, trace::Phase phase) noexcept {
   at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
     state.note_sequence(writer);

@@ -14,6 +14,8 @@ const EngineEvents& engine_events();
 /// Whether any session records module calls in this step.
 bool wants_modules() noexcept;
 void begin_module(const void* key, ModuleId module) noexcept;
+/// For a method other than the module's call, such as `generate`.
+void begin_method(const void* key, ModuleId module, std::string_view method) noexcept;
 void begin_phase(const void* key, trace::Phase phase) noexcept;
 /// Ends an operator, a node, a module or a phase.
 void end_span(const void* key) noexcept;

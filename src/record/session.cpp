@@ -28,7 +28,6 @@ trace::Opening make_opening(const Options& options) {
   opening.parent_pid = static_cast<uint32_t>(getppid());
   opening.clock = clock.kind;
   opening.level = options.level;
-  opening.memory = options.memory ? 1 : 0;
   opening.first_step = options.steps.first;
   opening.end_step = options.steps.end;
   opening.every = options.every;

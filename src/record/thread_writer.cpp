@@ -7,7 +7,7 @@ namespace {
 
 // A thread's first chunks are small, so that a short-lived one costs little space. After that they
 // are large, since each change of chunk costs system calls.
-constexpr std::array<size_t, 3> kChunkBytes = {4 << 10, 16 << 10, 256 << 10};
+constexpr std::array<size_t, 4> kChunkBytes = {4 << 10, 16 << 10, 64 << 10, 256 << 10};
 // As many as fit into the smallest chunk with room to spare.
 constexpr size_t kMaxRestatedSpans = 256;
 constexpr size_t kUsualDepth = 64;

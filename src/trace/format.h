@@ -67,8 +67,7 @@ struct Opening {
   uint32_t parent_pid = 0;
   ClockKind clock = ClockKind::kMonotonic;
   Level level = Level::kOps;
-  uint8_t memory = 0;
-  std::array<uint8_t, 5> reserved = {};
+  std::array<uint8_t, 6> reserved = {};
   uint64_t first_step = 0;
   uint64_t end_step = kNoStepLimit;
   uint64_t every = 1;
@@ -122,7 +121,7 @@ enum class Kind : uint8_t {
   // A thread's stream. The first four nest, and kEnd closes the innermost.
   kOperator = 1,  // name
   kNode,          // name, forward thread, sequence number + 1, backward pass + 1, NodeHooks
-  kModule,        // module
+  kModule,        // module, and the method's name unless it is a call of the module
   kPhase,         // Phase
   kEnd,           //
   kEndBelow,      // how many spans opened later stay open
@@ -150,6 +149,8 @@ enum class Property : uint8_t {
   kModuleCostPs,    // the same for one module call
   kNoEngine,        // 1 if operators and backward nodes could not be observed
 };
+
+inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
 
 inline constexpr size_t kMaxFields = 7;
 inline constexpr size_t kMaxVarintBytes = 10;

@@ -107,27 +107,10 @@ class RowWriter {
 
 }  // namespace
 
-void ModuleTimes::add_time(const ModuleTimes& other) {
-  forward_ns += other.forward_ns;
-  backward_ns += other.backward_ns;
-  recompute_ns += other.recompute_ns;
-}
-
-ModuleTimes& ModulesView::own_times(ContextIndex context) {
-  if (context >= by_context_.size()) by_context_.resize(context + 1);
-  return by_context_[context];
-}
-
 void ModulesView::begin_process(const events::Process& /*process*/) {
-  by_context_.clear();
+  own_ = {};
   in_modules_ = {};
   in_modules_or_backward_ = {};
-}
-
-void ModulesView::on_span(const events::Span& span) {
-  if (span.kind == events::SpanKind::kModule && span.direction == Direction::kForward) {
-    ++own_times(span.context).calls;
-  }
 }
 
 void ModulesView::on_slice(const events::Slice& slice) {
@@ -136,9 +119,7 @@ void ModulesView::on_slice(const events::Slice& slice) {
   in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
   if (slice.context == events::kOutside) return;
   in_modules_.add(slice.start_ns, slice.end_ns);
-  ModuleTimes& times = own_times(slice.context);
-  (is_forward ? times.forward_ns : times.backward_ns) += slice.duration_ns();
-  if (slice.direction == Direction::kRecompute) times.recompute_ns += slice.duration_ns();
+  own_.add(slice);
 }
 
 void ModulesView::end_process(const events::Process& process) {
@@ -156,8 +137,8 @@ void ModulesView::end_process(const events::Process& process) {
                      .shared = node.shared,
                      .compiled = node.compiled});
   }
-  for (ContextIndex context = 1; context < by_context_.size(); ++context) {
-    const ModuleTimes& own = by_context_[context];
+  for (ContextIndex context = 1; context < own_.size(); ++context) {
+    const ModuleTimes& own = own_.at(context);
     nodes[tree.node_of(context)].self_ns += own.total_ns();
     if (tree.is_own_call(context)) nodes[tree.node_of(context)].times.calls += own.calls;
     for (const size_t node : tree.including(context)) nodes[node].times.add_time(own);

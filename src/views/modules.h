@@ -2,21 +2,12 @@
 #pragma once
 
 #include "views/covered_time.h"
+#include "views/module_times.h"
 #include "views/view.h"
 
 namespace opscope::views {
 
 inline constexpr std::string_view kOutsideLabel = "(outside any module)";
-
-struct ModuleTimes {
-  uint64_t calls = 0;
-  int64_t forward_ns = 0;
-  int64_t backward_ns = 0;
-  int64_t recompute_ns = 0;  // Part of backward_ns.
-
-  [[nodiscard]] int64_t total_ns() const { return forward_ns + backward_ns; }
-  void add_time(const ModuleTimes& other);
-};
 
 /// A module, summed over the processes that have one of its name and type.
 struct ModuleNode {
@@ -35,7 +26,7 @@ class ModulesView : public View {
   explicit ModulesView(const Query& query) : fold_(query.fold) {}
 
   void begin_process(const events::Process& process) override;
-  void on_span(const events::Span& span) override;
+  void on_span(const events::Span& span) override { own_.add(span); }
   void on_slice(const events::Slice& slice) override;
   void end_process(const events::Process& process) override;
   void finish(const Totals& totals, Report& report) override;
@@ -44,13 +35,11 @@ class ModulesView : public View {
   [[nodiscard]] int64_t total_ns() const;
 
  private:
-  ModuleTimes& own_times(events::ContextIndex context);
-
   bool fold_;
   std::vector<ModuleNode> roots_;
   ModuleTimes outside_;
   // Of the current process.
-  std::vector<ModuleTimes> by_context_;
+  OwnTimes own_;
   CoveredTime in_modules_;
   CoveredTime in_modules_or_backward_;
 };

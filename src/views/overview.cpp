@@ -53,7 +53,7 @@ std::string whereabouts(const events::OpenThread& thread, const Process& process
 }  // namespace
 
 std::string describe(const Process& process) {
-  const bool is_rank = process.rank && !process.role.starts_with("dataloader");
+  const bool is_rank = process.rank && process.role != trace::kDataWorkerRole;
   return fmt::format("process {} ({})", process.pid,
                      is_rank ? fmt::format("rank {}", *process.rank) : process.role);
 }
@@ -80,6 +80,7 @@ void Overview::warn(std::string sentence) {
 }
 
 void Overview::warn_of_ending(const Process& process) {
+  if (query_.is_own_process && process.state == State::kRunning) return;
   // Parents kill their idle workers as a matter of course, and nothing is lost by it.
   const bool is_idle_worker =
       process.step_source == events::StepSource::kParent && process.open_threads.empty();
@@ -150,7 +151,7 @@ void Overview::end_process(const Process& process) {
   warn_of_gaps(process);
 }
 
-Totals Overview::finish(const Query& query, const std::vector<std::string>& unreadable_files) {
+Totals Overview::finish(const std::vector<std::string>& unreadable_files) {
   for (const std::string& failure : unreadable_files) {
     warn(failure + ". It is left out.");
     ++report_.lost["unreadable_files"];
@@ -160,7 +161,7 @@ Totals Overview::finish(const Query& query, const std::vector<std::string>& unre
       fmt::format("{} recorded, {}, {}. The recorder itself took an estimated {} of that time.",
                   format_ns(report_.wall_ns), count_of(report_.steps, "step"),
                   count_of(processes_, "process"), format_share(report_.recorder_share));
-  if (query.samples != 0) totals_.samples = query.samples;
+  if (query_.samples != 0) totals_.samples = query_.samples;
   return totals_;
 }
 

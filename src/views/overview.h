@@ -11,14 +11,14 @@ std::string describe(const events::Process& process);
 
 class Overview : public events::Observer {
  public:
-  explicit Overview(Report& report) : report_(report) {}
+  Overview(const Query& query, Report& report) : query_(query), report_(report) {}
 
   void begin_process(const events::Process& process) override;
   void on_span(const events::Span& span) override;
   void on_step(const events::Step& step) override;
   void end_process(const events::Process& process) override;
 
-  Totals finish(const Query& query, const std::vector<std::string>& unreadable_files);
+  Totals finish(const std::vector<std::string>& unreadable_files);
 
  private:
   struct Counts {
@@ -33,6 +33,7 @@ class Overview : public events::Observer {
   void warn_of_ending(const events::Process& process);
   void warn_of_gaps(const events::Process& process);
 
+  const Query& query_;
   Report& report_;
   Totals totals_;
   Counts counts_;

@@ -59,16 +59,19 @@ std::vector<std::string> view_names() {
 }
 
 Report make_report(std::span<const std::filesystem::path> traces, const Query& query) {
-  const std::unique_ptr<View> view = make_view(query);
+  return run_view(traces, query, *make_view(query));
+}
+
+Report run_view(std::span<const std::filesystem::path> traces, const Query& query, View& view) {
   Report report;
   report.view = query.view;
-  Overview overview(report);
+  Overview overview(query, report);
   events::Broadcast observers;
   observers.add(overview);
-  observers.add(*view);
+  observers.add(view);
   const std::vector<std::string> unreadable =
       events::read_recording(traces, query.steps, observers);
-  view->finish(overview.finish(query, unreadable), report);
+  view.finish(overview.finish(unreadable), report);
   if (!query.sort.empty()) report.table.sort_by(query.sort);
   return report;
 }

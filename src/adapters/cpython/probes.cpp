@@ -1,5 +1,9 @@
 #include "adapters/cpython/probes.h"
 
+#include <unistd.h>
+
+#include <cstring>
+
 #include "adapters/cpython/module_registry.h"
 #include "record/events.h"
 #include "record/recorder.h"
@@ -16,6 +20,7 @@ using trace::Phase;
 struct Nesting {
   PyObject* module;    // The innermost running module.
   PyObject* entering;  // A module between its _wrapped_call_impl and its _call_impl.
+  const char* method;  // Of `module`; null for forward.
   unsigned depth;      // Of modules and phases.
   bool in_optimizer;
 };
@@ -36,7 +41,7 @@ PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf, 
   const Nesting outer = nesting;
   const bool recorded = Recorder::is_active() && record::wants_modules();
   if (recorded) record::begin_module(&outer, ModuleRegistry::get().id_of(module, outer.module));
-  nesting = {module, module, outer.depth + 1, outer.in_optimizer};
+  nesting = {module, module, nullptr, outer.depth + 1, outer.in_optimizer};
   PyObject* result = g_call_function(function, args, nargsf, names);
   nesting = outer;
   if (recorded) record::end_span(&outer);
@@ -75,6 +80,15 @@ PyObject* call_optimizer(PyObject* function, PyObject* const* args, size_t nargs
   return result;
 }
 
+PyObject* call_data_worker(PyObject* function, PyObject* const* args, size_t nargsf,
+                           PyObject* names) {
+  if (gettid() == getpid()) {  // A process of its own, where modules are only transforms.
+    g_is_data_worker = true;
+    Recorder::get().set_property(trace::Property::kRole, 0, std::string(trace::kDataWorkerRole));
+  }
+  return g_call_function(function, args, nargsf, names);
+}
+
 vectorcallfunc handler_of(Probe probe) {
   switch (probe) {
     case Probe::kModuleCall:
@@ -89,6 +103,8 @@ vectorcallfunc handler_of(Probe probe) {
       return call_phase<Phase::kDataWait>;
     case Probe::kDataFetch:
       return call_phase<Phase::kDataFetch>;
+    case Probe::kDataWorker:
+      return call_data_worker;
   }
   return nullptr;
 }
@@ -108,13 +124,28 @@ bool install_probe(PyObject* function, Probe probe) {
   return true;
 }
 
+PyObject* call_method(PyObject* module, const char* method, PyObject* function, PyObject* args,
+                      PyObject* kwargs) {
+  Nesting& nesting = t_nesting;
+  const Nesting outer = nesting;
+  const bool is_inside = outer.module == module &&
+                         std::strcmp(outer.method != nullptr ? outer.method : "", method) == 0;
+  if (is_inside || !Recorder::is_active()) return PyObject_Call(function, args, kwargs);
+  const record::ModuleId id = ModuleRegistry::get().id_of(module, outer.module);
+  *method == 0 ? record::begin_module(&outer, id) : record::begin_method(&outer, id, method);
+  nesting.module = module;
+  nesting.method = method;
+  PyObject* result = PyObject_Call(function, args, kwargs);
+  nesting = outer;
+  record::end_span(&outer);
+  return result;
+}
+
 void optimizer_created() { ++g_optimizers; }
 
 void optimizer_destroyed(const void* optimizer) {
   --g_optimizers;
   Recorder::get().optimizer_destroyed(optimizer);
 }
-
-void become_data_worker() { g_is_data_worker = true; }
 
 }  // namespace opscope::cpython

@@ -20,17 +20,20 @@ enum class Probe : uint8_t {
   kBackward,        // torch.autograd.graph._engine_run_backward
   kDataWait,        // A DataLoader iterator's `__next__`
   kDataFetch,       // A dataset fetcher's `fetch`
+  kDataWorker,      // The main function of a DataLoader's worker process
 };
 
 /// Probes stay for the life of the process; while nothing records they only pass the call on.
 /// False if `function` is not a Python function.
 bool install_probe(PyObject* function, Probe probe);
 
+/// Calls `function(*args, **kwargs)` as a span of `module`'s method, unless it is in one already.
+/// An empty name stands for forward.
+PyObject* call_method(PyObject* module, const char* method, PyObject* function, PyObject* args,
+                      PyObject* kwargs);
+
 /// While any optimizer exists, calls of root modules do not end steps.
 void optimizer_created();
 void optimizer_destroyed(const void* optimizer);
-
-/// In a DataLoader worker, modules are transforms and their calls never end steps.
-void become_data_worker();
 
 }  // namespace opscope::cpython

@@ -1,0 +1,112 @@
+// Module spans of the public C++ API.
+#include <torch/nn/module.h>
+
+#include <mutex>
+#include <typeinfo>
+#include <unordered_map>
+
+#include "opscope/opscope.h"
+#include "record/events.h"
+#include "record/recorder.h"
+
+namespace opscope {
+namespace {
+
+using record::ModuleId;
+using record::Recorder;
+using torch::nn::Module;
+
+/// What is known of the module at an address, which may since have been used again.
+struct Known {
+  record::ModuleDefinition definition;
+  uint64_t epoch = 0;
+  const std::type_info* type = nullptr;
+  std::weak_ptr<const Module> owner;  // Empty for a module that no shared_ptr owns.
+
+  [[nodiscard]] bool describes(const Module& module) const {
+    const std::weak_ptr<const Module> current = module.weak_from_this();
+    return epoch == Recorder::epoch() && type == &typeid(module) && !owner.owner_before(current) &&
+           !current.owner_before(owner);
+  }
+};
+
+/// "Linear" for torch::nn::LinearImpl.
+std::string_view short_type_name(std::string_view name) {
+  const size_t qualifier = name.substr(0, name.find('<')).rfind("::");
+  if (qualifier != std::string_view::npos) name.remove_prefix(qualifier + 2);
+  if (name.ends_with("Impl")) name.remove_suffix(4);
+  return name;
+}
+
+class Registry {
+ public:
+  static Registry& get() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  Known find(const Module& module, const Module* caller) {
+    const std::lock_guard lock(mutex_);
+    if (epoch_ != Recorder::epoch()) known_.clear();
+    epoch_ = Recorder::epoch();
+    if (!known_[&module].describes(module)) {
+      if (caller != nullptr) walk(*caller, ModuleId::kNone, {});
+      walk(module, ModuleId::kNone, {});
+    }
+    return known_[&module];
+  }
+
+ private:
+  void walk(const Module& module, ModuleId parent, std::string_view attribute) {
+    Recorder& recorder = Recorder::get();
+    Known& known = known_[&module];
+    const record::ModuleDefinition before = known.definition;
+    if (!known.describes(module)) {
+      known = {{recorder.new_module(), recorder.intern(short_type_name(module.name()))},
+               epoch_,
+               &typeid(module),
+               module.weak_from_this()};
+    }
+    if (known.definition.parent == ModuleId::kNone && parent != ModuleId::kNone) {
+      known.definition.parent = parent;
+      known.definition.attribute = recorder.intern(attribute);
+    }
+    if (known.definition != before) recorder.define_module(known.definition);
+    for (const auto& child : module.named_children()) {
+      walk(*child.value(), known.definition.id, child.key());
+    }
+  }
+
+  std::mutex mutex_;
+  uint64_t epoch_ = 0;
+  std::unordered_map<const Module*, Known> known_;
+};
+
+thread_local const Module* t_running = nullptr;
+
+// Each thread keeps its own copy, so that the steady state takes no lock.
+ModuleId id_of(const Module& module, const Module* caller) {
+  thread_local std::unordered_map<const Module*, Known> t_known;
+  Known& known = t_known[&module];
+  if (!known.describes(module)) known = Registry::get().find(module, caller);
+  return known.definition.id;
+}
+
+}  // namespace
+
+ModuleSpan::ModuleSpan(const Module& module)
+    : module_(&module), caller_(std::exchange(t_running, &module)) {
+  // opscope::call on a module that opens its own span is still one call.
+  if (caller_ != module_ && Recorder::is_active() && record::wants_modules()) {
+    record::begin_module(this, id_of(module, caller_));
+  }
+}
+
+ModuleSpan::~ModuleSpan() {
+  t_running = caller_;
+  if (caller_ == module_ || !Recorder::is_active()) return;
+  record::end_span(this);
+  if (caller_ == nullptr) Recorder::get().root_returned();
+}
+
+}  // namespace opscope

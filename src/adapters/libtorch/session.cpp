@@ -1,0 +1,36 @@
+// Sessions and scopes of the public C++ API.
+#include "adapters/torch/adapter.h"
+#include "opscope/opscope.h"
+#include "record/events.h"
+#include "record/folder.h"
+#include "record/recorder.h"
+
+namespace opscope {
+
+using record::Recorder;
+
+Session::Session(const Options& options) {
+  record::Options parsed;
+  parsed.level = record::parse_level(options.level);
+  parsed.steps = record::parse_steps(options.steps);
+  parsed.every = options.every;
+  parsed.keep_bytes = record::parse_size(options.keep);
+  record::validate(parsed);
+  parsed.folder = record::prepare_folder(options.output, options.force);
+  if (options.output.empty()) record::warn("recording into " + parsed.folder.string());
+  path_ = std::filesystem::absolute(parsed.folder);
+  Recorder::get().connect(opscope_connect_torch);
+  id_ = static_cast<uint64_t>(Recorder::get().start(parsed));
+}
+
+void Session::step(uint64_t samples) const {
+  Recorder::get().end_step(static_cast<record::SessionId>(id_), samples);
+}
+
+void Session::stop() const { Recorder::get().stop(static_cast<record::SessionId>(id_)); }
+
+Scope::Scope(std::string_view name) { record::begin_scope(this, name); }
+
+Scope::~Scope() { record::end_scope(this); }
+
+}  // namespace opscope

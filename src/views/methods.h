@@ -1,0 +1,27 @@
+// For `opscope.print_modules`: one model's tree, with a line for each method of each module.
+#pragma once
+
+#include "views/module_times.h"
+#include "views/view.h"
+
+namespace opscope::views {
+
+class MethodsView : public View {
+ public:
+  /// Besides the modules' own methods, "forward" stands for their calls and "backward" for autograd.
+  MethodsView(events::ModuleIndex model, std::vector<std::string> methods)
+      : model_(model), methods_(std::move(methods)) {}
+
+  void on_span(const events::Span& span) override { own_.add(span); }
+  void on_slice(const events::Slice& slice) override { own_.add(slice); }
+  void end_process(const events::Process& process) override { process_ = process; }
+  void finish(const Totals& totals, Report& report) override;
+
+ private:
+  events::ModuleIndex model_;
+  std::vector<std::string> methods_;
+  OwnTimes own_;
+  events::Process process_;
+};
+
+}  // namespace opscope::views
