@@ -2,7 +2,7 @@
 # release, so the library is built in your project, against your torch.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
-if(NOT TARGET torch)
+if(NOT TARGET torch_cpu)
   find_dependency(Torch)
 endif()
 
@@ -18,5 +18,7 @@ if(NOT TARGET opscope::opscope)
   # NDEBUG as torch has it, even in a debug build: RecordFunction has debug-only members.
   target_compile_definitions(opscope_libtorch PRIVATE NDEBUG)
   target_compile_options(opscope_libtorch PRIVATE -O2 -fno-access-control)
-  target_link_libraries(opscope_libtorch PUBLIC torch Threads::Threads)
+  # The CPU half of torch only: whether to link the CUDA half is the program's choice.
+  target_include_directories(opscope_libtorch SYSTEM PUBLIC ${TORCH_INCLUDE_DIRS})
+  target_link_libraries(opscope_libtorch PUBLIC torch_cpu Threads::Threads)
 endif()

@@ -8,4 +8,4 @@ find_package(Torch REQUIRED)
 find_package(opscope REQUIRED)
 
 add_executable(train train.cpp)
-target_link_libraries(train PRIVATE opscope::opscope ${TORCH_LIBRARIES})
+target_link_libraries(train PRIVATE opscope::opscope)  # For CUDA, add ${TORCH_LIBRARIES}.

@@ -20,6 +20,17 @@ from opscope._recording import Recording, Table, load
 cmake_prefix_path = str(Path(__file__).parent)
 
 __all__ = [
-    "Recording", "Run", "Table", "TraceError", "__version__", "cmake_prefix_path", "control",
-    "decorate", "load", "print_modules", "profile", "scope", "undecorate",
+    "Recording",
+    "Run",
+    "Table",
+    "TraceError",
+    "__version__",
+    "cmake_prefix_path",
+    "control",
+    "decorate",
+    "load",
+    "print_modules",
+    "profile",
+    "scope",
+    "undecorate",
 ]

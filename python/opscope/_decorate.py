@@ -75,7 +75,9 @@ def _unwrap(model: Any) -> Any:
 def _methods_to_wrap(model: Any, methods: list[str]) -> list[tuple[type, str, int]]:
     """Each as its class, its name and the instance's address. Checks all before any is wrapped."""
     found = []
-    modules = [(path, module) for path, module in model.named_modules() if module is _unwrap(module)]
+    modules = [
+        (path, module) for path, module in model.named_modules() if module is _unwrap(module)
+    ]
     for name in (name for name in methods if name != "backward"):
         for path, module in modules:
             if name in vars(module):

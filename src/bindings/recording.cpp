@@ -96,11 +96,14 @@ void bind_probes(nb::module_& module) {
       .value("BACKWARD", Probe::kBackward)
       .value("DATA_WAIT", Probe::kDataWait)
       .value("DATA_FETCH", Probe::kDataFetch)
-.value("DATA_WORKER", Probe::kDataWorker);
+      .value("DATA_WORKER", Probe::kDataWorker);
   module.def("load_adapter", load_adapter);
-  module.def("install_probe", [](nb::handle function, Probe probe) {
-    return cpython::install_probe(function.ptr(), probe);
-  }, "function"_a.none(), "probe"_a);
+  module.def(
+      "install_probe",
+      [](nb::handle function, Probe probe) {
+        return cpython::install_probe(function.ptr(), probe);
+      },
+      "function"_a.none(), "probe"_a);
   module.def("set_module_type", [](nb::type_object type) {
     cpython::ModuleRegistry::get().set_module_type(
         reinterpret_cast<PyTypeObject*>(type.release().ptr()));
@@ -109,12 +112,15 @@ void bind_probes(nb::module_& module) {
   module.def("optimizer_destroyed", [](uintptr_t address) {
     cpython::optimizer_destroyed(reinterpret_cast<const void*>(address));  // NOLINT(*-int-to-ptr)
   });
-  module.def("as_method", [](nb::handle callable) { return nb::steal(PyInstanceMethod_New(callable.ptr())); });
+  module.def("as_method",
+             [](nb::handle callable) { return nb::steal(PyInstanceMethod_New(callable.ptr())); });
   module.def("module_id", [](nb::handle instance) {
     return static_cast<uint32_t>(cpython::ModuleRegistry::get().id_of(instance.ptr(), nullptr));
   });
-  module.def("call_method", [](const char* method, nb::handle function, const nb::tuple& args, const nb::dict& kwargs) {
-    return nb::steal(cpython::call_method(nb::handle(args[0]).ptr(), method, function.ptr(), args.ptr(), kwargs.ptr()));
+  module.def("call_method", [](const char* method, nb::handle function, const nb::tuple& args,
+                               const nb::dict& kwargs) {
+    return nb::steal(cpython::call_method(nb::handle(args[0]).ptr(), method, function.ptr(),
+                                          args.ptr(), kwargs.ptr()));
   });
 }
 

@@ -104,16 +104,19 @@ void bind_reports(nb::module_& module) {
   module.def("methods_report", [](const std::filesystem::path& trace, uint32_t model,
                                   const std::vector<std::string>& methods, uint64_t samples) {
     views::MethodsView view(model, methods);
-    return views::run_view({&trace, 1}, {.view = "methods", .samples = samples, .is_own_process = true}, view);
+    return views::run_view({&trace, 1},
+                           {.view = "methods", .samples = samples, .is_own_process = true}, view);
   });
-  module.def("events_report", [](const std::filesystem::path& trace, const std::string& sort, int detail,
-                                 bool by_thread, bool with_devices) {
-    views::EventsView view({sort, static_cast<views::EventDetail>(detail), by_thread, with_devices});
+  module.def("events_report", [](const std::filesystem::path& trace, const std::string& sort,
+                                 int detail, bool by_thread, bool with_devices) {
+    views::EventsView view(
+        {sort, static_cast<views::EventDetail>(detail), by_thread, with_devices});
     return views::run_view({&trace, 1}, {.view = "events"}, view);
   });
-  module.def("write_timeline", [](const std::filesystem::path& trace, const std::filesystem::path& target) {
-    output::write_chrome_json({&trace, 1}, target);
-  });
+  module.def("write_timeline",
+             [](const std::filesystem::path& trace, const std::filesystem::path& target) {
+               output::write_chrome_json({&trace, 1}, target);
+             });
   module.def("check_traces", check_traces);
   module.def("make_report", make_report, "traces"_a, "view"_a, "sort"_a, "samples"_a,
              "steps"_a.none(), "module"_a.none(), "fold"_a);

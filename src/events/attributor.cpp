@@ -91,7 +91,8 @@ void Attributor::push_call(Thread& thread, int64_t now_ns, SpanKind kind, NameIn
   if (!thread.calls_.empty()) {
     Span& outer = thread.calls_.back().span;
     outer.self_ns += now_ns - thread.call_since_ns_;
-    span.outermost = outer.outermost != 0 || outer.kind == SpanKind::kScope ? outer.outermost : outer.id;
+    span.outermost =
+        outer.outermost != 0 || outer.kind == SpanKind::kScope ? outer.outermost : outer.id;
   }
   thread.call_since_ns_ = thread.last_event_ns_ = now_ns;
   thread.calls_.push_back({span, key, reporting_});
@@ -162,7 +163,8 @@ void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
   thread.owners_.back().as_node = {context, origin.pass, origin.has_post_hooks};
 }
 
-void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module, NameIndex method) {
+void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module,
+                              NameIndex method) {
   const Owner& outer = thread.owners_.back();
   Span span{SpanKind::kModule, outer.span.direction, module, kOutside, 0, now_ns};
   if (outer.span.direction == Direction::kBackward) {

@@ -6,7 +6,8 @@ ContextIndex ContextTree::enter(ContextIndex caller, ModuleIndex module, NameInd
   const auto [found, is_new] = callees_.try_emplace({caller, module, method});
   if (!is_new) return found->second;
   for (ContextIndex above = caller; above != kOutside; above = caller_of(above)) {
-    if (contexts_[above].module == module && contexts_[above].method == method) return found->second = above;
+    if (contexts_[above].module == module && contexts_[above].method == method)
+      return found->second = above;
   }
   found->second = static_cast<ContextIndex>(contexts_.size());
   contexts_.push_back({caller, module, method});

@@ -57,7 +57,7 @@ struct Span {
   uint32_t thread = 0;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
-  int64_t self_ns = 0;  // Of an operator, node or scope: less those nested in it.
+  int64_t self_ns = 0;      // Of an operator, node or scope: less those nested in it.
   NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
 
   [[nodiscard]] bool is_call() const { return kind <= SpanKind::kScope; }

@@ -106,12 +106,18 @@ size_t ModuleTree::descend(size_t root_node, std::span<const ModuleIndex> line) 
 void ModuleTree::place(ContextIndex context) {
   const Context& call = process_.contexts[context];
   const std::vector<ModuleIndex> line = lineage(inner_[call.module]);
+  if (call.caller != kOutside && nodes_[node_of(call.caller)].compiled &&
+      process_.names[process_.modules[line.front()].type] == "GraphModule") {
+    places_[context] = places_[call.caller];  // The compiler's own stand-in for its caller.
+    return;
+  }
   const size_t root_node = root_node_for(context, line.front(), line.size() == 1);
   const size_t node = descend(root_node, line);
   places_[context] = {node, line.front(), root_node};
   nodes_[node].called = true;
   nodes_[node].compiled |= process_.modules[call.module].compiled;
-  nodes_[node].shared |= call.caller != kOutside && line.size() > 1 && !is_above(node_of(call.caller), node);
+  nodes_[node].shared |=
+      call.caller != kOutside && line.size() > 1 && !is_above(node_of(call.caller), node);
 }
 
 // A node counts as above itself.
@@ -122,7 +128,8 @@ bool ModuleTree::is_above(size_t ancestor, size_t node) const {
 
 bool ModuleTree::is_own_call(ContextIndex context) const {
   const Context& call = process_.contexts[context];
-  const bool is_wrapped = node_of(call.caller) == node_of(context) && process_.contexts[call.caller].method == 0;
+  const bool is_wrapped =
+      node_of(call.caller) == node_of(context) && process_.contexts[call.caller].method == 0;
   return call.method == 0 && !is_wrapped;
 }
 

@@ -208,7 +208,8 @@ class NativeSource {
              (fields[4] & trace::kHasPreHooks) != 0, (fields[4] & trace::kHasPostHooks) != 0});
         return true;
       case Kind::kModule:
-        attributor_.begin_module(thread, now_ns_, module(fields[0]), fields[1] == 0 ? 0 : name(fields[1]));
+        attributor_.begin_module(thread, now_ns_, module(fields[0]),
+                                 fields[1] == 0 ? 0 : name(fields[1]));
         return true;
       case Kind::kPhase:
         attributor_.begin_phase(thread, now_ns_, static_cast<Phase>(fields[0]));

@@ -55,8 +55,10 @@ class ChromeWriter : public events::Observer {
     std::string_view name = R"("unknown")";
     if (span.is_call()) name = names_[span.id];
     if (span.kind == SpanKind::kPhase && span.id < kPhases.size()) name = kPhases.at(span.id);
-    if (span.kind == SpanKind::kModule && span.context < labels_->size()) name = (*labels_)[span.context];
-    write(name, kCategories.at(static_cast<size_t>(span.kind)), span.thread, span.start_ns, span.end_ns);
+    if (span.kind == SpanKind::kModule && span.context < labels_->size())
+      name = (*labels_)[span.context];
+    write(name, kCategories.at(static_cast<size_t>(span.kind)), span.thread, span.start_ns,
+          span.end_ns);
   }
 
   void on_step(const events::Step& step) override {
@@ -65,13 +67,15 @@ class ChromeWriter : public events::Observer {
   }
 
  private:
-  void write(std::string_view json_name, std::string_view category, uint32_t thread, int64_t start_ns,
-             int64_t end_ns) {
+  void write(std::string_view json_name, std::string_view category, uint32_t thread,
+             int64_t start_ns, int64_t end_ns) {
     const int64_t ns = end_ns - start_ns;
-    out_ << separator_
-         << fmt::format(R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{}.{:03},"dur":{}.{:03}}})",
-                        category, json_name, pid_, thread, start_ns / 1000, start_ns % 1000, ns / 1000,
-                        ns % 1000);
+    out_
+        << separator_
+        << fmt::format(
+               R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{}.{:03},"dur":{}.{:03}}})",
+               category, json_name, pid_, thread, start_ns / 1000, start_ns % 1000, ns / 1000,
+               ns % 1000);
   }
 
   std::ostream& out_;
@@ -95,7 +99,8 @@ void write_chrome_json(std::span<const fs::path> traces, const fs::path& target)
     if (out) events::read_recording(traces, {}, writer);
     out << "\n]}\n";
     out.close();
-    if (!out) throw std::system_error(errno, std::generic_category(), "cannot write " + target.string());
+    if (!out)
+      throw std::system_error(errno, std::generic_category(), "cannot write " + target.string());
     fs::rename(partial, target);
   } catch (...) {
     unlink(partial.c_str());

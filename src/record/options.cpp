@@ -87,8 +87,8 @@ std::string serialize(const std::vector<Options>& recordings) {
   out.imbue(std::locale::classic());
   for (const Options& options : recordings) {
     out << options.folder << ' ' << options.leader << ' ' << level_name(options.level) << ' '
-        << options.steps.first << ' ' << options.steps.end << ' '
-        << options.every << ' ' << options.keep_bytes << ' ' << options.ends_followers << ' ';
+        << options.steps.first << ' ' << options.steps.end << ' ' << options.every << ' '
+        << options.keep_bytes << ' ' << options.ends_followers << ' ';
   }
   return out.str();
 }
@@ -100,9 +100,8 @@ std::vector<Options> deserialize(std::string_view text) {
   while (!(in >> std::ws).eof()) {
     Options options;
     std::string level;
-    if (!(in >> options.folder >> options.leader >> level  >>
-          options.steps.first >> options.steps.end >> options.every >> options.keep_bytes >>
-          options.ends_followers)) {
+    if (!(in >> options.folder >> options.leader >> level >> options.steps.first >>
+          options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers)) {
       throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");
     }
     options.level = parse_level(level);

@@ -19,13 +19,13 @@ struct StepRange {
 };
 
 struct Options {
-  std::filesystem::path folder;
+  std::filesystem::path folder = {};
   trace::Level level = trace::Level::kOps;
-  StepRange steps;
+  StepRange steps = {};
   uint64_t every = 1;
   uint64_t keep_bytes = kDefaultKeepBytes;
   /// The file of the process whose steps this one follows until it takes a step of its own.
-  std::filesystem::path leader;
+  std::filesystem::path leader = {};
   /// Whether stopping also stops the processes that follow this one.
   bool ends_followers = true;
   /// Whether child processes record too.

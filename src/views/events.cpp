@@ -68,11 +68,11 @@ Table EventsView::make_table(std::string title, const Events& events) const {
     for (const auto& entry : event.nested) covered_ns += entry.second.self_ns;
   }
   const auto add_row = [&](const std::string& name, const CallTimes& times, size_t depth) {
-    table.rows.push_back({{name, times.calls, times.total_ns, times.total_ns, int64_t{0}, times.min_ns,
-                           times.max_ns, times.total_ns / static_cast<int64_t>(times.calls),
-                           ratio(times.total_ns, covered_ns)},
-                          {},
-                          depth});
+    table.rows.push_back(
+        {{name, times.calls, times.total_ns, times.total_ns, int64_t{0}, times.min_ns, times.max_ns,
+          times.total_ns / static_cast<int64_t>(times.calls), ratio(times.total_ns, covered_ns)},
+         {},
+         depth});
   };
   for (const auto* outer : by_first_completion(events, [](const Event& it) { return it.times; })) {
     // The outermost one may have run in another module, or be unfinished.
@@ -90,7 +90,8 @@ Table EventsView::make_table(std::string title, const Events& events) const {
 void EventsView::finish(const Totals& /*totals*/, Report& report) {
   report.table = make_table("", all_);
   for (const auto* tables : {&by_module_, &by_thread_}) {
-    for (const auto& [title, events] : *tables) report.excerpts.push_back(make_table(title, events));
+    for (const auto& [title, events] : *tables)
+      report.excerpts.push_back(make_table(title, events));
   }
   if (all_.empty()) report.warnings.emplace_back("No operator was recorded.");
 }

@@ -39,7 +39,9 @@ class EventsView : public View {
   std::map<std::string, Events> by_thread_;
   std::map<std::string, Events> by_module_;
   // Of the current process, by thread, context, outermost operator and name.
-  std::map<std::tuple<uint32_t, events::ContextIndex, events::NameIndex, events::NameIndex>, CallTimes> calls_;
+  std::map<std::tuple<uint32_t, events::ContextIndex, events::NameIndex, events::NameIndex>,
+           CallTimes>
+      calls_;
 };
 
 }  // namespace opscope::views

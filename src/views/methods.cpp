@@ -76,8 +76,8 @@ void MethodsView::finish(const Totals& totals, Report& report) {
       if (!is_common && !lines[index].contains(method) && index != kModelNode) continue;
       const Line line = lines[index][method];
       table.rows.push_back(
-          {{node.path, node.type, method, method == "backward" ? Value() : Value(line.calls), line.ns,
-            ratio(line.ns, totals.samples) / 1000, ratio(line.ns, total_ns)},
+          {{node.path, node.type, method, method == "backward" ? Value() : Value(line.calls),
+            line.ns, ratio(line.ns, totals.samples) / 1000, ratio(line.ns, total_ns)},
            (depth == 0 ? node.root : node.path) + (node.compiled ? " (compiled)" : ""),
            depth,
            children[index].empty()});

@@ -8,7 +8,8 @@ namespace opscope::views {
 
 class MethodsView : public View {
  public:
-  /// Besides the modules' own methods, "forward" stands for their calls and "backward" for autograd.
+  /// Besides the modules' own methods, "forward" stands for their calls and "backward" for
+  /// autograd.
   MethodsView(events::ModuleIndex model, std::vector<std::string> methods)
       : model_(model), methods_(std::move(methods)) {}
 

@@ -52,8 +52,10 @@ class Hottest {
   const Row* row_ = nullptr;
 };
 
-void add_finding(Table& findings, const std::string& finding, double share, const std::string& advice) {
-  findings.rows.push_back({.cells = {finding, share, advice}, .label = finding, .details = {advice}});
+void add_finding(Table& findings, const std::string& finding, double share,
+                 const std::string& advice) {
+  findings.rows.push_back(
+      {.cells = {finding, share, advice}, .label = finding, .details = {advice}});
 }
 
 void find_module(const Table& modules, double total_ns, Table& findings) {
@@ -61,10 +63,11 @@ void find_module(const Table& modules, double total_ns, Table& findings) {
   if (!module) return;
   const std::string& name = module.text(module.text("path").empty() ? "root" : "path");
   const double share = ratio(module.number("self_ns"), total_ns);
-  add_finding(findings,
-              fmt::format("Module {} ({}) has the most time of its own: {}, {} of the total.", name,
-                          module.text("type"), format_ns(module.number("self_ns")), format_share(share)),
-              share, fmt::format("See what it runs with --view ops --module {}", name));
+  add_finding(
+      findings,
+      fmt::format("Module {} ({}) has the most time of its own: {}, {} of the total.", name,
+                  module.text("type"), format_ns(module.number("self_ns")), format_share(share)),
+      share, fmt::format("See what it runs with --view ops --module {}", name));
 }
 
 void find_operator(const Table& ops, double total_ns, Table& findings) {
@@ -72,11 +75,12 @@ void find_operator(const Table& ops, double total_ns, Table& findings) {
   if (!op) return;
   // Threads and workers together may be busy for longer than the run took.
   const double share = std::min(op.number("share"), ratio(op.number("self_ns"), total_ns));
-  add_finding(findings,
-              fmt::format("{} has the most self time: {} in {}, {} of the total.", op.text("name"),
-                          format_ns(op.number("self_ns")),
-                          count_of(static_cast<uint64_t>(op.number("calls")), "call"), format_share(share)),
-              share, "Compare its mean with its max in --view ops to tell steady cost from rare stalls.");
+  add_finding(
+      findings,
+      fmt::format("{} has the most self time: {} in {}, {} of the total.", op.text("name"),
+                  format_ns(op.number("self_ns")),
+                  count_of(static_cast<uint64_t>(op.number("calls")), "call"), format_share(share)),
+      share, "Compare its mean with its max in --view ops to tell steady cost from rare stalls.");
 }
 
 void find_outside(const Table& modules, Table& findings) {
@@ -84,10 +88,12 @@ void find_outside(const Table& modules, Table& findings) {
   if (modules.rows.empty()) return;
   const double share = modules.rows.back().cells[modules.column_index("share")].number();
   if (share < kNoteworthyShare) return;
-  add_finding(findings,
-              fmt::format("{} of the time is outside any module: start-up, input, the optimizer and "
-                          "the loop's own code.", format_share(share)),
-              share, "Leave start-up out with --steps 1: and name the rest with opscope.scope.");
+  add_finding(
+      findings,
+      fmt::format("{} of the time is outside any module: start-up, input, the optimizer and "
+                  "the loop's own code.",
+                  format_share(share)),
+      share, "Leave start-up out with --steps 1: and name the rest with opscope.scope.");
 }
 
 }  // namespace
@@ -109,7 +115,8 @@ void SummaryView::finish(const Totals& totals, Report& report) {
   if (totals.level >= events::Level::kOps) find_operator(ops.table, total_ns, report.table);
   find_outside(modules.table, report.table);
   report.table.sort_by("share");
-  if (report.table.rows.empty()) report.warnings.emplace_back("No module or operator was recorded.");
+  if (report.table.rows.empty())
+    report.warnings.emplace_back("No module or operator was recorded.");
   modules.table.title = "Modules";
   ops.table.title = "Operators";
   report.excerpts.push_back(excerpt(modules.table, "modules", "total", kModuleRows));

@@ -17,7 +17,7 @@ struct Query {
   uint64_t samples = 0;
   std::optional<std::string> module = {};  // Only what ran in this module.
   bool fold = false;                       // Merge numbered siblings of one type.
-  bool is_own_process = false;  // So it is no news that the recording is still running.
+  bool is_own_process = false;             // So it is no news that the recording is still running.
 };
 
 /// What holds for the recording as a whole.

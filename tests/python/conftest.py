@@ -1,10 +1,9 @@
 import gc
 import itertools
 
+import opscope
 import pytest
 import torch
-
-import opscope
 
 torch.set_num_threads(1)
 

@@ -4,13 +4,12 @@ import sys
 import threading
 from pathlib import Path
 
+import opscope
 import pytest
 import torch
-from support import calls, mlp
-
-import opscope
 from opscope import control
 from opscope.control import Profiler, ProfilerOptions
+from support import calls, mlp
 
 
 def events(text):
@@ -21,7 +20,11 @@ def events(text):
 def test_options():
     with pytest.warns(UserWarning, match="'colour' is not a profiler option"):
         options = ProfilerOptions({"state": None, "sorted_key": "ave", "colour": 1})
-    assert (options["state"], options["sorted_key"], options["tracer_level"]) == ("All", "ave", "Default")
+    assert (options["state"], options["sorted_key"], options["tracer_level"]) == (
+        "All",
+        "ave",
+        "Default",
+    )
     assert (options["batch_range"], options["profile_path"]) == ([0, sys.maxsize], None)
     assert options.with_state("CPU") is options
     assert options["state"] == "CPU"
@@ -61,7 +64,10 @@ def test_disabled_nested_and_failing_profilers(capsys):
     default = control.get_profiler()
     with Profiler(enabled=False) as outer:
         outer.record_step()
-        with pytest.warns(UserWarning, match="could not start: state must be"), Profiler(options=ProfilerOptions({"state": "TPU"})) as inner:
+        with (
+            pytest.warns(UserWarning, match="could not start: state must be"),
+            Profiler(options=ProfilerOptions({"state": "TPU"})) as inner,
+        ):
             assert control.get_profiler() is inner
         assert control.get_profiler() is outer
     assert (control.get_profiler(), outer.batch_id, capsys.readouterr().out) == (default, 0, "")
@@ -76,14 +82,21 @@ def test_functions_start_reset_and_stop_once(capsys):
     x.sin()
     control.start_profiler("All")
     x.cos().cos()
-    for wrong in (lambda: control.start_profiler("TPU"), lambda: control.start_profiler("CPU", "More"), lambda: control.stop_profiler("size")):
+    for wrong in (
+        lambda: control.start_profiler("TPU"),
+        lambda: control.start_profiler("CPU", "More"),
+        lambda: control.stop_profiler("size"),
+    ):
         with pytest.raises(ValueError, match="must be one of"):
             wrong()
     control.stop_profiler(profile_path="trace")
     printed = capsys.readouterr().out
     assert events(printed) == [("aten::sin", 1), ("aten::cos", 2)]
     assert "GPU" not in printed
-    with pytest.warns(UserWarning, match="exists and is kept"), control.profiler("CPU", "calls", "trace"):
+    with (
+        pytest.warns(UserWarning, match="exists and is kept"),
+        control.profiler("CPU", "calls", "trace"),
+    ):
         x.sin().tan().tan()
     assert events(capsys.readouterr().out) == [("aten::tan", 2), ("aten::sin", 1)]
     assert "aten::cos" in calls(opscope.load("trace"))

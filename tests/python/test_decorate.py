@@ -1,12 +1,11 @@
 import pickle
 import re
 
+import opscope
 import pytest
 import torch
 from support import Delay, Slow, mlp, train
 from torch import nn
-
-import opscope
 
 
 class Generator(nn.Module):
@@ -27,7 +26,9 @@ def lines(capsys):
 
     def read(model, **options):
         opscope.print_modules(model, **options)
-        found = re.findall(r"^ *(\S+).* (forward|backward|generate) +(.*)$", capsys.readouterr().out, re.M)
+        found = re.findall(
+            r"^ *(\S+).* (forward|backward|generate) +(.*)$", capsys.readouterr().out, re.M
+        )
         return {(module, method): rest.split() for module, method, rest in found}
 
     return read
@@ -55,7 +56,10 @@ def test_named_methods_again_other_instances_and_undo(lines):
         model.forward(x)
         other.generate(x)
     assert {key: words[0] for key, words in lines(model).items()} == {
-        ("Generator", "forward"): "3", ("Generator", "generate"): "1", ("body", "forward"): "3"}
+        ("Generator", "forward"): "3",
+        ("Generator", "generate"): "1",
+        ("body", "forward"): "3",
+    }
     assert vars(model).keys() == vars(other).keys()
     assert b"opscope" not in pickle.dumps(model)
     opscope.undecorate(model)

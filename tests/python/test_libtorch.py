@@ -1,11 +1,10 @@
 import shutil
 import sys
 
+import opscope
 import pytest
 import torch
 from support import OUTSIDE, REPOSITORY, calls, execute, modules
-
-import opscope
 
 
 @pytest.mark.skipif(
@@ -15,7 +14,13 @@ import opscope
 def test_the_example_builds_against_the_installed_package_and_reports():
     prefixes = f"{opscope.cmake_prefix_path};{torch.utils.cmake_prefix_path};{sys.base_prefix}"
     for command in (
-        ["cmake", "-GNinja", "-Bbuild", REPOSITORY / "examples/libtorch", f"-DCMAKE_PREFIX_PATH={prefixes}"],
+        [
+            "cmake",
+            "-GNinja",
+            "-Bbuild",
+            REPOSITORY / "examples/libtorch",
+            f"-DCMAKE_PREFIX_PATH={prefixes}",
+        ],
         ["cmake", "--build", "build", "--parallel", "2"],
         ["build/train", "ops", "ops"],
         ["build/train", "modules", "modules"],
@@ -26,7 +31,11 @@ def test_the_example_builds_against_the_installed_package_and_reports():
         recording = opscope.load(level)
         rows = modules(recording)
         assert [(path, row["type"], row["calls"]) for path, row in rows.items()] == [
-            ("", "Net", 50), ("hidden", "Linear", 50), ("output", "Linear", 50), (OUTSIDE, "", 0)]
+            ("", "Net", 50),
+            ("hidden", "Linear", 50),
+            ("output", "Linear", 50),
+            (OUTSIDE, "", 0),
+        ]
         assert rows["hidden"]["backward_ns"] > rows["output"]["backward_ns"] > 0
         assert calls(recording, module="hidden")["AddmmBackward0"] == 50
         assert (recording.report().steps, calls(recording)["update"]) == (50, 50)

@@ -18,7 +18,9 @@ def about(delay, times=1):
 
 def test_planted_delays_show_in_their_rows_and_no_sibling(record, level):
     forward, backward = Delay(), Delay()
-    model = chain(a=Slow(), block=chain(b=Slow(forward=forward), c=Slow(backward=backward)), d=Slow())
+    model = chain(
+        a=Slow(), block=chain(b=Slow(forward=forward), c=Slow(backward=backward)), d=Slow()
+    )
     train(model, 1)
     forward.ns = backward.ns = 0
     with record(level=level) as run:
@@ -94,6 +96,8 @@ def test_checkpointing_counts_recomputation_as_backward(record, level, reentrant
         def forward(self, x):
             return checkpoint(self.block, self.first(x), use_reentrant=reentrant)
 
+    train(Net(), 1)  # The first recomputation to stop early pays for C++'s first exception.
+    forward.ns = backward.ns = 0
     with record(level=level) as run:
         train(Net(), 3)
     rows = modules(run)
@@ -112,7 +116,11 @@ def test_a_forward_that_throws_closes_its_spans(record):
             model(torch.ones(4))
         after()
     rows = modules(run)
-    assert [(path, row["calls"]) for path, row in rows.items()][:3] == [("", 1), ("ok", 1), ("bad", 1)]
+    assert [(path, row["calls"]) for path, row in rows.items()][:3] == [
+        ("", 1),
+        ("ok", 1),
+        ("bad", 1),
+    ]
     assert rows[OUTSIDE]["forward_ns"] > after.ns
     assert run.report("modules").lost == {}
 
@@ -122,7 +130,10 @@ def test_backward_on_another_thread_finds_its_forward(record, level):
     model = chain(a=Slow(), b=Slow(backward=delay))
     losses = []
     with record(level=level) as run:
-        for work in (lambda: losses.append(model(torch.ones(4)).sum()), lambda: losses[0].backward()):
+        for work in (
+            lambda: losses.append(model(torch.ones(4)).sum()),
+            lambda: losses[0].backward(),
+        ):
             thread = threading.Thread(target=work)
             thread.start()
             thread.join()
@@ -139,7 +150,11 @@ def test_modules_made_on_the_fly_share_one_row_under_their_caller(record):
         for _ in range(50):
             model(torch.ones(1))
     assert {path: row["calls"] for path, row in modules(run).items()} == {
-        "": 50, "<ReLU>": 50, "<Tanh>": 50, OUTSIDE: 0}
+        "": 50,
+        "<ReLU>": 50,
+        "<Tanh>": 50,
+        OUTSIDE: 0,
+    }
 
 
 def test_names_come_from_the_owner_however_it_is_entered(record):
@@ -150,7 +165,12 @@ def test_names_come_from_the_owner_however_it_is_entered(record):
         model.add_module("late", nn.Tanh())
         model(torch.ones(1))
     assert {path: row["calls"] for path, row in modules(run).items()} == {
-        "": 1, "a": 3, "b": 2, "late": 1, OUTSIDE: 0}
+        "": 1,
+        "a": 3,
+        "b": 2,
+        "late": 1,
+        OUTSIDE: 0,
+    }
 
 
 def test_fold_merges_numbered_siblings_and_samples_divide(record):
@@ -161,4 +181,6 @@ def test_fold_merges_numbered_siblings_and_samples_divide(record):
     assert list(folded) == ["", "[0-2]", "[0-2].fc", "3", OUTSIDE]
     assert folded["[0-2].fc"]["total_ns"] == sum(plain[f"{i}.fc"]["total_ns"] for i in range(3))
     assert plain[""]["us_per_sample"] == pytest.approx(plain[""]["total_ns"] / 16e3)
-    assert modules(run, samples=4)[""]["us_per_sample"] == pytest.approx(plain[""]["total_ns"] / 4e3)
+    assert modules(run, samples=4)[""]["us_per_sample"] == pytest.approx(
+        plain[""]["total_ns"] / 4e3
+    )

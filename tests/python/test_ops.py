@@ -2,16 +2,19 @@ import collections
 import json
 import threading
 
+import opscope
 import pytest
 import torch
 import transformers
 from support import Delay, calls, mlp, modules, train
 
-import opscope
-
 
 def architecture(name):
-    tokens, pixels, labels = torch.randint(64, (2, 8)), torch.randn(2, 3, 32, 32), torch.tensor([0, 1])
+    tokens, pixels, labels = (
+        torch.randint(64, (2, 8)),
+        torch.randn(2, 3, 32, 32),
+        torch.tensor([0, 1]),
+    )
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     if name == "gpt2":
         config = transformers.GPT2Config(vocab_size=64, **sizes)
@@ -37,9 +40,13 @@ def torch_profiler_calls(work):
 
 
 def operators_and_nodes(counts):
-    return {name: count for name, count in counts.items()
-            if name.startswith(("aten::", "torch::autograd::")) or name.endswith(("Backward0", "Backward1"))
-            if not name.startswith("autograd::engine")}
+    return {
+        name: count
+        for name, count in counts.items()
+        if name.startswith(("aten::", "torch::autograd::"))
+        or name.endswith(("Backward0", "Backward1"))
+        if not name.startswith("autograd::engine")
+    }
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "vit", "resnet"])

@@ -3,15 +3,16 @@
 import socket
 import sys
 
+import opscope
 import pytest
 from support import OUTSIDE, calls, cli, execute, modules, script
-
-import opscope
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_workers_and_children_record_under_their_own_pid_and_role(method):
-    result = execute(sys.executable, script(f"""
+    result = execute(
+        sys.executable,
+        script(f"""
         import multiprocessing, torch, opscope
 
         class Data(torch.utils.data.Dataset):
@@ -31,7 +32,8 @@ def test_workers_and_children_record_under_their_own_pid_and_role(method):
                 process.start()
                 process.join()
                 print(process.pid)
-    """))
+    """),
+    )
     assert result.returncode == 0, result.stderr
     recording = opscope.load("trace")
     rows = recording.report("processes").rows
@@ -43,7 +45,13 @@ def test_workers_and_children_record_under_their_own_pid_and_role(method):
 
 
 def test_a_worker_follows_its_parents_window():
-    result = cli("run", "-o", "trace", "--steps", "2:4", script("""
+    result = cli(
+        "run",
+        "-o",
+        "trace",
+        "--steps",
+        "2:4",
+        script("""
         import multiprocessing, torch, opscope
 
         def serve(line):
@@ -60,7 +68,8 @@ def test_a_worker_follows_its_parents_window():
             ours.recv()
             model(torch.ones(1))
         ours.send(None)
-    """))
+    """),
+    )
     assert result.returncode == 0, result.stderr
     recording = opscope.load("trace")
     assert sorted(name for name in calls(recording) if "batch" in name) == ["batch 2", "batch 3"]
@@ -68,7 +77,9 @@ def test_a_worker_follows_its_parents_window():
 
 
 def test_forking_while_another_thread_starts_and_stops_never_hangs():
-    result = execute(sys.executable, script("""
+    result = execute(
+        sys.executable,
+        script("""
         import os, signal, threading, torch, opscope
         x, done = torch.ones(1), threading.Event()
         def toggle():
@@ -87,7 +98,8 @@ def test_forking_while_another_thread_starts_and_stops_never_hangs():
             statuses.add(os.waitpid(pid, 0)[1])
         done.set()
         print(statuses)
-    """))
+    """),
+    )
     assert (result.returncode, result.stdout) == (0, "{0}\n"), result.stderr
 
 
@@ -106,7 +118,17 @@ def test_torchrun_records_each_rank_under_the_users_names():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     result = cli(
-        *("run", "-o", "trace", "--steps", "1:4", "--", sys.executable, "-m", "torch.distributed.run"),
+        *(
+            "run",
+            "-o",
+            "trace",
+            "--steps",
+            "1:4",
+            "--",
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+        ),
         *("--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", port, "train.py"),
         env={"GLOO_SOCKET_IFNAME": "lo"},
     )
@@ -115,7 +137,12 @@ def test_torchrun_records_each_rank_under_the_users_names():
     ranks = {row["rank"]: row["steps"] for row in recording.report("processes").rows}
     assert (ranks[0], ranks[1]) == (3, 3)
     rows = modules(recording)
-    assert {path: row["calls"] for path, row in rows.items()} == {"": 6, "hidden": 6, "out": 6, OUTSIDE: 0}
+    assert {path: row["calls"] for path, row in rows.items()} == {
+        "": 6,
+        "hidden": 6,
+        "out": 6,
+        OUTSIDE: 0,
+    }
     assert rows[""]["root"] == "Sequential"
     assert rows["hidden"]["backward_ns"] > 0
     assert calls(recording)["gloo:all_reduce"] == 6

@@ -9,11 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import opscope
 import pytest
 import torch
 from support import OPSCOPE, REPOSITORY, calls, cli, cli_json, execute, mlp, modules, train
-
-import opscope
 
 NAMES = ['q"uo,te', "back\\slash", "a\nb\0c\x1b[31m", "🔥 模型", "x" * 5000, "=1+1", "<script>", ""]
 
@@ -34,7 +33,9 @@ def test_json_csv_and_python_agree(run, view):
     assert (report["view"], report["warnings"], report["lost"]) == (view, [], {})
     assert report["rows"] == table.rows != []
     assert 0 < report["recorder_share"] == table.recorder_share <= 1
-    assert all(type(v) is int for row in table.rows for key, v in row.items() if key.endswith("_ns"))
+    assert all(
+        type(v) is int for row in table.rows for key, v in row.items() if key.endswith("_ns")
+    )
     result = cli("report", run.path, "--view", view, "--format", "csv")
     rows = list(csv.DictReader(io.StringIO(result.stdout.replace("\0", ""))))
     assert [list(row) for row in rows] == [list(row) for row in table.rows]
@@ -121,7 +122,14 @@ def test_one_bad_file_in_a_folder_is_counted_and_left_out(run):
 
 @pytest.mark.parametrize(
     "option",
-    [["--nope"], ["--view", "nope"], ["--format", "nope"], ["--sort", "nope"], ["--steps", "nope"], ["--samples", "nope"]],
+    [
+        ["--nope"],
+        ["--view", "nope"],
+        ["--format", "nope"],
+        ["--sort", "nope"],
+        ["--steps", "nope"],
+        ["--samples", "nope"],
+    ],
 )
 def test_wrong_usage_exits_2_and_names_the_word(run, option):
     for command in (["report", run.path, *option], ["run", *option, "--", "true"]):
@@ -142,4 +150,8 @@ def test_a_trace_of_format_1_opens_whole():
     assert (table.steps, table.warnings, table.lost) == (3, [], {})
     assert [row["calls"] for row in modules(recording).values()] == [3, 3, 3, 3, 0]
     assert all(row["backward_ns"] > 0 for row in modules(recording).values())
-    assert [calls(recording)[name] for name in ("aten::addmm", "ReluBackward0", "épique")] == [6, 3, 1]
+    assert [calls(recording)[name] for name in ("aten::addmm", "ReluBackward0", "épique")] == [
+        6,
+        3,
+        1,
+    ]

@@ -7,10 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import opscope
 import pytest
 from support import OPSCOPE, calls, cli, execute, modules, one_line, script
-
-import opscope
 
 TINY = """
     import torch
@@ -46,7 +45,9 @@ def test_the_default_folder_is_new_and_the_report_goes_to_stderr():
     result = cli("run", script(TINY + "    raise SystemExit(7)"))
     folder = re.search(r"recording into (\S+)", result.stderr)[1]
     assert (result.returncode, result.stdout) == (7, "")
-    assert all(word in result.stderr for word in ("Findings", "Sequential", "Operators", "estimated"))
+    assert all(
+        word in result.stderr for word in ("Findings", "Sequential", "Operators", "estimated")
+    )
     assert calls(opscope.load(folder))["aten::linear"] == 1
     assert opscope.load(folder).report().warnings == []
 
@@ -73,7 +74,9 @@ def test_an_unusable_output_fails_before_the_program_starts():
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_ctrl_c_interrupts_once_and_still_reports(send):
-    script(TINY + """
+    script(
+        TINY
+        + """
     import time
     try:
         print("ready", flush=True)
@@ -81,10 +84,15 @@ def test_ctrl_c_interrupts_once_and_still_reports(send):
     finally:
         time.sleep(0.5)
         print("cleaned up")
-    """)
+    """
+    )
     with subprocess.Popen(
-        [OPSCOPE, "run", "train.py"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-        start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        [OPSCOPE, "run", "train.py"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         process.stdout.readline()
         send(process.pid, signal.SIGINT)

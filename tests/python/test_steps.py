@@ -2,11 +2,10 @@
 
 import gc
 
+import opscope
 import pytest
 import torch
 from support import calls, mlp, modules, train
-
-import opscope
 
 
 def test_the_first_optimizer_to_step_counts(record):

@@ -4,10 +4,9 @@ import signal
 import subprocess
 import sys
 
+import opscope
 import pytest
 from support import OPSCOPE, calls, cli, execute, one_line, script
-
-import opscope
 
 STOPS_IN_STEP_3 = """
     import ctypes, os, signal, time, torch
@@ -59,7 +58,9 @@ def test_a_hung_job_can_be_reported_on():
 
 
 def test_a_file_that_cannot_grow_stops_the_recording_with_one_warning():
-    result = execute(sys.executable, script("""
+    result = execute(
+        sys.executable,
+        script("""
         import resource, signal, torch, opscope
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         with opscope.profile("trace"):
@@ -68,7 +69,8 @@ def test_a_file_that_cannot_grow_stops_the_recording_with_one_warning():
             for _ in range(30_000):
                 x = x + 1
         print(x.item())
-    """))
+    """),
+    )
     assert (result.returncode, result.stdout) == (0, "30000.0\n")
     assert result.stderr.count("recording stopped") == 1
     recording = opscope.load("trace")
@@ -78,7 +80,11 @@ def test_a_file_that_cannot_grow_stops_the_recording_with_one_warning():
 
 
 def test_nested_profiles_and_torch_profiler_each_get_their_own_part():
-    result = cli("run", "-o", "outer", script("""
+    result = cli(
+        "run",
+        "-o",
+        "outer",
+        script("""
         import torch, opscope
         x, relu = torch.ones(1), torch.nn.ReLU()
         x.cos()
@@ -88,7 +94,8 @@ def test_nested_profiles_and_torch_profiler_each_get_their_own_part():
             x.cos()
         x.cos()
         print(sum(event.count for event in theirs.key_averages() if event.key == "aten::cos"))
-    """))
+    """),
+    )
     assert (result.returncode, result.stdout) == (0, "1\n")
     counts = [calls(opscope.load(name)).get("aten::cos") for name in ("outer", "middle", "inner")]
     assert counts == [4, 2, None]
@@ -96,7 +103,9 @@ def test_nested_profiles_and_torch_profiler_each_get_their_own_part():
 
 
 def test_thousands_of_starts_stops_and_threads_leak_nothing():
-    result = execute(sys.executable, script("""
+    result = execute(
+        sys.executable,
+        script("""
         import os, sys, threading, torch, opscope
         sys.setswitchinterval(1e-4)
         model, x = torch.nn.Linear(2, 2), torch.ones(2)
@@ -129,13 +138,16 @@ def test_thousands_of_starts_stops_and_threads_leak_nothing():
         after = usage()
         done.set()
         print(after[0] - before[0] < 4 << 20, after[1] - before[1], after[2] <= 2)
-    """))
+    """),
+    )
     assert (result.returncode, result.stdout) == (0, "True 0 True\n"), result.stderr
     assert calls(opscope.load("threads"))["aten::cos"] == 3000
 
 
 def test_the_interpreter_exits_in_mid_recording_with_daemon_threads_in_modules():
-    result = execute(sys.executable, script("""
+    result = execute(
+        sys.executable,
+        script("""
         import threading, time, torch, opscope
         class Idle(torch.nn.Module):
             def forward(self):
@@ -146,7 +158,8 @@ def test_the_interpreter_exits_in_mid_recording_with_daemon_threads_in_modules()
         for _ in range(3):
             threading.Thread(target=Idle(), daemon=True).start()
         time.sleep(0.1)
-    """))
+    """),
+    )
     assert result.returncode == 0, result.stderr
     assert calls(opscope.load("trace"))["tick"] > 0
     assert opscope.load("trace").report("processes").rows[0]["state"] == "stopped"

@@ -5,12 +5,11 @@ import io
 import os
 import pickle
 
+import opscope
 import pytest
 import torch
 from support import OUTSIDE, mlp, modules, train
 from torch import nn
-
-import opscope
 
 
 def test_results_are_bit_identical(record, level):
@@ -62,7 +61,9 @@ def test_fullgraph_compiles_once_whenever_recording_starts(record, level, compil
     torch._dynamo.reset()
     graphs = []
     model, x = Scoped(), torch.ones(2, 4)
-    compiled = torch.compile(model, fullgraph=True, backend=lambda g, _: graphs.append(g) or g.forward)
+    compiled = torch.compile(
+        model, fullgraph=True, backend=lambda g, _: graphs.append(g) or g.forward
+    )
     if compiled_first:
         compiled(x)
     with record(level=level) as run:
@@ -83,7 +84,9 @@ def test_compiled_children_keep_their_own_paths(record):
         train(model, 2)
     rows = modules(run)
     assert list(rows) == ["", "0", "1", OUTSIDE]
-    assert [(rows[p]["type"], rows[p]["calls"], rows[p]["compiled"]) for p in "01"] == [("Scoped", 2, True)] * 2
+    assert [(rows[p]["type"], rows[p]["calls"], rows[p]["compiled"]) for p in "01"] == [
+        ("Scoped", 2, True)
+    ] * 2
 
 
 def test_a_compiled_training_step_still_ends_steps(record):

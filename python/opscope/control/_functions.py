@@ -91,4 +91,6 @@ def cuda_profiler(output_file: StrPath, output_mode: str = "csv") -> Iterator[No
         yield
     cuda = sys.modules.get("torch.cuda")
     if cuda is not None and cuda.is_initialized():
-        warnings.warn(f"this version records no CUDA kernels, so {file.name} has none", stacklevel=3)
+        warnings.warn(
+            f"this version records no CUDA kernels, so {file.name} has none", stacklevel=3
+        )

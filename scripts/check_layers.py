@@ -1,0 +1,54 @@
+"""Fails if an include points the wrong way between the folders of `src`."""
+
+import re
+import sys
+from pathlib import Path
+
+FRONT_ENDS = ("cli", "bindings")
+MAY_INCLUDE = {
+    "trace": [],
+    "record": ["trace"],
+    "adapters/cpython": ["record", "trace"],
+    "adapters/torch": ["record", "trace"],
+    "adapters/libtorch": ["adapters/torch", "opscope", "record", "trace"],
+    "events": ["trace"],
+    "views": ["events", "trace"],
+    "output": ["events", "views"],
+    "opscope": [],
+}
+# Foreign headers, and the only folders that see them.
+SEAMS = {
+    r"(ATen|c10|torch)/": ["adapters/torch", "adapters/libtorch"],
+    r"Python\.h|frameobject\.h|internal/|nanobind/": ["adapters/cpython", "bindings"],
+    r"(fmt|nlohmann|CLI)/": ["views", "output", "cli"],
+}
+
+
+def violations(source: Path, layer: str) -> list[str]:
+    if layer not in MAY_INCLUDE and layer not in FRONT_ENDS:
+        return [f"{source}: add the folder {layer} to {Path(__file__).name}"]
+    found = []
+    for bracket, header in re.findall(r'^#include ([<"])(.*)[>"]', source.read_text(), re.M):
+        if bracket == "<":
+            allowed = all(layer in seen or not re.match(of, header) for of, seen in SEAMS.items())
+        else:
+            allowed = layer in FRONT_ENDS or str(Path(header).parent) in [
+                layer,
+                *MAY_INCLUDE[layer],
+            ]
+        if not allowed:
+            found.append(f"{source}: {layer} may not include {header}")
+    return found
+
+
+def main() -> int:
+    found = []
+    for top in (Path(__file__).parents[1] / name for name in ("src", "include")):
+        for source in [*top.rglob("*.h"), *top.rglob("*.cpp")]:
+            found += violations(source, str(source.parent.relative_to(top)))
+    print("\n".join(found) or "The include layers hold.")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,124 @@
+// Events with exact times in, the expected table out.
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <random>
+
+#include "events/attributor.h"
+#include "output/csv.h"
+#include "output/terminal.h"
+#include "views/modules.h"
+#include "views/ops.h"
+
+namespace opscope {
+namespace {
+
+enum : events::ModuleIndex { kNet = 1, kA, kB };
+enum : events::NameIndex { kNetName = 1, kLeafName, kAName, kBName, kOp };
+
+events::Process two_layers() {
+  events::Process process;
+  process.names.insert(process.names.end(), {"Net", "Leaf", "a", "b", "op"});
+  process.modules.insert(process.modules.end(),
+                         {{kNetName}, {kLeafName, kNet, kAName}, {kLeafName, kNet, kBName}});
+  return process;
+}
+
+class AttributionTest : public testing::Test {
+ protected:
+  AttributionTest() {
+    views.add(modules);
+    views.add(ops);
+    feed.cut(0, true);
+  }
+
+  /// Net runs for 100 ns: a for 20 of them, making node 0, and b for 30, making node 1.
+  void forward() {
+    feed.note_sequence(thread, 1, 0);
+    feed.begin_module(thread, 0, kNet);
+    feed.begin_module(thread, 10, kA);
+    feed.note_sequence(thread, 1, 1);
+    feed.end(thread, 30);
+    feed.begin_module(thread, 40, kB);
+    feed.note_sequence(thread, 1, 2);
+    feed.end(thread, 70);
+    feed.end(thread, 100);
+  }
+
+  void node(int64_t start_ns, const events::NodeOrigin& origin) {
+    feed.begin_node(thread, start_ns, kOp, origin);
+    feed.end(thread, start_ns + 10);
+  }
+
+  std::vector<double> column(views::View& view, std::string_view key, int64_t wall_ns) {
+    process.wall_ns = wall_ns;
+    view.end_process(process);
+    views::Report report;
+    view.finish({}, report);
+    std::vector<double> values;
+    for (const views::Row& row : report.table.rows) {
+      values.push_back(row.cells[report.table.column_index(key)].number());
+    }
+    return values;
+  }
+
+  events::Process process = two_layers();
+  views::ModulesView modules{{}};
+  views::OpsView ops{{}};
+  events::Broadcast views;
+  events::Attributor feed{process, views};
+  events::Attributor::Thread& thread = feed.add_thread(1, 1);
+};
+
+TEST_F(AttributionTest, ForwardIncludesChildrenAndTheRestIsOutside) {
+  forward();
+  EXPECT_EQ(column(modules, "forward", 250), (std::vector<double>{100, 20, 30, 150}));
+}
+
+TEST_F(AttributionTest, TheGapAfterANodeIsItsOwnAndSoIsItsAccumulateGrad) {
+  forward();
+  node(100, {1, 1, 1});
+  node(115, {1, std::nullopt, 1});
+  node(130, {1, 0, 1});
+  node(900, {1, 0, 2});
+  EXPECT_EQ(column(modules, "backward", 1000), (std::vector<double>{50, 20, 30, 0}));
+}
+
+TEST_F(AttributionTest, TheGapBeforeAHookedNodeIsThatNodes) {
+  forward();
+  node(100, {1, 1, 1});
+  node(200, {1, 0, 1, true});
+  EXPECT_EQ(column(modules, "backward", 1000), (std::vector<double>{110, 100, 10, 0}));
+}
+
+TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
+  std::mt19937_64 random(3);
+  int64_t now_ns = 0;
+  int depth = 1;
+  feed.begin_operator(thread, now_ns, kOp);
+  for (int event = 0; event < 5000 || depth > 0; ++event) {
+    now_ns += static_cast<int64_t>(random() % 50);
+    if (event >= 5000 || (depth > 1 && random() % 2 == 0)) {
+      feed.end(thread, now_ns);
+      --depth;
+      continue;
+    }
+    random() % 3 == 0 ? feed.begin_module(thread, now_ns, 1 + random() % 3)
+                      : feed.begin_operator(thread, now_ns, kOp);
+    ++depth;
+  }
+  EXPECT_EQ(column(ops, "self", now_ns), std::vector{static_cast<double>(now_ns)});
+  const std::vector<double> own = column(modules, "self", now_ns);
+  EXPECT_EQ(std::accumulate(own.begin(), own.end(), 0.0), static_cast<double>(now_ns));
+}
+
+TEST(Output, UsersTextStaysText) {
+  EXPECT_EQ(output::printable("a\x1b\xff\u202e\u202c模"), "a\\x1b\\xff\\u202e\\u202c模");
+  EXPECT_EQ(output::shorten("模型模型模型模型", 8), "模…模型");
+  views::Table table{.columns = {{"name"}, {"change"}}};
+  table.rows.push_back({{std::string("=a,\"b\""), int64_t{-1}}});
+  EXPECT_EQ(output::to_csv(table), "name,change\n\"'=a,\"\"b\"\"\",-1\n");
+}
+
+}  // namespace
+}  // namespace opscope

@@ -1,0 +1,134 @@
+// Seeded properties of the reader on cut, damaged and forged files.
+#include <cstring>
+#include <iterator>
+#include <random>
+
+#include "output/json.h"
+#include "output/text.h"
+#include "scratch.h"
+#include "trace/checksum.h"
+#include "trace/file_reader.h"
+
+namespace opscope {
+namespace {
+
+constexpr int64_t kCalls = 3000;
+
+class DamageTest : public Scratch {
+ protected:
+  void SetUp() override {
+    record::Recorder& recorder = record::Recorder::get();
+    const auto session = start();
+    const record::ModuleDefinition root{recorder.new_module(), recorder.intern("Net")};
+    const record::ModuleDefinition leaf{recorder.new_module(), recorder.intern("Leaf"), root.id,
+                                        recorder.intern("leaf")};
+    recorder.define_module(root);
+    recorder.define_module(leaf);
+    for (int i = 0; i < kCalls; ++i) {
+      record::begin_module(&root, root.id);
+      record::begin_module(&leaf, leaf.id);
+      run_operator("add");
+      record::end_span(&leaf);
+      record::end_span(&root);
+      record::begin_scope(&i, "scope");
+      record::engine_events().begin_node(&root, {"node", 4}, {1, i, 1, 0});
+      record::end_span(&root);
+      record::end_scope(&i);
+      if (i % 100 == 99) recorder.end_step(session, 1);
+    }
+    stop(session);
+    std::ifstream in(file(), std::ios::binary);
+    whole.assign(std::istreambuf_iterator<char>(in), {});
+  }
+
+  void store(const std::string& bytes) const {
+    const std::filesystem::path path = file();
+    std::filesystem::remove(path);
+    std::ofstream(path, std::ios::binary) << bytes;
+  }
+
+  std::string whole;
+  std::mt19937_64 random{7};
+};
+
+TEST_F(DamageTest, ACutFileGivesAPrefixAndSaysSo) {
+  int64_t before = 0;
+  for (size_t size = sizeof(trace::FileHeader); size < whole.size(); size += 1 + random() % 700) {
+    store(whole.substr(0, size));
+    const views::Report ops = report();
+    const int64_t added = calls(ops)["add"];
+    ASSERT_GE(added, before) << size;
+    ASSERT_LE(added, kCalls) << size;
+    ASSERT_EQ(ops.lost.at("missing_bytes"), whole.size() - size);
+    before = added;
+  }
+  EXPECT_GT(before, kCalls - 50);
+}
+
+TEST_F(DamageTest, AFileCutInsideItsHeaderIsRefused) {
+  for (size_t size = 0; size < sizeof(trace::FileHeader); ++size) {
+    store(whole.substr(0, size));
+    EXPECT_THROW(static_cast<void>(report()), trace::ReadError) << size;
+  }
+}
+
+TEST_F(DamageTest, AChangedByteIsHarmlessOrCountedAndNeverASilentlyWrongNumber) {
+  const std::string expected = output::to_json(report());
+  int counted = 0;
+  for (int round = 0; round < 400; ++round) {
+    std::string bytes = whole;
+    // Half of the rounds aim at where a header may be.
+    size_t at = random() % whole.size();
+    if (round % 2 == 0) at = at / trace::kBlockBytes * trace::kBlockBytes + random() % 168;
+    if (at < sizeof(trace::Opening)) continue;
+    bytes[at] = static_cast<char>(bytes[at] ^ (1 + random() % 255));
+    store(bytes);
+    const views::Report ops = report();
+    ASSERT_TRUE(output::to_json(ops) == expected || !ops.lost.empty()) << at;
+    ASSERT_LE(calls(ops)["add"], kCalls);
+    counted += ops.lost.empty() ? 0 : 1;
+  }
+  EXPECT_GT(counted, 200);
+}
+
+TEST_F(DamageTest, ADamagedChunkCostsThatChunkAlone) {
+  const trace::ChunkEntry second = trace::FileReader(file()).chunks()[2];
+  std::string bytes = whole;
+  bytes[second.offset + 1000] ^= 1;
+  store(bytes);
+  const views::Report ops = report();
+  EXPECT_EQ(ops.lost.at("damaged_chunks"), 1);
+  EXPECT_LT(calls(ops)["add"], kCalls);
+  EXPECT_GT(calls(ops)["add"], kCalls * 3 / 4);
+}
+
+// Checksums would stop nearly every mutation at the door, so this one repairs them. The sanitizer
+// builds are what make it sharp; OPSCOPE_FUZZ_ROUNDS makes it long.
+TEST_F(DamageTest, ForgedRecordsNeverBreakAView) {
+  const trace::FileReader reader(file());
+  const char* rounds = std::getenv("OPSCOPE_FUZZ_ROUNDS");  // NOLINT(concurrency-mt-unsafe)
+  for (int round = rounds != nullptr ? std::stoi(rounds) : 150; round > 0; --round) {
+    std::string bytes = whole;
+    for (const trace::ChunkEntry& chunk : reader.chunks()) {
+      trace::ChunkHeader header = chunk.header;
+      char* body = bytes.data() + chunk.offset + sizeof header;
+      const size_t size = header.used_bytes - sizeof header;
+      for (uint64_t changes = random() % 12; changes > 0; --changes) {
+        body[random() % size] = static_cast<char>(random() >> (random() % 2 == 0 ? 56U : 62U));
+      }
+      if (random() % 8 == 0) header.opened.ticks = random() >> (random() % 64);
+      if (random() % 8 == 0) header.index = random() % 4;
+      if (random() % 16 == 0) header.dropped_until_ticks = random() >> (random() % 64);
+      header.checksum = trace::header_checksum(header);
+      header.body_checksum = trace::checksum(body, size);
+      std::memcpy(bytes.data() + chunk.offset, &header, sizeof header);
+    }
+    store(bytes);
+    const views::Report summary = report("summary");
+    ASSERT_GE(summary.wall_ns, 0);
+    ASSERT_EQ(output::to_text(summary, {80, false}).find('\x1b'), std::string::npos);
+  }
+}
+
+}  // namespace
+}  // namespace opscope

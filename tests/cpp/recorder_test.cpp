@@ -1,0 +1,84 @@
+#include <atomic>
+#include <thread>
+
+#include "scratch.h"
+
+namespace opscope {
+namespace {
+
+using RecorderTest = Scratch;
+using Counts = std::map<std::string, int64_t>;
+
+TEST_F(RecorderTest, ConcurrentThreadsLoseNothingMappedOrNot) {
+  for (const bool try_mapping : {true, false}) {
+    const auto session = start({.try_mapping = try_mapping});
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([] {
+        for (int i = 0; i < 30'000; ++i) run_operator(i % 3 == 0 ? "add" : "mul");
+      });
+    }
+    threads.clear();
+    stop(session);
+    EXPECT_EQ(calls(report()), (Counts{{"add", 40'000}, {"mul", 80'000}}));
+    EXPECT_TRUE(report().lost.empty());
+    std::filesystem::remove(file());
+  }
+}
+
+TEST_F(RecorderTest, StoppingUnderLoadLeavesWholeFilesWithTheRightNames) {
+  const auto spin = [](const std::stop_token& token, const char* name) {
+    while (!token.stop_requested()) run_operator(name);
+  };
+  const std::jthread first(spin, "first");
+  const std::jthread second(spin, "second");
+  for (int cycle = 0; cycle < 200; ++cycle) {
+    const auto session = start();
+    record::Recorder::get().end_step(session, 0);
+    run_operator("own");
+    stop(session);
+    views::Report ops = report();
+    EXPECT_EQ(calls(ops)["own"], 1);
+    ops.lost.erase("unfinished_spans");
+    EXPECT_TRUE(ops.lost.empty()) << ops.lost.begin()->first;
+    std::filesystem::remove(file());
+  }
+}
+
+TEST_F(RecorderTest, ManyAndLongNamesKeepTheirIdentity) {
+  Counts expected = {{std::string(100'000, 'x'), 2}};
+  for (int i = 0; i < 5000; ++i) expected["name " + std::to_string(i) + " with a common end"] = 2;
+  const auto session = start();
+  for (int round = 0; round < 2; ++round) {
+    for (const auto& entry : expected) run_operator(entry.first);
+  }
+  stop(session);
+  EXPECT_EQ(calls(report()), expected);
+}
+
+TEST_F(RecorderTest, SpansThatEndOutOfOrderStillCount) {
+  const std::array<int, 3> keys = {};
+  const auto session = start();
+  record::engine_events().begin_operator(keys.data(), {"outer", 5});
+  record::engine_events().begin_operator(&keys[1], {"inner", 5});
+  record::end_span(keys.data());
+  record::end_span(&keys[2]);
+  stop(session);
+  EXPECT_EQ(calls(report()), (Counts{{"outer", 1}}));
+  EXPECT_EQ(report().lost.at("unfinished_spans"), 1);
+}
+
+TEST_F(RecorderTest, ARunningRingStillKnowsASpanOpenedInDroppedData) {
+  const int key = 0;
+  const auto session = start({.keep_bytes = record::kMinKeepBytes});
+  record::engine_events().begin_operator(&key, {"stuck", 5});
+  for (int i = 0; i < 100'000; ++i) run_operator("add");
+  const views::Report live = report();
+  stop(session);
+  EXPECT_LE(std::filesystem::file_size(file()), record::kMinKeepBytes);
+  EXPECT_GT(live.lost.at("dropped_chunks"), 0);
+  EXPECT_TRUE(live.warnings.at(1).ends_with("in stuck.")) << live.warnings.at(1);
+}
+
+}  // namespace
+}  // namespace opscope
