@@ -31,13 +31,19 @@ def sample_count(samples: int | None) -> int:
     return samples or 0
 
 
-def print_report(report: _core.Report, file: TextIO, color: bool | None) -> None:
-    """Fits the text to `file` if that is a terminal."""
+def _has_width(descriptor: int) -> bool:
+    # Importing readline sets COLUMNS behind os.environ's back, even where output is no terminal.
+    return os.isatty(descriptor) or "COLUMNS" in os.environ
+
+
+def print_report(report: _core.Report, file: TextIO, color: bool | None, fit: bool = True) -> None:
+    """With `fit`, columns are dropped and names shortened to suit a terminal."""
     try:
         descriptor = file.fileno()
     except (AttributeError, OSError, ValueError):
         descriptor = -1
-    text, encoding = report.text(descriptor, color), getattr(file, "encoding", None) or "utf-8"
+    text = report.text(descriptor, color, fit and _has_width(descriptor))
+    encoding = getattr(file, "encoding", None) or "utf-8"
     file.write(text.encode(encoding, "replace").decode(encoding))
 
 
@@ -74,7 +80,7 @@ class Table:
         return pandas.DataFrame(self.rows, columns=self._report.keys())
 
     def __str__(self) -> str:
-        return self._report.text(1, False).rstrip("\n")
+        return self._report.text(1, False, _has_width(1)).rstrip("\n")
 
     __repr__ = __str__
 

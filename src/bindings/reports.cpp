@@ -94,12 +94,13 @@ void bind_reports(nb::module_& module) {
            })
       .def(
           "text",
-          [](const Report& report, int fd, std::optional<bool> color) {
+          [](const Report& report, int fd, std::optional<bool> color, bool fit) {
             output::Terminal terminal = output::Terminal::detect(fd);
             terminal.color = color.value_or(terminal.color);
+            if (!fit) terminal.columns = 0;
             return to_str(output::to_text(report, terminal));
           },
-          "fd"_a, "color"_a.none())
+          "fd"_a, "color"_a.none(), "fit"_a)
       .def("html", [](const Report& report) { return to_str(output::to_html(report)); });
   module.def("methods_report", [](const std::filesystem::path& trace, uint32_t model,
                                   const std::vector<std::string>& methods, uint64_t samples) {

@@ -82,9 +82,10 @@ def test_forking_while_another_thread_starts_and_stops_never_hangs():
         script("""
         import os, signal, threading, torch, opscope
         x, done = torch.ones(1), threading.Event()
+        folder = os.path.abspath("toggled")  # getcwd in a tight loop starves others of the GIL.
         def toggle():
             while not done.is_set():
-                with opscope.profile("toggled", force=True):
+                with opscope.profile(folder, force=True):
                     pass
         with opscope.profile("first"):
             x.cos()

@@ -82,11 +82,11 @@ class Capture:
             bool(options["output_thread_detail"]),
             options["state"] != "CPU",
         )
-        print_report(report, sys.stdout, None)
+        print_report(report, sys.stdout, None, fit=False)
         try:
             if options["op_summary_path"]:
                 with free_path(options["op_summary_path"]).open("w", encoding="utf-8") as file:
-                    print_report(report, file, False)
+                    print_report(report, file, False, fit=False)
             if options["timeline_path"]:
                 _core.write_timeline(folder, free_path(options["timeline_path"]))
             if profile_path:
