@@ -17,7 +17,7 @@ import opscope
 import scale
 import torch
 import workloads
-from overhead import added_shares, empty_callback, recorder, torch_profiler
+from overhead import Observer, added_shares, empty_callback, recorder, torch_profiler
 
 MIB = 1 << 20
 _missed: list[str] = []
@@ -39,7 +39,7 @@ def show(
 def overhead() -> None:
     """Added time on the reference workload"""
     step = workloads.reference()
-    observers = {
+    observers: dict[str, Observer] = {
         "nothing (the noise)": contextlib.nullcontext,
         "empty callback": empty_callback,
         "torch.profiler": torch_profiler(),
@@ -124,7 +124,7 @@ def scaling() -> None:
 def models() -> None:
     """Added time on full-size models"""
     for make in (workloads.distilgpt2, workloads.resnet18):
-        observers = {
+        observers: dict[str, Observer] = {
             "nothing (the noise)": contextlib.nullcontext,
             "ops": recorder(),
             "torch.profiler": torch_profiler(),

@@ -151,7 +151,7 @@ def undecorate(model: Any) -> None:
 
 
 def print_modules(model: Any, samples: int | None = None, color: bool | None = None) -> None:
-    """Writes a decorated model's totals to `sys.stdout`, with a line for each method of each module.
+    """Writes a decorated model's totals to `sys.stdout`, a line for each method of each module.
 
     `samples` is how many the model has processed since `decorate`, and adds the time a sample.
     Leaves are red, or marked `*` without colour; by default a terminal gets colour.

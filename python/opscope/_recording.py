@@ -113,6 +113,8 @@ class Recording:
 
         recording.report("ops", module="transformer.h.2", steps="10:20", sort="total")
         """
+        if not self._paths:
+            raise RuntimeError("nothing is recorded yet: use `with opscope.profile() as run:`")
         count, window = sample_count(samples), steps_text(steps)
         return Table(_core.make_report(self._paths, view, sort or "", count, window, module, fold))
 

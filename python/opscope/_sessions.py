@@ -23,7 +23,7 @@ def _replace_lock() -> None:
 
 
 def pass_on(recordings: bytes) -> None:
-    """Makes Python processes that start from now on join these recordings when they import torch."""
+    """Has Python processes that start from now on join these recordings as they import torch."""
     current = os.environ.get("PYTHONPATH")
     folders = (
         [folder for folder in current.split(os.pathsep) if folder != BOOT_FOLDER] if current else []

@@ -27,7 +27,8 @@ def test_workers_and_children_record_under_their_own_pid_and_role(method):
         if __name__ == "__main__":
             context = multiprocessing.get_context("{method}")
             with opscope.profile("trace"):
-                list(torch.utils.data.DataLoader(Data(), num_workers=2, multiprocessing_context=context))
+                loader = torch.utils.data.DataLoader
+                list(loader(Data(), num_workers=2, multiprocessing_context=context))
                 process = context.Process(target=child)
                 process.start()
                 process.join()

@@ -139,8 +139,8 @@ def test_wrong_usage_exits_2_and_names_the_word(run, option):
 
 
 def test_reading_does_not_import_torch(run):
-    code = f"import opscope, sys; opscope.load({str(run.path)!r}).report(); print('torch' in sys.modules)"
-    assert execute(sys.executable, "-c", code).stdout == "False\n"
+    code = "import opscope, sys; opscope.load(sys.argv[1]).report(); print('torch' in sys.modules)"
+    assert execute(sys.executable, "-c", code, run.path).stdout == "False\n"
 
 
 def test_a_trace_of_format_1_opens_whole():

@@ -112,7 +112,8 @@ def test_thousands_of_starts_stops_and_threads_leak_nothing():
 
         def usage():
             resident = int(open("/proc/self/statm").read().split()[1]) * 4096
-            return resident, len(os.listdir("/proc/self/fd")), open("/proc/self/maps").read().count(".opscope")
+            mappings = open("/proc/self/maps").read().count(".opscope")
+            return resident, len(os.listdir("/proc/self/fd")), mappings
 
         def spin():
             while not done.is_set():

@@ -10,6 +10,10 @@ from __future__ import annotations
 import os
 import sys
 
+TYPE_CHECKING = False  # Importing typing would slow every Python's start.
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _RECORDINGS = os.environb.get(b"OPSCOPE_RECORDING")
 
@@ -48,7 +52,7 @@ class _TorchWatcher:
         self._recordings = recordings
         self._searching = False
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != "torch" or self._searching:
             return None
         from importlib import util
@@ -66,7 +70,7 @@ class _TorchWatcher:
         def execute_then_start(module: object) -> None:
             vars(loader).pop("exec_module", None)
             execute(module)  # type: ignore[arg-type]
-            if self in sys.meta_path:  # type: ignore[comparison-overlap]
+            if self in sys.meta_path:
                 sys.meta_path.remove(self)
                 _start(self._recordings)
 
@@ -92,4 +96,4 @@ finally:
     if _RECORDINGS and "torch" in sys.modules:
         _start(_RECORDINGS)
     elif _RECORDINGS:
-        sys.meta_path.insert(0, _TorchWatcher(_RECORDINGS))  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _TorchWatcher(_RECORDINGS))

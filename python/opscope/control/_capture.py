@@ -24,7 +24,7 @@ from opscope.control._options import (
 
 
 def free_path(wanted: StrPath) -> Path:
-    """`wanted`, unless something is stored there: then a numbered name beside it, with a warning."""
+    """`wanted`, or, if something is stored there, a numbered name beside it and a warning."""
 
     def is_taken(path: Path) -> bool:
         return any(path.iterdir()) if path.is_dir() else path.exists() and path.stat().st_size > 0
@@ -51,7 +51,7 @@ def _remove_scratch(folder: Path, owner: int) -> None:
 
 
 class Capture:
-    """Records from its creation. With a `profile_path` it records there, and so survives a crash."""
+    """Records from its creation. It records into `profile_path`, if any, to survive a crash."""
 
     def __init__(self, options: ProfilerOptions) -> None:
         check_choice("state", options["state"], STATES)
