@@ -13,11 +13,14 @@ from support import OUTSIDE, REPOSITORY, calls, execute, modules
 )
 def test_the_example_builds_against_the_installed_package_and_reports():
     prefixes = f"{opscope.cmake_prefix_path};{torch.utils.cmake_prefix_path};{sys.base_prefix}"
+    # conda's torch needs a newer libstdc++ than the system's linker has; it finds one at run time.
+    linking = "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined"
     for command in (
         [
             "cmake",
             "-GNinja",
             "-Bbuild",
+            linking,
             REPOSITORY / "examples/libtorch",
             f"-DCMAKE_PREFIX_PATH={prefixes}",
         ],
