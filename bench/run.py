@@ -46,7 +46,8 @@ def overhead() -> None:
         "ops": recorder(),
         "modules": recorder(level="modules"),
     }
-    bare, added = added_shares(step, observers, rounds=120, steps=11)
+    # At level ops this many steps hold one change of chunk, as they do in a long run.
+    bare, added = added_shares(step, observers, rounds=100, steps=14)
     show("bare step", bare * 1e3, "ms")
     for name, share in added.items():
         show(name, share * 100, "%")

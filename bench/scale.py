@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from pathlib import Path
 
 import opscope
@@ -38,9 +38,9 @@ def _record(folder: str, steps: int) -> dict[str, float]:
 
 
 def _report(folder: str) -> dict[str, float]:
-    before, start = _reset_peak(), time.perf_counter()
-    opscope.load(folder).report("summary")
-    seconds, peak = time.perf_counter() - start, _memory_bytes("VmHWM")
+    before = _reset_peak()
+    seconds = min(timeit.repeat(lambda: opscope.load(folder).report("summary"), number=1, repeat=5))
+    peak = _memory_bytes("VmHWM")
     operators = sum(row["calls"] for row in opscope.load(folder).report("ops").rows)
     return {"reporting_bytes": peak - before, "reporting_s": seconds, "operators": operators}
 

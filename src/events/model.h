@@ -111,6 +111,7 @@ struct Process {
   uint64_t every = 1;
   uint64_t keep_bytes = 0;
   double call_cost_ns = 0;
+  double node_cost_ns = 0;
   double module_cost_ns = 0;
   std::vector<std::string> notices;
 

@@ -36,6 +36,9 @@ void set_property(Process& process, uint64_t property, uint64_t number, std::str
     case Property::kOperatorCostPs:
       process.call_cost_ns = static_cast<double>(number) / 1000;
       break;
+    case Property::kNodeCostPs:
+      process.node_cost_ns = static_cast<double>(number) / 1000;
+      break;
     case Property::kModuleCostPs:
       process.module_cost_ns = static_cast<double>(number) / 1000;
       break;

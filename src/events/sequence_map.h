@@ -27,7 +27,10 @@ class SequenceMap {
 
   /// Nothing if the node is so old that its owner has been forgotten.
   [[nodiscard]] std::optional<ContextIndex> find(uint64_t sequence) const {
-    const auto range = std::upper_bound(ends_.begin(), ends_.end(), sequence);
+    // Nearly every node is of the latest forward, and the rest of a long run is out of the cache.
+    const auto recent = ends_.end() - std::min<ptrdiff_t>(std::ssize(ends_), 1024);
+    const bool is_recent = recent != ends_.end() && *recent <= sequence;
+    const auto range = std::upper_bound(is_recent ? recent : ends_.begin(), ends_.end(), sequence);
     if (range == ends_.begin() && has_forgotten_) return std::nullopt;
     return range == ends_.end() ? kOutside : owners_[static_cast<size_t>(range - ends_.begin())];
   }

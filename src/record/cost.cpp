@@ -10,7 +10,9 @@ namespace {
 // A tight loop keeps the hooks in the caches and the branch predictor; between real operators they
 // are not. This is the ratio between the two on the reference workload, and `make bench` prints the
 // estimate beside the measurement to keep it honest.
-constexpr double kColdFactor = 3.0;
+constexpr double kColdFactor = 5.5;
+// Once it is observed, torch builds a node's name anew for each call, some by demangling.
+constexpr uint64_t kOperatorsPerNode = 5;
 
 double clock_read_ns() {
   constexpr int kReads = 256;
@@ -32,6 +34,10 @@ uint64_t span_cost_ps(double hook_ns) {
 
 uint64_t estimate_operator_cost_ps(const Engine& engine) {
   return span_cost_ps(engine.measure_hook_ns());
+}
+
+uint64_t estimate_node_cost_ps(uint64_t operator_cost_ps) {
+  return operator_cost_ps * kOperatorsPerNode;
 }
 
 uint64_t estimate_module_cost_ps() { return span_cost_ps(0); }

@@ -8,6 +8,7 @@
 namespace opscope::record {
 
 uint64_t estimate_operator_cost_ps(const Engine& engine);
+uint64_t estimate_node_cost_ps(uint64_t operator_cost_ps);
 uint64_t estimate_module_cost_ps();
 
 }  // namespace opscope::record

@@ -79,7 +79,9 @@ std::unique_lock<std::mutex> Recorder::lock() {
 void Recorder::connect(ConnectEngine connect) {
   if (has_engine()) return;
   const Engine* engine = connect(&engine_events());
-  set_property(Property::kOperatorCostPs, estimate_operator_cost_ps(*engine));
+  const uint64_t operator_cost_ps = estimate_operator_cost_ps(*engine);
+  set_property(Property::kOperatorCostPs, operator_cost_ps);
+  set_property(Property::kNodeCostPs, estimate_node_cost_ps(operator_cost_ps));
   set_property(Property::kNoEngine, 0);
   const auto held = lock();
   engine_ = engine;

@@ -19,7 +19,7 @@ using trace::Level;
 using trace::Progress;
 using trace::StepSource;
 
-constexpr size_t kDefinitionChunkBytes = size_t{8} << 10U;
+constexpr size_t kDefinitionChunkBytes = size_t{16} << 10U;
 
 trace::Opening make_opening(const Options& options) {
   const Clock& clock = Clock::get();

@@ -6,7 +6,8 @@ namespace opscope::record {
 namespace {
 
 // A thread's first chunks are small, so that a short-lived one costs little space. After that they
-// are large, since each change of chunk costs system calls.
+// are large, since each change of chunk costs system calls. The first thread to record is as a rule
+// the training loop, and starts with a large one.
 constexpr std::array<size_t, 4> kChunkBytes = {4 << 10, 16 << 10, 64 << 10, 256 << 10};
 // As many as fit into the smallest chunk with room to spare.
 constexpr size_t kMaxRestatedSpans = 256;
@@ -28,8 +29,8 @@ bool ThreadWriter::next_chunk() {
                                   .index = chunks_,
                                   .os_thread = static_cast<uint64_t>(syscall(SYS_gettid)),
                                   .opened = now};
-  session_->replace_chunk(chunk_, header,
-                          kChunkBytes.at(std::min<size_t>(chunks_, kChunkBytes.size() - 1)));
+  const bool is_large = stream_ == trace::kDefinitionStream + 1 || chunks_ >= kChunkBytes.size();
+  session_->replace_chunk(chunk_, header, is_large ? kChunkBytes.back() : kChunkBytes.at(chunks_));
   out_ = chunk_ ? chunk_->appender() : trace::Appender();
   if (!chunk_) return false;
   ++chunks_;

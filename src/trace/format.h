@@ -145,9 +145,10 @@ enum class Property : uint8_t {
   kRank,            // number
   kStepSource,      // StepSource
   kNotice,          // text: a feature that was lost, and why
-  kOperatorCostPs,  // estimated cost of recording one operator, node or scope
+  kOperatorCostPs,  // estimated cost of recording one operator or scope
   kModuleCostPs,    // the same for one module call
   kNoEngine,        // 1 if operators and backward nodes could not be observed
+  kNodeCostPs,      // estimated cost of recording one backward node
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";

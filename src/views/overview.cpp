@@ -61,7 +61,11 @@ std::string describe(const Process& process) {
 void Overview::begin_process(const Process& /*process*/) { counts_ = {}; }
 
 void Overview::on_span(const events::Span& span) {
-  ++(span.is_call() ? counts_.calls : counts_.modules);
+  if (span.kind == events::SpanKind::kNode) {
+    ++counts_.nodes;
+  } else {
+    ++(span.is_call() ? counts_.calls : counts_.modules);
+  }
 }
 
 void Overview::on_step(const events::Step& step) {
@@ -140,6 +144,7 @@ void Overview::end_process(const Process& process) {
   report_.wall_ns = std::max(report_.wall_ns, process.wall_ns);
   report_.steps = std::max(report_.steps, counts_.steps);
   const double cost_ns = static_cast<double>(counts_.calls) * process.call_cost_ns +
+                         static_cast<double>(counts_.nodes) * process.node_cost_ns +
                          static_cast<double>(counts_.modules) * process.module_cost_ns;
   if (cost_ns > highest_cost_ns_) {
     highest_cost_ns_ = cost_ns;

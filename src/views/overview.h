@@ -23,6 +23,7 @@ class Overview : public events::Observer {
  private:
   struct Counts {
     uint64_t calls = 0;
+    uint64_t nodes = 0;
     uint64_t modules = 0;
     uint64_t steps = 0;
     uint64_t sampled_steps = 0;

@@ -18,7 +18,8 @@ class DamageTest : public Scratch {
  protected:
   void SetUp() override {
     record::Recorder& recorder = record::Recorder::get();
-    const auto session = start();
+    // A limit that is never reached, for the smaller chunks that come with it.
+    const auto session = start({.keep_bytes = 400 << 10});
     const record::ModuleDefinition root{recorder.new_module(), recorder.intern("Net")};
     const record::ModuleDefinition leaf{recorder.new_module(), recorder.intern("Leaf"), root.id,
                                         recorder.intern("leaf")};

@@ -64,7 +64,7 @@ def test_a_file_that_cannot_grow_stops_the_recording_with_one_warning():
         import resource, signal, torch, opscope
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         with opscope.profile("trace"):
-            resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
             x = torch.zeros(1)
             for _ in range(30_000):
                 x = x + 1
