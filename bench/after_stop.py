@@ -47,4 +47,4 @@ if __name__ == "__main__":
     reference = workloads.reference()
     step_seconds(reference, 10)
     # Several pairs, since two processes differ by the luck of their memory layout.
-    print(statistics.median(ratio for _ in range(12) for ratio in _pair_ratios(reference, 30)) - 1)
+    print(statistics.median(ratio for _ in range(60) for ratio in _pair_ratios(reference, 10)) - 1)

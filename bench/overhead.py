@@ -36,8 +36,8 @@ def _floor_library() -> ctypes.CDLL:
 
 
 @contextlib.contextmanager
-def empty_callback() -> Iterator[None]:
-    handle = _floor_library().add_empty_callback()
+def empty_callback(operators: bool = True) -> Iterator[None]:
+    handle = _floor_library().add_empty_callback(operators)
     yield
     _floor_library().remove_empty_callback(ctypes.c_uint64(handle))
 

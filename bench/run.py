@@ -42,6 +42,7 @@ def overhead() -> None:
     observers: dict[str, Observer] = {
         "nothing (the noise)": contextlib.nullcontext,
         "empty callback": empty_callback,
+        "empty callback, nodes and scopes only": lambda: empty_callback(operators=False),
         "torch.profiler": torch_profiler(),
         "ops": recorder(),
         "modules": recorder(level="modules"),
@@ -67,11 +68,11 @@ def windows() -> None:
     """Added time on the reference workload while little or nothing is recorded"""
     step = workloads.reference()
     outside = {"outside": recorder(steps="1000000:")}
-    show("outside a window", added_shares(step, outside, 600, 2)[1]["outside"] * 100, "%", most=1)
+    show("outside a window", added_shares(step, outside, 400, 3)[1]["outside"] * 100, "%", most=1)
     stopped = subprocess.check_output([sys.executable, Path(__file__).with_name("after_stop.py")])
     show("after stop, against a process that never recorded", float(stopped) * 100, "%", most=1)
     observers = {"sampled": recorder(every=100), "torch": torch_profiler()}
-    added = added_shares(step, observers, rounds=60, steps=11)[1]
+    added = added_shares(step, observers, rounds=50, steps=14)[1]
     # The warm-up step is the sampled one, so its share comes from a measurement of its own.
     full = added_shares(step, {"ops": recorder()}, rounds=10, steps=11)[1]["ops"]
     sampled = 0.99 * added["sampled"] + 0.01 * full
