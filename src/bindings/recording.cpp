@@ -17,7 +17,7 @@ namespace {
 
 namespace nb = nanobind;
 namespace fs = std::filesystem;
-using nb::literals::operator""_a;
+using namespace nb::literals;
 using record::Recorder;
 using record::SessionId;
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <clocale>
 #include <cstdlib>
@@ -27,6 +28,7 @@ std::vector<Character> characters(std::string_view text) {
   while (!text.empty()) {
     Character next;
     std::mbstate_t state{};
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): it is safe with a state of its own.
     const size_t size = std::mbrtowc(&next.code, text.data(), text.size(), &state);
     const bool valid = size != 0 && size <= text.size() && next.code <= 0x10ffff;
     next.bytes = text.substr(0, valid ? size : 1);
@@ -67,7 +69,7 @@ Terminal Terminal::detect(int fd) {
 std::string printable(std::string_view text) {
   std::string out;
   for (const Character& character : characters(text)) {
-    const auto code = static_cast<uint32_t>(character.code);
+    const auto code = std::bit_cast<uint32_t>(character.code);
     if (character.width >= 0 && !overrides_direction(character.code)) {
       out += character.bytes;
     } else {

@@ -140,8 +140,8 @@ class Grid {
       if (out.empty()) {
         const std::string indent(std::min(row.depth, shown.width / 3), ' ');
         const size_t room = shown.width - std::min(shown.width, indent.size() + mark(row).size());
-        text =
-            indent + (terminal_.columns != 0 ? shorten(text, room) : text) + std::string(mark(row));
+        text = fmt::format("{}{}{}", indent, terminal_.columns != 0 ? shorten(text, room) : text,
+                           mark(row));
       } else if (terminal_.columns != 0) {
         text = shorten(text, shown.width);
       }
