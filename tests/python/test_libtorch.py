@@ -13,8 +13,8 @@ from support import OUTSIDE, REPOSITORY, calls, execute, modules
 )
 def test_the_example_builds_against_the_installed_package_and_reports():
     prefixes = f"{opscope.cmake_prefix_path};{torch.utils.cmake_prefix_path};{sys.base_prefix}"
-    # conda's torch needs a newer libstdc++ than the system's linker has; it finds one at run time.
-    linking = "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined"
+    # conda's torch needs libraries from its own environment, a newer libstdc++ among them.
+    linking = "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined,--disable-new-dtags"
     for command in (
         [
             "cmake",
