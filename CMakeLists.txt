@@ -27,9 +27,9 @@ target_compile_options(opscope_settings INTERFACE -fno-plt -Wall -Wextra $<$<BOO
 target_compile_options(opscope_settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 target_compile_definitions(opscope_settings INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
 
-# Each folder under src is one library, made of the sources in it.
+# Each folder under src is one library, made of the sources in and below it.
 function(opscope_layer name folder)
-  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
   add_library(opscope_${name} STATIC ${sources})
   target_link_libraries(opscope_${name} PUBLIC opscope_settings ${ARGN})
 endfunction()
@@ -37,8 +37,10 @@ endfunction()
 opscope_layer(trace trace Threads::Threads)
 opscope_layer(record record opscope_trace)
 opscope_layer(events events opscope_trace)
-opscope_layer(views views opscope_events fmt::fmt-header-only)
+opscope_layer(views views opscope_events fmt::fmt-header-only cereal::cereal)
 opscope_layer(output output opscope_views nlohmann_json::nlohmann_json)
+include(cmake/Import.cmake)
+include(cmake/Export.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(opscope ${cli_sources})
@@ -61,6 +63,8 @@ endif()
 if(OPSCOPE_PYTHON)
   include(cmake/Package.cmake)
 endif()
+
+include(cmake/Graph.cmake)
 
 if(OPSCOPE_TESTS)
   enable_testing()

@@ -13,6 +13,8 @@ find_package(CLI11 2 QUIET)
 opscope_require(CLI11 libcli11-dev)
 find_package(nlohmann_json 3.9 QUIET)
 opscope_require(nlohmann_json nlohmann-json3-dev)
+find_package(cereal QUIET)
+opscope_require(cereal libcereal-dev)
 
 if(OPSCOPE_TESTS)
   find_package(GTest QUIET)

@@ -4,23 +4,36 @@ import re
 import sys
 from pathlib import Path
 
-FRONT_ENDS = ("cli", "bindings")
+FRONT_ENDS = ("cli", "bindings", "bindings/graph")
 MAY_INCLUDE = {
     "trace": [],
     "record": ["trace"],
     "adapters/cpython": ["record", "trace"],
     "adapters/torch": ["record", "trace"],
     "adapters/libtorch": ["adapters/torch", "opscope", "record", "trace"],
-    "events": ["trace"],
+    "adapters/cupti": ["record", "trace"],
+    "events": ["events/kineto", "trace"],
+    "events/kineto": ["events", "trace"],
+    "graph": [],
+    "graph/passes": ["graph"],
+    "replay": ["graph", "graph/passes", "opscope", "record", "trace"],
+    "replay/python": ["graph", "graph/passes", "record", "replay", "trace"],
     "views": ["events", "trace"],
-    "output": ["events", "views"],
+    "output": ["events", "events/kineto", "output/page", "views"],
+    "output/page": ["events", "output", "views"],
     "opscope": [],
 }
 # Foreign headers, and the only folders that see them.
 SEAMS = {
-    r"(ATen|c10|torch)/": ["adapters/torch", "adapters/libtorch"],
-    r"Python\.h|frameobject\.h|internal/|nanobind/": ["adapters/cpython", "bindings"],
-    r"(fmt|nlohmann|CLI)/": ["views", "output", "cli"],
+    r"(ATen|c10|torch)/": ("adapters/torch", "adapters/libtorch", "replay", "opscope"),
+    r"Python\.h|frameobject\.h|internal/|nanobind/|pybind11/": (
+        "adapters/cpython",
+        "bindings",
+        "replay/python",
+    ),
+    r"cupti|cuda": ("adapters/cupti",),
+    r"simdjson|isa-l|zlib": ("events/kineto", "output"),
+    r"(fmt|nlohmann|CLI|cereal)/": ("events/kineto", "views", "output", "cli"),
 }
 
 
@@ -30,7 +43,9 @@ def violations(source: Path, layer: str) -> list[str]:
     found = []
     for bracket, header in re.findall(r'^#include ([<"])(.*)[>"]', source.read_text(), re.M):
         if bracket == "<":
-            allowed = all(layer in seen or not re.match(of, header) for of, seen in SEAMS.items())
+            allowed = all(
+                layer.startswith(seen) for of, seen in SEAMS.items() if re.match(of, header)
+            )
         else:
             allowed = layer in FRONT_ENDS or str(Path(header).parent) in [
                 layer,

@@ -5,7 +5,8 @@ set -euo pipefail
 python=$1
 venv=$2
 
-packages=(cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev)
+packages=(cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libcereal-dev libsimdjson-dev
+  libisal-dev zlib1g-dev libprotozero-dev libgtest-dev libgmock-dev)
 command -v "${CXX:-c++}" >/dev/null || packages+=(g++)
 "$python" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
 include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')

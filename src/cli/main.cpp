@@ -39,8 +39,10 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   add_parsed(command, "-o,--output", "DIR", "The folder to record into (default: a new one)",
              [&](const std::string& text) { options.folder = text; });
   command.add_flag("--force", arguments.force, "Replace the traces in an existing folder");
-  add_parsed(command, "--level", "LEVEL", "modules or ops (default)",
+  add_parsed(command, "--level", "LEVEL",
+             "modules, ops (default), or shapes for arguments and lines",
              [&](const std::string& text) { options.level = record::parse_level(text); });
+  command.add_flag("--memory", options.memory, "Record allocations too");
   add_parsed(command, "--steps", "A:B", "Record only these steps, leaving out B",
              [&](const std::string& text) { options.steps = record::parse_steps(text); });
   add_parsed(command, "--every", "N", "Record operators in one step of N, modules in all",

@@ -46,6 +46,7 @@ Attributor::Thread& Attributor::add_thread(uint32_t index, uint64_t os_thread) {
   Thread& thread = threads_[index];
   thread.index_ = index;
   thread.os_thread_ = os_thread;
+  process_.thread_names.try_emplace(index, "thread " + std::to_string(os_thread));
   return thread;
 }
 
@@ -88,19 +89,21 @@ void Attributor::push_call(Thread& thread, int64_t now_ns, SpanKind kind, NameIn
                            uint64_t key) const {
   const Span& owner = thread.owners_.back().span;
   Span span{kind, owner.direction, name, owner.context, thread.index_, now_ns};
+  span.activity = thread.owners_.back().activity;
   if (!thread.calls_.empty()) {
     Span& outer = thread.calls_.back().span;
+    if (outer.kind != SpanKind::kScope) span.source = outer.source;
     outer.self_ns += now_ns - thread.call_since_ns_;
     span.outermost =
         outer.outermost != 0 || outer.kind == SpanKind::kScope ? outer.outermost : outer.id;
   }
-  thread.call_since_ns_ = thread.last_event_ns_ = now_ns;
+  thread.call_since_ns_ = now_ns;
   thread.calls_.push_back({span, key, reporting_});
 }
 
 void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call) {
   thread.calls_.back().span.self_ns += now_ns - thread.call_since_ns_;
-  thread.call_since_ns_ = thread.last_event_ns_ = now_ns;
+  thread.call_since_ns_ = now_ns;
   call->span.end_ns = now_ns;
   if (call->reported) observer_.on_span(call->span);
   thread.calls_.erase(call);
@@ -108,7 +111,7 @@ void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::ite
 
 void Attributor::push_owner(Thread& thread, Span span, Activity activity) {
   span.thread = thread.index_;
-  thread.last_event_ns_ = span.start_ns;
+  span.activity = activity;
   thread.owners_.push_back({span, activity, ++serial_, reporting_, {}, {}});
   thread.nested_.push_back({serial_, span.is_call(), true});
   if (span.is_call()) push_call(thread, span.start_ns, span.kind, span.id, serial_);
@@ -116,7 +119,6 @@ void Attributor::push_owner(Thread& thread, Span span, Activity activity) {
 
 void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   charge(thread, now_ns);
-  thread.last_event_ns_ = now_ns;
   const auto owner = find_last(thread.owners_, [&](Owner& it) { return it.serial == serial; });
   owner->span.end_ns = now_ns;
   if (owner->span.kind == SpanKind::kNode) {
@@ -132,27 +134,38 @@ void Attributor::begin_operator(Thread& thread, int64_t now_ns, NameIndex name) 
   push_call(thread, now_ns, SpanKind::kOperator, name, serial_);
 }
 
-ContextIndex Attributor::owner_of_node(const NodeOrigin& origin, const FinishedNode& previous) {
+void Attributor::describe(Thread& thread, NameIndex source,
+                          std::shared_ptr<const Signature> signature) {
+  if (thread.calls_.empty()) return;
+  Call& call = thread.calls_.back();
+  if (source != 0) call.span.source = source;
+  thread.source_ = call.span.source;
+  call.span.signature = signature.get();
+  call.signature = std::move(signature);
+}
+
+SequenceMap::Owner Attributor::owner_of_node(const NodeOrigin& origin,
+                                             const FinishedNode& previous) {
   // Autograd runs AccumulateGrad as soon as the last node that feeds it has finished, and that
   // node's module is the one that used the parameter.
-  if (!origin.sequence) return previous.pass == origin.pass ? previous.context : kOutside;
+  if (!origin.sequence) return previous.pass == origin.pass ? previous.owner : SequenceMap::Owner();
   const auto thread = sequences_.find(origin.forward_thread);
-  if (thread == sequences_.end()) return kOutside;
-  const std::optional<ContextIndex> owner = thread->second.find(*origin.sequence);
+  if (thread == sequences_.end()) return {};
+  const std::optional<SequenceMap::Owner> owner = thread->second.find(*origin.sequence);
   if (!owner && reporting_) ++process_.lost["unattributed_nodes"];
-  return owner.value_or(kOutside);
+  return owner.value_or(SequenceMap::Owner());
 }
 
 void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
                             const NodeOrigin& origin) {
   const Owner& outer = thread.owners_.back();
   const FinishedNode& previous = outer.last_node;
-  const ContextIndex context = owner_of_node(origin, previous);
+  const auto [context, source] = owner_of_node(origin, previous);
   const Activity activity = within(outer.activity, Activity::kBackward);
   if (origin.pass != 0 && origin.pass == previous.pass) {
     // These spans cover the nodes alone. The gap between two holds the first one's post hooks and
     // the accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
-    ContextIndex gap_owner = previous.context;
+    ContextIndex gap_owner = previous.owner.context;
     if (origin.has_pre_hooks && context != gap_owner) {
       gap_owner = previous.has_post_hooks ? outer.span.context : context;
     }
@@ -160,7 +173,8 @@ void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
   }
   charge(thread, now_ns);
   push_owner(thread, {SpanKind::kNode, Direction::kBackward, name, context, 0, now_ns}, activity);
-  thread.owners_.back().as_node = {context, origin.pass, origin.has_post_hooks};
+  thread.owners_.back().as_node = {{context, source}, origin.pass, origin.has_post_hooks};
+  thread.calls_.back().span.source = source;
 }
 
 void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module,
@@ -252,12 +266,25 @@ void Attributor::end_scope(Thread& thread, int64_t now_ns, uint64_t key) {
 
 void Attributor::note_sequence(Thread& thread, uint64_t engine_thread, uint64_t next_sequence) {
   const bool is_known = !std::exchange(thread.after_gap_, false);
-  sequences_[engine_thread].advance(next_sequence,
-                                    is_known ? thread.owners_.back().span.context : kOutside);
+  const SequenceMap::Owner owner{thread.owners_.back().span.context, thread.source_};
+  sequences_[engine_thread].advance(next_sequence, is_known ? owner : SequenceMap::Owner());
 }
 
-void Attributor::cut(int64_t now_ns, bool reporting) {
+Whereabouts Attributor::whereabouts(const Thread& thread) {
+  const Owner& owner = thread.owners_.back();
+  Whereabouts place{thread.index_, owner.span.context, owner.span.direction, owner.activity};
+  for (const Call& call : thread.calls_) {
+    if (call.span.kind == SpanKind::kScope) continue;
+    if (place.outermost == 0) place.outermost = call.span.id;
+    place.innermost = call.span.id;
+    place.source = call.span.source;
+  }
+  return place;
+}
+
+void Attributor::cut(int64_t now_ns, uint64_t step, bool reporting) {
   for (auto& entry : threads_) charge(entry.second, now_ns);
+  step_ = step;
   reporting_ = reporting;
 }
 
@@ -267,8 +294,7 @@ void Attributor::finish() {
     count_unfinished(thread);
     const Owner& owner = thread.owners_.back();
     OpenThread open{
-        thread.os_thread_,    owner.span.context, owner.span.direction, owner.activity, {},
-        thread.last_event_ns_};
+        thread.os_thread_, owner.span.context, owner.span.direction, owner.activity, {}};
     for (const Call& call : thread.calls_) open.calls.push_back(call.span.id);
     process_.open_threads.push_back(std::move(open));
   }

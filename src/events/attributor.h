@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <unordered_map>
 
 #include "events/context_tree.h"
@@ -25,10 +26,11 @@ class Attributor {
     Span span;
     uint64_t key = 0;  // A scope's own; otherwise the serial of its Nested entry.
     bool reported = false;
+    std::shared_ptr<const Signature> signature = {};
   };
 
   struct FinishedNode {
-    ContextIndex context = kOutside;
+    SequenceMap::Owner owner = {};
     uint64_t pass = 0;
     bool has_post_hooks = false;
   };
@@ -59,7 +61,7 @@ class Attributor {
     std::vector<Owner> owners_ = {{}};  // The first stands for "outside", and stays.
     int64_t call_since_ns_ = 0;
     int64_t owner_since_ns_ = 0;
-    int64_t last_event_ns_ = 0;
+    NameIndex source_ = 0;  // Of the latest call that had one.
     bool after_gap_ = false;
   };
 
@@ -76,6 +78,8 @@ class Attributor {
   void begin_node(Thread& thread, int64_t now_ns, NameIndex name, const NodeOrigin& origin);
   void begin_module(Thread& thread, int64_t now_ns, ModuleIndex module, NameIndex method = 0);
   void begin_phase(Thread& thread, int64_t now_ns, Phase phase);
+  /// Says where the call that has just begun was made, and what it received. Either may be empty.
+  void describe(Thread& thread, NameIndex source, std::shared_ptr<const Signature> signature);
   /// Marks the innermost span as begun before the records did: it owns time, but is no call.
   void mark_restated(Thread& thread);
   /// Ends the span that has `still_open` later ones above it.
@@ -84,11 +88,15 @@ class Attributor {
   void begin_scope(Thread& thread, int64_t now_ns, NameIndex name, uint64_t key, bool asynchronous);
   void end_scope(Thread& thread, int64_t now_ns, uint64_t key);
 
-  /// The nodes that this thread created since its last call belong to its current module.
+  /// The nodes that this thread created since its last call belong to its current module, and to
+  /// the source of the latest call that was described.
   void note_sequence(Thread& thread, uint64_t engine_thread, uint64_t next_sequence);
 
-  /// Cuts every thread's slice here, and says whether what follows is reported.
-  void cut(int64_t now_ns, bool reporting);
+  /// Cuts every thread's slice here. What follows is in `step`, and may not be reported.
+  void cut(int64_t now_ns, uint64_t step, bool reporting);
+  [[nodiscard]] uint64_t step() const { return step_; }
+  [[nodiscard]] bool is_reporting() const { return reporting_; }
+  [[nodiscard]] static Whereabouts whereabouts(const Thread& thread);
 
   /// Notes where each thread was, and counts the spans that never ended.
   void finish();
@@ -102,7 +110,7 @@ class Attributor {
   void charge(Thread& thread, int64_t now_ns);
   void charge_to(Thread& thread, int64_t now_ns, ContextIndex context, Direction direction,
                  Activity activity);
-  ContextIndex owner_of_node(const NodeOrigin& origin, const FinishedNode& previous);
+  SequenceMap::Owner owner_of_node(const NodeOrigin& origin, const FinishedNode& previous);
   void count_unfinished(const Thread& thread);
 
   Process& process_;
@@ -112,6 +120,7 @@ class Attributor {
   std::unordered_map<uint64_t, SequenceMap> sequences_;
   std::unordered_map<uint64_t, Call> asynchronous_;
   uint64_t serial_ = 0;
+  uint64_t step_ = 0;
   bool reporting_ = false;
 };
 

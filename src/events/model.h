@@ -39,7 +39,9 @@ struct Context {
   NameIndex method = 0;  // Zero for a call of the module itself.
 };
 
-enum class SpanKind : uint8_t { kOperator, kNode, kScope, kModule, kPhase };
+/// kRuntime is a call of a device's runtime or driver, such as a launch or a synchronisation. It is
+/// part of the self time of the operator that made it.
+enum class SpanKind : uint8_t { kOperator, kNode, kScope, kModule, kPhase, kRuntime };
 
 /// kRecompute is forward code that checkpointing runs again during backward.
 enum class Direction : uint8_t { kForward, kBackward, kRecompute };
@@ -47,6 +49,26 @@ enum class Direction : uint8_t { kForward, kBackward, kRecompute };
 /// The part of a step that a stretch of time belongs to.
 enum class Activity : uint8_t { kData, kForward, kBackward, kOptimizer, kGc, kCompile, kOther };
 inline constexpr size_t kActivities = 7;
+
+struct TensorType {
+  std::string dtype;           // As torch spells it, "float32"; empty if unknown.
+  std::vector<int64_t> sizes;  // -1 for one that is symbolic or ragged.
+};
+
+struct Argument {
+  enum class Kind : uint8_t { kValue, kTensor, kTensorList };
+
+  std::string name;  // From the schema; empty where there is none.
+  Kind kind = Kind::kValue;
+  std::string value = {};  // As Python would print it: "0.5", "[1, 2]", "True", "None".
+  std::vector<TensorType> tensors = {};
+};
+
+/// What one call received. Calls that received the same may share one.
+struct Signature {
+  uint64_t serial = 0;  // Not zero, and no other signature of the process has it.
+  std::vector<Argument> arguments;
+};
 
 /// Something that began and ended.
 struct Span {
@@ -59,6 +81,9 @@ struct Span {
   int64_t end_ns = 0;
   int64_t self_ns = 0;      // Of an operator, node or scope: less those nested in it.
   NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
+  NameIndex source = 0;     // "file:line" of the user's call; for a node, of its forward's.
+  Activity activity = Activity::kOther;
+  const Signature* signature = nullptr;  // Valid only while the span is being observed.
 
   [[nodiscard]] bool is_call() const { return kind <= SpanKind::kScope; }
   [[nodiscard]] int64_t duration_ns() const { return end_ns - start_ns; }
@@ -88,6 +113,78 @@ struct Step {
   int64_t end_ns = 0;
 };
 
+/// What a thread was doing at one moment.
+struct Whereabouts {
+  uint32_t thread = 0;
+  ContextIndex context = kOutside;
+  Direction direction = Direction::kForward;
+  Activity activity = Activity::kOther;
+  NameIndex innermost = 0;  // Operator or node, if it was in any.
+  NameIndex outermost = 0;
+  NameIndex source = 0;
+};
+
+/// The runtime call that put work on a device.
+struct Launch {
+  Whereabouts from;
+  NameIndex name = 0;
+  uint64_t step = 0;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+};
+
+enum class WorkKind : uint8_t { kKernel, kCopy, kMemset };
+
+/// Something that a device ran. Sent when it starts, and so in the order of the starts. It is
+/// reported if the step that launched it is, and may come after that step's end.
+struct DeviceWork {
+  WorkKind kind = WorkKind::kKernel;
+  NameIndex name = 0;
+  uint32_t device = 0;
+  uint64_t stream = 0;
+  uint64_t correlation = 0;
+  uint64_t bytes = 0;  // Of a copy or a memset.
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  std::optional<Launch> launch = {};  // Nothing if the trace does not hold it.
+
+  [[nodiscard]] int64_t duration_ns() const { return end_ns - start_ns; }
+};
+
+inline constexpr int32_t kCpu = -1;
+
+/// A block was allocated or freed. Sent for steps that are not reported too, since their blocks
+/// may still be live in those that are.
+struct MemoryChange {
+  int64_t time_ns = 0;
+  int32_t device = kCpu;
+  int64_t bytes = 0;       // Negative for a free.
+  int64_t live_bytes = 0;  // On the device, after the change.
+  // Of the block's allocation, for a free too.
+  ContextIndex context = kOutside;
+  Activity activity = Activity::kOther;
+  bool predates = false;  // It is older than the records.
+  bool reported = false;
+};
+
+struct CompilePhase {
+  std::string name;
+  uint32_t depth = 0;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+};
+
+/// One run of torch.compile or of opscope's tracer. Sent when it ends.
+struct Compilation {
+  std::string function;
+  std::string reason;  // Why it was compiled again.
+  std::string error;
+  std::vector<std::string> graph_breaks;
+  std::vector<CompilePhase> phases;  // In preorder. The first covers it all.
+  uint32_t thread = 0;
+  uint64_t step = 0;
+};
+
 enum class State : uint8_t { kStopped, kRunning, kAbrupt, kWriteError };
 
 /// Where a thread was when its records ended.
@@ -97,7 +194,6 @@ struct OpenThread {
   Direction direction = Direction::kForward;
   Activity activity = Activity::kOther;
   std::vector<NameIndex> calls;  // Outermost first.
-  int64_t last_event_ns = 0;
 };
 
 struct Process {
@@ -107,6 +203,9 @@ struct Process {
   std::optional<uint64_t> rank;
   Level level = Level::kOps;
   bool has_engine = true;
+  bool has_memory = false;
+  bool has_devices = false;  // Device work was being recorded.
+  bool is_imported = false;  // From another profiler's file.
   StepSource step_source = StepSource::kAutomatic;
   uint64_t every = 1;
   uint64_t keep_bytes = 0;
@@ -114,6 +213,10 @@ struct Process {
   double node_cost_ns = 0;
   double module_cost_ns = 0;
   std::vector<std::string> notices;
+
+  /// Added to an event's time, this gives nanoseconds since 1970, by the process's own machine.
+  int64_t unix_offset_ns = 0;
+  std::map<uint32_t, std::string> thread_names;  // By Span::thread. May grow as events stream.
 
   std::vector<std::string> names = {"(name lost)"};
   std::vector<Module> modules = {{}};
@@ -123,7 +226,6 @@ struct Process {
   State state = State::kStopped;
   int error_number = 0;
   uint64_t last_step = 0;
-  int64_t end_ns = 0;
   int64_t wall_ns = 0;     // Of the steps reported.
   int64_t dropped_ns = 0;  // Overwritten at the start to honour `keep`.
   std::vector<OpenThread> open_threads;
@@ -137,6 +239,11 @@ class Observer {
   virtual void on_span(const Span& /*span*/) {}
   virtual void on_slice(const Slice& /*slice*/) {}
   virtual void on_step(const Step& /*step*/) {}
+  virtual void on_work(const DeviceWork& /*work*/) {}
+  virtual void on_memory(const MemoryChange& /*change*/) {}
+  virtual void on_compilation(const Compilation& /*compilation*/) {}
+  /// A root module was called. The text, such as "int64[8, 128]", lists the tensors it was given.
+  virtual void on_inputs(ContextIndex /*root*/, const std::string& /*shapes*/) {}
   virtual void end_process(const Process& /*process*/) {}
 };
 
@@ -149,6 +256,12 @@ class Broadcast : public Observer {
   void on_span(const Span& span) override { each(&Observer::on_span, span); }
   void on_slice(const Slice& slice) override { each(&Observer::on_slice, slice); }
   void on_step(const Step& step) override { each(&Observer::on_step, step); }
+  void on_work(const DeviceWork& work) override { each(&Observer::on_work, work); }
+  void on_memory(const MemoryChange& change) override { each(&Observer::on_memory, change); }
+  void on_compilation(const Compilation& one) override { each(&Observer::on_compilation, one); }
+  void on_inputs(ContextIndex root, const std::string& shapes) override {
+    for (Observer* observer : observers_) observer->on_inputs(root, shapes);
+  }
   void end_process(const Process& process) override { each(&Observer::end_process, process); }
 
  private:

@@ -88,6 +88,8 @@ Process read_definitions(trace::FileReader& file) {
   process.level = opening.level;
   process.every = opening.every;
   process.keep_bytes = opening.keep_bytes;
+  process.unix_offset_ns = static_cast<int64_t>(static_cast<uint64_t>(opening.start_unix_ns) -
+                                                static_cast<uint64_t>(opening.start.monotonic_ns));
 
   std::vector<uint8_t> body;
   uint64_t highest_id = kMaxIdLeap;

@@ -91,7 +91,6 @@ class NativeSource {
     }
     steps_.finish(now_ns_);
     attributor_.finish();
-    process_.end_ns = now_ns_;
   }
 
  private:

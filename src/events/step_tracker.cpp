@@ -15,7 +15,7 @@ StepTracker::StepTracker(Process& process, Attributor& attributor, Observer& obs
       waiting_(whole_from_ns > start_ns),
       saw_start_(!waiting_),
       step_{.level = first_level, .start_ns = start_ns} {
-  attributor_.cut(start_ns, is_reporting());
+  attributor_.cut(start_ns, step_.number, is_reporting());
 }
 
 bool StepTracker::is_reporting() const {
@@ -26,13 +26,13 @@ void StepTracker::leave_dropped_time() {
   waiting_ = false;
   saw_start_ = false;
   step_.start_ns = whole_from_ns_;
-  attributor_.cut(whole_from_ns_, is_reporting());
+  attributor_.cut(whole_from_ns_, step_.number, is_reporting());
 }
 
 void StepTracker::move_on(int64_t now_ns, uint64_t number, Level level, bool completes) {
   const bool was_reporting = is_reporting();
   Step ended = std::exchange(step_, {.number = number, .level = level, .start_ns = now_ns});
-  attributor_.cut(now_ns, is_reporting());
+  attributor_.cut(now_ns, step_.number, is_reporting());
   if (!was_reporting) return;
   ended.end_ns = now_ns;
   ended.complete = completes && saw_start_;

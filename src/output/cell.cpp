@@ -25,6 +25,8 @@ std::string value_text(const views::Value& value, Unit unit) {
       return views::format_share(value.number());
     case Unit::kDecimal:
       return fmt::format("{:.2f}", value.number());
+    case Unit::kBytes:
+      return views::format_bytes(value.number());
     case Unit::kText:
       break;
   }

@@ -165,6 +165,15 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
   });
 }
 
+/// Begins a span that autograd nodes can belong to.
+template <class Id, class... Names>
+void begin_owner(const void* key, Kind kind, Id id, Names... names) noexcept {
+  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
+    state.note_sequence(writer);
+    writer.begin(key, kind, id, state.name_id(names)...);
+  });
+}
+
 }  // namespace
 
 const EngineEvents& engine_events() {
@@ -188,23 +197,25 @@ bool wants_modules() noexcept {
 }
 
 void begin_module(const void* key, ModuleId module) noexcept {
-  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    state.note_sequence(writer);
-    writer.begin(key, Kind::kModule, module);
-  });
+  begin_owner(key, Kind::kModule, module);
 }
 
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept {
-  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    state.note_sequence(writer);
-    writer.begin(key, Kind::kModule, module, state.name_id(method));
-  });
+  begin_owner(key, Kind::kModule, module, method);
 }
 
 void begin_phase(const void* key, trace::Phase phase) noexcept {
+  begin_owner(key, Kind::kPhase, phase);
+}
+
+void begin_compile_phase(const void* key, std::string_view name) noexcept {
+  if (Recorder::is_active()) begin_owner(key, Kind::kPhase, trace::Phase::kCompile, name);
+}
+
+void note_compilation(trace::Note note, std::string_view text) noexcept {
+  if (!Recorder::is_active()) return;
   at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    state.note_sequence(writer);
-    writer.begin(key, Kind::kPhase, phase);
+    writer.write(Kind::kNote, note, state.name_id(text));
   });
 }
 

@@ -17,6 +17,10 @@ void begin_module(const void* key, ModuleId module) noexcept;
 /// For a method other than the module's call, such as `generate`.
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept;
 void begin_phase(const void* key, trace::Phase phase) noexcept;
+/// A phase of a compiler's work. They nest, and the outermost is one compilation.
+void begin_compile_phase(const void* key, std::string_view name) noexcept;
+/// Call inside a compilation.
+void note_compilation(trace::Note note, std::string_view text) noexcept;
 /// Ends an operator, a node, a module or a phase.
 void end_span(const void* key) noexcept;
 

@@ -21,6 +21,7 @@ struct StepRange {
 struct Options {
   std::filesystem::path folder = {};
   trace::Level level = trace::Level::kOps;
+  bool memory = false;
   StepRange steps = {};
   uint64_t every = 1;
   uint64_t keep_bytes = kDefaultKeepBytes;

@@ -122,7 +122,7 @@ enum class Kind : uint8_t {
   kOperator = 1,  // name
   kNode,          // name, forward thread, sequence number + 1, backward pass + 1, NodeHooks
   kModule,        // module, and the method's name unless it is a call of the module
-  kPhase,         // Phase
+  kPhase,         // Phase, and for kCompile the name of the compiler's phase
   kEnd,           //
   kEndBelow,      // how many spans opened later stay open
   kScopeBegin,    // name, key, is asynchronous
@@ -130,12 +130,14 @@ enum class Kind : uint8_t {
   kStep,          // Progress, samples in the step that ended
   kSequence,      // torch's thread id, its next autograd sequence number
   kStillOpen,     // Kind, its first field: restates a span at the top of a chunk
+  kNote,          // Note, name: a fact about the compilation that is open
   // The definition stream.
   kName = 24,  // id; text
   kModuleDef,  // id, type name, parent, attribute name, wrapped module, ModuleFlags
   kProperty,   // Property, number; text
 };
 
+enum class Note : uint8_t { kFunction, kReason, kError, kGraphBreak };
 enum NodeHooks : uint8_t { kHasPreHooks = 1, kHasPostHooks = 2 };
 enum ModuleFlags : uint8_t { kCompiledModule = 1 };
 

@@ -25,7 +25,7 @@ struct Value : std::variant<std::monostate, bool, int64_t, double, std::string, 
   [[nodiscard]] double number() const;
 };
 
-enum class Unit : uint8_t { kText, kCount, kNs, kShare, kDecimal };
+enum class Unit : uint8_t { kText, kCount, kNs, kShare, kDecimal, kBytes };
 
 struct Column {
   std::string key;

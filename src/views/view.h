@@ -1,6 +1,7 @@
 // A view answers one question: it watches the events of every process, then makes a table.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -25,12 +26,23 @@ struct Totals {
   uint64_t samples = 0;
   events::Level level = events::Level::kOff;  // The highest of any process.
   bool has_engine = false;
+  bool has_devices = false;
+  bool is_imported = false;  // So flags of `opscope run` are no remedy.
 };
 
 class View : public events::Observer {
  public:
   /// Sets the report's table, and adds to its warnings.
   virtual void finish(const Totals& totals, Report& report) = 0;
+};
+
+/// A view whose files can be read apart, on other threads or machines. See views/parts.h.
+class MergingView : public View {
+ public:
+  /// What it has kept of the processes it has seen. Only the same build of opscope can read this.
+  [[nodiscard]] virtual std::string save() const = 0;
+  /// As if it had now seen the processes that another view, made for the same query, saved.
+  virtual void merge(const std::string& saved) = 0;
 };
 
 }  // namespace opscope::views

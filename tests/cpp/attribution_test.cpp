@@ -29,7 +29,7 @@ class AttributionTest : public testing::Test {
   AttributionTest() {
     views.add(modules);
     views.add(ops);
-    feed.cut(0, true);
+    feed.cut(0, 0, true);
   }
 
   /// Net runs for 100 ns: a for 20 of them, making node 0, and b for 30, making node 1.

@@ -1,0 +1,1 @@
+# The graph library, and what the tracer adds to the package.
