@@ -1,4 +1,4 @@
-"""Builds the torch adapter against the installed torch, once, and loads it."""
+"""Builds the libraries that ship as source against the installed torch, once each."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -22,23 +24,42 @@ from opscope import _core
 
 OLDEST_TORCH = (2, 10)
 
-_SOURCES = Path(__file__).parent / "share" / "opscope" / "src"
-_ADAPTER = _SOURCES / "adapters" / "torch"
+SOURCES = Path(__file__).parent / "share" / "opscope" / "src"
 _TORCH = Path(torch.__file__).parent
 
 
 class BuildError(Exception):
-    """The adapter is not to be had. The message is whole sentences, and names the remedy."""
+    """A library is not to be had. The message is whole sentences, and names the remedy."""
 
 
-def find_compiler() -> list[str]:
+@dataclass(frozen=True)
+class Library:
+    """A shared library to build. Paths are glob patterns, relative to SOURCES."""
+
+    name: str  # Starts the cached file's name.
+    title: str  # What messages call it.
+    units: Sequence[str]  # The files of one pattern are compiled as one translation unit.
+    headers: Sequence[str] = ()  # With the units, what a change must rebuild it for.
+    flags: Sequence[str] = ()
+    seconds: int = 30  # Roughly how long it takes to build.
+
+
+ADAPTER = Library(
+    name="adapter",
+    title="the torch adapter",
+    units=["adapters/torch/*.cpp"],
+    headers=["adapters/torch/*.h", "record/engine.h", "trace/format.h"],
+)
+
+
+def find_compiler(title: str = ADAPTER.title) -> list[str]:
     chosen = shlex.split(os.environ.get("CXX", ""))
     if chosen and not shutil.which(chosen[0]):
         raise BuildError(f"the C++ compiler that CXX names, {chosen[0]}, was not found.")
     found = chosen or [name for name in ("c++", "g++", "clang++") if shutil.which(name)][:1]
     if not found:
         raise BuildError(
-            "no C++ compiler was found to build the torch adapter. Install one "
+            f"no C++ compiler was found to build {title}. Install one "
             "(apt-get install g++) or set CXX, then run `opscope doctor`."
         )
     return found
@@ -60,16 +81,21 @@ def compile_flags() -> list[str]:
     ]
 
 
-def _file_name() -> str:
-    """Differs for each torch build, Python and version of the adapter's source."""
+def _files(pattern: str) -> list[Path]:
+    return sorted(SOURCES.glob(pattern))
+
+
+def _file_name(library: Library) -> str:
+    """Differs for each torch build, Python and version of the library's source."""
     digest = hashlib.sha256()
-    library = (_TORCH / "lib" / "libtorch_cpu.so").stat()
-    build = (torch.version.git_version, library.st_size, sys.implementation.cache_tag)
-    digest.update(repr((build, platform.machine(), platform.libc_ver(), compile_flags())).encode())
-    headers = [_SOURCES / "record" / "engine.h", _SOURCES / "trace" / "format.h"]
-    for source in sorted(_ADAPTER.iterdir()) + headers:
-        digest.update(source.read_bytes())
-    return f"adapter-{torch.__version__}-{digest.hexdigest()[:16]}.so"
+    size = (_TORCH / "lib" / "libtorch_cpu.so").stat().st_size
+    build = (torch.version.git_version, size, sys.implementation.cache_tag)
+    flags = [*compile_flags(), *library.flags]
+    digest.update(repr((build, platform.machine(), platform.libc_ver(), flags)).encode())
+    for pattern in (*library.units, *library.headers):
+        for source in _files(pattern):
+            digest.update(source.read_bytes())
+    return f"{library.name}-{torch.__version__}-{digest.hexdigest()[:16]}.so"
 
 
 def _cache_folders() -> Iterator[Path]:
@@ -88,36 +114,49 @@ def _cache_folders() -> Iterator[Path]:
             yield spare
 
 
-def _compile(target: Path) -> None:
-    partial = target.with_suffix(f".{platform.node()}-{os.getpid()}.partial")
-    sources = [str(source) for source in sorted(_ADAPTER.glob("*.cpp"))]
-    command = [*find_compiler(), f"-I{_SOURCES}", *sources, *compile_flags(), "-o", str(partial)]
-    print(
-        f"opscope: building the adapter for torch {torch.__version__} (once, about 30 s)",
-        file=sys.stderr,
-        flush=True,
-    )
-    start = time.monotonic()
-    try:
+def _compile(library: Library, target: Path) -> None:
+    compiler = find_compiler(library.title)
+    flags = [f"-I{SOURCES}", *compile_flags(), *library.flags]
+
+    def run(*arguments: str | Path) -> None:
+        command = [*compiler, *map(str, arguments), *flags]
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if result.returncode != 0:
             log = target.with_suffix(".log")
             log.write_bytes(os.fsencode(shlex.join(command)) + b"\n" + result.stderr)
             raise BuildError(
-                f"{command[0]} could not build the torch adapter, which needs a C++20 compiler. "
+                f"{command[0]} could not build {library.title}, which needs a C++20 compiler. "
                 f"Its output is in {log}."
             )
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+
+    def compile_unit(pattern: str, output: Path) -> None:
+        *others, last = _files(pattern)
+        run("-c", *(word for other in others for word in ("-include", other)), last, "-o", output)
+
+    print(
+        f"opscope: building {library.title} for torch {torch.__version__} "
+        f"(once, about {library.seconds} s)",
+        file=sys.stderr,
+        flush=True,
+    )
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(suffix=".partial", dir=target.parent) as folder:
+        objects = [Path(folder, f"{number}.o") for number in range(len(library.units))]
+        if len(objects) == 1:
+            compile_unit(library.units[0], objects[0])
+        else:
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                list(pool.map(compile_unit, library.units, objects))
+        run(*objects, "-o", Path(folder, target.name))
+        Path(folder, target.name).replace(target)
     print(f"opscope: built it in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
 
 
-def build() -> Path:
-    """Returns the cached adapter, building it first if need be. One process builds; others wait."""
+def build(library: Library = ADAPTER) -> Path:
+    """Returns the cached library, building it first if need be. One process builds; others wait."""
     if torch.__version__ < OLDEST_TORCH:
         raise BuildError(f"torch {torch.__version__} is too old. Upgrade it to 2.10 or later.")
-    name = _file_name()
+    name = _file_name(library)
     for folder in _cache_folders():
         target = folder / name
         if target.exists():
@@ -130,7 +169,7 @@ def build() -> Path:
             with contextlib.suppress(OSError):  # Without locks, builds are merely repeated.
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not target.exists():
-                _compile(target)
+                _compile(library, target)
         return target
     raise BuildError("no cache folder can be written. Set OPSCOPE_CACHE to one that can.")
 
