@@ -32,6 +32,7 @@ struct Options {
   uint64_t every = 1;
   std::string keep = "2G";
   bool force = false;
+  bool memory = false;
 };
 
 /// Records every thread from construction to stop() or destruction.

@@ -65,17 +65,15 @@ def profile(
 
     Args:
         output: The folder to record into. By default a new one, whose name is printed.
-        level: "modules" or "ops".
-        memory: Must be False: this version does not record allocations.
+        level: "modules", "ops", or "shapes" for operators' arguments and source lines too.
+        memory: Record allocations too, for the "memory" view.
         steps: Record only these, as "10:20" or (10, 20). The end is left out.
         every: Record operators in one step of this many, and modules in all.
         keep: Keep only the newest data, in bytes or as "500M". By default 2 GiB; 0 keeps all.
         force: Replace the traces in a folder that exists, which otherwise is a FileExistsError.
     """
-    if memory:
-        raise ValueError("this version does not record memory: leave out memory=True")
     size = None if keep is None else str(keep)
-    return Run(output, _core.Options(level, steps_text(steps), every, size), force)
+    return Run(output, _core.Options(level, steps_text(steps), every, size, memory=memory), force)
 
 
 def _is_compiling() -> bool:

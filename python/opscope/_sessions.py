@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import gc
 import os
 import sys
 import threading
@@ -73,6 +74,10 @@ def _sessions_changed() -> None:
     from opscope import _custom_ops
 
     _custom_ops.observe(_core.is_recording())
+    if _core.note_collection in gc.callbacks:
+        gc.callbacks.remove(_core.note_collection)
+    if _core.is_recording():
+        gc.callbacks.append(_core.note_collection)
     pass_on(_core.recordings_for_children())
 
 
@@ -87,7 +92,10 @@ def start(options: _core.Options, folder: Path) -> int:
     prepare()
     with _lock:
         _note_rank()
+        # Listed first, since that takes long enough to spoil the first step.
+        objects = gc.get_objects() if options.memory else []
         session = _core.start(options, folder)
+        _core.adopt_tensors(objects)
         _sessions_changed()
     return session
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
+import os
 import sys
 import weakref
 from collections.abc import Callable
@@ -11,7 +13,7 @@ from typing import Any
 
 import torch
 
-from opscope import _adapter, _core
+from opscope import _adapter, _compiles, _core
 from opscope._core import Probe
 
 
@@ -92,12 +94,49 @@ def _hook_data_loading() -> None:
         fetcher.fetch = _core.as_method(_probed_relay(fetcher.fetch, Probe.DATA_FETCH))
 
 
+def _hook_tensors() -> None:
+    # Not through the dispatcher, where a mode that the program has entered would see it.
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        example = torch.empty(0, device="cpu")
+        if not _core.learn_tensor_layout(torch._C.TensorBase, example, example._cdata):
+            raise TypeError("a tensor's layout is not as expected")
+
+
+def _hook_source_lines() -> None:
+    packages = [os.path.dirname(file) + os.sep for file in (torch.__file__, __file__)]
+    _core.install_source_finder([*packages, contextlib.__file__])
+
+
+def _hook_ranks() -> None:
+    """For ranks that were not started with RANK set, as those of multiprocessing.spawn are not."""
+    if not torch.distributed.is_available():
+        return
+    groups = torch.distributed.distributed_c10d
+    update = groups._update_default_pg
+
+    def note_rank(group: Any) -> None:
+        if isinstance(group, torch.distributed.ProcessGroup):
+            _core.set_rank(group.rank())
+
+    @functools.wraps(update)
+    def update_and_note_rank(group: Any) -> None:
+        update(group)
+        note_rank(group)
+
+    groups._update_default_pg = update_and_note_rank
+    note_rank(groups.GroupMember.WORLD)
+
+
 _HOOKS: dict[str, Callable[[], None]] = {
     "Modules are": _hook_modules,
     "Operators and backward times are": _hook_operators,
     "Backward's time outside modules is": _hook_backward,
     "Optimizer steps are": _hook_optimizers,
     "Waits for data are": _hook_data_loading,
+    "The shapes of inputs, and older tensors, are": _hook_tensors,
+    "Source lines are": _hook_source_lines,
+    "Compilations are": _compiles.install,
+    "Ranks are": _hook_ranks,
 }
 
 

@@ -4,13 +4,17 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include "adapters/cpython/module_registry.h"
 #include "adapters/cpython/probes.h"
+#include "adapters/cpython/source_lines.h"
+#include "adapters/cpython/tensors.h"
 #include "bindings/bindings.h"
 #include "record/events.h"
 #include "record/folder.h"
 #include "record/recorder.h"
+#include "record/span_api.h"
 
 namespace opscope::bindings {
 namespace {
@@ -23,13 +27,14 @@ using record::SessionId;
 
 void make_options(record::Options* place, const std::string& level,
                   const std::optional<std::string>& steps, int64_t every,
-                  const std::optional<std::string>& keep, bool inherited) {
+                  const std::optional<std::string>& keep, bool inherited, bool memory) {
   record::Options options;
   options.level = record::parse_level(level);
   if (steps) options.steps = record::parse_steps(*steps);
   options.every = static_cast<uint64_t>(std::max<int64_t>(every, 0));
   if (keep) options.keep_bytes = record::parse_size(*keep);
   options.inherited = inherited;
+  options.memory = memory;
   record::validate(options);
   new (place) record::Options(std::move(options));
 }
@@ -42,22 +47,33 @@ void load_adapter(const fs::path& library) {
   Recorder::get().connect(reinterpret_cast<record::ConnectEngine>(connect));
 }
 
-void begin_scope_of(nb::handle key, const nb::str& name) {
+/// Calls `take` with the text as UTF-8, in which a lone surrogate is escaped.
+template <class Take>
+void with_utf8(const nb::str& text, Take take) {
   Py_ssize_t size = 0;
-  if (const char* text = PyUnicode_AsUTF8AndSize(name.ptr(), &size)) {
-    record::begin_scope(key.ptr(), {text, static_cast<size_t>(size)});
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) {
+    take(std::string_view(utf8, static_cast<size_t>(size)));
     return;
   }
-  PyErr_Clear();  // A lone surrogate.
+  PyErr_Clear();
   const auto bytes =
-      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "backslashreplace"));
-  record::begin_scope(key.ptr(), {bytes.c_str(), bytes.size()});
+      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
+  take(std::string_view(bytes.c_str(), bytes.size()));
+}
+
+void adopt_tensors(const nb::list& objects) {
+  const record::Engine* engine = Recorder::get().engine();
+  for (const nb::handle object : objects) {
+    void* tensor = cpython::tensor_in(object.ptr());
+    if (tensor != nullptr && engine != nullptr) engine->adopt_tensor(tensor);
+  }
 }
 
 void bind_sessions(nb::module_& module) {
   nb::class_<record::Options>(module, "Options")
       .def("__init__", make_options, "level"_a, "steps"_a = nb::none(), "every"_a = 1,
-           "keep"_a = nb::none(), "inherited"_a = true);
+           "keep"_a = nb::none(), "inherited"_a = true, "memory"_a = false)
+      .def_ro("memory", &record::Options::memory);
   module.attr("RECORDING_VARIABLE") = record::kRecordingVariable;
   module.def("prepare_folder", record::prepare_folder);
   module.def("start", [](record::Options options, const fs::path& folder) {
@@ -80,11 +96,29 @@ void bind_sessions(nb::module_& module) {
   module.def("end_step", [](uint64_t id, uint64_t samples) {
     Recorder::get().end_step(static_cast<SessionId>(id), samples);
   });
-  module.def("begin_scope", begin_scope_of);
+  module.def("begin_scope", [](nb::handle key, const nb::str& name) {
+    with_utf8(name, [&](std::string_view text) { record::begin_scope(key.ptr(), text); });
+  });
   module.def("end_scope", [](nb::handle key) { record::end_scope(key.ptr()); });
   module.def("add_notice", [](const std::string& text) { Recorder::get().add_notice(text); });
   module.def("set_rank",
              [](uint64_t rank) { Recorder::get().set_property(trace::Property::kRank, rank); });
+}
+
+void bind_compilations(nb::module_& module) {
+  nb::enum_<trace::Note>(module, "Note")
+      .value("FUNCTION", trace::Note::kFunction)
+      .value("REASON", trace::Note::kReason)
+      .value("ERROR", trace::Note::kError)
+      .value("GRAPH_BREAK", trace::Note::kGraphBreak);
+  module.def("begin_compile_phase", [](nb::handle key, const nb::str& name) {
+    with_utf8(name, [&](std::string_view text) { cpython::begin_compile_phase(key.ptr(), text); });
+  });
+  module.def("end_span", [](nb::handle key) { cpython::end_compile_phase(key.ptr()); });
+  module.def("note_compilation", [](trace::Note note, const nb::str& text) {
+    with_utf8(text, [&](std::string_view utf8) { record::note_compilation(note, utf8); });
+  });
+  module.def("span_api", [] { return nb::capsule(&record::span_api()); });
 }
 
 void bind_probes(nb::module_& module) {
@@ -108,6 +142,16 @@ void bind_probes(nb::module_& module) {
     cpython::ModuleRegistry::get().set_module_type(
         reinterpret_cast<PyTypeObject*>(type.release().ptr()));
   });
+  module.def("learn_tensor_layout",
+             [](nb::type_object type, nb::handle example, uintptr_t pointer) {
+               return cpython::learn_tensor_layout(
+                   reinterpret_cast<PyTypeObject*>(type.release().ptr()), example.ptr(), pointer);
+             });
+  module.def("adopt_tensors", adopt_tensors);
+  module.def("install_source_finder", cpython::install_source_finder);
+  module.def("note_collection", [](std::string_view phase, nb::handle /*info*/) {
+    cpython::note_collection(phase == "start");
+  });
   module.def("optimizer_created", cpython::optimizer_created);
   module.def("optimizer_destroyed", [](uintptr_t address) {
     cpython::optimizer_destroyed(reinterpret_cast<const void*>(address));  // NOLINT(*-int-to-ptr)
@@ -128,6 +172,7 @@ void bind_probes(nb::module_& module) {
 
 void bind_recording(nb::module_& module) {
   bind_sessions(module);
+  bind_compilations(module);
   bind_probes(module);
 }
 

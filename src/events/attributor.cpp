@@ -6,6 +6,8 @@
 namespace opscope::events {
 namespace {
 
+constexpr size_t kDeepestCompilePhase = 64;  // Reports nest them by recursion.
+
 Activity activity_of(Phase phase) {
   switch (phase) {
     case Phase::kBackward:
@@ -65,6 +67,7 @@ void Attributor::count_unfinished(const Thread& thread) {
 
 void Attributor::skip_gap(Thread& thread) {
   count_unfinished(thread);
+  thread.compiling_.clear();
   thread.nested_.clear();
   thread.calls_.clear();
   thread.owners_.assign(1, {});
@@ -129,19 +132,44 @@ void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   thread.owners_.erase(owner);
 }
 
+// A compiler runs modules and operators on fake tensors, and those are not the program's calls.
+bool Attributor::skip_for_compiler(Thread& thread) {
+  if (thread.compiling_.empty()) return false;
+  thread.nested_.push_back({++serial_, false, false});
+  return true;
+}
+
 void Attributor::begin_operator(Thread& thread, int64_t now_ns, NameIndex name) {
+  if (skip_for_compiler(thread)) return;
   thread.nested_.push_back({++serial_, true, false});
   push_call(thread, now_ns, SpanKind::kOperator, name, serial_);
 }
 
 void Attributor::describe(Thread& thread, NameIndex source,
                           std::shared_ptr<const Signature> signature) {
-  if (thread.calls_.empty()) return;
+  if (thread.calls_.empty() || !thread.compiling_.empty()) return;
   Call& call = thread.calls_.back();
   if (source != 0) call.span.source = source;
   thread.source_ = call.span.source;
   call.span.signature = signature.get();
   call.signature = std::move(signature);
+  if (call.signature) call.span.flops = count_flops(thread);
+}
+
+int64_t Attributor::count_flops(const Thread& thread) {
+  const Span& span = thread.calls_.back().span;
+  if (span.id >= formulas_.size()) formulas_.resize(span.id + 1);
+  std::optional<FlopFormula>& formula = formulas_[span.id];
+  if (!formula) formula = flop_formula_of(process_.names[span.id]);
+  if (*formula == nullptr || whereabouts(thread).with_flops != 0) return 0;
+  const double flops = (*formula)(span.signature->arguments);
+  return flops > 0 && flops < 0x1p62 ? static_cast<int64_t>(flops) : 0;
+}
+
+void Attributor::note_inputs(const Thread& thread, const std::string& shapes) {
+  if (reporting_ && thread.compiling_.empty()) {
+    observer_.on_inputs(thread.owners_.back().span.context, shapes);
+  }
 }
 
 SequenceMap::Owner Attributor::owner_of_node(const NodeOrigin& origin,
@@ -158,6 +186,7 @@ SequenceMap::Owner Attributor::owner_of_node(const NodeOrigin& origin,
 
 void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
                             const NodeOrigin& origin) {
+  if (skip_for_compiler(thread)) return;
   const Owner& outer = thread.owners_.back();
   const FinishedNode& previous = outer.last_node;
   const auto [context, source] = owner_of_node(origin, previous);
@@ -179,6 +208,7 @@ void Attributor::begin_node(Thread& thread, int64_t now_ns, NameIndex name,
 
 void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module,
                               NameIndex method) {
+  if (skip_for_compiler(thread)) return;
   const Owner& outer = thread.owners_.back();
   Span span{SpanKind::kModule, outer.span.direction, module, kOutside, 0, now_ns};
   if (outer.span.direction == Direction::kBackward) {
@@ -198,13 +228,69 @@ void Attributor::begin_module(Thread& thread, int64_t now_ns, ModuleIndex module
 }
 
 void Attributor::begin_phase(Thread& thread, int64_t now_ns, Phase phase) {
+  if (skip_for_compiler(thread)) return;
   charge(thread, now_ns);
   const Owner& outer = thread.owners_.back();
-  const bool is_backward = phase == Phase::kBackward;
-  push_owner(thread,
-             {SpanKind::kPhase, is_backward ? Direction::kBackward : outer.span.direction,
-              static_cast<uint32_t>(phase), outer.span.context, 0, now_ns},
-             is_backward ? within(outer.activity, Activity::kBackward) : activity_of(phase));
+  Span span{SpanKind::kPhase,
+            outer.span.direction,
+            static_cast<uint32_t>(phase),
+            outer.span.context,
+            0,
+            now_ns};
+  Activity activity = activity_of(phase);
+  if (phase == Phase::kBackward) {
+    span.direction = Direction::kBackward;
+    activity = within(outer.activity, activity);
+  } else if (phase == Phase::kGc || phase == Phase::kCompile) {
+    span.direction = Direction::kForward;
+    span.context = kOutside;  // The module that it interrupts is not to blame.
+  }
+  push_owner(thread, span, activity);
+}
+
+void Attributor::begin_activity(Thread& thread, int64_t now_ns, Activity activity) {
+  charge(thread, now_ns);
+  const Owner& outer = thread.owners_.back();
+  const Direction direction =
+      activity == Activity::kBackward ? Direction::kBackward : outer.span.direction;
+  push_owner(thread, {SpanKind::kPhase, direction, 0, outer.span.context, 0, now_ns},
+             within(outer.activity, activity));
+  thread.owners_.back().reported = false;
+}
+
+void Attributor::begin_compile_phase(Thread& thread, int64_t now_ns, NameIndex name) {
+  if (!skip_for_compiler(thread)) {
+    begin_phase(thread, now_ns, Phase::kCompile);
+    // As a call with no row, it comes off the self time of the node or operator that it is in.
+    push_call(thread, now_ns, SpanKind::kOperator, 0, serial_);
+    thread.calls_.back().reported = false;
+    thread.nested_.back().is_call = true;
+    thread.compilation_ = {};
+    thread.compilation_.function = process_.names[name];
+    thread.compilation_.thread = thread.index_;
+    thread.compilation_.step = step_;
+  }
+  thread.nested_.back().is_compile_phase = true;
+  std::vector<CompilePhase>& phases = thread.compilation_.phases;
+  const auto depth =
+      static_cast<uint32_t>(std::min(thread.compiling_.size(), kDeepestCompilePhase));
+  thread.compiling_.push_back(phases.size());
+  phases.push_back({process_.names[name], depth, now_ns, now_ns});
+}
+
+void Attributor::end_compile_phase(Thread& thread, int64_t now_ns) {
+  thread.compilation_.phases[thread.compiling_.back()].end_ns = now_ns;
+  thread.compiling_.pop_back();
+  if (thread.compiling_.empty() && reporting_) observer_.on_compilation(thread.compilation_);
+}
+
+void Attributor::note_compilation(Thread& thread, trace::Note note, NameIndex text) {
+  if (thread.compiling_.empty()) return;
+  Compilation& open = thread.compilation_;
+  if (note == trace::Note::kFunction) open.function = process_.names[text];
+  if (note == trace::Note::kReason) open.reason = process_.names[text];
+  if (note == trace::Note::kError) open.error = process_.names[text];
+  if (note == trace::Note::kGraphBreak) open.graph_breaks.push_back(process_.names[text]);
 }
 
 void Attributor::mark_restated(Thread& thread) {
@@ -220,6 +306,7 @@ void Attributor::end(Thread& thread, int64_t now_ns, uint64_t still_open) {
   const auto position = thread.nested_.end() - 1 - static_cast<ptrdiff_t>(still_open);
   const Nested ended = *position;
   thread.nested_.erase(position);
+  if (ended.is_compile_phase) end_compile_phase(thread, now_ns);
   if (ended.is_owner) pop_owner(thread, now_ns, ended.serial);
   if (ended.is_call) {
     pop_call(thread, now_ns, find_last(thread.calls_, [&](const Call& call) {
@@ -230,6 +317,7 @@ void Attributor::end(Thread& thread, int64_t now_ns, uint64_t still_open) {
 
 void Attributor::begin_scope(Thread& thread, int64_t now_ns, NameIndex name, uint64_t key,
                              bool asynchronous) {
+  if (!thread.compiling_.empty()) return;
   if (!asynchronous) {
     push_call(thread, now_ns, SpanKind::kScope, name, key);
     return;
@@ -278,6 +366,7 @@ Whereabouts Attributor::whereabouts(const Thread& thread) {
     if (place.outermost == 0) place.outermost = call.span.id;
     place.innermost = call.span.id;
     place.source = call.span.source;
+    if (call.span.flops != 0) place.with_flops = call.span.id;
   }
   return place;
 }
@@ -288,14 +377,19 @@ void Attributor::cut(int64_t now_ns, uint64_t step, bool reporting) {
   reporting_ = reporting;
 }
 
-void Attributor::finish() {
-  for (const auto& [index, thread] : threads_) {
+void Attributor::finish(int64_t now_ns) {
+  reporting_ = true;
+  for (auto& [index, thread] : threads_) {
     if (thread.nested_.empty() && thread.calls_.empty()) continue;
+    thread.compilation_.error = "It had not finished when the records end.";
+    while (!thread.compiling_.empty()) end_compile_phase(thread, now_ns);
     count_unfinished(thread);
     const Owner& owner = thread.owners_.back();
     OpenThread open{
         thread.os_thread_, owner.span.context, owner.span.direction, owner.activity, {}};
-    for (const Call& call : thread.calls_) open.calls.push_back(call.span.id);
+    for (const Call& call : thread.calls_) {
+      if (call.span.id != 0) open.calls.push_back(call.span.id);
+    }
     process_.open_threads.push_back(std::move(open));
   }
   for (const auto& entry : asynchronous_) {

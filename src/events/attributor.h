@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "events/context_tree.h"
+#include "events/flops.h"
 #include "events/model.h"
 #include "events/sequence_map.h"
 
@@ -49,6 +50,7 @@ class Attributor {
     uint64_t serial;
     bool is_call;
     bool is_owner;
+    bool is_compile_phase = false;
   };
 
  public:
@@ -63,6 +65,8 @@ class Attributor {
     int64_t owner_since_ns_ = 0;
     NameIndex source_ = 0;  // Of the latest call that had one.
     bool after_gap_ = false;
+    Compilation compilation_;  // While one is open, the thread's calls are the compiler's own.
+    std::vector<size_t> compiling_;  // Its open phases.
   };
 
   /// The process's names and modules must be complete.
@@ -78,6 +82,13 @@ class Attributor {
   void begin_node(Thread& thread, int64_t now_ns, NameIndex name, const NodeOrigin& origin);
   void begin_module(Thread& thread, int64_t now_ns, ModuleIndex module, NameIndex method = 0);
   void begin_phase(Thread& thread, int64_t now_ns, Phase phase);
+  /// The thread's time belongs to `activity` until the matching end(). It makes no span.
+  void begin_activity(Thread& thread, int64_t now_ns, Activity activity);
+  /// The outermost of these is one compilation.
+  void begin_compile_phase(Thread& thread, int64_t now_ns, NameIndex name);
+  void note_compilation(Thread& thread, trace::Note note, NameIndex text);
+  /// A root module's call has just begun.
+  void note_inputs(const Thread& thread, const std::string& shapes);
   /// Says where the call that has just begun was made, and what it received. Either may be empty.
   void describe(Thread& thread, NameIndex source, std::shared_ptr<const Signature> signature);
   /// Marks the innermost span as begun before the records did: it owns time, but is no call.
@@ -99,7 +110,7 @@ class Attributor {
   [[nodiscard]] static Whereabouts whereabouts(const Thread& thread);
 
   /// Notes where each thread was, and counts the spans that never ended.
-  void finish();
+  void finish(int64_t now_ns = 0);
 
  private:
   void push_call(Thread& thread, int64_t now_ns, SpanKind kind, NameIndex name, uint64_t key) const;
@@ -111,6 +122,9 @@ class Attributor {
   void charge_to(Thread& thread, int64_t now_ns, ContextIndex context, Direction direction,
                  Activity activity);
   SequenceMap::Owner owner_of_node(const NodeOrigin& origin, const FinishedNode& previous);
+  bool skip_for_compiler(Thread& thread);
+  void end_compile_phase(Thread& thread, int64_t now_ns);
+  int64_t count_flops(const Thread& thread);
   void count_unfinished(const Thread& thread);
 
   Process& process_;
@@ -119,6 +133,7 @@ class Attributor {
   std::map<uint32_t, Thread> threads_;
   std::unordered_map<uint64_t, SequenceMap> sequences_;
   std::unordered_map<uint64_t, Call> asynchronous_;
+  std::vector<std::optional<FlopFormula>> formulas_;  // By name, once looked up.
   uint64_t serial_ = 0;
   uint64_t step_ = 0;
   bool reporting_ = false;

@@ -15,6 +15,7 @@ namespace opscope::events {
 using trace::Level;
 using trace::Phase;
 using trace::StepSource;
+using trace::WorkKind;
 
 // Indices into the vectors of one Process.
 using NameIndex = uint32_t;
@@ -83,7 +84,9 @@ struct Span {
   NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
   NameIndex source = 0;     // "file:line" of the user's call; for a node, of its forward's.
   Activity activity = Activity::kOther;
+  int64_t flops = 0;  // Of a matrix product, convolution or attention that is inside no other.
   const Signature* signature = nullptr;  // Valid only while the span is being observed.
+  uint64_t correlation = 0;              // Of a runtime call: that of the work which it launched.
 
   [[nodiscard]] bool is_call() const { return kind <= SpanKind::kScope; }
   [[nodiscard]] int64_t duration_ns() const { return end_ns - start_ns; }
@@ -111,6 +114,7 @@ struct Step {
   uint64_t samples = 0;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
+  int64_t preempted_ns = 0;  // That thread was ready to run, but the machine ran something else.
 };
 
 /// What a thread was doing at one moment.
@@ -122,6 +126,7 @@ struct Whereabouts {
   NameIndex innermost = 0;  // Operator or node, if it was in any.
   NameIndex outermost = 0;
   NameIndex source = 0;
+  NameIndex with_flops = 0;  // The operator around it whose FLOPs are counted.
 };
 
 /// The runtime call that put work on a device.
@@ -132,8 +137,6 @@ struct Launch {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
 };
-
-enum class WorkKind : uint8_t { kKernel, kCopy, kMemset };
 
 /// Something that a device ran. Sent when it starts, and so in the order of the starts. It is
 /// reported if the step that launched it is, and may come after that step's end.
@@ -248,7 +251,8 @@ class Observer {
 };
 
 /// Passes everything on to several observers, in the order they were added.
-class Broadcast : public Observer {
+template <class Base>
+class BroadcastAs : public Base {
  public:
   void add(Observer& observer) { observers_.push_back(&observer); }
 
@@ -272,6 +276,8 @@ class Broadcast : public Observer {
 
   std::vector<Observer*> observers_;
 };
+
+using Broadcast = BroadcastAs<Observer>;
 
 /// Half-open.
 struct StepFilter {

@@ -42,6 +42,15 @@ void set_property(Process& process, uint64_t property, uint64_t number, std::str
     case Property::kModuleCostPs:
       process.module_cost_ns = static_cast<double>(number) / 1000;
       break;
+    case Property::kHasMemory:
+      process.has_memory = number != 0;
+      break;
+    case Property::kHasDevices:
+      process.has_devices = number != 0;
+      break;
+    case Property::kDroppedDeviceRecords:
+      process.lost["dropped_device_records"] = number;
+      break;
     case Property::kNoEngine:
       process.has_engine = number == 0;
       break;

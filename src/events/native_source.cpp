@@ -4,8 +4,13 @@
 #include <queue>
 
 #include "events/attributor.h"
+#include "events/heap.h"
+#include "events/launches.h"
+#include "events/native_arguments.h"
 #include "events/native_definitions.h"
+#include "events/native_devices.h"
 #include "events/step_tracker.h"
+#include "events/tick_converter.h"
 #include "trace/codec.h"
 #include "trace/file_reader.h"
 
@@ -15,35 +20,10 @@ namespace {
 using trace::ChunkEntry;
 using trace::Kind;
 
-/// Converts ticks to CLOCK_MONOTONIC, on which all processes of a machine agree, by the line
-/// through the file's first and last clock pairs.
-class TickConverter {
- public:
-  explicit TickConverter(const trace::FileReader& file) : first_(file.opening().calibration) {
-    trace::ClockPair last = file.opening().start;
-    const auto consider = [&last](trace::ClockPair pair) {
-      if (pair.ticks > last.ticks) last = pair;
-    };
-    for (const ChunkEntry& chunk : file.chunks()) consider(chunk.header.opened);
-    consider(file.closing().stop);
-    first_.monotonic_ns = std::clamp<int64_t>(first_.monotonic_ns, 0, kLongestNs * 16);
-    const double rate =
-        (static_cast<double>(last.monotonic_ns) - static_cast<double>(first_.monotonic_ns)) /
-        static_cast<double>(last.ticks - first_.ticks);
-    if (rate > 0 && rate < 1e3) ns_per_tick_ = rate;
-  }
-
-  [[nodiscard]] int64_t to_ns(uint64_t ticks) const {
-    const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - first_.ticks));
-    return first_.monotonic_ns +
-           static_cast<int64_t>(std::clamp(elapsed * ns_per_tick_, 0.0, double{kLongestNs}));
-  }
-
- private:
-  static constexpr int64_t kLongestNs = int64_t{1} << 56U;  // Two years. Keeps sums in range.
-
-  trace::ClockPair first_;
-  double ns_per_tick_ = 1;
+struct KnownCall {
+  NameIndex name = 0;
+  NameIndex source = 0;
+  std::shared_ptr<const Signature> signature = {};
 };
 
 /// A position in one thread's chunks. Only the current chunk is in memory.
@@ -55,6 +35,9 @@ struct Cursor {
   std::vector<uint8_t> body;
   trace::RecordDecoder decoder;
   trace::Record record;
+  std::string_view text;
+  std::unordered_map<uint64_t, KnownCall> calls;  // By slot.
+  uint64_t os_thread = 0;
   bool has_record = false;  // If not, `ticks` is the start of the next chunk.
   bool after_gap = false;
   uint64_t ticks = 0;
@@ -80,7 +63,10 @@ class NativeSource {
                {std::max(filter.first, file.opening().first_step),
                 std::min(filter.end, file.opening().end_step)},
                now_ns_, now_ns_ + dropped_ns(),
-               file.opening().first_step == 0 ? process.level : Level::kOff) {
+               file.opening().first_step == 0 ? process.level : Level::kOff),
+        heap_(process, attributor_, observer),
+        launches_(process, attributor_, observer),
+        devices_(file, process) {
     process.dropped_ns = dropped_ns();
   }
 
@@ -89,8 +75,10 @@ class NativeSource {
     if (file_.closing().ending != trace::Ending::kNone && file_.damage().missing_bytes == 0) {
       now_ns_ = std::max(now_ns_, clock_.to_ns(file_.closing().stop.ticks));
     }
+    apply_device_records(UINT64_MAX - 1);
+    launches_.finish();
     steps_.finish(now_ns_);
-    attributor_.finish();
+    attributor_.finish(now_ns_);
   }
 
  private:
@@ -105,7 +93,7 @@ class NativeSource {
       const uint32_t stream = rest.front().header.stream;
       size_t count = 1;
       while (count < rest.size() && rest[count].header.stream == stream) ++count;
-      if (stream != trace::kDefinitionStream) {
+      if (stream != trace::kDefinitionStream && !is_device_chunk(rest.front())) {
         Cursor& cursor = cursors.emplace_back();
         cursor.chunks = rest.first(count);
         cursor.stream = stream;
@@ -129,6 +117,8 @@ class NativeSource {
         waiting.push(&cursor);
       } else {
         cursor.body = std::vector<uint8_t>();
+        cursor.calls = {};
+        if (threads_[cursor.os_thread] == cursor.thread) threads_.erase(cursor.os_thread);
         attributor_.retire(*cursor.thread);
       }
     }
@@ -137,6 +127,9 @@ class NativeSource {
   /// False once the thread has no more records.
   bool run_until(Cursor& cursor, uint64_t limit_ticks) {
     while (cursor.ticks <= limit_ticks) {
+      if (devices_.next_ticks() < cursor.ticks) [[unlikely]] {
+        apply_device_records(cursor.ticks - 1);
+      }
       now_ns_ = std::max(now_ns_, clock_.to_ns(cursor.ticks));
       steps_.advance(now_ns_);
       if (cursor.has_record) [[likely]] {
@@ -145,10 +138,13 @@ class NativeSource {
         load_chunk(cursor);
       }
       cursor.has_record = cursor.decoder.next(cursor.record);
-      if (cursor.has_record) [[likely]] {
+      if (cursor.has_record && cursor.record.kind < trace::kFirstKindWithText) [[likely]] {
         cursor.ticks += cursor.record.lead;
         continue;
       }
+      cursor.has_record =
+          cursor.has_record && cursor.decoder.take_text(cursor.record.lead, cursor.text);
+      if (cursor.has_record) continue;
       if (cursor.decoder.malformed()) {
         ++process_.lost["malformed_records"];
         cursor.next_index = UINT32_MAX;
@@ -168,7 +164,10 @@ class NativeSource {
     cursor.chunks = cursor.chunks.subspan(1);
     if (cursor.thread == nullptr) {
       cursor.thread = &attributor_.add_thread(cursor.stream, chunk.header.os_thread);
+      cursor.os_thread = chunk.header.os_thread;
+      threads_[cursor.os_thread] = cursor.thread;
     }
+    cursor.calls.clear();
     cursor.decoder = {};
     if (!file_.load(chunk, cursor.body)) {
       attributor_.skip_gap(*cursor.thread);
@@ -187,6 +186,10 @@ class NativeSource {
     ++process_.lost["unnamed_records"];
     return 0;
   }
+
+  NameIndex optional_name(uint64_t id) { return id == 0 ? 0 : name(id); }
+
+  static int32_t device(uint64_t field) { return static_cast<int32_t>(field % 1024) - 1; }
 
   ModuleIndex module(uint64_t id) {
     if (id != 0 && id < process_.modules.size()) return static_cast<ModuleIndex>(id);
@@ -207,11 +210,14 @@ class NativeSource {
              (fields[4] & trace::kHasPreHooks) != 0, (fields[4] & trace::kHasPostHooks) != 0});
         return true;
       case Kind::kModule:
-        attributor_.begin_module(thread, now_ns_, module(fields[0]),
-                                 fields[1] == 0 ? 0 : name(fields[1]));
+        attributor_.begin_module(thread, now_ns_, module(fields[0]), optional_name(fields[1]));
         return true;
       case Kind::kPhase:
-        attributor_.begin_phase(thread, now_ns_, static_cast<Phase>(fields[0]));
+        if (static_cast<Phase>(fields[0]) == Phase::kCompile) {
+          attributor_.begin_compile_phase(thread, now_ns_, optional_name(fields[1]));
+        } else {
+          attributor_.begin_phase(thread, now_ns_, static_cast<Phase>(fields[0]));
+        }
         return true;
       default:
         return false;
@@ -233,10 +239,46 @@ class NativeSource {
         attributor_.end_scope(thread, now_ns_, fields[0]);
         break;
       case Kind::kStep:
-        steps_.mark(now_ns_, cursor.stream, trace::Progress::unpack(fields[0]), fields[1]);
+        steps_.mark(now_ns_, cursor.stream, trace::Progress::unpack(fields[0]), fields[1],
+                    static_cast<int64_t>(fields[2] % INT64_MAX));
         break;
       case Kind::kSequence:
         attributor_.note_sequence(thread, fields[0], fields[1]);
+        break;
+      case Kind::kSignature: {
+        const NameIndex parameters = optional_name(fields[2]);
+        cursor.calls[fields[0]] = {
+            name(fields[1]), optional_name(fields[3]),
+            std::make_shared<Signature>(Signature{
+                ++signatures_,
+                decode_arguments(cursor.text, parameters == 0 ? "" : process_.names[parameters])})};
+        break;
+      }
+      case Kind::kCall: {
+        const KnownCall& call = cursor.calls[fields[0]];
+        if (!call.signature) ++process_.lost["unnamed_records"];
+        attributor_.begin_operator(thread, now_ns_, call.name);
+        attributor_.describe(thread, call.source, call.signature);
+        break;
+      }
+      case Kind::kInputs:
+        if (cursor.text != inputs_.first)
+          inputs_ = {std::string(cursor.text), decode_input_shapes(cursor.text)};
+        attributor_.note_inputs(thread, inputs_.second);
+        break;
+      case Kind::kNote:
+        attributor_.note_compilation(thread, static_cast<trace::Note>(fields[0]), name(fields[1]));
+        break;
+      case Kind::kAllocate:
+        if (fields[3] != 0) {
+          heap_.adopt(now_ns_, device(fields[2]), fields[0], static_cast<int64_t>(fields[1]));
+        } else {
+          heap_.allocate(thread, now_ns_, device(fields[2]), fields[0],
+                         static_cast<int64_t>(fields[1]));
+        }
+        break;
+      case Kind::kFree:
+        heap_.release(now_ns_, device(fields[1]), fields[0], 0);
         break;
       case Kind::kStillOpen:
         if (cursor.after_gap && begin(thread, static_cast<Kind>(fields[0]), fields.subspan(1))) {
@@ -248,12 +290,44 @@ class NativeSource {
     }
   }
 
+  /// A thread that has no records of its own, such as NCCL's, is in no module.
+  const Attributor::Thread& launching_thread(uint64_t os_thread) {
+    Attributor::Thread*& thread = threads_[os_thread];
+    if (thread == nullptr) thread = &attributor_.add_thread(--last_unseen_thread_, os_thread);
+    return *thread;
+  }
+
+  void apply_device_records(uint64_t until_ticks) {
+    while (devices_.next_ticks() <= until_ticks) {
+      const trace::Record record = devices_.take();
+      const std::span<const uint64_t> fields = record.fields;
+      const int64_t start_ns = clock_.to_ns(record.lead);
+      const int64_t end_ns = std::max(start_ns, clock_.to_ns(record.lead + fields[1]));
+      if (record.kind == Kind::kRuntimeCall) {
+        launches_.call(launching_thread(fields[3]), name(fields[0]), fields[2], start_ns, end_ns);
+      } else if (record.kind == Kind::kDeviceWork) {
+        launches_.start({static_cast<WorkKind>(fields[3] % 3), name(fields[0]),
+                         static_cast<uint32_t>(fields[4]), fields[5], fields[2], fields[6],
+                         start_ns, end_ns});
+      } else {
+        ++process_.lost["unknown_records"];
+      }
+    }
+  }
+
   trace::FileReader& file_;
   Process& process_;
   TickConverter clock_;
   int64_t now_ns_;  // Never goes back.
   Attributor attributor_;
   StepTracker steps_;
+  Heap heap_;
+  Launches launches_;
+  DeviceRecords devices_;
+  std::unordered_map<uint64_t, Attributor::Thread*> threads_;  // By the system's id.
+  uint32_t last_unseen_thread_ = INT32_MAX;
+  uint64_t signatures_ = 0;
+  std::pair<std::string, std::string> inputs_;  // The latest, as stored and as read.
 };
 
 State state_of(const trace::FileReader& file) {

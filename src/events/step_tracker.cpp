@@ -40,8 +40,8 @@ void StepTracker::move_on(int64_t now_ns, uint64_t number, Level level, bool com
   observer_.on_step(ended);
 }
 
-void StepTracker::mark(int64_t now_ns, uint32_t thread, trace::Progress progress,
-                       uint64_t samples) {
+void StepTracker::mark(int64_t now_ns, uint32_t thread, trace::Progress progress, uint64_t samples,
+                       int64_t preempted_ns) {
   if (progress.source < process_.step_source) {
     // Overridden later, so it ends no step; but the recorder did obey it.
     if ((progress.level == Level::kOff) != (step_.level == Level::kOff)) {
@@ -51,6 +51,7 @@ void StepTracker::mark(int64_t now_ns, uint32_t thread, trace::Progress progress
   }
   step_.thread = thread;
   step_.samples = samples;
+  step_.preempted_ns = preempted_ns;
   move_on(now_ns, progress.step, progress.level, progress.step == step_.number + 1);
   saw_start_ = true;
 }

@@ -19,7 +19,8 @@ class StepTracker {
     }
   }
 
-  void mark(int64_t now_ns, uint32_t thread, trace::Progress progress, uint64_t samples);
+  void mark(int64_t now_ns, uint32_t thread, trace::Progress progress, uint64_t samples,
+            int64_t preempted_ns = 0);
   /// Catches up with the step that a chunk's header names, where marks are missing before it.
   void resume(int64_t now_ns, trace::Progress progress);
   void finish(int64_t now_ns);

@@ -18,7 +18,7 @@ double clock_read_ns() {
   constexpr int kReads = 256;
   const trace::ClockKind kind = Clock::get().kind;
   int64_t best_ns = INT64_MAX;
-  for (int round = 0; round < 5; ++round) {
+  for (int round = 0; round < 32; ++round) {
     const int64_t start_ns = read_clock_ns(CLOCK_MONOTONIC);
     for (int i = 0; i < kReads; ++i) read_ticks(kind);
     best_ns = std::min(best_ns, read_clock_ns(CLOCK_MONOTONIC) - start_ns);

@@ -24,6 +24,15 @@ struct NodeOrigin {
   uint8_t hooks = 0;  // trace::NodeHooks
 };
 
+/// An operator's call at level shapes.
+struct DescribedCall {
+  const void* schema;  // Null for one that has only a name.
+  Text name;
+  /// Writes the schema's parameters' names, as the trace holds them, and returns their length.
+  size_t (*parameters)(const void* schema, char* out, size_t room);
+  Text arguments;
+};
+
 /// What the adapter calls. A key is any address that no other open span has.
 struct EngineEvents {
   /// `schema` is an address that stands for one name until forget_schemas() is called.
@@ -34,6 +43,12 @@ struct EngineEvents {
   void (*end)(const void* key) noexcept;  // Of an operator or a node.
   void (*begin_scope)(const void* key, Text name, bool asynchronous) noexcept;
   void (*end_scope)(const void* key) noexcept;
+  void (*begin_described_operator)(const void* key, const DescribedCall& call) noexcept;
+  /// At level shapes, follows begin_node: operators inside the node take its forward's line.
+  void (*node_described)() noexcept;
+  /// Device -1 is the CPU. Report an allocation after it, and a free before it.
+  void (*allocated)(const void* address, size_t bytes, int device, bool predates) noexcept;
+  void (*freed)(const void* address, int device) noexcept;
 };
 
 /// What the recorder calls.
@@ -46,6 +61,13 @@ struct Engine {
   void (*before_fork)() noexcept;
   /// Times torch's own share of observing one operator, in a tight loop.
   double (*measure_hook_ns)() noexcept;
+  /// Starts or stops reporting the CPU's allocations. Called under the recorder's lock.
+  void (*set_memory)(bool on) noexcept;
+  // These take a c10::TensorImpl.
+  /// Reports a tensor's block and its gradient's as older than the recording, and their frees.
+  void (*adopt_tensor)(void* tensor) noexcept;
+  /// Encodes tensors as arguments, in at most trace::kMaxArgumentBytes. Returns the length.
+  size_t (*describe_tensors)(void* const* tensors, size_t count, char* out) noexcept;
 };
 
 using ConnectEngine = const Engine* (*)(const EngineEvents* events);

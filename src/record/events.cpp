@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "record/name_cache.h"
+#include "record/preemption.h"
 #include "record/recorder.h"
 #include "record/thread_writer.h"
 
@@ -24,6 +25,7 @@ struct ThreadState {
   std::vector<std::unique_ptr<ThreadWriter>> writers;
   uint64_t names_version = 0;
   NameCache names;
+  std::unique_ptr<NameCache> lines;  // Made at level shapes.
 
   NameId name_id(std::string_view name) {
     return names.find(NameCache::fingerprint(name),
@@ -72,8 +74,10 @@ pthread_key_t exit_key() {
                           now.sessions[0]->progress().source != trace::StepSource::kParent;
     state.only_writer = is_usual ? state.writers[0].get() : nullptr;
     state.only_level = is_usual ? now.sessions[0]->progress().level : Level::kOff;
-    if (std::exchange(state.names_version, now.names_version) != now.names_version)
+    if (std::exchange(state.names_version, now.names_version) != now.names_version) {
       state.names.clear();
+      state.lines.reset();
+    }
     state.engine = now.engine;
     if (now.engine != nullptr) state.engine_thread = now.engine->thread_id();
     state.generation = now.generation;
@@ -165,6 +169,79 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
   });
 }
 
+SourceFinder g_sources = {[] { return uint64_t{0}; }, [] { return SourceLine(); }, nullptr};
+
+NameId find_source(ThreadState& state) {
+  const SourceLine line = g_sources.users_line();
+  if (line.fingerprint == 0) return {};
+  if (!state.lines) state.lines = std::make_unique<NameCache>();
+  return state.lines->find(line.fingerprint,
+                           [&] { return Recorder::get().intern(g_sources.text(line)); });
+}
+
+NameId find_parameters(ThreadState& state, const DescribedCall& call) {
+  if (call.schema == nullptr) return {};
+  return state.names.find(NameCache::mix(NameCache::fingerprint(call.schema)), [&] {
+    std::array<char, trace::kMaxArgumentBytes> text;
+    return Recorder::get().intern(
+        {text.data(), call.parameters(call.schema, text.data(), text.size())});
+  });
+}
+
+[[gnu::hot]] void begin_described_operator(const void* key, const DescribedCall& call) noexcept {
+  at_level(Level::kOps, [&](ThreadState& state, ThreadWriter& writer) {
+    const uint64_t identity = call.schema != nullptr ? NameCache::fingerprint(call.schema)
+                                                     : NameCache::fingerprint(view_of(call.name));
+    const NameId name =
+        state.names.find(identity, [&] { return Recorder::get().intern(view_of(call.name)); });
+    if (&writer != state.only_writer ? writer.session().progress().level < Level::kShapes
+                                     : state.only_level < Level::kShapes) {
+      writer.begin(key, Kind::kOperator, name);
+      return;
+    }
+    const uint64_t position = g_sources.position();
+    NameId source = {};
+    if (!writer.is_still_at(position)) {
+      state.note_sequence(writer);  // So that the nodes made until now keep the line before.
+      source = find_source(state);
+    }
+    const uint64_t ids = static_cast<uint64_t>(name) << 32U | static_cast<uint64_t>(source);
+    const std::string_view arguments = view_of(call.arguments);
+    writer.begin_call(
+        key, NameCache::mix(NameCache::mix(identity ^ ids) ^ NameCache::fingerprint(arguments)),
+        name, [&] { return find_parameters(state, call); }, source, arguments);
+    writer.set_position(position);
+  });
+}
+
+void node_described() noexcept {
+  at_level(Level::kShapes,
+           [](ThreadState&, ThreadWriter& writer) { writer.set_position(g_sources.position()); });
+}
+
+/// Blocks are followed before a session's window too, since they may still be live in it.
+template <class Action>
+void with_memory(Action action) {
+  at_level(Level::kOff, [&](ThreadState&, ThreadWriter& writer) {
+    const Options& options = writer.session().options();
+    const trace::Progress progress = writer.session().progress();
+    if (options.memory && progress.step < options.steps.end) action(writer, progress.level);
+  });
+}
+
+void allocated(const void* address, size_t bytes, int device, bool predates) noexcept {
+  with_memory([=](ThreadWriter& writer, Level level) {
+    writer.write(Kind::kAllocate, reinterpret_cast<uintptr_t>(address), bytes, device + 1,
+                 predates || level == Level::kOff);
+  });
+}
+
+void freed(const void* address, int device) noexcept {
+  with_memory([=](ThreadWriter& writer, Level) {
+    writer.write(Kind::kFree, reinterpret_cast<uintptr_t>(address), device + 1);
+  });
+}
+
 /// Begins a span that autograd nodes can belong to.
 template <class Id, class... Names>
 void begin_owner(const void* key, Kind kind, Id id, Names... names) noexcept {
@@ -186,7 +263,11 @@ const EngineEvents& engine_events() {
       [](const void* key, Text name, bool asynchronous) noexcept {
         begin_scope(key, view_of(name), asynchronous);
       },
-      end_scope};
+      end_scope,
+      begin_described_operator,
+      node_described,
+      allocated,
+      freed};
   return kEvents;
 }
 
@@ -198,6 +279,16 @@ bool wants_modules() noexcept {
 
 void begin_module(const void* key, ModuleId module) noexcept {
   begin_owner(key, Kind::kModule, module);
+}
+
+void note_inputs(std::span<void* const> tensors) noexcept {
+  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
+    if (state.engine == nullptr) return;
+    std::array<char, trace::kMaxArgumentBytes> bytes;
+    const size_t size =
+        state.engine->describe_tensors(tensors.data(), tensors.size(), bytes.data());
+    writer.write_text(Kind::kInputs, {bytes.data(), size});
+  });
 }
 
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept {
@@ -240,14 +331,18 @@ void end_scope(const void* key) noexcept {
   at_level(Level::kOff, [&](ThreadState&, ThreadWriter& writer) { writer.end_scope(key); });
 }
 
-void refresh_thread() noexcept { current(); }
+void set_source_finder(const SourceFinder& finder) { g_sources = finder; }
+
+void attach_thread() noexcept { current(); }
 
 void mark_step(const Session& session, trace::Progress before, uint64_t samples) noexcept {
   const trace::Progress progress = session.progress();
   const bool outside = before.level == Level::kOff && progress.level == Level::kOff;
   if (t_state == nullptr || (outside && before.source == progress.source)) return;
   for (const auto& writer : t_state->writers) {
-    if (&writer->session() == &session) writer->write(Kind::kStep, progress.pack(), samples);
+    if (&writer->session() != &session) continue;
+    const bool fresh = before.level == Level::kOff || before.step == 0;
+    writer->write(Kind::kStep, progress.pack(), samples, take_preempted_ns(fresh));
   }
 }
 

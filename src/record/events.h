@@ -2,10 +2,12 @@
 // nothing here takes a lock or allocates. A key is any address that no other open span has.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "record/engine.h"
 #include "record/session.h"
+#include "record/source_finder.h"
 
 namespace opscope::record {
 
@@ -14,6 +16,8 @@ const EngineEvents& engine_events();
 /// Whether any session records module calls in this step.
 bool wants_modules() noexcept;
 void begin_module(const void* key, ModuleId module) noexcept;
+/// Follows the begin of a root module: the tensors that it was given, as c10::TensorImpl.
+void note_inputs(std::span<void* const> tensors) noexcept;
 /// For a method other than the module's call, such as `generate`.
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept;
 void begin_phase(const void* key, trace::Phase phase) noexcept;
@@ -27,10 +31,13 @@ void end_span(const void* key) noexcept;
 void begin_scope(const void* key, std::string_view name, bool asynchronous = false) noexcept;
 void end_scope(const void* key) noexcept;
 
+/// Call before any recording. Without one, operators have no source lines.
+void set_source_finder(const SourceFinder& finder);
+
 // For the recorder itself.
 
 /// Brings this thread's writers up to date with the running sessions. Takes the recorder's lock.
-void refresh_thread() noexcept;
+void attach_thread() noexcept;
 /// Records that `session` has moved on to a new step, unless both steps are outside its window.
 void mark_step(const Session& session, trace::Progress before, uint64_t samples) noexcept;
 /// Finishes this thread's part of a session. Other threads do so at their next event or their exit.

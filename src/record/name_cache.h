@@ -38,6 +38,11 @@ class NameCache {
     return mix(mix(state ^ word));
   }
 
+  static uint64_t mix(uint64_t value) {
+    const auto product = static_cast<__uint128_t>(value) * 0x9e3779b97f4a7c15U;
+    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
+  }
+
   template <class Intern>
   [[gnu::always_inline]] NameId find(uint64_t fingerprint, Intern intern) {
     const uint64_t slot = slots_[fingerprint % kSlots];
@@ -54,10 +59,6 @@ class NameCache {
   static constexpr size_t kProbes = 16;
   static constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
 
-  static uint64_t mix(uint64_t value) {
-    const auto product = static_cast<__uint128_t>(value) * 0x9e3779b97f4a7c15U;
-    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
-  }
   static bool holds(uint64_t slot, uint64_t fingerprint) { return (slot ^ fingerprint) <= kIdMask; }
   static NameId id_in(uint64_t slot) { return static_cast<NameId>(slot & kIdMask); }
 

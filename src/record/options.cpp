@@ -33,10 +33,11 @@ std::string_view level_name(trace::Level level) {
 }
 
 trace::Level parse_level(std::string_view text) {
-  for (const auto level : {trace::Level::kModules, trace::Level::kOps}) {
+  for (const auto level : {trace::Level::kModules, trace::Level::kOps, trace::Level::kShapes}) {
     if (text == level_name(level)) return level;
   }
-  throw std::invalid_argument("unknown level " + in_quotes(text) + ": choose modules or ops");
+  throw std::invalid_argument("unknown level " + in_quotes(text) +
+                              ": choose modules, ops or shapes");
 }
 
 StepRange parse_steps(std::string_view text) {
@@ -88,7 +89,7 @@ std::string serialize(const std::vector<Options>& recordings) {
   for (const Options& options : recordings) {
     out << options.folder << ' ' << options.leader << ' ' << level_name(options.level) << ' '
         << options.steps.first << ' ' << options.steps.end << ' ' << options.every << ' '
-        << options.keep_bytes << ' ' << options.ends_followers << ' ';
+        << options.keep_bytes << ' ' << options.ends_followers << ' ' << options.memory << ' ';
   }
   return out.str();
 }
@@ -101,7 +102,8 @@ std::vector<Options> deserialize(std::string_view text) {
     Options options;
     std::string level;
     if (!(in >> options.folder >> options.leader >> level >> options.steps.first >>
-          options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers)) {
+          options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers >>
+          options.memory)) {
       throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");
     }
     options.level = parse_level(level);

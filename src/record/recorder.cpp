@@ -77,7 +77,7 @@ std::unique_lock<std::mutex> Recorder::lock() {
 }
 
 void Recorder::connect(ConnectEngine connect) {
-  if (has_engine()) return;
+  if (engine() != nullptr) return;
   const Engine* engine = connect(&engine_events());
   const uint64_t operator_cost_ps = estimate_operator_cost_ps(*engine);
   set_property(Property::kOperatorCostPs, operator_cost_ps);
@@ -88,9 +88,9 @@ void Recorder::connect(ConnectEngine connect) {
   sessions_changed();
 }
 
-bool Recorder::has_engine() {
+const Engine* Recorder::engine() {
   const std::lock_guard held(mutex_);
-  return engine_ != nullptr;
+  return engine_;
 }
 
 void Recorder::open_session(SessionId id, const Options& options) {
@@ -114,11 +114,18 @@ void Recorder::sessions_changed() {
 
 void Recorder::update_engine() {
   Level level = Level::kOff;
-  for (const auto& session : sessions_) level = std::max(level, session->engine_level());
-  for (const auto& entry : inherited_) level = std::max(level, entry.second.level);
-  if (engine_ == nullptr || level == engine_level_) return;
-  engine_level_ = level;
-  engine_->set_level(level);
+  bool memory = false;
+  for (const auto& session : sessions_) {
+    level = std::max(level, session->engine_level());
+    memory |= session->options().memory;
+  }
+  for (const auto& entry : inherited_) {
+    level = std::max(level, entry.second.level);
+    memory |= entry.second.memory;
+  }
+  if (engine_ == nullptr) return;
+  if (std::exchange(engine_level_, level) != level) engine_->set_level(level);
+  if (std::exchange(engine_memory_, memory) != memory) engine_->set_memory(memory);
 }
 
 SessionId Recorder::start(const Options& options) {
@@ -164,7 +171,7 @@ std::vector<Options> Recorder::options_for_children() {
 template <class Counts>
 void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
   if (!is_active()) return;
-  refresh_thread();  // Attaching takes the lock, so it cannot wait until the mark is written.
+  attach_thread();  // Attaching takes the lock, so it cannot wait until the mark is written.
   const auto held = lock();
   for (size_t i = 0; i < sessions_.size(); ++i) {
     Session& session = *sessions_[i];

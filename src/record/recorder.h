@@ -39,7 +39,8 @@ class Recorder {
   static bool is_active() { return active_.load(std::memory_order_relaxed); }
 
   void connect(ConnectEngine connect);
-  [[nodiscard]] bool has_engine();
+  /// Null until it is connected.
+  [[nodiscard]] const Engine* engine();
 
   /// Throws if the file cannot be created.
   SessionId start(const Options& options);
@@ -97,6 +98,7 @@ class Recorder {
   std::mutex mutex_;
   const Engine* engine_ = nullptr;
   trace::Level engine_level_ = trace::Level::kOff;
+  bool engine_memory_ = false;
   uint64_t last_id_ = 0;
   std::vector<SessionId> ids_;  // Of `sessions_`, in the same order.
   std::vector<std::shared_ptr<Session>> sessions_;

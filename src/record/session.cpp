@@ -76,6 +76,7 @@ Session::Session(Options options) : options_(std::move(options)) {
       leader_mapping_ != nullptr ? StepSource::kParent : StepSource::kAutomatic;
   set_progress({0, options_.level_in(0), source});
   set_property(trace::Property::kStepSource, static_cast<uint64_t>(source));
+  if (options_.memory) set_property(trace::Property::kHasMemory, 1);
 }
 
 Session::~Session() {

@@ -35,6 +35,40 @@ class ThreadWriter {
     open_.push_back({key, static_cast<uint32_t>(id), kind});
   }
 
+  /// Writes a record that has a text, of at most trace::kMaxArgumentBytes, and no time.
+  template <class... Fields>
+  void write_text(trace::Kind kind, std::string_view text, Fields... fields) {
+    if (make_room(text.size())) out_.append(kind, text.size(), text, fields...);
+  }
+
+  /// Begins an operator. Each chunk holds what a call received once, and calls refer to that.
+  /// `fingerprint` stands for all the other arguments.
+  template <class Parameters>
+  void begin_call(const void* key, uint64_t fingerprint, NameId name, Parameters parameters,
+                  NameId source, std::string_view arguments) {
+    if (signatures_.empty()) signatures_.resize(trace::kSignatureSlots);
+    size_t slot = fingerprint % trace::kSignatureSlots;
+    if (signatures_[slot] != fingerprint && signatures_[slot] != 0) slot ^= 1U;
+    if (make_room(arguments.size() + trace::kMaxRecordBytes) && signatures_[slot] != fingerprint) {
+      write_text(trace::Kind::kSignature, arguments, slot, name, parameters(), source);
+      signatures_[slot] = fingerprint;
+    }
+    write(trace::Kind::kCall, slot);
+    open_.push_back({key, static_cast<uint32_t>(name), trace::Kind::kOperator});
+  }
+
+  /// Notes where the program stood when the innermost span began.
+  void set_position(uint64_t position) {
+    if (positions_.size() < open_.size()) positions_.resize(open_.size());
+    if (!open_.empty()) positions_[open_.size() - 1] = position;
+  }
+
+  /// Whether the innermost span is an operator or a node, and the program has not moved since.
+  [[nodiscard]] bool is_still_at(uint64_t position) const {
+    return !open_.empty() && open_.back().kind <= trace::Kind::kNode &&
+           open_.size() <= positions_.size() && positions_[open_.size() - 1] == position;
+  }
+
   /// Ignores a span that began before the session or outside its window.
   [[gnu::always_inline]] void end(const void* key) {
     if (open_.empty()) return;
@@ -69,7 +103,7 @@ class ThreadWriter {
     trace::Kind kind;
   };
 
-  bool make_room() { return out_.has_room() || next_chunk(); }
+  bool make_room(size_t text_bytes = 0) { return out_.has_room(text_bytes) || next_chunk(); }
   [[gnu::cold]] bool next_chunk();
   [[gnu::cold]] void end_out_of_order(const void* key);
 
@@ -84,6 +118,8 @@ class ThreadWriter {
   uint64_t open_scopes_ = 0;
   uint32_t stream_;
   uint32_t chunks_ = 0;
+  std::vector<uint64_t> signatures_;  // The fingerprints of those in this chunk, by slot.
+  std::vector<uint64_t> positions_;   // Beside `open_`.
 };
 
 }  // namespace opscope::record

@@ -44,6 +44,14 @@ template <class... Fields>
   return out + text.size();
 }
 
+/// Gives small numbers of either sign short varints.
+constexpr uint64_t zigzag(int64_t value) {
+  return static_cast<uint64_t>(value) << 1U ^ static_cast<uint64_t>(value >> 63U);
+}
+constexpr int64_t unzigzag(uint64_t value) {
+  return static_cast<int64_t>(value >> 1U ^ (0 - (value & 1U)));
+}
+
 struct Record {
   Kind kind = Kind::kEnd;
   uint64_t lead = 0;
@@ -78,8 +86,8 @@ class RecordDecoder {
   }
 
   [[nodiscard]] bool malformed() const { return malformed_; }
+  [[nodiscard]] bool at_end() const { return at_ == end_; }
 
- private:
   bool get_varint(uint64_t& value) {
     value = 0;
     for (unsigned shift = 0; at_ != end_ && shift < 64; shift += 7) {
@@ -90,6 +98,7 @@ class RecordDecoder {
     return give_up();
   }
 
+ private:
   bool give_up() {
     malformed_ = true;
     at_ = end_;

@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::array<char, 8> kFileMagic = {'O', 'P', 'S', 'C', 'O', 'P', 'E', '\x1a'};
 inline constexpr uint32_t kChunkMagic = 0x4b4e4843;  // "CHNK"
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr std::string_view kFileExtension = ".opscope";
 
 /// The file header and every chunk take a whole number of blocks.
@@ -62,7 +62,7 @@ struct Progress {
 struct Opening {
   std::array<char, 8> magic = kFileMagic;
   uint32_t version = kFormatVersion;
-  uint32_t oldest_reader = 1;
+  uint32_t oldest_reader = 2;
   uint32_t pid = 0;
   uint32_t parent_pid = 0;
   ClockKind clock = ClockKind::kMonotonic;
@@ -114,9 +114,9 @@ static_assert(sizeof(Opening) == 112 && sizeof(Closing) == 48 && sizeof(FileHead
 static_assert(sizeof(ChunkHeader) == 88);
 
 /// A record is a tag byte, one varint, then as many varint fields as the tag's top three bits say,
-/// so a reader can step over kinds and fields that it does not know. In a thread's stream the
-/// first varint is the ticks since the previous record. In the definition stream it is the length
-/// of a text that follows the fields.
+/// so a reader can step over kinds and fields that it does not know. Below kFirstKindWithText the
+/// first varint is the ticks since the previous record. From there on it is the length of a text
+/// that follows the fields.
 enum class Kind : uint8_t {
   // A thread's stream. The first four nest, and kEnd closes the innermost.
   kOperator = 1,  // name
@@ -127,15 +127,49 @@ enum class Kind : uint8_t {
   kEndBelow,      // how many spans opened later stay open
   kScopeBegin,    // name, key, is asynchronous
   kScopeEnd,      // key
-  kStep,          // Progress, samples in the step that ended
+  kStep,          // Progress, samples in the step that ended, nanoseconds preempted in it
   kSequence,      // torch's thread id, its next autograd sequence number
   kStillOpen,     // Kind, its first field: restates a span at the top of a chunk
   kNote,          // Note, name: a fact about the compilation that is open
+  kCall,          // the slot of a kSignature in this chunk: begins an operator, as kOperator does
+  kAllocate,      // address, bytes, device + 1, is older than the records
+  kFree,          // address, device + 1
+  // A device stream, whose chunks have no thread. Its records are in no order, and their first
+  // varint is a zigzag difference. Durations are in ticks.
+  kRuntimeCall,  // name, duration, correlation, thread
+  kDeviceWork,   // name, duration, correlation, WorkKind, device, stream, bytes
   // The definition stream.
   kName = 24,  // id; text
   kModuleDef,  // id, type name, parent, attribute name, wrapped module, ModuleFlags
   kProperty,   // Property, number; text
+  // A thread's stream again.
+  kSignature,  // slot, name, the parameters' names, source or 0 for the caller's; arguments
+  kInputs,     // ; the tensors that the root module which has just begun was given, as arguments
 };
+
+inline constexpr Kind kFirstKindWithText = Kind::kName;
+inline constexpr size_t kSignatureSlots = 4096;
+inline constexpr size_t kMaxArgumentBytes = 1024;
+
+/// Arguments are a row of values, each this byte and then varints.
+enum class ValueTag : uint8_t {
+  kNone,
+  kFalse,
+  kTrue,
+  kInteger,  // zigzag
+  kReal,     // the bits of a double, with their bytes reversed
+  kText,     // length, then the bytes
+  kWord,     // the same, for a text that is shown without quotes
+  kTensor,   // torch's ScalarType, rank, then each size + 1, or 0 where it is not known
+  kList,     // length, how many of the values follow
+};
+
+/// Parameters' names are joined by commas. One of these follows a name whose integers are an enum.
+inline constexpr char kDtypeMark = '#';
+inline constexpr char kLayoutMark = '%';
+inline constexpr char kMemoryFormatMark = '&';
+
+enum class WorkKind : uint8_t { kKernel, kCopy, kMemset };
 
 enum class Note : uint8_t { kFunction, kReason, kError, kGraphBreak };
 enum NodeHooks : uint8_t { kHasPreHooks = 1, kHasPostHooks = 2 };
@@ -143,14 +177,17 @@ enum ModuleFlags : uint8_t { kCompiledModule = 1 };
 
 /// Facts about the process. The last record of each counts, except that notices accumulate.
 enum class Property : uint8_t {
-  kRole,            // text
-  kRank,            // number
-  kStepSource,      // StepSource
-  kNotice,          // text: a feature that was lost, and why
-  kOperatorCostPs,  // estimated cost of recording one operator or scope
-  kModuleCostPs,    // the same for one module call
-  kNoEngine,        // 1 if operators and backward nodes could not be observed
-  kNodeCostPs,      // estimated cost of recording one backward node
+  kRole,                  // text
+  kRank,                  // number
+  kStepSource,            // StepSource
+  kNotice,                // text: a feature that was lost, and why
+  kOperatorCostPs,        // estimated cost of recording one operator or scope
+  kModuleCostPs,          // the same for one module call
+  kNoEngine,              // 1 if operators and backward nodes could not be observed
+  kNodeCostPs,            // estimated cost of recording one backward node
+  kHasMemory,             // 1 if allocations are recorded
+  kHasDevices,            // 1 once device work has been
+  kDroppedDeviceRecords,  // number
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";

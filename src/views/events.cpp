@@ -33,6 +33,18 @@ void EventsView::on_span(const events::Span& span) {
       .add(span);
 }
 
+void EventsView::on_work(const events::DeviceWork& work) {
+  if (!work.launch || work.launch->from.innermost == 0) return;
+  const events::Whereabouts& from = work.launch->from;
+  const uint32_t thread = query_.by_thread ? from.thread : 0;
+  const auto context =
+      query_.detail == EventDetail::kNestedByModule ? from.context : events::kOutside;
+  // Like its total, an outermost operator's device time includes that of those inside it.
+  calls_[{thread, context, 0, from.outermost}].device_ns += work.duration_ns();
+  if (from.innermost == from.outermost) return;
+  calls_[{thread, context, from.outermost, from.innermost}].device_ns += work.duration_ns();
+}
+
 void EventsView::end_process(const events::Process& process) {
   const events::ModuleTree tree(process);
   for (const auto& [key, times] : std::exchange(calls_, {})) {
@@ -68,16 +80,18 @@ Table EventsView::make_table(std::string title, const Events& events) const {
     for (const auto& entry : event.nested) covered_ns += entry.second.self_ns;
   }
   const auto add_row = [&](const std::string& name, const CallTimes& times, size_t depth) {
+    if (times.calls == 0) return;
     table.rows.push_back(
-        {{name, times.calls, times.total_ns, times.total_ns, int64_t{0}, times.min_ns, times.max_ns,
-          times.total_ns / static_cast<int64_t>(times.calls), ratio(times.total_ns, covered_ns)},
+        {{name, times.calls, times.total_ns, times.total_ns, times.device_ns, times.min_ns,
+          times.max_ns, times.total_ns / static_cast<int64_t>(times.calls),
+          ratio(times.total_ns, covered_ns)},
          {},
          depth});
   };
   for (const auto* outer : by_first_completion(events, [](const Event& it) { return it.times; })) {
     // The outermost one may have run in another module, or be unfinished.
     const bool has_row = outer->second.times.calls != 0;
-    if (has_row) add_row(outer->first, outer->second.times, 0);
+    add_row(outer->first, outer->second.times, 0);
     if (query_.detail == EventDetail::kOutermost) continue;
     for (const auto* inner : by_first_completion(outer->second.nested, std::identity())) {
       add_row(inner->first, inner->second, has_row ? 1 : 0);

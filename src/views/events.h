@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "views/ops.h"
+#include "views/call_times.h"
 #include "views/view.h"
 
 namespace opscope::views {
@@ -22,6 +22,7 @@ class EventsView : public View {
   explicit EventsView(EventsQuery query) : query_(std::move(query)) {}
 
   void on_span(const events::Span& span) override;
+  void on_work(const events::DeviceWork& work) override;
   void end_process(const events::Process& process) override;
   void finish(const Totals& totals, Report& report) override;
 

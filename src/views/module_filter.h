@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -16,15 +17,22 @@ class ModuleFilter {
 
   [[nodiscard]] bool is_set() const { return wanted_.has_value(); }
 
-  /// By context.
-  std::vector<bool> admitted(const events::Process& process);
+  /// By context. Sets `has_module` if the process ran the module.
+  std::vector<bool> admitted(const events::Process& process, bool& has_module) const;
 
-  /// Throws std::invalid_argument if no process had the module.
-  void check_found() const;
+  /// Throws std::invalid_argument if no part `has_module`.
+  template <class Parts>
+  void check_found(const Parts& parts) const {
+    for (const auto& part : parts) {
+      if (part.has_module) return;
+    }
+    if (!wanted_) return;
+    throw std::invalid_argument("no module '" + *wanted_ +
+                                "' ran in this recording: the modules view lists those that did");
+  }
 
  private:
   std::optional<std::string> wanted_;
-  bool found_ = false;
 };
 
 }  // namespace opscope::views

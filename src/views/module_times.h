@@ -2,6 +2,8 @@
 #pragma once
 
 #include "events/model.h"
+#include "views/flops.h"
+#include "views/statistics.h"
 
 namespace opscope::views {
 
@@ -10,13 +12,25 @@ struct ModuleTimes {
   int64_t forward_ns = 0;
   int64_t backward_ns = 0;
   int64_t recompute_ns = 0;  // Part of backward_ns.
+  int64_t device_forward_ns = 0;
+  int64_t device_backward_ns = 0;
+  int64_t flops = 0;
 
   [[nodiscard]] int64_t total_ns() const { return forward_ns + backward_ns; }
+  [[nodiscard]] int64_t device_ns() const { return device_forward_ns + device_backward_ns; }
+
+  void serialize(auto& archive) {
+    archive(calls, forward_ns, backward_ns, recompute_ns, device_forward_ns, device_backward_ns,
+            flops);
+  }
 
   void add_time(const ModuleTimes& other) {
     forward_ns += other.forward_ns;
     backward_ns += other.backward_ns;
     recompute_ns += other.recompute_ns;
+    device_forward_ns += other.device_forward_ns;
+    device_backward_ns += other.device_backward_ns;
+    flops = add_flops(flops, other.flops);
   }
 };
 
@@ -26,6 +40,14 @@ class OwnTimes {
     if (span.kind == events::SpanKind::kModule && span.direction == events::Direction::kForward) {
       ++at(span.context).calls;
     }
+    if (span.flops != 0) at(span.context).flops = add_flops(at(span.context).flops, span.flops);
+  }
+
+  void add(const events::DeviceWork& work) {
+    const events::Whereabouts from = work.launch ? work.launch->from : events::Whereabouts();
+    ModuleTimes& times = at(from.context);
+    const bool is_forward = from.direction == events::Direction::kForward;
+    (is_forward ? times.device_forward_ns : times.device_backward_ns) += work.duration_ns();
   }
 
   void add(const events::Slice& slice) {
@@ -35,10 +57,7 @@ class OwnTimes {
     if (slice.direction == events::Direction::kRecompute) times.recompute_ns += slice.duration_ns();
   }
 
-  ModuleTimes& at(events::ContextIndex context) {
-    if (context >= by_context_.size()) by_context_.resize(context + 1);
-    return by_context_[context];
-  }
+  ModuleTimes& at(events::ContextIndex context) { return grown_to(by_context_, context); }
 
   /// One past the last context that has any.
   [[nodiscard]] size_t size() const { return by_context_.size(); }

@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "events/module_tree.h"
+#include "views/covered_time.h"
+#include "views/module_times.h"
+#include "views/parts.h"
 #include "views/units.h"
 
 namespace opscope::views {
@@ -14,18 +17,41 @@ using events::ContextIndex;
 using events::Direction;
 using events::ModuleTree;
 
-void merge(std::vector<ModuleNode>& siblings, std::vector<ModuleNode> others);
+/// A module, summed over the processes that have one of its name and type.
+struct ModuleNode {
+  std::string segment;  // For a root, its name.
+  std::string type;
+  uint64_t order = 0;
+  ModuleTimes times = {};  // With its children.
+  int64_t self_ns = 0;
+  bool shared = false;
+  bool compiled = false;
+  std::vector<ModuleNode> children = {};
 
-void add(ModuleNode& into, ModuleNode other) {
+  void serialize(auto& archive) {
+    archive(segment, type, order, times, self_ns, shared, compiled, children);
+  }
+};
+
+struct ModuleForest {
+  std::vector<ModuleNode> roots;
+  ModuleTimes outside;
+
+  void serialize(auto& archive) { archive(roots, outside); }
+};
+
+void merge_nodes(std::vector<ModuleNode>& siblings, std::vector<ModuleNode> others);
+
+void add_node(ModuleNode& into, ModuleNode other) {
   into.times.calls += other.times.calls;
   into.times.add_time(other.times);
   into.self_ns += other.self_ns;
   into.shared |= other.shared;
   into.compiled |= other.compiled;
-  merge(into.children, std::move(other.children));
+  merge_nodes(into.children, std::move(other.children));
 }
 
-void merge(std::vector<ModuleNode>& siblings, std::vector<ModuleNode> others) {
+void merge_nodes(std::vector<ModuleNode>& siblings, std::vector<ModuleNode> others) {
   std::map<std::pair<std::string, std::string>, size_t> positions;
   for (size_t i = 0; i < siblings.size(); ++i)
     positions[{siblings[i].segment, siblings[i].type}] = i;
@@ -34,18 +60,18 @@ void merge(std::vector<ModuleNode>& siblings, std::vector<ModuleNode> others) {
     if (found == positions.end()) {
       siblings.push_back(std::move(other));
     } else {
-      add(siblings[found->second], std::move(other));
+      add_node(siblings[found->second], std::move(other));
     }
   }
 }
 
-bool is_number(const std::string& text) {
+bool is_index(const std::string& text) {
   return !text.empty() && text.size() < 10 &&
          text.find_first_not_of("0123456789") == std::string::npos;
 }
 
 /// "[0-3,7]".
-std::string ranges(std::vector<int> numbers) {
+std::string number_ranges(std::vector<int> numbers) {
   std::sort(numbers.begin(), numbers.end());
   std::vector<std::string> parts;
   for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
@@ -59,23 +85,26 @@ std::string ranges(std::vector<int> numbers) {
 void fold(std::vector<ModuleNode>& siblings) {
   std::map<std::string, std::vector<int>> numbers_by_type;
   for (const ModuleNode& node : siblings) {
-    if (is_number(node.segment)) numbers_by_type[node.type].push_back(std::stoi(node.segment));
+    if (is_index(node.segment)) numbers_by_type[node.type].push_back(std::stoi(node.segment));
   }
   std::vector<ModuleNode> folded;
   for (ModuleNode& node : siblings) {
-    if (is_number(node.segment) && numbers_by_type[node.type].size() > 1) {
-      node.segment = ranges(numbers_by_type[node.type]);
+    if (is_index(node.segment) && numbers_by_type[node.type].size() > 1) {
+      node.segment = number_ranges(numbers_by_type[node.type]);
     }
-    merge(folded, {std::move(node)});
+    merge_nodes(folded, {std::move(node)});
   }
   siblings = std::move(folded);
   for (ModuleNode& node : siblings) fold(node.children);
 }
 
-class RowWriter {
+class ModuleRows {
  public:
-  RowWriter(Table& table, int64_t total_ns, uint64_t samples)
-      : table_(table), total_ns_(total_ns), samples_(samples) {}
+  ModuleRows(Table& table, int64_t total_ns, const Totals& totals)
+      : table_(table),
+        total_ns_(total_ns),
+        samples_(totals.samples),
+        has_devices_(totals.has_devices) {}
 
   void add_tree(const ModuleNode& node, const std::string& root, const std::string& path,
                 size_t depth) {
@@ -93,25 +122,42 @@ class RowWriter {
     const ModuleTimes& times = node.times;
     const Value per_sample =
         samples_ == 0 ? Value() : Value(ratio(times.total_ns(), samples_) / 1000);
-    return table_.rows.emplace_back(
-        Row{{root, path, node.type, times.calls, times.forward_ns, times.backward_ns,
-             times.recompute_ns, times.total_ns(), node.self_ns, per_sample,
-             ratio(times.total_ns(), total_ns_), node.shared, node.compiled}});
+    return table_.rows.emplace_back(Row{
+        {root, path, node.type, times.calls, times.forward_ns, times.backward_ns,
+         times.recompute_ns, times.total_ns(), node.self_ns, per_sample,
+         ratio(times.total_ns(), total_ns_), node.shared, node.compiled, times.device_forward_ns,
+         times.device_backward_ns, times.device_ns(), flops_cell(times.flops),
+         flop_rate_cell(times.flops, has_devices_ ? times.device_ns() : times.total_ns())}});
   }
 
  private:
   Table& table_;
   int64_t total_ns_;
   uint64_t samples_;
+  bool has_devices_;
 };
 
-}  // namespace
+class ModulesView : public ViewOfParts<ModuleForest> {
+ public:
+  explicit ModulesView(const Query& query) : fold_(query.fold) {}
 
-void ModulesView::begin_process(const events::Process& /*process*/) {
-  own_ = {};
-  in_modules_ = {};
-  in_modules_or_backward_ = {};
-}
+  void begin_process(const events::Process& /*process*/) override {
+    own_ = {};
+    in_modules_ = {};
+    in_modules_or_backward_ = {};
+  }
+  void on_span(const events::Span& span) override { own_.add(span); }
+  void on_work(const events::DeviceWork& work) override { own_.add(work); }
+  void on_slice(const events::Slice& slice) override;
+  void end_process(const events::Process& process) override;
+  void finish(const Totals& totals, Report& report) override;
+
+ private:
+  bool fold_;
+  OwnTimes own_;
+  CoveredTime in_modules_;
+  CoveredTime in_modules_or_backward_;
+};
 
 void ModulesView::on_slice(const events::Slice& slice) {
   const bool is_forward = slice.direction == Direction::kForward;
@@ -124,8 +170,9 @@ void ModulesView::on_slice(const events::Slice& slice) {
 
 void ModulesView::end_process(const events::Process& process) {
   if (in_modules_or_backward_.total_ns() == 0) return;  // A launcher or a worker: it only waits.
-  outside_.forward_ns += std::max<int64_t>(0, process.wall_ns - in_modules_or_backward_.total_ns());
-  outside_.backward_ns +=
+  ModuleTimes outside = own_.at(events::kOutside);
+  outside.forward_ns = std::max<int64_t>(0, process.wall_ns - in_modules_or_backward_.total_ns());
+  outside.backward_ns =
       std::max<int64_t>(0, in_modules_or_backward_.total_ns() - in_modules_.total_ns());
 
   const ModuleTree tree(process);
@@ -156,19 +203,19 @@ void ModulesView::end_process(const events::Process& process) {
     (parent == ModuleTree::kNone ? roots : nodes[parent].children).push_back(std::move(nodes[i]));
   }
   put_in_order(roots);
-  merge(roots_, std::move(roots));
-}
-
-int64_t ModulesView::total_ns() const {
-  int64_t total_ns = outside_.total_ns();
-  for (const ModuleNode& root : roots_) total_ns += root.times.total_ns();
-  return total_ns;
+  parts_.push_back({std::move(roots), outside});
 }
 
 void ModulesView::finish(const Totals& totals, Report& report) {
-  const bool recomputes = std::any_of(roots_.begin(), roots_.end(), [](const ModuleNode& root) {
-    return root.times.recompute_ns > 0;
-  });
+  ModuleForest all;
+  for (ModuleForest& part : parts_) {
+    merge_nodes(all.roots, std::move(part.roots));
+    all.outside.add_time(part.outside);
+  }
+  ModuleTimes sum = all.outside;
+  for (const ModuleNode& root : all.roots) sum.add_time(root.times);
+  const bool recomputes = sum.recompute_ns > 0;
+  report.facts.emplace_back("total_ns", sum.total_ns());
   Table& table = report.table;
   table.columns = {{"root"},
                    {"path", "Module"},
@@ -182,21 +229,34 @@ void ModulesView::finish(const Totals& totals, Report& report) {
                    {"us_per_sample", totals.samples != 0 ? "µs/sample" : "", Unit::kDecimal},
                    {"share", "Share", Unit::kShare, 0, true},
                    {"shared"},
-                   {"compiled"}};
-  if (roots_.empty()) {
-    report.warnings.emplace_back("No torch.nn.Module was called in the recorded steps.");
+                   {"compiled"},
+                   {"device_forward_ns", totals.has_devices ? "GPU forward" : "", Unit::kNs},
+                   {"device_backward_ns", totals.has_devices ? "GPU backward" : "", Unit::kNs},
+                   {"device_ns", "", Unit::kNs}};
+  add_flop_columns(table, sum.flops != 0);
+  if (all.roots.empty()) {
+    report.warnings.emplace_back(
+        totals.is_imported
+            ? "This trace names no modules: have torch.profiler record with_stack=True."
+            : "No torch.nn.Module was called in the recorded steps.");
     return;
   }
-  RowWriter writer(table, total_ns(), totals.samples);
-  for (ModuleNode& root : roots_) {
+  ModuleRows writer(table, sum.total_ns(), totals);
+  for (ModuleNode& root : all.roots) {
     if (fold_) fold(root.children);
     writer.add_tree(root, root.segment, "", 0);
   }
   const ModuleNode outside{
-      .segment = {}, .type = {}, .times = outside_, .self_ns = outside_.total_ns()};
+      .segment = {}, .type = {}, .times = all.outside, .self_ns = all.outside.total_ns()};
   writer.add_row(outside, "", std::string(kOutsideLabel)).stays_last = true;
   if (recomputes)
     table.notes.emplace_back("Backward includes Recompute, which checkpointing reran.");
+}
+
+}  // namespace
+
+std::unique_ptr<MergingView> make_modules_view(const Query& query) {
+  return std::make_unique<ModulesView>(query);
 }
 
 }  // namespace opscope::views

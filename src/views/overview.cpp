@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <system_error>
 
 #include "events/module_tree.h"
@@ -58,12 +59,15 @@ std::string describe(const Process& process) {
                      is_rank ? fmt::format("rank {}", *process.rank) : process.role);
 }
 
-void Overview::begin_process(const Process& /*process*/) { counts_ = {}; }
+bool takes_steps(const Process& process) {
+  return process.step_source != events::StepSource::kParent &&
+         process.role != trace::kDataWorkerRole;
+}
 
 void Overview::on_span(const events::Span& span) {
   if (span.kind == events::SpanKind::kNode) {
     ++counts_.nodes;
-  } else {
+  } else if (span.kind != events::SpanKind::kRuntime) {
     ++(span.is_call() ? counts_.calls : counts_.modules);
   }
 }
@@ -73,14 +77,7 @@ void Overview::on_step(const events::Step& step) {
   if (!step.complete) return;
   ++counts_.steps;
   counts_.sampled_steps += step.level > Level::kModules ? 1 : 0;
-  totals_.samples += step.samples;
-}
-
-void Overview::warn(std::string sentence) {
-  auto& warnings = report_.warnings;
-  if (std::find(warnings.begin(), warnings.end(), sentence) == warnings.end()) {
-    warnings.push_back(std::move(sentence));
-  }
+  counts_.samples += step.samples;
 }
 
 void Overview::warn_of_ending(const Process& process) {
@@ -138,36 +135,59 @@ void Overview::warn_of_gaps(const Process& process) {
 }
 
 void Overview::end_process(const Process& process) {
-  ++processes_;
-  totals_.level = std::max(totals_.level, process.level);
-  totals_.has_engine |= process.has_engine;
-  report_.wall_ns = std::max(report_.wall_ns, process.wall_ns);
-  report_.steps = std::max(report_.steps, counts_.steps);
   const double cost_ns = static_cast<double>(counts_.calls) * process.call_cost_ns +
                          static_cast<double>(counts_.nodes) * process.node_cost_ns +
                          static_cast<double>(counts_.modules) * process.module_cost_ns;
-  if (cost_ns > highest_cost_ns_) {
-    highest_cost_ns_ = cost_ns;
-    report_.recorder_share = std::min(1.0, ratio(cost_ns, process.wall_ns));
-  }
-  for (const auto& [counter, count] : process.lost) report_.lost[counter] += count;
-  for (const std::string& notice : process.notices) warn(notice);
+  add({{counts_.samples, process.level, process.has_engine, process.has_devices, process.has_memory,
+        process.is_imported},
+       process.wall_ns,
+       counts_.steps,
+       cost_ns,
+       process.notices,
+       process.lost});
   warn_of_ending(process);
   warn_of_gaps(process);
+  counts_ = {};
 }
 
-Totals Overview::finish(const std::vector<std::string>& unreadable_files) {
-  for (const std::string& failure : unreadable_files) {
-    warn(failure + ". It is left out.");
-    ++report_.lost["unreadable_files"];
+Totals Overview::finish(const std::vector<std::string>& unreadable_files, Report& report) const {
+  report.view = query_.view;
+  Totals totals{.is_imported = true};
+  double highest_cost_ns = 0;
+  std::set<std::string_view> said;
+  for (const ProcessOverview& part : parts_) {
+    totals.samples += part.totals.samples;
+    totals.level = std::max(totals.level, part.totals.level);
+    totals.has_engine |= part.totals.has_engine;
+    totals.has_devices |= part.totals.has_devices;
+    totals.has_memory |= part.totals.has_memory;
+    totals.is_imported &= part.totals.is_imported;
+    report.wall_ns = std::max(report.wall_ns, part.wall_ns);
+    report.steps = std::max(report.steps, part.steps);
+    if (part.cost_ns > highest_cost_ns) {
+      highest_cost_ns = part.cost_ns;
+      report.recorder_share = std::min(1.0, ratio(part.cost_ns, part.wall_ns));
+    }
+    for (const auto& [counter, count] : part.lost) report.lost[counter] += count;
+    for (const std::string& warning : part.warnings) {
+      if (said.insert(warning).second) report.warnings.push_back(warning);
+    }
   }
-  if (report_.wall_ns == 0) warn("No recorded step lies in the range of steps asked for.");
-  report_.headline =
-      fmt::format("{} recorded, {}, {}. The recorder itself took an estimated {} of that time.",
-                  format_ns(report_.wall_ns), count_of(report_.steps, "step"),
-                  count_of(processes_, "process"), format_share(report_.recorder_share));
-  if (query_.samples != 0) totals_.samples = query_.samples;
-  return totals_;
+  for (const std::string& failure : unreadable_files) {
+    report.warnings.push_back(failure + ". It is left out.");
+    ++report.lost["unreadable_files"];
+  }
+  if (report.wall_ns == 0) {
+    report.warnings.emplace_back("No recorded step lies in the range of steps asked for.");
+  }
+  report.headline = fmt::format(
+      "{} recorded, {}, {}. {}", format_ns(report.wall_ns), count_of(report.steps, "step"),
+      count_of(parts_.size(), "process"),
+      totals.is_imported ? "The times include the cost of the profiler that wrote them."
+                         : fmt::format("The recorder itself took an estimated {} of that time.",
+                                       format_share(report.recorder_share)));
+  if (query_.samples != 0) totals.samples = query_.samples;
+  return totals;
 }
 
 }  // namespace opscope::views

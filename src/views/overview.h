@@ -9,16 +9,37 @@ namespace opscope::views {
 /// "process 12 (rank 1)".
 std::string describe(const events::Process& process);
 
+/// Whether its steps are its own, as those of a launcher or a data loader's worker are not.
+bool takes_steps(const events::Process& process);
+
+/// What one process adds to the overview.
+struct ProcessOverview {
+  Totals totals;
+  int64_t wall_ns = 0;
+  uint64_t steps = 0;
+  double cost_ns = 0;
+  std::vector<std::string> warnings;
+  std::map<std::string, uint64_t> lost;
+
+  void serialize(auto& archive) {
+    archive(totals.samples, totals.level, totals.has_engine, totals.has_devices, totals.has_memory,
+            totals.is_imported, wall_ns, steps, cost_ns, warnings, lost);
+  }
+};
+
 class Overview : public events::Observer {
  public:
-  Overview(const Query& query, Report& report) : query_(query), report_(report) {}
+  explicit Overview(const Query& query) : query_(query) {}
 
-  void begin_process(const events::Process& process) override;
   void on_span(const events::Span& span) override;
   void on_step(const events::Step& step) override;
   void end_process(const events::Process& process) override;
 
-  Totals finish(const std::vector<std::string>& unreadable_files);
+  [[nodiscard]] const std::vector<ProcessOverview>& parts() const { return parts_; }
+  void add(ProcessOverview part) { parts_.push_back(std::move(part)); }
+
+  /// Starts the report.
+  Totals finish(const std::vector<std::string>& unreadable_files, Report& report) const;
 
  private:
   struct Counts {
@@ -26,20 +47,18 @@ class Overview : public events::Observer {
     uint64_t nodes = 0;
     uint64_t modules = 0;
     uint64_t steps = 0;
+    uint64_t samples = 0;
     uint64_t sampled_steps = 0;
     uint64_t first_step = UINT64_MAX;
   };
 
-  void warn(std::string sentence);
+  void warn(std::string sentence) { parts_.back().warnings.push_back(std::move(sentence)); }
   void warn_of_ending(const events::Process& process);
   void warn_of_gaps(const events::Process& process);
 
   const Query& query_;
-  Report& report_;
-  Totals totals_;
   Counts counts_;
-  uint64_t processes_ = 0;
-  double highest_cost_ns_ = -1;
+  std::vector<ProcessOverview> parts_;
 };
 
 }  // namespace opscope::views

@@ -42,6 +42,18 @@ double Value::number() const {
   return real != nullptr ? *real : 0;
 }
 
+std::string Value::text() const {
+  const auto* text = std::get_if<std::string>(&base());
+  return text != nullptr ? *text : "";
+}
+
+Value field(const Fields& fields, std::string_view key) {
+  for (const auto& [name, value] : fields) {
+    if (name == key) return value;
+  }
+  return {};
+}
+
 size_t Table::column_index(std::string_view key) const {
   std::vector<std::string_view> known;
   for (size_t i = 0; i < columns.size(); ++i) {

@@ -27,6 +27,10 @@ std::string format_bytes(double bytes) {
   return scaled(bytes, 1024, {" B", " KiB", " MiB", " GiB", " TiB"});
 }
 
+std::string format_flops(double flops) {
+  return scaled(flops, 1000, {" FLOP", " kFLOP", " MFLOP", " GFLOP", " TFLOP", " PFLOP"});
+}
+
 std::string format_share(double share) { return fmt::format("{:.1f}%", share * 100); }
 
 std::string format_count(int64_t count) {

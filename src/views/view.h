@@ -27,6 +27,7 @@ struct Totals {
   events::Level level = events::Level::kOff;  // The highest of any process.
   bool has_engine = false;
   bool has_devices = false;
+  bool has_memory = false;
   bool is_imported = false;  // So flags of `opscope run` are no remedy.
 };
 

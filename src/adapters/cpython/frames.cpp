@@ -1,11 +1,8 @@
 #include "adapters/cpython/frames.h"
 
-#include <frameobject.h>
-#if PY_MINOR_VERSION == 11
-#include <internal/pycore_frame.h>
-#endif
-
 #include <algorithm>
+
+#include "adapters/cpython/interpreter_frames.h"
 
 namespace opscope::cpython {
 namespace {

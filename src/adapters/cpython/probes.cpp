@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "adapters/cpython/module_registry.h"
+#include "adapters/cpython/tensors.h"
 #include "record/events.h"
 #include "record/recorder.h"
 
@@ -23,6 +24,7 @@ struct Nesting {
   const char* method;  // Of `module`; null for forward.
   unsigned depth;      // Of modules and phases.
   bool in_optimizer;
+  uint16_t compile_phases;
 };
 
 thread_local Nesting t_nesting;
@@ -34,14 +36,23 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
   return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
 }
 
+[[gnu::noinline]] void note_root_inputs(PyObject* const* args, size_t nargsf, PyObject* names) {
+  const auto count = PyVectorcall_NARGS(nargsf) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
+  std::array<void*, 8> tensors{};
+  record::note_inputs(find_tensors({args + 1, args + count}, tensors));
+}
+
 PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
   PyObject* module = self_of(args, nargsf);
-  if (module == nullptr) return g_call_function(function, args, nargsf, names);
   Nesting& nesting = t_nesting;
+  // A compiler calls modules, and makes its own, on fake tensors.
+  if (module == nullptr || nesting.compile_phases != 0)
+    return g_call_function(function, args, nargsf, names);
   const Nesting outer = nesting;
   const bool recorded = Recorder::is_active() && record::wants_modules();
   if (recorded) record::begin_module(&outer, ModuleRegistry::get().id_of(module, outer.module));
-  nesting = {module, module, nullptr, outer.depth + 1, outer.in_optimizer};
+  if (recorded && outer.depth == 0) note_root_inputs(args, nargsf, names);
+  nesting = {module, module, nullptr, outer.depth + 1, outer.in_optimizer, 0};
   PyObject* result = g_call_function(function, args, nargsf, names);
   nesting = outer;
   if (recorded) record::end_span(&outer);
@@ -139,6 +150,25 @@ PyObject* call_method(PyObject* module, const char* method, PyObject* function, 
   nesting = outer;
   record::end_span(&outer);
   return result;
+}
+
+void begin_compile_phase(const void* key, std::string_view name) {
+  ++t_nesting.compile_phases;
+  record::begin_compile_phase(key, name);
+}
+
+void end_compile_phase(const void* key) {
+  if (t_nesting.compile_phases != 0) --t_nesting.compile_phases;
+  record::end_span(key);
+}
+
+void note_collection(bool begins) {
+  const void* key = &t_nesting;
+  if (!begins) {
+    record::end_span(key);
+  } else if (Recorder::is_active()) {
+    record::begin_phase(key, Phase::kGc);
+  }
 }
 
 void optimizer_created() { ++g_optimizers; }

@@ -10,6 +10,7 @@
 #include <Python.h>
 
 #include <cstdint>
+#include <string_view>
 
 namespace opscope::cpython {
 
@@ -31,6 +32,12 @@ bool install_probe(PyObject* function, Probe probe);
 /// An empty name stands for forward.
 PyObject* call_method(PyObject* module, const char* method, PyObject* function, PyObject* args,
                       PyObject* kwargs);
+
+void begin_compile_phase(const void* key, std::string_view name);
+void end_compile_phase(const void* key);
+
+/// The garbage collector starts or stops.
+void note_collection(bool begins);
 
 /// While any optimizer exists, calls of root modules do not end steps.
 void optimizer_created();

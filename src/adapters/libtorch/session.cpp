@@ -12,6 +12,7 @@ using record::Recorder;
 Session::Session(const Options& options) {
   record::Options parsed;
   parsed.level = record::parse_level(options.level);
+  parsed.memory = options.memory;
   parsed.steps = record::parse_steps(options.steps);
   parsed.every = options.every;
   parsed.keep_bytes = record::parse_size(options.keep);

@@ -12,6 +12,9 @@
 #include <chrono>
 #include <cstring>
 
+#include "adapters/torch/allocator.h"
+#include "adapters/torch/arguments.h"
+
 #ifndef NDEBUG
 #error "Compile with -DNDEBUG, as torch is: RecordFunction has debug-only members."
 #endif
@@ -107,6 +110,16 @@ bool will_run(torch::autograd::Node& node) {
   return entry != plan->end() && entry->second.needed_;
 }
 
+void begin_described(const RecordFunction& call, const c10::FunctionSchema* schema,
+                     record::Text name) {
+  std::array<char, trace::kMaxArgumentBytes> bytes;
+  ArgumentWriter arguments(bytes.data());
+  for (const c10::IValue& value : call.inputs()) arguments.add(value);
+  g_events.begin_described_operator(
+      &call, {schema, name, write_parameters, {bytes.data(), arguments.size()}});
+}
+
+template <bool kDescribed>
 [[gnu::noinline]] void begin_named(const RecordFunction& call) {
   const record::Text name = name_of(call);
   if (call.scope() == RecordScope::BACKWARD_FUNCTION) {
@@ -119,17 +132,23 @@ bool will_run(torch::autograd::Node& node) {
              node && will_run(*node)) {
     g_events.begin_node(&call, {name.data + kNodeRange.size(), name.size - kNodeRange.size()},
                         {node->thread_id(), static_cast<int64_t>(node->sequence_nr())});
+    if (kDescribed) g_events.node_described();
+  } else if (kDescribed) {
+    begin_described(call, nullptr, name);
   } else {
     g_events.begin_operator(&call, name);
   }
 }
 
+template <bool kDescribed>
 std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
   const c10::FunctionSchema* schema = schema_of(call);
-  if (schema != nullptr && !is_scope(call)) [[likely]] {
-    g_events.begin_schema_operator(&call, schema, name_of_schema);
+  if (schema == nullptr || is_scope(call)) [[unlikely]] {
+    begin_named<kDescribed>(call);
+  } else if (kDescribed) {
+    begin_described(call, schema, name_of_schema(schema));
   } else {
-    begin_named(call);
+    g_events.begin_schema_operator(&call, schema, name_of_schema);
   }
   return nullptr;
 }
@@ -145,7 +164,9 @@ void on_end(const RecordFunction& call, at::ObserverContext* /*context*/) {
 void set_level(Level level) noexcept {
   if (g_callback != 0) at::removeCallback(std::exchange(g_callback, 0));
   if (level == Level::kOff) return;
-  at::RecordFunctionCallback callback(on_start, on_end);
+  const bool described = level == Level::kShapes;
+  at::RecordFunctionCallback callback(described ? on_start<true> : on_start<false>, on_end);
+  callback.needsInputs(described);
   if (level == Level::kModules) {
     callback.scopes({RecordScope::BACKWARD_FUNCTION, RecordScope::USER_SCOPE});
   } else {
@@ -161,13 +182,13 @@ void before_fork() noexcept { at::getStepCallbacksUnlessEmpty(RecordScope::FUNCT
 
 // Uses a private list of callbacks, so that no other observer sees these calls.
 double measure_hook_ns() noexcept {
-  constexpr int kCalls = 256;
+  constexpr int kCalls = 128;
   at::StepCallbacks callbacks(RecordFunction::currentThreadId(), RecordScope::FUNCTION);
   callbacks.callbacks_.push_back(
       {[](const RecordFunction&) { return std::unique_ptr<at::ObserverContext>(); },
        [](const RecordFunction&, at::ObserverContext*) {}});
   auto best = std::chrono::steady_clock::duration::max();
-  for (int round = 0; round < 8; ++round) {
+  for (int round = 0; round < 64; ++round) {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < kCalls; ++i) {
       RecordFunction call{at::StepCallbacks(callbacks)};
@@ -178,9 +199,32 @@ double measure_hook_ns() noexcept {
   return std::chrono::duration<double, std::nano>(best).count() / kCalls;
 }
 
-constexpr record::Engine kEngine = {
-    set_level, []() noexcept { return RecordFunction::currentThreadId(); },
-    []() noexcept { return at::sequence_number::peek(); }, before_fork, measure_hook_ns};
+void set_memory(bool on) noexcept { WatchingAllocator::get().report_to(on ? &g_events : nullptr); }
+
+void adopt_tensor(void* address) noexcept {
+  auto& tensor = *static_cast<c10::TensorImpl*>(address);
+  WatchingAllocator::get().adopt(tensor);
+  // A gradient has no Python object until it is looked at.
+  if (const c10::AutogradMetaInterface* meta = tensor.autograd_meta()) {
+    WatchingAllocator::get().adopt(*meta->grad().unsafeGetTensorImpl());
+  }
+}
+
+size_t describe_tensors(void* const* tensors, size_t count, char* out) noexcept {
+  ArgumentWriter arguments(out);
+  for (size_t i = 0; i < count; ++i)
+    arguments.add(*static_cast<const c10::TensorImpl*>(tensors[i]));
+  return arguments.size();
+}
+
+constexpr record::Engine kEngine = {set_level,
+                                    []() noexcept { return RecordFunction::currentThreadId(); },
+                                    []() noexcept { return at::sequence_number::peek(); },
+                                    before_fork,
+                                    measure_hook_ns,
+                                    set_memory,
+                                    adopt_tensor,
+                                    describe_tensors};
 
 }  // namespace
 }  // namespace opscope::torch_adapter

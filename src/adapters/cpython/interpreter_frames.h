@@ -1,0 +1,71 @@
+// What differs between Pythons in reading a thread's frames without the GIL. Nothing here touches
+// a reference count.
+#pragma once
+
+#include <Python.h>
+#include <frameobject.h>
+
+#if PY_MINOR_VERSION >= 11
+#if PY_MINOR_VERSION >= 13
+#define Py_BUILD_CORE
+#endif
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe_structs.h>
+#else
+#include <internal/pycore_frame.h>
+#endif
+#undef Py_BUILD_CORE
+#endif
+
+namespace opscope::cpython {
+
+#if PY_MINOR_VERSION == 10
+
+using Frame = PyFrameObject;
+inline Frame* top_frame(PyThreadState& thread) { return thread.frame; }
+inline Frame* caller_of(Frame& frame) { return frame.f_back; }
+inline PyObject* executable_of(Frame& frame) { return reinterpret_cast<PyObject*>(frame.f_code); }
+inline uintptr_t instruction_of(Frame& frame) {
+  return reinterpret_cast<uintptr_t>(frame.f_code) + static_cast<uintptr_t>(frame.f_lasti);
+}
+inline int offset_in(Frame& frame, PyCodeObject& /*code*/) { return frame.f_lasti * 2; }
+
+#else
+
+using Frame = _PyInterpreterFrame;
+inline Frame* caller_of(Frame& frame) { return frame.previous; }
+
+#if PY_MINOR_VERSION <= 12
+inline Frame* top_frame(PyThreadState& thread) { return thread.cframe->current_frame; }
+inline uintptr_t instruction_of(Frame& frame) {
+  return reinterpret_cast<uintptr_t>(frame.prev_instr);
+}
+#else
+inline Frame* top_frame(PyThreadState& thread) { return thread.current_frame; }
+inline uintptr_t instruction_of(Frame& frame) {
+  return reinterpret_cast<uintptr_t>(frame.instr_ptr);
+}
+#endif
+
+/// Null for the interpreter's own frames, which mark calls from C.
+inline PyObject* executable_of(Frame& frame) {
+#if PY_MINOR_VERSION == 11
+  return reinterpret_cast<PyObject*>(frame.f_code);
+#elif PY_MINOR_VERSION == 12
+  return frame.owner == FRAME_OWNED_BY_CSTACK ? nullptr : reinterpret_cast<PyObject*>(frame.f_code);
+#elif PY_MINOR_VERSION == 13
+  return frame.owner == FRAME_OWNED_BY_CSTACK ? nullptr : frame.f_executable;
+#else
+  if (frame.owner >= FRAME_OWNED_BY_INTERPRETER) return nullptr;
+  return reinterpret_cast<PyObject*>(frame.f_executable.bits & ~uintptr_t{3});  // Less its tag.
+#endif
+}
+
+inline int offset_in(Frame& frame, PyCodeObject& code) {
+  return static_cast<int>(instruction_of(frame) -
+                          reinterpret_cast<uintptr_t>(code.co_code_adaptive));
+}
+
+#endif
+
+}  // namespace opscope::cpython

@@ -1,0 +1,148 @@
+#include "views/stalls.h"
+
+#include <utility>
+
+#include "events/module_tree.h"
+#include "views/parts.h"
+#include "views/units.h"
+
+namespace opscope::views {
+namespace {
+
+/// A copy to pageable memory blocks too, but torch follows each with a synchronisation.
+bool waits_for_device(std::string_view call) {
+  return call.find("Synchronize") != std::string_view::npos || call.ends_with("Memcpy") ||
+         call.ends_with("MemcpyWithStream") || call.ends_with("Free");
+}
+
+struct Waits {
+  uint64_t calls = 0;
+  int64_t total_ns = 0;
+
+  void serialize(auto& archive) { archive(calls, total_ns); }
+};
+
+struct DeviceLoad {
+  int64_t wall_ns = 0;
+  int64_t busy_ns = 0;  // Of the busiest device.
+  int64_t work_ns = 0;
+  uint64_t works = 0;
+  std::map<std::array<std::string, 4>, Waits> waits;  // By operator, module, source and call.
+
+  void serialize(auto& archive) { archive(wall_ns, busy_ns, work_ns, works, waits); }
+};
+
+class StallsView : public ViewOfParts<DeviceLoad> {
+ public:
+  void begin_process(const events::Process& process) override { process_ = &process; }
+
+  void on_span(const events::Span& span) override {
+    if (span.kind != events::SpanKind::kRuntime || !waits_for_device(process_->names[span.id]))
+      return;
+    Waits& waits = current_.waits[{span.outermost, span.context, span.source, span.id}];
+    ++waits.calls;
+    waits.total_ns += span.duration_ns();
+  }
+
+  void on_work(const events::DeviceWork& work) override {
+    if (work.launch && work.launch->start_ns < current_.start_ns) return;
+    auto& [busy_ns, until_ns] =
+        current_.devices.try_emplace(work.device, 0, INT64_MIN).first->second;
+    busy_ns += std::max<int64_t>(0, work.end_ns - std::max(work.start_ns, until_ns));
+    until_ns = std::max(until_ns, work.end_ns);
+    current_.work_ns += work.duration_ns();
+    ++current_.works;
+  }
+
+  void on_step(const events::Step& step) override {
+    current_.wall_ns += step.end_ns - step.start_ns;
+    if (!step.complete) return;
+    if (step.number == 0) {
+      whole_steps_ = std::exchange(current_, {.start_ns = step.end_ns});
+    } else {
+      whole_steps_ = current_;  // What follows the last step may be the program's shutdown.
+    }
+  }
+
+  void end_process(const events::Process& process) override {
+    const Tally tally = std::exchange(whole_steps_, {}).value_or(current_);
+    current_ = {};
+    if (tally.works == 0) return;
+    DeviceLoad& part =
+        parts_.emplace_back(DeviceLoad{tally.wall_ns, 0, tally.work_ns, tally.works, {}});
+    for (const auto& entry : tally.devices)
+      part.busy_ns = std::max(part.busy_ns, entry.second.first);
+    const events::ModuleTree tree(process);
+    const auto name = [&](events::NameIndex index) {
+      return index == 0 ? "" : process.names[index];
+    };
+    for (const auto& [key, waits] : tally.waits) {
+      const auto [outermost, context, source, call] = key;
+      const std::string module =
+          context == events::kOutside ? "" : tree.label(tree.node_of(context));
+      Waits& sum = part.waits[{name(outermost), module, name(source), name(call)}];
+      sum = {sum.calls + waits.calls, sum.total_ns + waits.total_ns};
+    }
+  }
+
+  void finish(const Totals& /*totals*/, Report& report) override {
+    DeviceLoad all;
+    int64_t wait_ns = 0;
+    for (const DeviceLoad& part : parts_) {
+      all.wall_ns += part.wall_ns;
+      all.busy_ns += std::min(part.busy_ns, part.wall_ns);
+      all.work_ns += part.work_ns;
+      all.works += part.works;
+      for (const auto& [key, waits] : part.waits) {
+        Waits& sum = all.waits[key];
+        sum = {sum.calls + waits.calls, sum.total_ns + waits.total_ns};
+        wait_ns += waits.total_ns;
+      }
+    }
+    Table& table = report.table;
+    table.columns = {{"name", "Operator"},
+                     {"module", "Module"},
+                     {"source"},
+                     {"call", "Waits in", Unit::kText, 1},
+                     {"calls", "Calls", Unit::kCount},
+                     {"total_ns", "Waited", Unit::kNs},
+                     {"share", "Share", Unit::kShare, 0, true}};
+    for (const auto& [key, waits] : all.waits) {
+      Row& row = table.rows.emplace_back(Row{{key[0], key[1], key[2], key[3], waits.calls,
+                                              waits.total_ns, ratio(waits.total_ns, all.wall_ns)}});
+      if (key[0].empty()) row.label = "(no operator)";
+      if (!key[2].empty()) row.details = {"at " + key[2]};
+    }
+    table.sort_by("total");
+    if (parts_.empty()) {
+      report.warnings.emplace_back("This recording holds no GPU work.");
+      return;
+    }
+    if (table.rows.empty()) report.warnings.emplace_back("The CPU never waited for the GPU.");
+    report.facts = {{"busy_share", ratio(all.busy_ns, all.wall_ns)},
+                    {"wait_share", std::min(1.0, ratio(wait_ns, all.wall_ns))},
+                    {"mean_work_ns", all.work_ns / static_cast<int64_t>(all.works)}};
+  }
+
+ private:
+  struct Tally {
+    int64_t start_ns = INT64_MIN;
+    int64_t wall_ns = 0;
+    int64_t work_ns = 0;
+    uint64_t works = 0;
+    std::map<uint32_t, std::pair<int64_t, int64_t>> devices = {};  // Busy for, and until.
+    std::map<std::array<uint32_t, 4>, Waits> waits = {};
+  };
+
+  const events::Process* process_ = nullptr;
+  Tally current_;
+  std::optional<Tally> whole_steps_;
+};
+
+}  // namespace
+
+std::unique_ptr<MergingView> make_stalls_view(const Query& /*query*/) {
+  return std::make_unique<StallsView>();
+}
+
+}  // namespace opscope::views
