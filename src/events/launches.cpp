@@ -58,6 +58,7 @@ void Launches::call(const Attributor::Thread& thread, NameIndex name, uint64_t c
     span.outermost = from.outermost;
     span.source = from.source;
     span.activity = from.activity;
+    span.correlation = correlation;
     observer_.on_span(span);
   }
   if (correlation == 0) return;

@@ -1,8 +1,10 @@
 #include "events/recording.h"
 
 #include <algorithm>
+#include <fstream>
 #include <set>
 
+#include "events/kineto/source.h"
 #include "events/native_source.h"
 #include "trace/file_reader.h"
 
@@ -11,21 +13,57 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool is_json_trace(const fs::path& file) {
+  try {
+    kineto::check_json(file);
+    return true;
+  } catch (const trace::ReadError&) {
+    return false;
+  }
+}
+
+/// By content. The name decides only who explains what is wrong with a file that is neither.
+bool is_native(const fs::path& file) {
+  std::array<char, trace::kFileMagic.size()> start = {};
+  std::ifstream(file, std::ios::binary).read(start.data(), start.size());
+  return start == trace::kFileMagic ||
+         (file.extension() == trace::kFileExtension && !is_json_trace(file));
+}
+
+/// Those named as JSON are kept even if unreadable, so that a report says what it left out.
+std::vector<fs::path> json_traces_among(const std::set<fs::path>& files) {
+  std::vector<fs::path> traces;
+  for (const fs::path& file : files) {
+    const fs::path unpacked = file.extension() == ".gz" ? fs::path(file).replace_extension() : file;
+    std::error_code error;
+    if (fs::is_directory(file, error) || fs::is_other(file, error)) continue;
+    if (unpacked != file && files.contains(unpacked)) continue;  // Left by `gunzip -k`.
+    if (unpacked.extension() == ".json" || is_json_trace(file)) traces.push_back(file);
+  }
+  return traces;
+}
+
 std::vector<fs::path> traces_in(const fs::path& folder) {
   std::vector<fs::path> files;
+  std::set<fs::path> others;
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(folder, error)) {
-    // macOS leaves a "._NAME" beside each file that it copies.
-    if (entry.path().extension() == trace::kFileExtension &&
-        !entry.path().filename().string().starts_with("._")) {
+    // macOS leaves a "._NAME" beside each file that it copies, and rsync a ".NAME.XXXXXX".
+    const std::string name = entry.path().filename();
+    if (entry.path().extension() == trace::kFileExtension && !name.starts_with("._")) {
       files.push_back(entry.path());
+    } else if (!name.starts_with('.')) {
+      others.insert(entry.path());
     }
   }
   if (error) throw trace::ReadError(folder.string() + " cannot be listed: " + error.message());
+  // JSON beside a recording is most likely its export, which would count everything twice.
+  if (files.empty()) files = json_traces_among(others);
   if (files.empty()) {
     throw trace::ReadError(folder.string() + " holds no trace: it has no " +
                            std::string(trace::kFileExtension) +
-                           " file. Name the folder that `opscope run` printed");
+                           " file and no JSON trace. Name the folder that `opscope run` printed, "
+                           "or the one that torch.profiler wrote into");
   }
   // Shorter names first puts process ids in order, and so parents before their children.
   std::sort(files.begin(), files.end(), [](const fs::path& a, const fs::path& b) {
@@ -58,13 +96,25 @@ std::vector<fs::path> find_traces(std::span<const fs::path> paths) {
   return files;
 }
 
+void check_file(const fs::path& file) {
+  if (is_native(file)) {
+    const trace::FileReader reader(file);
+  } else {
+    kineto::check_json(file);
+  }
+}
+
+void read_file(const fs::path& file, StepFilter filter, Observer& observer) {
+  is_native(file) ? read_native(file, filter, observer) : kineto::read_json(file, filter, observer);
+}
+
 std::vector<std::string> read_recording(std::span<const fs::path> paths, StepFilter filter,
                                         Observer& observer) {
   const std::vector<fs::path> files = find_traces(paths);
   std::vector<std::string> failures;
   for (const fs::path& file : files) {
     try {
-      read_native(file, filter, observer);
+      read_file(file, filter, observer);
     } catch (const trace::ReadError& error) {
       if (std::find(paths.begin(), paths.end(), file) != paths.end()) throw;
       failures.emplace_back(error.what());

@@ -14,6 +14,12 @@ namespace opscope::events {
 /// folder.
 std::vector<std::filesystem::path> find_traces(std::span<const std::filesystem::path> paths);
 
+/// Streams one file, be it a recording or a JSON trace: its content tells. Throws trace::ReadError.
+void read_file(const std::filesystem::path& file, StepFilter filter, Observer& observer);
+
+/// Throws trace::ReadError if the start of the file shows that it cannot be read.
+void check_file(const std::filesystem::path& file);
+
 /// Throws trace::ReadError if no file can be read, or a file that was named itself cannot be.
 /// Returns why each of the other unreadable files was left out.
 std::vector<std::string> read_recording(std::span<const std::filesystem::path> paths,
