@@ -13,12 +13,15 @@
 #include "trace/file_reader.h"
 #include "views/calls.h"
 #include "views/compiles.h"
+#include "views/gpu.h"
+#include "views/kernels.h"
 #include "views/memory.h"
 #include "views/modules.h"
 #include "views/ops.h"
 #include "views/overview.h"
 #include "views/parts.h"
 #include "views/processes.h"
+#include "views/ranks.h"
 #include "views/stalls.h"
 #include "views/steps.h"
 #include "views/summary.h"
@@ -33,11 +36,12 @@ struct ViewEntry {
 };
 
 constexpr std::array kViews = {
-    ViewEntry{"summary", make_summary_view},     ViewEntry{"modules", make_modules_view},
-    ViewEntry{"ops", make_ops_view, true},       ViewEntry{"steps", make_steps_view},
-    ViewEntry{"calls", make_calls_view, true},   ViewEntry{"compiles", make_compiles_view},
-    ViewEntry{"memory", make_memory_view},       ViewEntry{"stalls", make_stalls_view},
-    ViewEntry{"processes", make_processes_view},
+    ViewEntry{"summary", make_summary_view},   ViewEntry{"modules", make_modules_view},
+    ViewEntry{"ops", make_ops_view, true},     ViewEntry{"steps", make_steps_view},
+    ViewEntry{"calls", make_calls_view, true}, ViewEntry{"compiles", make_compiles_view},
+    ViewEntry{"memory", make_memory_view},     ViewEntry{"stalls", make_stalls_view},
+    ViewEntry{"gpu", make_gpu_view},           ViewEntry{"kernels", make_kernels_view, true},
+    ViewEntry{"ranks", make_ranks_view},       ViewEntry{"processes", make_processes_view},
 };
 
 // Each file in flight costs its own memory.
