@@ -1,111 +1,96 @@
 #include "output/chrome.h"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
-#include <fstream>
-#include <system_error>
-#include <utility>
+#include <algorithm>
 
 #include "events/module_tree.h"
 #include "events/recording.h"
-#include "output/json.h"
+#include "output/chrome_imported.h"
+#include "output/chrome_recorded.h"
 #include "views/overview.h"
+#include "views/report.h"
 
 namespace opscope::output {
 namespace {
 
-namespace fs = std::filesystem;
-using events::SpanKind;
-
-/// Modules get their names only once a process has been read, so a first pass collects them.
-struct ModuleLabels : events::Observer {
-  void end_process(const events::Process& process) override {
-    const events::ModuleTree tree(process);
-    std::vector<std::string>& labels = by_file[process.file];
-    labels.emplace_back();
-    for (events::ContextIndex context = 1; context < process.contexts.size(); ++context) {
-      labels.push_back(to_json(tree.label(tree.node_of(context))));
-    }
-  }
-
-  std::map<std::string, std::vector<std::string>> by_file;  // As JSON, by context.
-};
-
-class ChromeWriter : public events::Observer {
+/// Modules get their names, and a step its extent, only once a process has been read.
+class ChromeSurvey : public views::View {
  public:
-  ChromeWriter(std::ostream& out, ModuleLabels& labels) : out_(out), all_labels_(labels) {}
+  explicit ChromeSurvey(bool is_cut) : is_cut_(is_cut) {}
 
   void begin_process(const events::Process& process) override {
-    out_ << std::exchange(separator_, ",\n")
-         << fmt::format(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})",
-                        process.pid, to_json(views::describe(process)));
-    pid_ = process.pid;
-    labels_ = &all_labels_.by_file[process.file];
-    names_.clear();
-    for (const std::string& name : process.names) names_.push_back(to_json(name));
+    current_ = {};
+    current_.is_imported = process.is_imported;
   }
 
-  void on_span(const events::Span& span) override {
-    constexpr std::array kCategories = {"cpu_op", "cpu_op", "user_annotation", "module", "phase"};
-    constexpr std::array kPhases = {R"("backward")",   R"("optimizer")", R"("data wait")",
-                                    R"("data fetch")", R"("gc")",        R"("compile")"};
-    std::string_view name = R"("unknown")";
-    if (span.is_call()) name = names_[span.id];
-    if (span.kind == SpanKind::kPhase && span.id < kPhases.size()) name = kPhases.at(span.id);
-    if (span.kind == SpanKind::kModule && span.context < labels_->size())
-      name = (*labels_)[span.context];
-    write(name, kCategories.at(static_cast<size_t>(span.kind)), span.thread, span.start_ns,
-          span.end_ns);
-  }
+  void on_span(const events::Span& span) override { cover(span.start_ns, span.start_ns + 1); }
 
   void on_step(const events::Step& step) override {
-    if (!step.complete) return;
-    write(fmt::format(R"("step {}")", step.number), "step", 0, step.start_ns, step.end_ns);
+    cover(step.start_ns, step.end_ns);
+    if (!current_.is_imported) current_.steps.emplace_back(step.start_ns, step.number);
   }
+
+  void on_work(const events::DeviceWork& work) override {
+    if (is_cut_ && current_.is_imported) current_.correlations.push_back(work.correlation);
+  }
+
+  void end_process(const events::Process& process) override {
+    current_.file = process.file;
+    current_.label = views::describe(process);
+    current_.unix_offset_ns = process.unix_offset_ns;
+    std::sort(current_.correlations.begin(), current_.correlations.end());
+    if (!process.is_imported) {
+      const events::ModuleTree tree(process);
+      current_.modules.emplace_back();
+      for (events::ContextIndex context = 1; context < process.contexts.size(); ++context) {
+        current_.modules.push_back(tree.label(tree.node_of(context)));
+      }
+    }
+    processes.push_back(std::move(current_));
+  }
+
+  void finish(const views::Totals& /*totals*/, views::Report& /*report*/) override {}
+
+  std::vector<ChromeProcess> processes;
 
  private:
-  void write(std::string_view json_name, std::string_view category, uint32_t thread,
-             int64_t start_ns, int64_t end_ns) {
-    const int64_t ns = end_ns - start_ns;
-    out_
-        << separator_
-        << fmt::format(
-               R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{}.{:03},"dur":{}.{:03}}})",
-               category, json_name, pid_, thread, start_ns / 1000, start_ns % 1000, ns / 1000,
-               ns % 1000);
+  void cover(int64_t start_ns, int64_t end_ns) {
+    current_.start_ns = std::min(current_.start_ns, start_ns);
+    current_.end_ns = std::max(current_.end_ns, end_ns);
   }
 
-  std::ostream& out_;
-  ModuleLabels& all_labels_;
-  const std::vector<std::string>* labels_ = nullptr;
-  std::vector<std::string> names_;  // As JSON.
-  const char* separator_ = "\n";
-  uint32_t pid_ = 0;
+  bool is_cut_;
+  ChromeProcess current_;
 };
 
 }  // namespace
 
-void write_chrome_json(std::span<const fs::path> traces, const fs::path& target) {
-  ModuleLabels labels;
-  events::read_recording(traces, {}, labels);
-  const fs::path partial = fmt::format("{}.{}.partial", target.string(), getpid());
-  try {
-    std::ofstream out(partial, std::ios::binary);
-    out << R"({"displayTimeUnit":"ns","traceEvents":[)";
-    ChromeWriter writer(out, labels);
-    if (out) events::read_recording(traces, {}, writer);
-    out << "\n]}\n";
-    out.close();
-    if (!out)
-      throw std::system_error(errno, std::generic_category(), "cannot write " + target.string());
-    fs::rename(partial, target);
-  } catch (...) {
-    unlink(partial.c_str());
-    throw;
+views::Report write_chrome_json(std::span<const std::filesystem::path> traces,
+                                events::StepFilter steps, OutputFile& out) {
+  const bool is_cut = steps.first != 0 || steps.end != events::StepFilter().end;
+  ChromeSurvey survey(is_cut);
+  views::Report report = views::run_view(traces, {.steps = steps}, survey);
+  ChromeDocument document(out, survey.processes);
+  for (std::span<const ChromeProcess> rest = survey.processes; !rest.empty();) {
+    const std::span<const ChromeProcess> own(
+        rest.begin(), std::find_if(rest.begin(), rest.end(),
+                                   [&rest](auto& it) { return it.file != rest.front().file; }));
+    const auto is_imported = [](const ChromeProcess& it) { return it.is_imported; };
+    if (std::any_of(own.begin(), own.end(), is_imported)) copy_imported(own, is_cut, document);
+    if (!std::all_of(own.begin(), own.end(), is_imported)) {
+      RecordedChromeWriter writer(own, document);
+      events::read_file(own.front().file, steps, writer);
+    }
+    rest = rest.subspan(own.size());
   }
+  document.finish();
+  return report;
+}
+
+void write_chrome_json(std::span<const std::filesystem::path> traces,
+                       const std::filesystem::path& target) {
+  OutputFile out(target, true);
+  write_chrome_json(traces, {}, out);
+  out.commit();
 }
 
 }  // namespace opscope::output

@@ -1,12 +1,21 @@
-// A recording as a timeline in Chrome's JSON format, which Perfetto opens.
+// Traces as a timeline in Chrome's JSON format, which Perfetto and HolisticTraceAnalysis open, and
+// which opscope reads back with equal figures.
 #pragma once
 
 #include <filesystem>
 #include <span>
 
+#include "events/model.h"
+#include "output/file.h"
+#include "views/table.h"
+
 namespace opscope::output {
 
-/// Streams into a temporary file that becomes `target` once it is whole. Throws if it cannot.
+/// Reads the traces twice. The report has no table, only what holds for the traces as a whole.
+views::Report write_chrome_json(std::span<const std::filesystem::path> traces,
+                                events::StepFilter steps, OutputFile& out);
+
+/// All the steps, into a file that replaces `target` once it is whole.
 void write_chrome_json(std::span<const std::filesystem::path> traces,
                        const std::filesystem::path& target);
 
