@@ -7,3 +7,15 @@ opscope_require(ISA-L libisal-dev)
 opscope_require(protozero libprotozero-dev)
 target_include_directories(opscope_output SYSTEM PRIVATE ${OPSCOPE_PROTOZERO})
 target_link_libraries(opscope_output PRIVATE ${OPSCOPE_ISAL})
+
+set(page_folder ${PROJECT_SOURCE_DIR}/src/output/page)
+set(page_source ${PROJECT_BINARY_DIR}/page_source.cpp)
+file(GLOB page_files CONFIGURE_DEPENDS ${page_folder}/*.html ${page_folder}/*.css ${page_folder}/*.js)
+add_custom_command(OUTPUT ${page_source}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${page_folder} -DOUTPUT=${page_source}
+    -P ${CMAKE_CURRENT_LIST_DIR}/EmbedPage.cmake
+  DEPENDS ${page_files} ${CMAKE_CURRENT_LIST_DIR}/EmbedPage.cmake
+  COMMENT "Embedding the HTML report's page")
+target_sources(opscope_output PRIVATE ${page_source})
+# On its own, so that a change to the page compiles nothing else.
+set_source_files_properties(${page_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -27,6 +27,10 @@ std::string value_text(const views::Value& value, Unit unit) {
       return fmt::format("{:.2f}", value.number());
     case Unit::kBytes:
       return views::format_bytes(value.number());
+    case Unit::kFlops:
+      return views::format_flops(value.number());
+    case Unit::kFlopRate:
+      return views::format_flops(value.number()) + "/s";
     case Unit::kText:
       break;
   }
@@ -41,6 +45,10 @@ std::vector<size_t> titled_columns(const views::Table& table) {
     if (!table.columns[i].title.empty()) titled.push_back(i);
   }
   return titled;
+}
+
+bool has_rows_for_people(const views::Table& table) {
+  return !std::ranges::all_of(table.rows, &views::Row::is_routine);
 }
 
 std::string cell_text(const views::Table& table, const views::Row& row, size_t column) {

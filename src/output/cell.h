@@ -11,6 +11,8 @@ namespace opscope::output {
 /// The indices of the columns that people see.
 std::vector<size_t> titled_columns(const views::Table& table);
 
+bool has_rows_for_people(const views::Table& table);
+
 /// Printable. The first titled column takes the row's label, if it has one.
 std::string cell_text(const views::Table& table, const views::Row& row, size_t column);
 

@@ -22,14 +22,18 @@ std::string field(const views::Value& value) {
 
 }  // namespace
 
-std::string to_csv(const views::Table& table) {
+std::string csv_line(const views::List& cells) {
   std::string out;
-  for (const views::Column& column : table.columns) out += column.key + ",";
-  out.back() = '\n';
-  for (const views::Row& row : table.rows) {
-    for (const views::Value& cell : row.cells) out += field(cell) + ",";
-    out.back() = '\n';
-  }
+  for (const views::Value& cell : cells) out += (&cell == cells.data() ? "" : ",") + field(cell);
+  // Readers skip a blank line.
+  return out.empty() ? "\"\"\n" : out + "\n";
+}
+
+std::string to_csv(const views::Table& table) {
+  views::List keys;
+  for (const views::Column& column : table.columns) keys.emplace_back(column.key);
+  std::string out = csv_line(keys);
+  for (const views::Row& row : table.rows) out += csv_line(row.cells);
   return out;
 }
 

@@ -9,5 +9,6 @@ namespace opscope::output {
 
 /// A text that a spreadsheet would run as a formula gets an apostrophe in front.
 std::string to_csv(const views::Table& table);
+std::string csv_line(const views::List& cells);
 
 }  // namespace opscope::output

@@ -36,6 +36,7 @@ std::string grid(const views::Table& table, const std::vector<size_t>& columns) 
                        escape(table.columns[column].title));
   }
   for (const views::Row& row : table.rows) {
+    if (row.is_routine) continue;
     out += "</tr>\n<tr>";
     for (const size_t column : columns) {
       const bool first = column == columns.front();
@@ -48,10 +49,10 @@ std::string grid(const views::Table& table, const std::vector<size_t>& columns) 
 }
 
 std::string table_html(const views::Table& table) {
-  if (table.rows.empty()) return "";
+  if (!has_rows_for_people(table) && table.notes.empty()) return "";
   std::string out = table.title.empty() ? "" : fmt::format("<h4>{}</h4>\n", escape(table.title));
   if (const std::vector<size_t> columns = titled_columns(table); !columns.empty()) {
-    out += grid(table, columns);
+    if (has_rows_for_people(table)) out += grid(table, columns);
   } else {
     out += "<ol>\n";
     for (const views::Row& row : table.rows) {

@@ -18,6 +18,7 @@ struct Character {
   std::string_view bytes;
   wchar_t code = 0;
   int width = -1;  // Negative for one that cannot be shown.
+  bool is_utf8 = false;
 };
 
 /// Splits UTF-8 with the C library, whatever the program's own locale is.
@@ -32,6 +33,7 @@ std::vector<Character> characters(std::string_view text) {
     const size_t size = std::mbrtowc(&next.code, text.data(), text.size(), &state);
     const bool valid = size != 0 && size <= text.size() && next.code <= 0x10ffff;
     next.bytes = text.substr(0, valid ? size : 1);
+    next.is_utf8 = valid || size == 0;
     if (valid) next.width = wcwidth(next.code);
     // Characters newer than the C library are emoji, as a rule.
     if (valid && next.width < 0 && next.code >= 0x1f000) next.width = 2;
@@ -75,6 +77,17 @@ std::string printable(std::string_view text) {
     } else {
       out += code < 0x100 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
     }
+  }
+  return out;
+}
+
+std::string valid_utf8(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) {
+    return std::string(text);
+  }
+  std::string out;
+  for (const Character& character : characters(text)) {
+    out += character.is_utf8 ? character.bytes : "\ufffd";
   }
   return out;
 }

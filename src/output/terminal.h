@@ -18,6 +18,9 @@ struct Terminal {
 /// Spells out control characters, direction overrides and invalid UTF-8, as in "\x1b".
 std::string printable(std::string_view text);
 
+/// Bytes that are not UTF-8 become U+FFFD.
+std::string valid_utf8(std::string_view text);
+
 // These take printable text.
 size_t display_width(std::string_view text);
 /// Cuts the middle out, since both ends of a name tell it from others.

@@ -61,6 +61,7 @@ class Grid {
     for (const size_t index : titled_columns(table)) {
       Shown shown{index, display_width(table.columns[index].title)};
       for (const Row& row : table.rows) {
+        if (row.is_routine) continue;
         const size_t extra = shown_.empty() ? row.depth + mark(row).size() : 0;
         shown.width = std::max(shown.width, display_width(cell_text(table, row, index)) + extra);
       }
@@ -77,6 +78,7 @@ class Grid {
     for (const Shown& shown : shown_) titles += place(shown, column(shown).title, "");
     out += paint(trimmed(titles), kBold, terminal_) + "\n";
     for (const Row& row : table_.rows) {
+      if (row.is_routine) continue;
       out += line(row);
       for (const std::string& detail : row.details)
         out += paragraph("    ", detail, kDim, terminal_);
@@ -166,6 +168,7 @@ std::string numbered_list(const Table& table, const Terminal& terminal) {
   std::string out;
   size_t number = 0;
   for (const Row& row : table.rows) {
+    if (row.is_routine) continue;
     out += paragraph(fmt::format("{}. ", ++number), row.label, "", terminal);
     for (const std::string& detail : row.details) out += paragraph("   ", detail, kDim, terminal);
   }
@@ -173,16 +176,20 @@ std::string numbered_list(const Table& table, const Terminal& terminal) {
 }
 
 std::string table_text(const Table& table, const Terminal& terminal) {
-  if (table.rows.empty()) return "";
+  if (!has_rows_for_people(table) && table.notes.empty()) return "";
   std::string out = "\n";
   if (!table.title.empty()) out += paragraph("", table.title, kBold, terminal);
-  out += titled_columns(table).empty() ? numbered_list(table, terminal)
-                                       : Grid(table, terminal).render();
-  for (const std::string& note : table.notes) out += paragraph("", note, kDim, terminal);
+  if (has_rows_for_people(table)) {
+    out += titled_columns(table).empty() ? numbered_list(table, terminal)
+                                         : Grid(table, terminal).render();
+  }
+  for (const std::string& note : table.notes) out += paragraph("", note, "", terminal);
   return out;
 }
 
-std::string warnings_text(const views::Report& report, const Terminal& terminal) {
+}  // namespace
+
+std::string to_text_warnings(const views::Report& report, const Terminal& terminal) {
   std::string out;
   for (const std::string& warning : report.warnings) {
     out += paragraph("Warning: ", warning, kYellow, terminal);
@@ -191,17 +198,19 @@ std::string warnings_text(const views::Report& report, const Terminal& terminal)
   return out;
 }
 
-}  // namespace
+std::string to_text(const Table& table, const Terminal& terminal) {
+  return table_text(table, terminal).erase(0, 1);
+}
 
 std::string to_text_remarks(const views::Report& report, const Terminal& terminal) {
-  return paragraph("", report.headline, "", terminal) + warnings_text(report, terminal);
+  return paragraph("", report.headline, "", terminal) + to_text_warnings(report, terminal);
 }
 
 std::string to_text(const views::Report& report, const Terminal& terminal) {
   std::string out =
       paragraph("", report.headline, "", terminal) + table_text(report.table, terminal);
   for (const Table& excerpt : report.excerpts) out += table_text(excerpt, terminal);
-  const std::string warnings = warnings_text(report, terminal);
+  const std::string warnings = to_text_warnings(report, terminal);
   return warnings.empty() ? out : out + "\n" + warnings;
 }
 

@@ -1,0 +1,39 @@
+// What changed between two recordings.
+import { element, note } from "./dom.js";
+import { formatNs, formatShare, largest } from "./units.js";
+
+const MOST_CHANGES = 12;
+
+const signed = (value, format) =>
+  `${value > 0 ? "+" : value < 0 ? "−" : ""}${format(Math.abs(value))}`;
+
+export function diffFigures({ facts }) {
+  return [
+    ["A step before", formatNs(facts.before_step_ns)],
+    ["A step after", formatNs(facts.after_step_ns)],
+    ["Beyond noise", signed(facts.slowdown, formatShare)],
+  ];
+}
+
+export function changesSection({ views, headline }) {
+  if (!views.diff) return null;
+  const changes = views.diff.rows.filter((row) => row.significant).slice(0, MOST_CHANGES);
+  const most = largest(changes, (row) => Math.abs(row.change_ns));
+  const line = (row) => {
+    const tone = row.change_ns > 0 ? "bad" : "good";
+    const width = 50 * Math.abs(row.change_ns) / most;
+    const style = `left: ${row.change_ns > 0 ? 50 : 50 - width}%; width: ${width}%`;
+    const times = `${formatNs(row.before_ns)} → ${formatNs(row.after_ns)}`;
+    return [
+      element("div", element("b", row.label || row.name), note(`${row.kind}, ${times}`)),
+      element(`div.swing.${tone}`, element("i", { style })),
+      element(`b.number.${tone}`, signed(row.change_ns, formatNs)),
+    ];
+  };
+  return {
+    content: [
+      element("p", headline),
+      changes.length > 0 && element("div.changes", changes.map(line)),
+    ],
+  };
+}

@@ -1,0 +1,35 @@
+// The findings, each with a link to its evidence, and the warnings.
+import { element, meter, note } from "./dom.js";
+import { countOf, formatShare } from "./units.js";
+
+/** Sets the commands and names in a piece of advice as code. */
+function withCode(advice) {
+  const code = /((?:--view [a-z]+ )?--[a-z]+ \S*[^\s,.]|[a-z_.]+\(\)|\b[a-z]+_[a-z]+(?:=True)?)/;
+  return advice.split(code).map((part, at) => (at % 2 ? element("code", part) : part));
+}
+
+export function findingsSection({ views }, sections) {
+  if (!views.summary) return null;
+  const item = (row) => {
+    const id = [row.view, "steps", "modules", "ops", "gpu"].find((name) => sections.has(name));
+    const target = sections.get(id);
+    const onclick = () => id === row.view && target.reveal?.(row.subject, row.kind);
+    return element(
+      "li",
+      { style: `--tone: var(--${row.alarm ? "bad" : "forward"})` },
+      element(row.alarm ? "div.stake.bad" : "div.stake", formatShare(row.share), meter(row.share)),
+      element("div", element("p.finding", row.finding), note(withCode(row.advice))),
+      target && element("a", { href: `#${id}`, onclick }, `See ${target.title} →`),
+    );
+  };
+  return { content: element("ol.findings", views.summary.rows.map(item)) };
+}
+
+export function warningsBox(warnings) {
+  return warnings.length > 0 && element(
+    "details.warnings",
+    { open: warnings.length <= 4 ? "" : undefined },
+    element("summary", countOf(warnings.length, "warning")),
+    element("ul", warnings.map((warning) => element("li", warning))),
+  );
+}
