@@ -31,5 +31,9 @@ def main() -> int:
             from opscope import _doctor
 
             return _doctor.main()
+        case ["export" | "sql" | "ray" as command, *words] if words:
+            from opscope import _commands
+
+            return _commands.main(command, words)
     print("opscope-python is a helper of `opscope`: run that instead", file=sys.stderr)
     return 2

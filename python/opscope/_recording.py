@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from pathlib import Path
 from typing import Any, TextIO
 
 from opscope import _core
+from opscope._parquet import ParquetEncoder
 
 StrPath = str | os.PathLike[str]
 Steps = str | range | slice | tuple[int | None, int | None] | list[int]
@@ -47,6 +49,11 @@ def print_report(report: _core.Report, file: TextIO, color: bool | None, fit: bo
     file.write(text.encode(encoding, "replace").decode(encoding))
 
 
+def _warn(report: _core.Report) -> None:
+    for sentence in report.warnings():
+        warnings.warn(f"opscope: {sentence}", RuntimeWarning, stacklevel=3)
+
+
 class Table:
     """One view of a recording. Print it, or read its `rows`.
 
@@ -61,6 +68,8 @@ class Table:
         self.warnings: list[str] = report.warnings()
         #: How many records were lost or repaired, by counter.
         self.lost: dict[str, int] = report.lost
+        #: The view's further figures, such as `median_ns` for steps.
+        self.facts: dict[str, Any] = report.facts()
         self.wall_ns: int = report.wall_ns
         self.steps: int = report.steps
         #: The recorder's own estimated share of `wall_ns`.
@@ -70,6 +79,11 @@ class Table:
     def rows(self) -> list[dict[str, Any]]:
         """The rows of `--format json`, with times in integer nanoseconds."""
         return self._report.rows()
+
+    @functools.cached_property
+    def tables(self) -> dict[str, list[dict[str, Any]]]:
+        """The rows of the view's further tables, by their keys in `--format json`."""
+        return self._report.tables()
 
     def to_pandas(self) -> Any:
         """The rows as a `pandas.DataFrame`."""
@@ -108,15 +122,47 @@ class Recording:
         steps: Steps | None = None,
         module: str | None = None,
         fold: bool = False,
+        ray: str | None = None,
     ) -> Table:
         """Answers one question. The arguments are the options of `opscope report`.
 
         recording.report("ops", module="transformer.h.2", steps="10:20", sort="total")
         """
+        fields = (view, sort or "", sample_count(samples), steps_text(steps), module, fold)
+        if ray is None:
+            return Table(_core.make_report(self._traces(), _core.Query(*fields)))
+        from opscope._ray import report_on_ray
+
+        return Table(report_on_ray(ray, self._traces(), fields))
+
+    def export(self, path: StrPath, *, steps: Steps | None = None, force: bool = False) -> Path:
+        """Writes a file as `opscope export` does, in the format that its ending names.
+
+        recording.export("report.html")
+        recording.export("slow.pftrace", steps=(37, 38))
+        """
+        encoder = ParquetEncoder() if _core.is_parquet(path) else None
+        _warn(_core.export(self._traces(), path, steps_text(steps), force, encoder))
+        return Path(path)
+
+    def sql(self, query: str, *, steps: Steps | None = None) -> list[dict[str, Any]]:
+        """Runs DuckDB over the tables of `opscope sql`.
+
+        recording.sql("SELECT step, duration_ns FROM steps ORDER BY 2 DESC LIMIT 3")
+        """
+        from opscope._sql import run_query
+
+        with run_query(self._traces(), query, steps_text(steps)) as (cursor, source):
+            keys = _core.QueryResult("json", [column[0] for column in cursor.description]).keys()
+            rows = [dict(zip(keys, row, strict=True)) for row in cursor.fetchall()]
+        if source is not None:
+            _warn(source)
+        return rows
+
+    def _traces(self) -> list[Path]:
         if not self._paths:
             raise RuntimeError("nothing is recorded yet: use `with opscope.profile() as run:`")
-        count, window = sample_count(samples), steps_text(steps)
-        return Table(_core.make_report(self._paths, view, sort or "", count, window, module, fold))
+        return self._paths
 
 
 def load(path: StrPath, *more_paths: StrPath) -> Recording:
@@ -126,3 +172,20 @@ def load(path: StrPath, *more_paths: StrPath) -> Recording:
     """
     _core.check_traces([path, *more_paths])
     return Recording(path, *more_paths)
+
+
+def diff(
+    before: Recording | StrPath,
+    after: Recording | StrPath,
+    *,
+    steps: Steps | None = None,
+    sort: str | None = None,
+    output: StrPath | None = None,
+    force: bool = False,
+) -> Table:
+    """Compares two recordings as `opscope diff` does. `output` gets an HTML page.
+
+    assert opscope.diff("before", "after").facts["slowdown"] < 0.05
+    """
+    old, new = (it._traces() if isinstance(it, Recording) else [Path(it)] for it in (before, after))
+    return Table(_core.make_diff(old, new, sort or "", steps_text(steps), output, force))

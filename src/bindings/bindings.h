@@ -1,19 +1,35 @@
-// The two halves of the `opscope._core` extension.
+// The parts of the `opscope._core` extension.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
+#include <string>
 #include <string_view>
+
+#include "events/model.h"
 
 namespace opscope::bindings {
 
 void bind_recording(nanobind::module_& module);
 void bind_reports(nanobind::module_& module);
+void bind_exports(nanobind::module_& module);
+
+/// Takes "A:B". Throws std::invalid_argument.
+events::StepFilter step_filter(const std::optional<std::string>& steps);
 
 /// Bytes that are not UTF-8 become U+FFFD.
 inline nanobind::str to_str(std::string_view text) {
   return nanobind::steal<nanobind::str>(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+inline nanobind::bytes to_bytes(std::string_view bytes) {
+  return nanobind::bytes(bytes.data(), bytes.size());
+}
+
+inline std::string from_bytes(const nanobind::bytes& bytes) {
+  return {bytes.c_str(), bytes.size()};
 }
 
 }  // namespace opscope::bindings

@@ -26,4 +26,5 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   opscope::bindings::bind_recording(module);
   opscope::bindings::bind_reports(module);
+  opscope::bindings::bind_exports(module);
 }

@@ -7,11 +7,12 @@
 
 #include "bindings/bindings.h"
 #include "events/recording.h"
-#include "output/chrome.h"
 #include "output/html.h"
+#include "output/page/page.h"
+#include "output/printing.h"
 #include "output/text.h"
 #include "record/options.h"
-#include "trace/file_reader.h"
+#include "views/diff.h"
 #include "views/events.h"
 #include "views/methods.h"
 #include "views/report.h"
@@ -45,16 +46,16 @@ nb::object to_python(const views::Value& value) {
       value.base());
 }
 
-std::vector<std::string> keys_of(const Report& report) {
+std::vector<std::string> keys_of(const views::Table& table) {
   std::vector<std::string> keys;
-  for (const views::Column& column : report.table.columns) keys.push_back(column.key);
+  for (const views::Column& column : table.columns) keys.push_back(column.key);
   return keys;
 }
 
-nb::list rows_of(const Report& report) {
-  const nb::object keys = nb::cast(keys_of(report));
+nb::list rows_of(const views::Table& table) {
+  const nb::object keys = nb::cast(keys_of(table));
   nb::list rows;
-  for (const views::Row& row : report.table.rows) {
+  for (const views::Row& row : table.rows) {
     nb::dict fields;
     for (size_t i = 0; i < row.cells.size(); ++i) fields[keys[i]] = to_python(row.cells[i]);
     rows.append(fields);
@@ -62,21 +63,62 @@ nb::list rows_of(const Report& report) {
   return rows;
 }
 
-Report make_report(const Paths& traces, const std::string& view, const std::string& sort,
-                   uint64_t samples, const std::optional<std::string>& steps,
-                   const std::optional<std::string>& module, bool fold) {
-  const record::StepRange range = steps ? record::parse_steps(*steps) : record::StepRange();
-  const nb::gil_scoped_release unlocked;
-  return views::make_report(traces, {view, sort, {range.first, range.end}, samples, module, fold});
+nb::dict further_tables(const Report& report) {
+  nb::dict tables;
+  for (const views::Table& table : report.excerpts) {
+    if (!table.key.empty()) tables[to_str(table.key)] = rows_of(table);
+  }
+  return tables;
+}
+
+void make_query(views::Query* query, const std::string& view, const std::string& sort,
+                uint64_t samples, const std::optional<std::string>& steps,
+                const std::optional<std::string>& module, bool fold) {
+  const views::Query wanted{view, sort, step_filter(steps), samples, module, fold};
+  views::make_view(wanted);  // Throws if it is wrong.
+  new (query) views::Query(wanted);
+}
+
+Report make_diff(const Paths& before, const Paths& after, const std::string& sort,
+                 const std::optional<std::string>& steps,
+                 const std::optional<std::filesystem::path>& output, bool force) {
+  std::optional<output::DiffPage> page;
+  if (output) page.emplace(*output, force);
+  Report report = views::make_diff(before, after, {.sort = sort, .steps = step_filter(steps)});
+  if (page) page->write(report, before.at(0), after.at(0));
+  return report;
+}
+
+void bind_reductions(nb::module_& module) {
+  module.def("find_traces", [](const Paths& paths) { return events::find_traces(paths); });
+  module.def("reduce_trace",
+             [](const std::filesystem::path& file, bool is_named, const views::Query& query) {
+               std::string reduction;
+               {
+                 const nb::gil_scoped_release unlocked;
+                 reduction = views::reduce_trace(file, query, is_named);
+               }
+               return to_bytes(reduction);
+             });
+  module.def("merge_reductions", [](const nb::list& parts, const views::Query& query) {
+    std::vector<std::string> reductions;
+    for (const nb::handle part : parts) reductions.push_back(from_bytes(nb::bytes(part)));
+    return views::merge_reductions(reductions, query);
+  });
 }
 
 // Fails now if the first report would, without reading the events.
 void check_traces(const Paths& paths) {
   const Paths files = events::find_traces(paths);
-  if (files.size() == 1) const trace::FileReader reader(files.front());
+  if (files.size() == 1) events::check_file(files.front());
 }
 
 }  // namespace
+
+events::StepFilter step_filter(const std::optional<std::string>& steps) {
+  const record::StepRange range = steps ? record::parse_steps(*steps) : record::StepRange();
+  return {range.first, range.end};
+}
 
 void bind_reports(nb::module_& module) {
   using nb::literals::operator""_a;
@@ -86,8 +128,13 @@ void bind_reports(nb::module_& module) {
       .def_ro("wall_ns", &Report::wall_ns)
       .def_ro("steps", &Report::steps)
       .def_ro("recorder_share", &Report::recorder_share)
-      .def("keys", keys_of)
-      .def("rows", rows_of)
+      .def("keys", [](const Report& report) { return keys_of(report.table); })
+      .def("rows", [](const Report& report) { return rows_of(report.table); })
+      .def("facts", [](const Report& report) { return to_python(report.facts); })
+      .def("tables", further_tables)
+      .def("print", [](const Report& report,
+                       const std::string& format) { output::print_report(report, format); })
+      .def("print_warnings", output::print_warnings)
       .def("warnings",
            [](const Report& report) {
              return to_python(views::List(report.warnings.begin(), report.warnings.end()));
@@ -114,13 +161,20 @@ void bind_reports(nb::module_& module) {
         {sort, static_cast<views::EventDetail>(detail), by_thread, with_devices});
     return views::run_view({&trace, 1}, {.view = "events"}, view);
   });
-  module.def("write_timeline",
-             [](const std::filesystem::path& trace, const std::filesystem::path& target) {
-               output::write_chrome_json({&trace, 1}, target);
-             });
   module.def("check_traces", check_traces);
-  module.def("make_report", make_report, "traces"_a, "view"_a, "sort"_a, "samples"_a,
-             "steps"_a.none(), "module"_a.none(), "fold"_a);
+  nb::class_<views::Query>(module, "Query")
+      .def("__init__", make_query, "view"_a, "sort"_a, "samples"_a, "steps"_a.none(),
+           "module"_a.none(), "fold"_a);
+  module.def(
+      "make_report",
+      [](const Paths& traces, const views::Query& query) {
+        return views::make_report(traces, query);
+      },
+      nb::call_guard<nb::gil_scoped_release>());
+  module.def("make_diff", make_diff, "before"_a, "after"_a, "sort"_a, "steps"_a.none(),
+             "output"_a.none(), "force"_a, nb::call_guard<nb::gil_scoped_release>());
+  module.def("say", [](const nb::bytes& message) { output::say(from_bytes(message)); });
+  bind_reductions(module);
 }
 
 }  // namespace opscope::bindings

@@ -1,30 +1,29 @@
 #include "cli/commands.h"
 
-#include <unistd.h>
+#include <fmt/format.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
+#include <csignal>
+#include <stdexcept>
 
-#include "output/csv.h"
-#include "output/json.h"
-#include "output/text.h"
+#include "cli/supervisor.h"
+#include "output/export.h"
+#include "output/page/page.h"
+#include "views/diff.h"
 #include "views/report.h"
+#include "views/units.h"
 
 namespace opscope::cli {
 namespace {
 
-void print(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write the report");
-  }
+/// python/opscope/_commands.py takes `words`, and then the traces.
+[[noreturn]] void hand_to_python(std::vector<std::string> words, const Reading& reading) {
+  words.insert(words.end(), reading.traces.begin(), reading.traces.end());
+  become(python_command(std::move(words)));
 }
+
+std::string flag_word(bool is_set) { return is_set ? "yes" : ""; }
 
 }  // namespace
-
-void say(std::string_view message) {
-  std::fprintf(stderr, "opscope: %s\n", output::printable(message).c_str());
-}
 
 // The installer gives this entry point the right interpreter, wherever that is.
 std::vector<std::string> python_command(std::vector<std::string> words) {
@@ -35,17 +34,60 @@ std::vector<std::string> python_command(std::vector<std::string> words) {
   return words;
 }
 
-void report(const std::vector<std::filesystem::path>& traces, const views::Query& query,
-            const std::string& format) {
-  const views::Report report = views::make_report(traces, query);
-  if (format == "json") {
-    print(output::to_json(report));
-  } else if (format == "csv") {
-    print(output::to_csv(report.table));
-    std::fputs(output::to_text_remarks(report, output::Terminal::detect(STDERR_FILENO)).c_str(),
-               stderr);
-  } else {
-    print(output::to_text(report, output::Terminal::detect(STDOUT_FILENO)));
+events::StepFilter Reading::filter() const {
+  const record::StepRange range = steps.empty() ? record::StepRange() : record::parse_steps(steps);
+  return {range.first, range.end};
+}
+
+void report(ReportArguments arguments) {
+  views::Query& query = arguments.query;
+  if (arguments.ray_address) {
+    hand_to_python({"ray", *arguments.ray_address, arguments.format, query.view, query.sort,
+                    std::to_string(query.samples), arguments.reading.steps,
+                    query.module ? "=" + *query.module : "", flag_word(query.fold)},
+                   arguments.reading);
+  }
+  query.steps = arguments.reading.filter();
+  output::print_report(views::make_report(arguments.reading.paths(), query), arguments.format);
+}
+
+void export_file(const ExportArguments& arguments) {
+  const auto& [reading, destination] = arguments;
+  if (output::format_of(destination.file) == output::FileFormat::kParquet) {
+    hand_to_python({"export", destination.file, reading.steps, flag_word(destination.force)},
+                   reading);
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as any other does.
+  output::print_warnings(output::export_recording(
+      {reading.paths(), destination.file, reading.filter(), destination.force}));
+  say("wrote " + destination.file);
+}
+
+void sql(SqlArguments arguments) {
+  std::vector<std::string>& words = arguments.reading.traces;
+  if (words.size() < 2) {
+    throw std::invalid_argument(R"(give a TRACE and a QUERY, as in: opscope sql trace "FROM ops")");
+  }
+  const std::string query = std::move(words.back());
+  words.pop_back();
+  hand_to_python({"sql", query, arguments.format, arguments.reading.steps}, arguments.reading);
+}
+
+void diff(const DiffArguments& arguments) {
+  const std::vector<std::filesystem::path> traces = arguments.reading.paths();
+  std::optional<output::DiffPage> page;
+  if (!arguments.page.file.empty()) page.emplace(arguments.page.file, arguments.page.force);
+  const views::Report report =
+      views::make_diff({&traces[0], 1}, {&traces[1], 1},
+                       {.sort = arguments.sort, .steps = arguments.reading.filter()});
+  if (page) page->write(report, traces[0], traces[1]);
+  output::print_report(report, arguments.format);
+  if (page) say("wrote " + arguments.page.file);
+  const double slowdown = views::slowdown_of(report);
+  if (arguments.fail_over_percent && slowdown * 100 > *arguments.fail_over_percent) {
+    throw std::runtime_error(fmt::format("a step got {} slower, which is over the limit of {}%",
+                                         views::format_share(slowdown),
+                                         *arguments.fail_over_percent));
   }
 }
 

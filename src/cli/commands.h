@@ -3,9 +3,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "output/printing.h"
 #include "record/options.h"
 #include "views/view.h"
 
@@ -20,13 +22,59 @@ struct RunArguments {
 
 [[noreturn]] void run(RunArguments arguments);
 
-void report(const std::vector<std::filesystem::path>& traces, const views::Query& query,
-            const std::string& format);
+/// What every command that reads a recording takes.
+struct Reading {
+  std::vector<std::string> traces;
+  std::string steps;  // "A:B", or empty for all.
+
+  [[nodiscard]] std::vector<std::filesystem::path> paths() const {
+    return {traces.begin(), traces.end()};
+  }
+  [[nodiscard]] events::StepFilter filter() const;
+};
+
+struct Destination {
+  std::string file;
+  bool force = false;
+};
+
+struct ReportArguments {
+  Reading reading;
+  views::Query query;
+  std::string format = "text";
+  std::optional<std::string> ray_address;
+};
+
+void report(ReportArguments arguments);
+
+struct ExportArguments {
+  Reading reading;
+  Destination destination;
+};
+
+void export_file(const ExportArguments& arguments);
+
+struct SqlArguments {
+  Reading reading;  // The query is its last word.
+  std::string format = "text";
+};
+
+[[noreturn]] void sql(SqlArguments arguments);
+
+struct DiffArguments {
+  Reading reading;  // Before, then after.
+  std::string format = "text";
+  std::string sort;
+  std::optional<double> fail_over_percent;
+  Destination page;
+};
+
+/// A tripped `--fail-over` is a failure.
+void diff(const DiffArguments& arguments);
 
 /// The command line that has the Python beside this program carry out `words`.
 std::vector<std::string> python_command(std::vector<std::string> words);
 
-/// Prints "opscope: ..." on standard error, with users' text made safe.
-void say(std::string_view message);
+using output::say;
 
 }  // namespace opscope::cli

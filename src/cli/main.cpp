@@ -1,6 +1,8 @@
 // Parses the command line of `opscope`.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <stdexcept>
 
 #include "cli/commands.h"
@@ -53,39 +55,116 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   return &command;
 }
 
-struct ReportArguments {
-  Words traces;
-  views::Query query;
-  std::string format = "text";
-};
+void add_steps(CLI::App& command, Reading& reading) {
+  add_parsed(command, "--steps", "A:B", "Only these steps, leaving out B",
+             [&](const std::string& text) {
+               record::parse_steps(text);
+               reading.steps = text;
+             });
+}
+
+void add_traces(CLI::App& command, Reading& reading) {
+  command
+      .add_option("TRACE", reading.traces,
+                  "A recording's folder or files, or torch.profiler's JSON files or their folder")
+      ->required();
+}
+
+void add_format(CLI::App& command, std::string& format) {
+  command.add_option("--format", format, "The output format (default: text)")
+      ->check(CLI::IsMember({"text", "json", "csv"}));
+}
+
+CLI::Option* add_destination(CLI::App& command, Destination& destination, const std::string& help) {
+  CLI::Option* file = command.add_option("-o,--output", destination.file, help)->type_name("FILE");
+  command.add_flag("--force", destination.force, "Replace FILE if it exists");
+  return file;
+}
 
 void add_report(CLI::App& app, ReportArguments& arguments) {
   CLI::App& command = *app.add_subcommand("report", "Print one view of a recording");
   command.footer(
       "Examples:\n  opscope report trace --view modules --fold\n"
-      "  opscope report trace --view ops --module transformer.h.2 --sort total");
+      "  opscope report trace --view ops --module transformer.h.2 --sort total\n"
+      "  opscope report /shared/ranks --view gpu --ray auto");
   views::Query& query = arguments.query;
-  command.add_option("TRACE", arguments.traces, "A recording's folder, or files from it")
-      ->required();
+  add_traces(command, arguments.reading);
   command.add_option("--view", query.view, "The question to answer (default: summary)")
       ->check(CLI::IsMember(views::view_names()));
-  command.add_option("--format", arguments.format, "The output format (default: text)")
-      ->check(CLI::IsMember({"text", "json", "csv"}));
+  add_format(command, arguments.format);
   command.add_option("--sort", query.sort, "A column, such as total, self or calls")
       ->type_name("KEY");
   add_parsed(command, "--samples", "N", "Samples in all the reported steps; adds µs a sample",
              [&](const std::string& text) { query.samples = parse_positive("--samples", text); });
-  add_parsed(command, "--steps", "A:B", "Only these steps, leaving out B",
-             [&](const std::string& text) {
-               const record::StepRange range = record::parse_steps(text);
-               query.steps = {range.first, range.end};
-             });
-  add_parsed(command, "--module", "PATH", "Only the operators of this module",
+  add_steps(command, arguments.reading);
+  add_parsed(command, "--module", "PATH", "Only what ran in this module",
              [&](const std::string& text) { query.module = text; });
   command.add_flag("--fold", query.fold, "Merge numbered sibling modules of one type");
-  command.callback([&] {
-    report({arguments.traces.begin(), arguments.traces.end()}, query, arguments.format);
-  });
+  add_parsed(command, "--ray", "ADDRESS", "Read the files on this running Ray cluster",
+             [&](const std::string& text) { arguments.ray_address = text; });
+  command.callback([&] { report(arguments); });
+}
+
+double parse_percent(const std::string& text) {
+  double percent = -1;
+  const char* end = text.data() + text.size() - (text.ends_with('%') ? 1 : 0);
+  if (std::from_chars(text.data(), end, percent).ptr != end || !std::isfinite(percent) ||
+      percent < 0) {
+    throw std::invalid_argument("--fail-over takes a percentage such as 5, not '" + text + "'");
+  }
+  return percent;
+}
+
+void add_diff(CLI::App& app, DiffArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("diff", "Compare two recordings, step for step");
+  command.footer(
+      "Examples:\n  opscope diff before after\n"
+      "  opscope diff before after --fail-over 5 -o diff.html");
+  Words& traces = arguments.reading.traces;
+  traces.resize(2);
+  command.add_option("BEFORE", traces[0], "A recording, or torch.profiler's trace")->required();
+  command.add_option("AFTER", traces[1], "The same, after the change")->required();
+  add_format(command, arguments.format);
+  command.add_option("--sort", arguments.sort, "A column, such as change or after")
+      ->type_name("KEY");
+  add_parsed(command, "--fail-over", "PERCENT",
+             "Exit with 1 if a step got slower by more than this, beyond noise",
+             [&](const std::string& text) { arguments.fail_over_percent = parse_percent(text); });
+  add_steps(command, arguments.reading);
+  add_destination(command, arguments.page, "Write an HTML page as well");
+  command.callback([&] { diff(arguments); });
+}
+
+void add_export(CLI::App& app, ExportArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("export", "Write an HTML report, a timeline or a table");
+  command.footer(
+      "FILE's ending chooses the format:\n"
+      "  .html     A report in one file, which needs no network\n"
+      "  .pftrace  A timeline for Perfetto\n"
+      "  .json     A timeline in Chrome's format, as torch.profiler writes\n"
+      "  .folded   Stacks for flame graphs\n"
+      "  .parquet  A table with a row for each event\n"
+      "Add .gz to compress .pftrace, .json or .folded.\n\n"
+      "Examples:\n  opscope export trace -o report.html\n"
+      "  opscope export trace --steps 37:38 -o slow.pftrace");
+  add_traces(command, arguments.reading);
+  add_destination(command, arguments.destination, "The file to write")->required();
+  add_steps(command, arguments.reading);
+  command.callback([&] { export_file(arguments); });
+}
+
+void add_sql(CLI::App& app, SqlArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("sql", "Query a recording's events with DuckDB");
+  command.footer(
+      "The tables are events, ops, modules, steps, kernels, memory and compiles.\n\n"
+      "Examples:\n  opscope sql trace \"DESCRIBE ops\"\n"
+      "  opscope sql trace \"SELECT name, sum(self_ns) AS ns FROM ops GROUP BY 1 ORDER BY 2 "
+      "DESC\"");
+  command.add_option("TRACE", arguments.reading.traces,
+                     "Traces or an exported Parquet file, then the QUERY");
+  add_format(command, arguments.format);
+  add_steps(command, arguments.reading);
+  command.callback([&] { sql(arguments); });
 }
 
 /// Takes the program and its own arguments off the end of "run ...", so that none is read as ours.
@@ -100,6 +179,13 @@ Words split_program(const CLI::App& run_command, Words& words) {
   return program;
 }
 
+/// A query may open with a comment, "-- ...", which would be read as an option.
+void protect_queries(Words& words) {
+  for (std::string& word : words) {
+    if (word.starts_with("--") && word.find('\n') != std::string::npos) word.insert(0, " ");
+  }
+}
+
 int parse_and_run(Words words) {
   CLI::App app("A profiler for PyTorch: which layer, operator or step is slow, and why?",
                "opscope");
@@ -108,8 +194,14 @@ int parse_and_run(Words words) {
   app.footer("Example:\n  opscope run train.py");
   RunArguments run_arguments;
   ReportArguments report_arguments;
+  DiffArguments diff_arguments;
+  ExportArguments export_arguments;
+  SqlArguments sql_arguments;
   const CLI::App* run_command = add_run(app, run_arguments);
   add_report(app, report_arguments);
+  add_diff(app, diff_arguments);
+  add_export(app, export_arguments);
+  add_sql(app, sql_arguments);
   app.add_subcommand("doctor", "Check the installation, and build the torch adapter ahead of time")
       ->footer("Example:\n  opscope doctor")
       ->callback([] { become(python_command({"doctor"})); });
@@ -119,6 +211,7 @@ int parse_and_run(Words words) {
     return kWrongUsage;
   }
   if (words.front() == "run") run_arguments.program = split_program(*run_command, words);
+  if (words.front() == "sql") protect_queries(words);
   std::reverse(words.begin(), words.end());  // As CLI11 takes them.
   try {
     app.parse(words);
