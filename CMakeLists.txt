@@ -36,6 +36,7 @@ endfunction()
 
 opscope_layer(trace trace Threads::Threads)
 opscope_layer(record record opscope_trace)
+opscope_layer(cupti adapters/cupti opscope_record ${CMAKE_DL_LIBS})
 opscope_layer(events events opscope_trace)
 opscope_layer(views views opscope_events fmt::fmt-header-only cereal::cereal)
 opscope_layer(output output opscope_views nlohmann_json::nlohmann_json)
@@ -50,7 +51,7 @@ target_link_libraries(opscope PRIVATE opscope_record opscope_output CLI11::CLI11
 function(opscope_install_sources root)
   install(DIRECTORY include DESTINATION ${root}/share/opscope)
   install(DIRECTORY src/trace src/record DESTINATION ${root}/share/opscope/src)
-  install(DIRECTORY src/adapters/torch src/adapters/libtorch
+  install(DIRECTORY src/adapters/cuda_memory src/adapters/cupti src/adapters/libtorch src/adapters/torch
     DESTINATION ${root}/share/opscope/src/adapters)
   install(FILES cmake/opscopeConfig.cmake DESTINATION ${root}/share/cmake/opscope)
 endfunction()

@@ -10,7 +10,8 @@ MAY_INCLUDE = {
     "record": ["trace"],
     "adapters/cpython": ["record", "trace"],
     "adapters/torch": ["record", "trace"],
-    "adapters/libtorch": ["adapters/torch", "opscope", "record", "trace"],
+    "adapters/libtorch": ["adapters/cupti", "adapters/torch", "opscope", "record", "trace"],
+    "adapters/cuda_memory": ["record"],
     "adapters/cupti": ["record", "trace"],
     "events": ["events/kineto", "trace"],
     "events/kineto": ["events", "trace"],
@@ -28,13 +29,19 @@ MAY_INCLUDE = {
 }
 # Foreign headers, and the only folders that see them.
 SEAMS = {
-    r"(ATen|c10|torch)/": ("adapters/torch", "adapters/libtorch", "replay", "opscope"),
+    r"(ATen|c10|torch)/": (
+        "adapters/torch",
+        "adapters/libtorch",
+        "adapters/cuda_memory",
+        "replay",
+        "opscope",
+    ),
     r"Python\.h|frameobject\.h|internal/|nanobind/|pybind11/": (
         "adapters/cpython",
         "bindings",
         "replay/python",
     ),
-    r"cupti|cuda": ("adapters/cupti",),
+    r"cupti|cuda": ("adapters/cuda_memory",),
     r"simdjson|isa-l|zlib": ("events/kineto", "output"),
     r"(fmt|nlohmann|CLI|cereal)/": ("events/kineto", "views", "output", "cli"),
 }

@@ -14,7 +14,7 @@ from opscope._core import TraceError
 from opscope._core import version as __version__
 from opscope._decorate import decorate, print_modules, undecorate
 from opscope._profile import Run, profile, scope
-from opscope._recording import Recording, Table, load
+from opscope._recording import Recording, Table, diff, load
 
 #: For CMAKE_PREFIX_PATH, so that a LibTorch program can `find_package(opscope)`.
 cmake_prefix_path = str(Path(__file__).parent)
@@ -28,6 +28,7 @@ __all__ = [
     "cmake_prefix_path",
     "control",
     "decorate",
+    "diff",
     "load",
     "print_modules",
     "profile",

@@ -102,7 +102,7 @@ def _start_hidden_recording() -> tuple[int, int]:
     """The session and its file, which is unlinked at once so that no exit leaves it behind."""
     folder = Path(tempfile.mkdtemp(prefix="opscope-"))
     try:
-        session = _sessions.start(_core.Options("modules", inherited=False), folder)
+        session = _sessions.start(_core.Options("modules", inherited=False, gpu=False), folder)
         return session, os.open(next(folder.iterdir()), os.O_RDONLY)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -56,6 +56,7 @@ def profile(
     keep: int | str | None = None,
     *,
     force: bool = False,
+    gpu: bool = True,
 ) -> Run:
     """Records every thread and child process for the length of a `with` block.
 
@@ -71,9 +72,12 @@ def profile(
         every: Record operators in one step of this many, and modules in all.
         keep: Keep only the newest data, in bytes or as "500M". By default 2 GiB; 0 keeps all.
         force: Replace the traces in a folder that exists, which otherwise is a FileExistsError.
+        gpu: Record the GPU's work too, if the program uses CUDA.
     """
     size = None if keep is None else str(keep)
-    return Run(output, _core.Options(level, steps_text(steps), every, size, memory=memory), force)
+    return Run(
+        output, _core.Options(level, steps_text(steps), every, size, memory=memory, gpu=gpu), force
+    )
 
 
 def _is_compiling() -> bool:

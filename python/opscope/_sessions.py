@@ -6,7 +6,6 @@ import atexit
 import functools
 import gc
 import os
-import sys
 import threading
 from pathlib import Path
 
@@ -44,7 +43,7 @@ def _stop_when_worker_ends(_: object = None) -> None:
     # multiprocessing ends its forked children with os._exit, which skips atexit.
     from multiprocessing import util
 
-    util.Finalize(None, _stop_all, exitpriority=-100)
+    util.Finalize(None, _core.stop_all, exitpriority=-100)
 
 
 @functools.cache
@@ -54,7 +53,7 @@ def _prepare_once() -> None:
     from opscope import _torch_hooks
 
     _torch_hooks.install()
-    atexit.register(_stop_all)
+    atexit.register(_core.stop_all)
     os.register_at_fork(after_in_child=_replace_lock)
     util.register_after_fork(_core, _stop_when_worker_ends)
     _stop_when_worker_ends()
@@ -90,33 +89,22 @@ def _note_rank() -> None:
 def start(options: _core.Options, folder: Path) -> int:
     """Returns the session's number."""
     prepare()
+    from opscope import _gpu
+
     with _lock:
         _note_rank()
         # Listed first, since that takes long enough to spoil the first step.
         objects = gc.get_objects() if options.memory else []
         session = _core.start(options, folder)
-        _core.adopt_tensors(objects)
+        if options.memory:
+            _core.adopt_tensors(objects)
+            _gpu.follow_memory()
         _sessions_changed()
     return session
 
 
-def _note_unrecorded_devices() -> None:
-    cuda = sys.modules.get("torch.cuda")
-    if cuda is not None and _core.is_recording() and cuda.is_initialized():
-        _core.add_notice(
-            "CUDA is in use, and this version does not record device work. All times are the "
-            "CPU's: those of launching kernels and of waiting for them."
-        )
-
-
-def _stop_all() -> None:
-    _note_unrecorded_devices()
-    _core.stop_all()
-
-
 def stop(session: int) -> None:
     with _lock:
-        _note_unrecorded_devices()
         _core.stop(session)
         _sessions_changed()
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from opscope import _adapter, _compiles, _core
+from opscope import _adapter, _compiles, _core, _gpu
 from opscope._core import Probe
 
 
@@ -136,6 +136,7 @@ _HOOKS: dict[str, Callable[[], None]] = {
     "The shapes of inputs, and older tensors, are": _hook_tensors,
     "Source lines are": _hook_source_lines,
     "Compilations are": _compiles.install,
+    "GPU work is": _gpu.install,
     "Ranks are": _hook_ranks,
 }
 

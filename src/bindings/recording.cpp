@@ -10,11 +10,14 @@
 #include "adapters/cpython/probes.h"
 #include "adapters/cpython/source_lines.h"
 #include "adapters/cpython/tensors.h"
+#include "adapters/cupti/adapter.h"
 #include "bindings/bindings.h"
 #include "record/events.h"
 #include "record/folder.h"
 #include "record/recorder.h"
 #include "record/span_api.h"
+#include "views/kernel_log.h"
+#include "views/report.h"
 
 namespace opscope::bindings {
 namespace {
@@ -27,7 +30,7 @@ using record::SessionId;
 
 void make_options(record::Options* place, const std::string& level,
                   const std::optional<std::string>& steps, int64_t every,
-                  const std::optional<std::string>& keep, bool inherited, bool memory) {
+                  const std::optional<std::string>& keep, bool inherited, bool memory, bool gpu) {
   record::Options options;
   options.level = record::parse_level(level);
   if (steps) options.steps = record::parse_steps(*steps);
@@ -35,16 +38,38 @@ void make_options(record::Options* place, const std::string& level,
   if (keep) options.keep_bytes = record::parse_size(*keep);
   options.inherited = inherited;
   options.memory = memory;
+  options.devices = gpu;
   record::validate(options);
   new (place) record::Options(std::move(options));
 }
 
-// Never closed: torch may call an end callback long after the last recording.
-void load_adapter(const fs::path& library) {
+// Never closed: torch may call back long after the last recording.
+void* load_symbol(const fs::path& library, const char* name) {
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  void* connect = handle != nullptr ? dlsym(handle, record::kConnectEngineSymbol) : nullptr;
-  if (connect == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
-  Recorder::get().connect(reinterpret_cast<record::ConnectEngine>(connect));
+  void* symbol = handle != nullptr ? dlsym(handle, name) : nullptr;
+  if (symbol == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
+  return symbol;
+}
+
+void load_adapter(const fs::path& library) {
+  Recorder::get().connect(
+      reinterpret_cast<record::ConnectEngine>(load_symbol(library, record::kConnectEngineSymbol)));
+}
+
+void bind_gpu(nb::module_& module) {
+  module.def("watch_gpu", cupti::watch);
+  module.def("pause_gpu", cupti::pause);
+  module.def("resume_gpu", cupti::resume);
+  module.def("is_recording_memory", [] { return Recorder::get().is_recording_memory(); });
+  module.def("follow_cuda_memory", [](const fs::path& library) {
+    using Follow = bool (*)(const record::EngineEvents*);
+    return reinterpret_cast<Follow>(load_symbol(library, "opscope_follow_cuda_memory"))(
+        &record::engine_events());
+  });
+  module.def("kernel_log", [](const fs::path& trace) {
+    views::KernelLog view;
+    return views::run_view({&trace, 1}, {.view = "kernel_log"}, view);
+  });
 }
 
 /// Calls `take` with the text as UTF-8, in which a lone surrogate is escaped.
@@ -72,7 +97,7 @@ void adopt_tensors(const nb::list& objects) {
 void bind_sessions(nb::module_& module) {
   nb::class_<record::Options>(module, "Options")
       .def("__init__", make_options, "level"_a, "steps"_a = nb::none(), "every"_a = 1,
-           "keep"_a = nb::none(), "inherited"_a = true, "memory"_a = false)
+           "keep"_a = nb::none(), "inherited"_a = true, "memory"_a = false, "gpu"_a = true)
       .def_ro("memory", &record::Options::memory);
   module.attr("RECORDING_VARIABLE") = record::kRecordingVariable;
   module.def("prepare_folder", record::prepare_folder);
@@ -152,6 +177,7 @@ void bind_probes(nb::module_& module) {
   module.def("note_collection", [](std::string_view phase, nb::handle /*info*/) {
     cpython::note_collection(phase == "start");
   });
+  module.def("module_returned", cpython::module_returned);
   module.def("optimizer_created", cpython::optimizer_created);
   module.def("optimizer_destroyed", [](uintptr_t address) {
     cpython::optimizer_destroyed(reinterpret_cast<const void*>(address));  // NOLINT(*-int-to-ptr)
@@ -173,6 +199,7 @@ void bind_probes(nb::module_& module) {
 void bind_recording(nb::module_& module) {
   bind_sessions(module);
   bind_compilations(module);
+  bind_gpu(module);
   bind_probes(module);
 }
 

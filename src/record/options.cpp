@@ -89,7 +89,8 @@ std::string serialize(const std::vector<Options>& recordings) {
   for (const Options& options : recordings) {
     out << options.folder << ' ' << options.leader << ' ' << level_name(options.level) << ' '
         << options.steps.first << ' ' << options.steps.end << ' ' << options.every << ' '
-        << options.keep_bytes << ' ' << options.ends_followers << ' ' << options.memory << ' ';
+        << options.keep_bytes << ' ' << options.ends_followers << ' ' << options.memory << ' '
+        << options.devices << ' ';
   }
   return out.str();
 }
@@ -103,7 +104,7 @@ std::vector<Options> deserialize(std::string_view text) {
     std::string level;
     if (!(in >> options.folder >> options.leader >> level >> options.steps.first >>
           options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers >>
-          options.memory)) {
+          options.memory >> options.devices)) {
       throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");
     }
     options.level = parse_level(level);

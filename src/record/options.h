@@ -22,6 +22,7 @@ struct Options {
   std::filesystem::path folder = {};
   trace::Level level = trace::Level::kOps;
   bool memory = false;
+  bool devices = true;
   StepRange steps = {};
   uint64_t every = 1;
   uint64_t keep_bytes = kDefaultKeepBytes;

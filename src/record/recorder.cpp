@@ -50,6 +50,7 @@ Recorder::Recorder() {
 
 void Recorder::after_fork_in_child() {
   abandon_thread();
+  devices_ = nullptr;
   for (size_t i = 0; i < sessions_.size(); ++i) {
     if (passes_on(*sessions_[i])) inherited_[ids_[i]] = options_of_child(*sessions_[i]);
     sessions_[i]->disown();
@@ -96,7 +97,7 @@ const Engine* Recorder::engine() {
 void Recorder::open_session(SessionId id, const Options& options) {
   auto session = std::make_shared<Session>(options);
   for (const auto& [key, value] : properties_) session->set_property(key, value.number, value.text);
-  for (const std::string& notice : notices_) session->set_property(Property::kNotice, 0, notice);
+  for (const std::string& notice : notices_) session->add_notice(notice);
   definitions_.replay(*session);
   ids_.push_back(id);
   sessions_.push_back(std::move(session));
@@ -115,29 +116,42 @@ void Recorder::sessions_changed() {
 void Recorder::update_engine() {
   Level level = Level::kOff;
   bool memory = false;
+  DeviceDemand demand = DeviceDemand::kNone;
   for (const auto& session : sessions_) {
     level = std::max(level, session->engine_level());
     memory |= session->options().memory;
+    if (!session->options().devices) continue;
+    demand = std::max(
+        demand, session->engine_level() == Level::kOff ? DeviceDemand::kLater : DeviceDemand::kNow);
   }
+  device_demand_ = demand;
   for (const auto& entry : inherited_) {
     level = std::max(level, entry.second.level);
     memory |= entry.second.memory;
   }
   if (engine_ == nullptr) return;
   if (std::exchange(engine_level_, level) != level) engine_->set_level(level);
-  if (std::exchange(engine_memory_, memory) != memory) engine_->set_memory(memory);
+  if (engine_memory_.exchange(memory) != memory) engine_->set_memory(memory);
+}
+
+void Recorder::tell_devices() {
+  if (DeviceAdapter* devices = devices_) devices->follow();
 }
 
 SessionId Recorder::start(const Options& options) {
-  const auto held = lock();
+  if (DeviceAdapter* devices = devices_) devices->drain(false);
+  auto held = lock();
   const auto id = static_cast<SessionId>(++last_id_);
   open_session(id, options);
   sessions_changed();
+  held.unlock();
+  tell_devices();
   return id;
 }
 
 template <class Predicate>
 void Recorder::stop_where(Predicate is_stopping) {
+  if (DeviceAdapter* devices = devices_) devices->drain(true);
   const std::lock_guard held(mutex_);
   std::erase_if(inherited_, [&](const auto& entry) { return is_stopping(entry.first); });
   for (auto index = std::ssize(ids_) - 1; index >= 0; --index) {
@@ -152,6 +166,7 @@ void Recorder::stop_where(Predicate is_stopping) {
 
 void Recorder::stop(SessionId id) {
   stop_where([id](SessionId other) { return other == id; });
+  tell_devices();
 }
 
 void Recorder::stop_all() {
@@ -172,7 +187,7 @@ template <class Counts>
 void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
   if (!is_active()) return;
   attach_thread();  // Attaching takes the lock, so it cannot wait until the mark is written.
-  const auto held = lock();
+  auto held = lock();
   for (size_t i = 0; i < sessions_.size(); ++i) {
     Session& session = *sessions_[i];
     if (!session.accepts(source) || !counts(ids_[i], session)) continue;
@@ -181,7 +196,10 @@ void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
     mark_step(session, before, samples);
     if (session.progress().level != before.level) ++generation_;
   }
+  const DeviceDemand demand = device_demand_;
   update_engine();
+  held.unlock();
+  if (demand != device_demand_) tell_devices();
 }
 
 void Recorder::end_step(SessionId id, uint64_t samples) {
@@ -214,7 +232,21 @@ void Recorder::add_notice(const std::string& text) {
   if (std::find(notices_.begin(), notices_.end(), text) != notices_.end()) return;
   notices_.push_back(text);
   warn("warning: " + text);
-  for (const auto& session : sessions_) session->set_property(Property::kNotice, 0, text);
+  for (const auto& session : sessions_) session->add_notice(text);
+}
+
+void Recorder::add_passing_notice(const std::string& text) {
+  const std::lock_guard held(mutex_);
+  bool is_news = false;
+  for (const auto& session : sessions_) is_news |= session->add_notice(text);
+  if (is_news) warn("warning: " + text);
+}
+
+void Recorder::note_device_records(uint64_t dropped) {
+  const std::lock_guard held(mutex_);
+  for (const auto& session : sessions_) {
+    if (session->options().devices) session->note_device_records(dropped);
+  }
 }
 
 NameId Recorder::intern(std::string_view text) {

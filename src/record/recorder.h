@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "record/definitions.h"
+#include "record/devices.h"
 #include "record/engine.h"
 #include "record/session.h"
 
@@ -42,9 +43,17 @@ class Recorder {
   /// Null until it is connected.
   [[nodiscard]] const Engine* engine();
 
+  /// The adapter is never destroyed. A forked child has none.
+  void connect(DeviceAdapter& devices) { devices_ = &devices; }
+  [[nodiscard]] DeviceDemand device_demand() const { return device_demand_; }
+  [[nodiscard]] bool is_recording_memory() const { return engine_memory_; }
+  /// Adds to a count in the sessions that record devices, and marks them as having some.
+  void note_device_records(uint64_t dropped);
+
   /// Throws if the file cannot be created.
   SessionId start(const Options& options);
   void stop(SessionId id);
+  /// For the end of the process.
   void stop_all();
   /// The options with which a spawned process joins the sessions.
   std::vector<Options> options_for_children();
@@ -58,6 +67,8 @@ class Recorder {
   /// Written into the sessions that are running and those that start later.
   void set_property(trace::Property property, uint64_t number, const std::string& text = {});
   void add_notice(const std::string& text);
+  /// The same for the sessions that are running alone.
+  void add_passing_notice(const std::string& text);
 
   NameId intern(std::string_view text);
   ModuleId new_module();
@@ -84,6 +95,7 @@ class Recorder {
   void open_session(SessionId id, const Options& options);
   void sessions_changed();
   void update_engine();
+  void tell_devices();
   template <class Counts>
   void end_steps(trace::StepSource source, uint64_t samples, Counts counts);
   template <class Predicate>
@@ -98,7 +110,9 @@ class Recorder {
   std::mutex mutex_;
   const Engine* engine_ = nullptr;
   trace::Level engine_level_ = trace::Level::kOff;
-  bool engine_memory_ = false;
+  std::atomic<bool> engine_memory_ = false;
+  std::atomic<DeviceAdapter*> devices_ = nullptr;
+  std::atomic<DeviceDemand> device_demand_ = DeviceDemand::kNone;
   uint64_t last_id_ = 0;
   std::vector<SessionId> ids_;  // Of `sessions_`, in the same order.
   std::vector<std::shared_ptr<Session>> sessions_;

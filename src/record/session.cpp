@@ -156,6 +156,18 @@ void Session::set_property(trace::Property property, uint64_t number, std::strin
   define(trace::Kind::kProperty, text, property, number);
 }
 
+bool Session::add_notice(const std::string& text) {
+  if (!notices_.insert(text).second) return false;
+  set_property(trace::Property::kNotice, 0, text);
+  return true;
+}
+
+void Session::note_device_records(uint64_t dropped) {
+  if (!dropped_device_records_) set_property(trace::Property::kHasDevices, 1);
+  dropped_device_records_ = dropped_device_records_.value_or(0) + dropped;
+  if (dropped != 0) set_property(trace::Property::kDroppedDeviceRecords, *dropped_device_records_);
+}
+
 void Session::set_progress(Progress progress) {
   if (over_) return;
   progress_ = progress.pack();

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <set>
 #include <string_view>
 
 #include "record/options.h"
@@ -39,6 +40,10 @@ class Session {
   void define_name(NameId id, std::string_view text);
   void define_module(const ModuleDefinition& module);
   void set_property(trace::Property property, uint64_t number, std::string_view text = {});
+
+  /// False if it has this one already.
+  bool add_notice(const std::string& text);
+  void note_device_records(uint64_t dropped);
 
   /// Whether a step from this source counts: the user's own calls override the automatic ones.
   [[nodiscard]] bool accepts(trace::StepSource source) const { return source >= progress().source; }
@@ -91,6 +96,8 @@ class Session {
   uint32_t definition_chunks_ = 0;
   void* leader_mapping_ = nullptr;
   const void* optimizer_ = nullptr;
+  std::set<std::string> notices_;
+  std::optional<uint64_t> dropped_device_records_;  // Set once it has any device records.
 };
 
 /// Prints one line on the program's standard error.

@@ -14,6 +14,9 @@
 namespace opscope::views {
 namespace {
 
+// Name, root, module, source, and the place among its node's products.
+using SiteName = std::tuple<std::string, std::string, std::string, std::string, uint32_t>;
+
 /// The calls of one overload from one line.
 struct CallSite {
   CallTimes times;
@@ -44,11 +47,10 @@ CallSite& overload_for(std::vector<CallSite>& overloads, const Arguments& argume
 }
 
 struct CallSites {
-  // By name, root, module and source.
-  std::map<std::array<std::string, 4>, std::vector<CallSite>> sites;
+  std::map<SiteName, std::vector<CallSite>> sites;
   bool has_module = false;
 
-  void merge(const std::array<std::string, 4>& key, const std::vector<CallSite>& overloads) {
+  void merge(const SiteName& key, const std::vector<CallSite>& overloads) {
     for (const CallSite& site : overloads) {
       if (site.times.calls == 0) continue;
       overload_for(sites[key], site.arguments, std::mem_fn(&MergedArgument::name)).merge(site);
@@ -58,8 +60,8 @@ struct CallSites {
   void serialize(auto& archive) { archive(sites, has_module); }
 };
 
-Row call_site_row(const std::array<std::string, 4>& key, const CallSite& site) {
-  const auto& [name, root, module, source] = key;
+Row call_site_row(const SiteName& key, const CallSite& site) {
+  const auto& [name, root, module, source, place] = key;
   Fields arguments;
   Fields ranges;
   std::vector<std::string> shown;
@@ -85,13 +87,17 @@ class CallsView : public ViewOfParts<CallSites> {
  public:
   explicit CallsView(const Query& query) : filter_(query.module) {}
 
+  void begin_process(const events::Process& process) override {
+    has_devices_ = process.has_devices;
+  }
+
   void on_span(const events::Span& span) override {
     if (!span.is_call() || span.kind == events::SpanKind::kScope) return;
     if (span.signature == nullptr && span.source == 0) return;
     static const std::vector<events::Argument> kNone;
     const auto& arguments = span.signature != nullptr ? span.signature->arguments : kNone;
-    CallSite& site = overload_for(sites_[{span.id, span.context, span.source}], arguments,
-                                  std::mem_fn(&events::Argument::name));
+    CallSite& site = overload_for(sites_[{span.id, span.context, span.source, place_of(span)}],
+                                  arguments, std::mem_fn(&events::Argument::name));
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (i == site.arguments.size()) {
         site.arguments.emplace_back(arguments[i]);
@@ -105,7 +111,7 @@ class CallsView : public ViewOfParts<CallSites> {
   void on_work(const events::DeviceWork& work) override {
     const events::Whereabouts from = work.launch ? work.launch->from : events::Whereabouts();
     charge_operators(work, [&](events::NameIndex name) -> CallTimes& {
-      std::vector<CallSite>& overloads = sites_[{name, from.context, from.source}];
+      std::vector<CallSite>& overloads = sites_[{name, from.context, from.source, 0}];
       return (overloads.empty() ? overloads.emplace_back() : overloads.front()).times;
     });
   }
@@ -116,22 +122,32 @@ class CallsView : public ViewOfParts<CallSites> {
     const events::ModuleTree tree(process);
     const events::ModuleTree::Node outside;
     for (const auto& [key, overloads] : std::exchange(sites_, {})) {
-      const auto [name, context, source] = key;
+      const auto [name, context, source, place] = key;
       if (!admitted[context]) continue;
       const auto& node =
           context == events::kOutside ? outside : tree.nodes()[tree.node_of(context)];
-      part.merge(
-          {process.names[name], node.root, node.path, source == 0 ? "" : process.names[source]},
-          overloads);
+      part.merge({process.names[name], node.root, node.path,
+                  source == 0 ? "" : process.names[source], place},
+                 overloads);
     }
   }
 
   void finish(const Totals& totals, Report& report) override;
 
  private:
+  /// A node's products, for the input's gradient and for the weight's, share a line and have
+  /// different shapes. Device work names no place, so there they stay together.
+  uint32_t place_of(const events::Span& span) {
+    if (span.kind == events::SpanKind::kNode) products_.erase(span.thread);
+    if (span.flops == 0 || span.direction != events::Direction::kBackward || has_devices_) return 0;
+    return std::min(products_[span.thread]++, 3U);
+  }
+
   ModuleFilter filter_;
-  // By name, context and source.
-  std::map<std::array<uint32_t, 3>, std::vector<CallSite>> sites_;
+  bool has_devices_ = false;
+  std::map<uint32_t, uint32_t> products_;  // In each thread's open node.
+  // By name, context, source and place.
+  std::map<std::array<uint32_t, 4>, std::vector<CallSite>> sites_;
 };
 
 void CallsView::finish(const Totals& totals, Report& report) {

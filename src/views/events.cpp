@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include "events/module_tree.h"
 #include "views/overview.h"
 #include "views/units.h"
 

@@ -128,6 +128,9 @@ void Overview::warn_of_gaps(const Process& process) {
                        process.file));
     }
   }
+  if (process.lost.contains("dropped_device_records")) {
+    warn("The GPU's driver dropped records or left them unfinished, so GPU times are too low.");
+  }
   if (process.lost.contains("unknown_records")) {
     warn(fmt::format("{} holds records that this opscope does not know. Upgrade it to see them.",
                      process.file));

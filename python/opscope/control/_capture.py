@@ -64,11 +64,12 @@ class Capture:
         else:
             self._folder = Path(tempfile.mkdtemp(prefix="opscope-"))
             self._scratch = weakref.finalize(self, _remove_scratch, self._folder, os.getpid())
-        self.run: Run = profile(self._folder).__enter__()
+        self._gpu = options["state"] != "CPU"
+        self.run: Run = profile(self._folder, gpu=self._gpu).__enter__()
 
     def reset(self) -> None:
         self.run.__exit__()
-        self.run = profile(self._folder, force=True).__enter__()
+        self.run = profile(self._folder, force=True, gpu=self._gpu).__enter__()
 
     def finish(self, sorted_key: str | None = None, profile_path: StrPath | None = None) -> None:
         """Stops, prints the table and writes the files. The arguments override the options."""
@@ -80,7 +81,7 @@ class Capture:
             "" if sort == "default" else sort,
             TRACER_LEVELS.index(options["tracer_level"]),
             bool(options["output_thread_detail"]),
-            options["state"] != "CPU",
+            self._gpu,
         )
         print_report(report, sys.stdout, None, fit=False)
         try:

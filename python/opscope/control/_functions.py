@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import sys
-import warnings
+import csv
+import json
+import tempfile
 from collections.abc import Iterator
+from typing import TextIO
 
+from opscope import _core
+from opscope._profile import profile
 from opscope._recording import StrPath
 from opscope.control._capture import Capture, free_path
 from opscope.control._options import (
@@ -78,19 +82,27 @@ def profiler(
             stop_profiler(sorted_key)
 
 
+def _write_kernels(log: _core.Report, file: TextIO, output_mode: str) -> None:
+    if output_mode == "csv":
+        writer = csv.DictWriter(file, log.keys(), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(log.rows())
+        return
+    for row in log.rows():
+        print(*(f"{key}={json.dumps(value)}" for key, value in row.items()), file=file)
+
+
 @contextlib.contextmanager
 def cuda_profiler(output_file: StrPath, output_mode: str = "csv") -> Iterator[None]:
-    """Writes the kernels of a `with` block as "csv" or "kvp".
-
-    This version does not record kernels. The file lists none, with a warning if CUDA was in use.
-    """
+    """Writes the kernels of a `with` block, one a line, as "csv" or as key=value pairs, "kvp"."""
     check_choice("output_mode", output_mode, ("csv", "kvp"))
-    with free_path(output_file).open("w", encoding="utf-8") as file:
-        if output_mode == "csv":
-            file.write("name,device,stream,start_ns,duration_ns\n")
-        yield
-    cuda = sys.modules.get("torch.cuda")
-    if cuda is not None and cuda.is_initialized():
-        warnings.warn(
-            f"this version records no CUDA kernels, so {file.name} has none", stacklevel=3
-        )
+    with (
+        free_path(output_file).open("w", encoding="utf-8", newline="") as file,
+        tempfile.TemporaryDirectory(prefix="opscope-") as folder,
+    ):
+        run = profile(folder, "modules", keep=0).__enter__()
+        try:
+            yield
+        finally:
+            run.__exit__()
+            _write_kernels(_core.kernel_log(folder), file, output_mode)

@@ -56,7 +56,7 @@ PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf, 
   PyObject* result = g_call_function(function, args, nargsf, names);
   nesting = outer;
   if (recorded) record::end_span(&outer);
-  if (outer.depth == 0 && g_optimizers == 0 && !g_is_data_worker) Recorder::get().root_returned();
+  module_returned();
   return result;
 }
 
@@ -150,6 +150,11 @@ PyObject* call_method(PyObject* module, const char* method, PyObject* function, 
   nesting = outer;
   record::end_span(&outer);
   return result;
+}
+
+void module_returned() {
+  if (t_nesting.depth == 0 && g_optimizers == 0 && !g_is_data_worker)
+    Recorder::get().root_returned();
 }
 
 void begin_compile_phase(const void* key, std::string_view name) {

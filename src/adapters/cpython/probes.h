@@ -33,6 +33,9 @@ bool install_probe(PyObject* function, Probe probe);
 PyObject* call_method(PyObject* module, const char* method, PyObject* function, PyObject* args,
                       PyObject* kwargs);
 
+/// Ends a step if that was a root module, and no optimizer exists.
+void module_returned();
+
 void begin_compile_phase(const void* key, std::string_view name);
 void end_compile_phase(const void* key);
 

@@ -5,6 +5,7 @@
 #include <typeinfo>
 #include <unordered_map>
 
+#include "adapters/cupti/adapter.h"
 #include "opscope/opscope.h"
 #include "record/events.h"
 #include "record/recorder.h"
@@ -98,6 +99,7 @@ ModuleSpan::ModuleSpan(const Module& module)
     : module_(&module), caller_(std::exchange(t_running, &module)) {
   // opscope::call on a module that opens its own span is still one call.
   if (caller_ != module_ && Recorder::is_active() && record::wants_modules()) {
+    if (caller_ == nullptr) cupti::watch_if_cuda_is_initialized();
     record::begin_module(this, id_of(module, caller_));
   }
 }

@@ -1,4 +1,5 @@
 // Sessions and scopes of the public C++ API.
+#include "adapters/cupti/adapter.h"
 #include "adapters/torch/adapter.h"
 #include "opscope/opscope.h"
 #include "record/events.h"
@@ -22,10 +23,12 @@ Session::Session(const Options& options) {
   path_ = std::filesystem::absolute(parsed.folder);
   Recorder::get().connect(opscope_connect_torch);
   id_ = static_cast<uint64_t>(Recorder::get().start(parsed));
+  cupti::watch_if_cuda_is_initialized();
 }
 
 void Session::step(uint64_t samples) const {
   Recorder::get().end_step(static_cast<record::SessionId>(id_), samples);
+  cupti::watch_if_cuda_is_initialized();
 }
 
 void Session::stop() const { Recorder::get().stop(static_cast<record::SessionId>(id_)); }

@@ -1,0 +1,193 @@
+#include "adapters/cupti/decoder.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "record/clock.h"
+#include "record/recorder.h"
+
+namespace opscope::cupti {
+namespace {
+
+constexpr uint32_t kMostCallbacks = 2048;
+constexpr size_t kMostClockReadings = 4096;  // A quarter of an hour's.
+constexpr uint64_t kShortestClockSpan = 1'000'000;
+// In CUPTI's units, which are at most nanoseconds. A time further than this from every reading is
+// of another clock.
+constexpr uint64_t kFurthestFromReadings = 3'600'000'000'000;
+constexpr size_t kMostNames = size_t{1} << 16U;
+
+std::map<uint32_t, std::string> find_calls(const Library& library, Domain domain) {
+  std::map<uint32_t, std::string> calls;
+  for (uint32_t callback = 1; callback < kMostCallbacks; ++callback) {
+    const char* text = nullptr;
+    if (library.callback_name(domain, callback, &text) != kSuccess || text == nullptr) continue;
+    std::string name = text;
+    name.resize(std::min(name.size(), name.find('_')));  // "cudaLaunchKernel_ptsz_v7000"
+    const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+    if (has("Launch") || has("Memcpy") || has("Memset") || has("Synchronize") ||
+        name == "cudaFree") {
+      calls[callback] = name;
+    }
+  }
+  return calls;
+}
+
+std::string demangled(const std::string& name) {
+  const std::unique_ptr<char, void (*)(void*)> text(
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr)
+                             : nullptr,
+      std::free);
+  return text ? text.get() : name;
+}
+
+/// As torch.profiler names them.
+std::string transfer_name(const TransferRecord& record) {
+  constexpr std::array kCopies = {"Unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA",
+                                  "AtoD",    "DtoA", "DtoD", "HtoH", "PtoP"};
+  constexpr std::array kMemories = {"Unknown", "Pageable", "Pinned",        "Device",
+                                    "Array",   "Managed",  "Device Static", "Managed Static"};
+  const auto pick = [](const auto& names, size_t i) {
+    return std::string(names[i < names.size() ? i : 0]);
+  };
+  if (record.kind == RecordKind::kMemset)
+    return "Memset (" + pick(kMemories, record.memset_kind) + ")";
+  return "Memcpy " + pick(kCopies, record.copy_kind) + " (" + pick(kMemories, record.source_kind) +
+         " -> " + pick(kMemories, record.destination_kind) + ")";
+}
+
+}  // namespace
+
+Decoder::Decoder(const Library& library)
+    : library_(library),
+      runtime_calls_(find_calls(library, Domain::kRuntime)),
+      driver_calls_(find_calls(library, Domain::kDriver)) {}
+
+// CUPTI could be given our clock instead, but it has one for the process, and torch.profiler
+// relies on its own staying set.
+void Decoder::read_clocks() {
+  const trace::ClockKind kind = record::Clock::get().kind;
+  ClockReading best{};
+  uint64_t tightest = UINT64_MAX;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    uint64_t timestamp = 0;
+    const uint64_t before = record::read_ticks(kind);
+    library_.check(library_.timestamp(&timestamp), "read its clock");
+    const uint64_t spread = record::read_ticks(kind) - before;
+    if (spread < tightest) best = {timestamp, before + spread / 2};
+    tightest = std::min(tightest, spread);
+  }
+  while (!clock_.empty() && clock_.back().timestamp >= best.timestamp)
+    clock_.pop_back();  // It was set back.
+  // Readings too close together would give a poor rate.
+  if (clock_.size() > 1 &&
+      clock_.back().timestamp - clock_.end()[-2].timestamp < kShortestClockSpan) {
+    clock_.pop_back();
+  }
+  if (clock_.size() == kMostClockReadings) clock_.pop_front();
+  clock_.push_back(best);
+}
+
+void Decoder::restart_clock() {
+  clock_.clear();
+  read_clocks();
+}
+
+std::optional<uint64_t> Decoder::to_ticks(uint64_t timestamp) const {
+  if (timestamp == 0 || clock_.size() < 2 ||
+      timestamp + kFurthestFromReadings < clock_.front().timestamp ||
+      timestamp > clock_.back().timestamp + kFurthestFromReadings) {
+    return std::nullopt;
+  }
+  const auto after =
+      std::partition_point(clock_.begin() + 1, clock_.end() - 1,
+                           [=](const ClockReading& it) { return it.timestamp < timestamp; });
+  const ClockReading& before = after[-1];
+  const double rate = static_cast<double>(after->ticks - before.ticks) /
+                      static_cast<double>(after->timestamp - before.timestamp);
+  const auto elapsed = static_cast<double>(static_cast<int64_t>(timestamp - before.timestamp));
+  return before.ticks + static_cast<uint64_t>(static_cast<int64_t>(elapsed * rate));
+}
+
+void Decoder::catch_up() {
+  read_clocks();
+  const auto sessions = record::Recorder::get().attach().sessions;
+  writers_.remove_if([](const auto& writer) { return writer.session().progress().ended; });
+  for (const auto& session : sessions) {
+    const auto is_its = [&](const auto& writer) { return &writer.session() == session.get(); };
+    if (session->options().devices && !session->progress().ended &&
+        std::none_of(writers_.begin(), writers_.end(), is_its)) {
+      writers_.emplace_back(session);
+    }
+  }
+  if (epoch_ != record::Recorder::epoch() || names_.size() > kMostNames) names_.clear();
+  epoch_ = record::Recorder::epoch();
+}
+
+record::NameId Decoder::name_id(const std::string& name, bool mangled) {
+  const auto [found, is_new] = names_.try_emplace(name);
+  if (is_new) found->second = record::Recorder::get().intern(mangled ? demangled(name) : name);
+  return found->second;
+}
+
+template <class... Fields>
+bool Decoder::write(trace::Kind kind, record::NameId name, uint64_t start, uint64_t end,
+                    Fields... fields) {
+  const auto start_ticks = to_ticks(start);
+  const auto end_ticks = to_ticks(end);
+  if (!start_ticks || !end_ticks || end < start) return false;
+  for (record::DeviceWriter& writer : writers_) {
+    writer.write(kind, *start_ticks, name, std::max(*end_ticks, *start_ticks) - *start_ticks,
+                 fields...);
+  }
+  return true;
+}
+
+bool Decoder::decode_record(const void* record) {
+  using trace::Kind;
+  using trace::WorkKind;
+  switch (const RecordKind kind = *static_cast<const RecordKind*>(record)) {
+    case RecordKind::kDriverCall:
+    case RecordKind::kRuntimeCall: {
+      const auto& call = *static_cast<const CallRecord*>(record);
+      const auto& calls =
+          calls_of(kind == RecordKind::kRuntimeCall ? Domain::kRuntime : Domain::kDriver);
+      const auto found = calls.find(call.callback);
+      return found == calls.end() || write(Kind::kRuntimeCall, name_id(found->second), call.start,
+                                           call.end, call.correlation, call.thread);
+    }
+    case RecordKind::kKernel: {
+      const auto& kernel = *static_cast<const KernelRecord*>(record);
+      return write(Kind::kDeviceWork,
+                   name_id(kernel.name != nullptr ? kernel.name : "(unnamed kernel)", true),
+                   kernel.start, kernel.end, kernel.correlation, WorkKind::kKernel, kernel.device,
+                   kernel.stream);
+    }
+    case RecordKind::kCopy:
+    case RecordKind::kPeerCopy:
+    case RecordKind::kMemset: {
+      const auto& transfer = *static_cast<const TransferRecord*>(record);
+      return write(Kind::kDeviceWork, name_id(transfer_name(transfer)), transfer.start,
+                   transfer.end,
+                   kind == RecordKind::kPeerCopy ? transfer.peer_correlation : transfer.correlation,
+                   kind == RecordKind::kMemset ? WorkKind::kMemset : WorkKind::kCopy,
+                   transfer.device, transfer.stream, transfer.bytes);
+    }
+  }
+  return true;  // Of a kind that another tool left on.
+}
+
+uint64_t Decoder::decode(uint8_t* buffer, size_t used_bytes) {
+  if (used_bytes == 0) return 0;
+  uint64_t unusable = 0;
+  void* record = nullptr;
+  Result result = kSuccess;
+  while ((result = library_.next_record(buffer, used_bytes, &record)) == kSuccess) {
+    unusable += decode_record(record) ? 0 : 1;
+  }
+  return unusable + (result == kNoMoreRecords ? 0 : 1);
+}
+
+}  // namespace opscope::cupti

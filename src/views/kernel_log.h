@@ -1,0 +1,28 @@
+// For `opscope.control.cuda_profiler`: every kernel, in the order they started.
+#pragma once
+
+#include "views/view.h"
+
+namespace opscope::views {
+
+class KernelLog : public View {
+ public:
+  void begin_process(const events::Process& process) override { process_ = &process; }
+
+  void on_work(const events::DeviceWork& work) override {
+    if (work.kind != events::WorkKind::kKernel) return;
+    rows_.push_back({{process_->names[work.name], uint64_t{work.device}, work.stream,
+                      work.start_ns + process_->unix_offset_ns, work.duration_ns()}});
+  }
+
+  void finish(const Totals& /*totals*/, Report& report) override {
+    report.table.columns = {{"name"}, {"device"}, {"stream"}, {"start_ns"}, {"duration_ns"}};
+    report.table.rows = std::move(rows_);
+  }
+
+ private:
+  const events::Process* process_ = nullptr;
+  std::vector<Row> rows_;
+};
+
+}  // namespace opscope::views

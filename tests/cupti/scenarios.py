@@ -1,0 +1,262 @@
+"""Programs that use the stand-in GPU. test_gpu_stand_in.py runs them in a process of their own,
+in this order, since CUPTI is loaded once and torch.profiler's first run changes it for good."""
+
+import csv
+import ctypes
+import json
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import opscope
+import pytest
+import torch
+from opscope import _gpu, control
+from torch import nn
+
+MS = 1_000_000
+ADD = "_Z10add_kernelIfEvPT_i"
+fake = ctypes.CDLL(os.environ["OPSCOPE_CUPTI"])
+fake.fake_get.restype = ctypes.c_int64
+fake.fake_synchronize.restype = None
+
+
+def setting(name, value):
+    fake.fake_set(name.encode(), ctypes.c_int64(value))
+
+
+def state(name):
+    return fake.fake_get(name.encode())
+
+
+def launch(name=ADD, ns=MS, kernels=1, by_driver=False):
+    fake.fake_launch(name.encode(), ctypes.c_int64(int(ns)), kernels, by_driver)
+
+
+library = torch.library.Library("stand_in", "DEF")
+library.define("run(Tensor x, str name, int ns) -> Tensor")
+library.define("item(Tensor x) -> Tensor")
+library.impl("run", lambda x, name, ns: launch(name, ns) or x.clone(), "CPU")
+library.impl("item", lambda x: fake.fake_synchronize() or x.clone(), "CPU")
+
+
+class Kernel(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, ns):
+        ctx.ns = ns
+        return torch.ops.stand_in.run(x, ADD, ns)
+
+    @staticmethod
+    def backward(ctx, grad):
+        return torch.ops.stand_in.run(grad, "gradient", 2 * ctx.ns), None
+
+
+class Layer(nn.Module):
+    def __init__(self, ns, reads=False, cpu_seconds=0):
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(1))
+        self.ns, self.reads, self.cpu_seconds = int(ns), reads, cpu_seconds
+
+    def forward(self, x):
+        x = Kernel.apply(x * self.weight, self.ns)
+        if self.reads:
+            torch.ops.stand_in.item(x.detach())
+        time.sleep(self.cpu_seconds)
+        return x
+
+
+def train(model, steps):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    for _ in range(steps):
+        loss = model(torch.ones(1)).sum()
+        thread = threading.Thread(target=loss.backward)  # As autograd's device threads do.
+        thread.start()
+        thread.join()
+        optimizer.step()
+
+
+def column(table, key, value):
+    return {row[key]: row[value] for row in table.rows}
+
+
+def device_ns(run, **query):
+    return sum(row["device_ns"] for row in run.report("ops", **query).rows)
+
+
+def kinds(run):
+    return column(run.report(), "kind", "finding")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_nothing_is_touched_or_said_until_cuda_starts():
+    with opscope.profile("a") as run:
+        assert not state("subscribed")
+    assert run.report().warnings == ["No module or operator was recorded."]
+    assert not torch.cuda.is_initialized()
+    assert _gpu.cuda_started in [call for call, _ in torch.cuda._queued_calls]
+
+
+def test_a_missing_or_unknown_cupti_leaves_the_cpu_recorded(monkeypatch):
+    with monkeypatch.context() as patch, opscope.profile("a") as missing:
+        patch.setenv("OPSCOPE_CUPTI", "/no/libcupti.so")
+        _gpu.cuda_started()
+        train(Layer(0), 1)
+    assert "CUPTI was not found" in missing.report().warnings[0]
+    assert missing.report("modules").rows[0]["calls"] == 1
+    setting("version", 140000)
+    with opscope.profile("b") as unknown:
+        setting("version", 130000)
+    assert "CUDA 12 and 13" in unknown.report().warnings[0]
+
+
+@pytest.mark.parametrize("level", ["modules", "ops", "shapes"])
+def test_work_belongs_to_its_module_operator_and_step(level):
+    with opscope.profile("a", level) as run:
+        train(nn.Sequential(Layer(0.1 * MS), Layer(0.4 * MS)), 80)
+    modules = run.report("modules")
+    assert (modules.warnings, modules.lost) == ([], {})
+    near = lambda value: pytest.approx(value, rel=2e-4)  # noqa: E731
+    assert column(modules, "path", "device_forward_ns")["0"] == near(8 * MS)
+    assert column(modules, "path", "device_backward_ns")["1"] == near(64 * MS)
+    assert modules.rows[0]["device_ns"] == near(120 * MS)
+    assert [row["device_ns"] for row in run.report("steps").rows] == [
+        pytest.approx(1.5 * MS, rel=2e-3)
+    ] * 80
+    if level != "modules":
+        assert column(run.report("ops"), "name", "device_ns")["stand_in::run"] == near(120 * MS)
+    assert run.report("gpu").rows[0]["busy_ns"] == near(120 * MS)
+
+
+def test_every_kind_of_work_is_listed_under_torch_profilers_name():
+    with opscope.profile("a") as run, control.cuda_profiler("kernels.csv"):
+        launch()
+        launch("in_graph", kernels=3)
+        launch("triton_poi_fused_0", by_driver=True)
+        fake.fake_copy_and_memset(ctypes.c_int64(MS), ctypes.c_uint64(4096))
+    with open("kernels.csv") as file:
+        names = [row["name"] for row in csv.DictReader(file)]
+    assert names == ["void add_kernel<float>(float*, int)", *["in_graph"] * 3, "triton_poi_fused_0"]
+    assert run.report("gpu").rows[0]["events"] == 7
+    assert run.report("gpu").lost == {}
+    run.export("a.json")
+    exported = {
+        event.get("name") for event in json.loads(Path("a.json").read_text())["traceEvents"]
+    }
+    assert {"Memcpy HtoD (Pinned -> Device)", "Memset (Device)", "cudaGraphLaunch"} <= exported
+
+
+def test_the_summary_says_what_bounds_the_job():
+    with opscope.profile("gpu") as run:
+        train(Layer(10 * MS), 6)
+    assert "gpu_bound" in kinds(run)
+    with opscope.profile("launches") as run:
+        train(Layer(0.01 * MS, cpu_seconds=0.005), 6)
+    assert "launch_bound" in kinds(run)
+    with opscope.profile("sync") as run:
+        train(nn.Sequential(Layer(0), Layer(8 * MS, reads=True, cpu_seconds=0.04)), 6)
+    assert "stand_in::item in module 1" in kinds(run)["sync_bound"]
+
+
+def test_a_diff_sees_a_slower_kernel():
+    for name, ns in (("before", MS), ("after", 3 * MS)):
+        with opscope.profile(name):
+            train(nn.Sequential(Layer(MS), Layer(ns, cpu_seconds=0.02)), 8)
+    first = opscope.diff("before", "after").rows[0]
+    assert (first["name"], first["significant"]) == ("1", True)
+
+
+def test_a_window_enables_cupti_for_its_steps_alone():
+    enabled = []
+    model = Layer(MS)
+    model.register_forward_hook(lambda *_: enabled.append(state("enabled") > 0))
+    with opscope.profile("a", steps="2:4") as run:
+        train(model, 6)
+    assert enabled == [False, False, True, True, False, False]
+    assert device_ns(run) == pytest.approx(6 * MS, rel=1e-3)
+
+
+def test_stopping_releases_cupti_and_the_cpu_state_never_takes_it(capsys):
+    finalized = state("finalized")
+    with control.profiler("GPU"):
+        torch.ops.stand_in.run(torch.ones(1), ADD, 7 * MS)
+    assert "7.00 ms" in capsys.readouterr().out
+    assert [state(name) for name in ("subscribed", "enabled", "buffers", "thread_ids")] == [0] * 4
+    assert (state("finalized"), state("finalized_unsafely")) == (finalized + 1, 0)
+    with control.profiler("CPU"):
+        assert not state("subscribed")
+
+
+def test_dropped_and_unfinished_records_are_counted():
+    with opscope.profile("a") as run:
+        setting("drop", 3)
+        train(Layer(MS), 4)
+        launch("hung", 2200 * MS)
+    assert run.report().lost == {"dropped_device_records": 4}
+    assert any("too low" in warning for warning in run.report().warnings)
+    assert device_ns(run) == pytest.approx(8 * MS, rel=1e-3)
+    fake.fake_synchronize()
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "words"),
+    [
+        ("cuptiSubscribe", 39, "another tool"),
+        ("cuptiActivityEnable", 35, "error 35"),
+        ("cuptiActivityFlushAll", 15, "error 15"),
+    ],
+)
+def test_an_error_of_cuptis_is_one_warning(function, error, words):
+    setting(function, error)
+    with opscope.profile("a") as run:
+        torch.ones(1)
+    setting(function, 0)
+    (warning,) = run.report("ops").warnings
+    assert words in warning
+    assert (state("subscribed"), state("enabled")) == (0, 0)
+
+
+def test_a_forked_child_records_and_a_killed_one_keeps_its_kernels():
+    with opscope.profile("a") as run:
+        launch()
+        if (child := os.fork()) == 0:
+            torch.ones(1)
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    assert len(run.report("processes").rows) == 2
+    time.sleep(
+        0.3
+    )  # The collector's thread ends, so that the child inherits no lock of the stand-in's.
+    if (child := os.fork()) == 0:
+        with opscope.profile("b") as killed:
+            _gpu.cuda_started()
+            torch.ops.stand_in.run(torch.ones(1), ADD, MS)
+            deadline = time.monotonic() + 30
+            while not device_ns(killed) and time.monotonic() < deadline:
+                time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGKILL)
+    os.waitpid(child, 0)
+    assert device_ns(opscope.load("b")) == pytest.approx(MS, rel=1e-3)
+
+
+def test_torch_profiler_gets_cupti_and_the_gap_is_noted():
+    x = torch.ones(1)
+    finalized = state("finalized")
+    with opscope.profile("a") as run:
+        torch.ops.stand_in.run(x, ADD, MS)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as theirs:
+            assert [state(name) for name in ("subscribed", "enabled", "buffers")] == [0] * 3
+            torch.ops.stand_in.run(x, ADD, 2 * MS)
+        setting("cuptiSubscribe", 39)  # Kineto keeps its subscription.
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
+            pass
+        torch.ops.stand_in.run(x, ADD, 4 * MS)
+    assert "stand_in::run" in [event.name for event in theirs.events()]
+    assert device_ns(run) == pytest.approx(5 * MS, rel=1e-3)
+    assert run.report("ops").warnings == [_gpu._GAP]
+    assert state("finalized") == finalized

@@ -1,0 +1,74 @@
+"""What changed between two recordings. Times are planted, so that the answer is known."""
+
+import json
+import time
+
+import pytest
+from support import Slow, cli, train
+from torch import nn
+
+
+def spin(seconds):
+    """Unlike a sleep, this ends on time whenever the thread is running."""
+
+    def wait():
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            pass
+
+    return wait
+
+
+@pytest.fixture
+def recorded(record):
+    def run_with(scale=1, extra=0, layers=3, **options):
+        def layer(more):
+            parts = (Slow(spin(scale * 1e-4 + more * (i == 1))) for i in range(5))
+            return nn.Sequential(*parts)
+
+        model = nn.Sequential(*(layer(extra * (i == 1)) for i in range(layers)))
+        with record(**{"level": "modules", **options}) as run:
+            train(model, 60)
+        return run.path
+
+    return run_with
+
+
+def diff(before, after, *options):
+    result = cli("diff", before, after, "--format", "json", *options)
+    return result.returncode, json.loads(result.stdout)
+
+
+def test_the_deepest_module_that_explains_comes_first_and_trips_the_gate(recorded, level):
+    before, after = recorded(level=level), recorded(extra=1.5e-3, level=level)
+    code, report = diff(before, after, "--fail-over", "10")
+    first = report["rows"][0]
+    assert (code, first["kind"], first["name"], first["significant"]) == (1, "module", "1.1", True)
+    assert first["after_ns"] - first["before_ns"] == pytest.approx(1.5e6, rel=0.1)
+    assert first["before_calls"] == first["after_calls"] == 1
+    assert diff(before, after, "--fail-over", "200")[0] == 0
+    code, undone = diff(after, before, "--fail-over", "10")
+    assert (code, undone["rows"][0]["name"], undone["rows"][0]["verdict"]) == (0, "1.1", "faster")
+
+
+def test_a_recording_does_not_differ_from_itself(recorded):
+    trace = recorded(level="ops")
+    code, report = diff(trace, trace, "--fail-over", "0")
+    assert code == 0
+    assert {row["kind"] for row in report["rows"]} == {"module", "op"}
+    assert not any(row["significant"] for row in report["rows"])
+
+
+def test_a_uniformly_slower_machine_is_allowed_for(recorded):
+    code, report = diff(recorded(scale=5), recorded(scale=10), "--fail-over", "20")
+    assert code == 0
+    assert report["machine_scale"] == pytest.approx(2, rel=0.15)
+    _, report = diff(recorded(scale=5), recorded(scale=10, extra=4e-3))
+    assert [row["name"] for row in report["rows"] if row["verdict"] == "slower"][:1] == ["1.1"]
+
+
+def test_a_new_layer_shows_with_its_calls(recorded):
+    _, report = diff(recorded(scale=3, level="ops"), recorded(scale=3, layers=4, level="ops"))
+    rows = {row["name"]: row for row in report["rows"]}
+    assert (rows["3"]["before_ns"], rows["3"]["significant"]) == (0, True)
+    assert (rows["aten::mul"]["before_calls"], rows["aten::mul"]["after_calls"]) == (44, 59)
