@@ -10,8 +10,10 @@ from opscope._extras import require
 
 VERSION_KEY = "opscope.schema_version"
 
+# Their count, their offsets and their bytes.
+Texts = tuple[int, bytes, bytes]
 # Its name, a bit for each row that has a value, the values, and for texts their dictionary.
-Column = tuple[str, bytes, bytes, list[str] | None]
+Column = tuple[str, bytes, bytes, Texts | None]
 
 
 class ParquetEncoder:
@@ -44,13 +46,15 @@ class ParquetEncoder:
         self._writer.close()
         return self._drain()
 
-    def _array(self, rows: int, present: bytes, values: bytes, texts: list[str] | None) -> Any:
+    def _array(self, rows: int, present: bytes, values: bytes, texts: Texts | None) -> Any:
         arrow = self._arrow
         buffers = [arrow.py_buffer(present), arrow.py_buffer(values)]
         if texts is None:
             return arrow.Array.from_buffers(arrow.int64(), rows, buffers)
         codes = arrow.Array.from_buffers(arrow.int32(), rows, buffers)
-        return arrow.DictionaryArray.from_arrays(codes, arrow.array(texts, arrow.string()))
+        buffers = [None, arrow.py_buffer(texts[1]), arrow.py_buffer(texts[2])]
+        dictionary = arrow.Array.from_buffers(arrow.large_string(), texts[0], buffers)
+        return arrow.DictionaryArray.from_arrays(codes, dictionary)
 
     def _drain(self) -> bytes:
         written = self._sink.getvalue()

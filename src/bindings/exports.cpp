@@ -21,17 +21,26 @@ nb::bytes first_items(const std::vector<Item>& items, size_t count) {
   return nb::bytes(items.data(), std::min(count, items.size()) * sizeof(Item));
 }
 
-/// (name, validity bits, values, dictionary or None) for each column.
+/// As Arrow lays strings out: their count, their offsets and their bytes.
+nb::object dictionary_of(const output::EventColumn& column) {
+  if (!column.is_text) return nb::none();
+  std::vector<int64_t> offsets = {0};
+  std::string bytes;
+  for (const std::string& text : column.dictionary.texts()) {
+    offsets.push_back(std::ssize(bytes += output::valid_utf8(text)));
+  }
+  return nb::make_tuple(offsets.size() - 1, first_items(offsets, offsets.size()), to_bytes(bytes));
+}
+
+/// See Column in _parquet.py.
 nb::list columns_of(const output::EventBatch& batch) {
   nb::list columns;
   for (const output::EventColumn& column : batch.columns) {
-    nb::list dictionary;
-    for (const std::string& text : column.dictionary.texts()) dictionary.append(to_str(text));
     columns.append(nb::make_tuple(to_str(column.name),
                                   first_items(column.present, (batch.rows + 7) / 8),
                                   column.is_text ? first_items(column.codes, batch.rows)
                                                  : first_items(column.numbers, batch.rows),
-                                  column.is_text ? nb::object(dictionary) : nb::none()));
+                                  dictionary_of(column)));
   }
   return columns;
 }

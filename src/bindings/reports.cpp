@@ -30,11 +30,11 @@ nb::object to_python(const views::Value& value) {
         if constexpr (std::is_same_v<Type, views::List>) {
           nb::list list;
           for (const views::Value& item : held) list.append(to_python(item));
-          return std::move(list);
+          return nb::object(std::move(list));
         } else if constexpr (std::is_same_v<Type, views::Fields>) {
           nb::dict fields;
           for (const auto& [key, item] : held) fields[to_str(key)] = to_python(item);
-          return std::move(fields);
+          return nb::object(std::move(fields));
         } else if constexpr (std::is_same_v<Type, std::string>) {
           return to_str(held);
         } else if constexpr (std::is_same_v<Type, std::monostate>) {

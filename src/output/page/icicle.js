@@ -45,7 +45,7 @@ function icicle(top, { tone, key }, chosen, choose) {
           `--heat: ${heat}%`,
         onclick: () => choose(node, tone),
       },
-      width > 0.025 && node.name,
+      element("span", node.name),
     );
     cell.button.cell = cell;
   }

@@ -15,7 +15,7 @@ function plainSection(name, about, options) {
   return ({ views }) => {
     if (!views[name]) return null;
     const tables = viewTables(views[name], options);
-    return { about, content: tables, reveal: tables.search };
+    return { about, controls: tables.box, content: tables, reveal: tables.search };
   };
 }
 

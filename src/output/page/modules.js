@@ -71,7 +71,12 @@ function moduleDetails(node, data, operators, choose) {
   const hasDevices = own.some((row) => row.device_ns > 0);
   const remedy = data.is_imported ? "record_shapes=True and with_stack=True" : "--level shapes";
   return [
-    element("div.row", crumbs, element("h3", node.label), node.type && note(node.type)),
+    element(
+      "div.row",
+      crumbs,
+      element("h3", node.label),
+      node.type && node.type !== node.label && note(node.type),
+    ),
     figures([
       node.calls > 0 && ["Calls", formatCount(node.calls)],
       ["Forward", formatNs(node.forward_ns)],

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "output/cell.h"
+#include "output/page/heat_map.h"
 #include "output/page/memory_curves.h"
 #include "output/page/module_operators.h"
 #include "output/page/source.h"
@@ -112,7 +113,8 @@ views::Report write_page(const TimelineSource& source, OutputFile& out) {
   PageSurvey survey(source.steps);
   views::Report summary = views::run_view(source.traces, {.steps = source.steps}, survey);
   views::Report& steps = survey.reports["steps"];
-  views::Value heat = rank_heat_map(steps.table);
+  views::Value heat = rank_heat_map(steps.table, survey.reports["ranks"].table);
+  if (survey.reports["ranks"].table.rows.size() < 2) survey.reports.erase("ranks");
   const StepChoice choice = choose_steps(steps.table);
   views::Fields timelines = survey.steps.timelines(
       source, choice.wanted.empty() ? survey.steps.busiest() : choice.wanted, choice.others);
@@ -123,7 +125,7 @@ views::Report write_page(const TimelineSource& source, OutputFile& out) {
     // Why a view is empty is no news here, where its section is left out.
     if (report.table.rows.empty()) continue;
     for (const std::string& warning : report.warnings) {
-      if (view.name != "ops" && std::ranges::count(summary.warnings, warning) == 0) {
+      if (std::ranges::count(summary.warnings, warning) == 0) {
         summary.warnings.push_back(warning);
       }
     }

@@ -27,20 +27,11 @@ function deviations(heat, values) {
 
 function heatMap(heat) {
   const { ranks, steps } = heat;
-  // The part in which some rank is furthest ahead of the others comes first.
-  const parts = Object.entries(heat.parts).map(([title, values]) => {
-    const cells = deviations(heat, values);
-    const excess = cells.reduce((total, cell) => total + Math.abs(cell?.share ?? 0), 0);
-    return { title, cells, excess };
-  });
-  const isWaiting = ({ title }) => title === "Wall" || title === "Backward";
-  const [first] = parts.toSorted((a, b) =>
-    b.excess / (isWaiting(b) ? 2 : 1) - a.excess / (isWaiting(a) ? 2 : 1)
-  );
-  const order = [first, ...parts.filter((part) => part !== first)];
+  const parts = Object.entries(heat.parts)
+    .map(([title, values]) => ({ title, cells: deviations(heat, values) }));
   const rowPx = clamp(Math.floor(420 / ranks.length), 2, 28);
   const readout = element("p.soft.readout", { "aria-live": "polite" });
-  let part = first;
+  let part = parts[0];
   let chosen = null;
 
   const canvas = chart(
@@ -129,8 +120,8 @@ function heatMap(heat) {
   });
   canvas.addEventListener("click", (click) => choose(cellAt(click)));
   withTip(canvas, (pointer) => cellAt(pointer) !== null && describe(cellAt(pointer)));
-  const controls = switcher("Part of the step", order.map(({ title }) => title), (index) => {
-    part = order[index];
+  const controls = switcher("Part of the step", parts.map(({ title }) => title), (index) => {
+    part = parts[index];
     choose(chosen);
     canvas.redraw();
   });
@@ -145,7 +136,8 @@ function heatMap(heat) {
 export function ranksSection({ heat, views }) {
   if (!heat && !(views.ranks?.rows.length > 1)) return null;
   return {
-    about: "The ranks that wait for a straggler spend that time in backward or in a collective.",
+    about:
+      "Every rank's step lasts as long as the straggler's. Busy leaves out the wait for the others.",
     content: [heat && heatMap(heat), views.ranks && viewTables(views.ranks)],
   };
 }

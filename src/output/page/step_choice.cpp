@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <span>
 
@@ -14,8 +13,6 @@ namespace {
 
 constexpr size_t kSlowestSteps = 3;
 constexpr size_t kMostStepRows = 6000;
-constexpr size_t kMostHeatCells = 8000;
-constexpr size_t kMostHeatColumns = 240;
 
 struct StepRow {
   uint64_t step = 0;
@@ -97,55 +94,6 @@ StepChoice choose_steps(views::Table& steps) {
         views::count_of(all.size(), "step"), run));
   }
   return choice;
-}
-
-views::Value rank_heat_map(const views::Table& steps) {
-  if (steps.rows.empty()) return {};
-  const size_t rank = steps.column_index("rank");
-  const size_t step = steps.column_index("step");
-  std::map<int64_t, size_t> ranks;
-  std::map<int64_t, size_t> columns;
-  const auto whole = [](const views::Value& value) { return static_cast<int64_t>(value.number()); };
-  for (const views::Row& row : steps.rows) {
-    if (row.cells[rank].is_null()) continue;
-    ranks[whole(row.cells[rank])];
-    columns[whole(row.cells[step])];
-  }
-  if (ranks.size() < 2) return {};
-  views::List rank_numbers;
-  for (auto& [number, position] : ranks) {
-    position = rank_numbers.size();
-    rank_numbers.emplace_back(number);
-  }
-  const size_t most = std::clamp<size_t>(kMostHeatCells / ranks.size(), 1, kMostHeatColumns);
-  const size_t run = (columns.size() + most - 1) / most;
-  views::List first_steps;
-  size_t seen = 0;
-  for (auto& [number, position] : columns) {
-    position = seen++ / run;
-    if (position == first_steps.size()) first_steps.emplace_back(number);
-  }
-  views::Fields parts;
-  for (const char* key : {"wall_ns", "data_ns", "forward_ns", "backward_ns", "optimizer_ns",
-                          "other_ns", "device_ns"}) {
-    const size_t column = steps.column_index(key);
-    if (steps.columns[column].title.empty()) continue;
-    std::vector<std::pair<int64_t, int64_t>> sums(ranks.size() * first_steps.size());
-    for (const views::Row& row : steps.rows) {
-      if (row.cells[rank].is_null()) continue;
-      auto& [ns, count] = sums[ranks[whole(row.cells[rank])] * first_steps.size() +
-                               columns[whole(row.cells[step])]];
-      ns += whole(row.cells[column]);
-      ++count;
-    }
-    views::List means;
-    for (const auto& [ns, count] : sums) means.push_back(count == 0 ? views::Value() : ns / count);
-    parts.emplace_back(steps.columns[column].title, std::move(means));
-  }
-  return views::Fields{{"ranks", std::move(rank_numbers)},
-                       {"steps", std::move(first_steps)},
-                       {"run", uint64_t{run}},
-                       {"parts", std::move(parts)}};
 }
 
 }  // namespace opscope::output

@@ -1,4 +1,4 @@
-// What the page makes of the steps view: which steps to draw and open, and the heat map.
+// Which of the steps view's rows the page draws, and which steps get a timeline.
 #pragma once
 
 #include <optional>
@@ -16,8 +16,5 @@ struct StepChoice {
 
 /// Also leaves the table one row a step, its slowest process's, and thins a very long run.
 StepChoice choose_steps(views::Table& steps);
-
-/// For each part of a step, a row of mean times for each rank. Empty with fewer than two ranks.
-views::Value rank_heat_map(const views::Table& steps);
 
 }  // namespace opscope::output

@@ -22,7 +22,7 @@ function compareCells(a, b) {
   return (Number(a) || 0) - (Number(b) || 0);
 }
 
-/** The result has `search(text)`. With `choose`, the first cell is a link that calls it. */
+/** The result has `search(text)` and its search `box`. With `choose`, the first cell is a link that calls it. */
 export function dataTable(table, { what = "row", page = 12, choose } = {}) {
   const columns = table.columns.filter((column) => column.title);
   if (!columns.length) return sentenceList(table);
@@ -31,7 +31,7 @@ export function dataTable(table, { what = "row", page = 12, choose } = {}) {
   const body = element("tbody");
   const footer = element("div.row");
   const box = searchBox(`Search ${what}s`, () => show(page));
-  if (table.title) box.classList.add("push");
+  box.classList.add("push");
   let order = null;
 
   const headers = columns.map((column) => {
@@ -66,16 +66,15 @@ export function dataTable(table, { what = "row", page = 12, choose } = {}) {
       },
       isFirst && choose ? element("a", { href: "#", onclick }, text) : text,
       column.bar && meter(row[column.key] ?? 0),
-      isFirst && isNamed && row.lines.map((line) => element("div.soft", line)),
     );
   }
 
-  const isNamed = columns[0].unit === "text";
   function line(row, isTree) {
-    const main = element("tr", columns.map((column) => cell(row, column, isTree)));
-    if (isNamed || !row.lines.length) return main;
-    const details = row.lines.map((text) => element("div.soft", text));
-    return [main, element("tr", element("td.long", { colspan: columns.length }, details))];
+    const cells = columns.map((column) => cell(row, column, isTree));
+    if (!row.lines.length) return element("tr", cells);
+    const lines = row.lines.map((text) => element("div.soft", text));
+    const below = element("tr.lines", element("td", { colspan: columns.length }, lines));
+    return [element("tr.lined", cells), below];
   }
 
   function show(count) {
@@ -99,7 +98,7 @@ export function dataTable(table, { what = "row", page = 12, choose } = {}) {
 
   const more = element("button", "Show more");
   const tally = element("span.soft", { "aria-live": "polite" });
-  const isShort = table.rows.length <= Math.min(page, 6);
+  const isShort = table.rows.length <= Math.min(page, 5);
   show(page);
   const node = element(
     "div.stack",
@@ -109,6 +108,7 @@ export function dataTable(table, { what = "row", page = 12, choose } = {}) {
     !isShort && fill(footer, more, tally),
     table.notes?.map((text) => note(text)),
   );
+  node.box = !isShort && box;
   node.search = (text) => {
     if (isShort) return;
     box.value = text;
@@ -126,12 +126,14 @@ function sentenceList(table) {
   );
 }
 
-/** A view's table, then its further ones. The result has `search(text)`. */
+/** A view's table, with its further ones folded away. The result has `search` and `box`. */
 export function viewTables(view, options) {
   const first = view.rows.length ? dataTable(view, options) : null;
-  const node = element("div.stack", first, view.excerpts.map((table) => dataTable(table)));
-  node.search = (text) => first?.search?.(text);
-  return node;
+  const further = view.excerpts.map((table) =>
+    foldedAway(table.title || "More", () => dataTable({ ...table, title: "" }))
+  );
+  const node = element("div.stack", first, further);
+  return Object.assign(node, { search: first?.search, box: first?.box });
 }
 
 /** Builds its content when it is first opened. */

@@ -4,7 +4,7 @@ import { element, note, onKeys, searchBox, withTip } from "./dom.js";
 import { clamp, countOf, formatCount, formatNs, formatTick, largest, ticks } from "./units.js";
 
 const ROW_PX = 17;
-const TITLE_PX = 22;
+const TITLE_PX = 20;
 const AXIS_PX = 22;
 const NARROWEST_NS = 200;
 
@@ -35,14 +35,16 @@ function layOut(step, texts, kinds) {
   const titles = [];
   const rows = [];
   let top = AXIS_PX;
-  for (const track of step.tracks) {
+  // A stream is one row and a thread is many, so streams would be out of sight below the threads.
+  const tracks = step.tracks.toSorted((a, b) => a.process - b.process || b.is_stream - a.is_stream);
+  for (const track of tracks) {
     titles.push({ top, name: texts[track.name] });
     top += TITLE_PX;
     for (const numbers of track.rows) {
       rows.push(decodeRow(numbers, texts, kinds, top));
       top += ROW_PX;
     }
-    top += 6;
+    top += 4;
   }
   return { titles, rows, height: top };
 }
@@ -160,7 +162,7 @@ export function timeline(step, { texts, kinds }) {
       tabindex: 0,
       role: "application",
       "aria-label": "Timeline. Arrow keys move between events, plus and minus zoom.",
-      style: `height: min(${layout.height}px, 478px, 70vh - 2px)`,
+      style: `height: min(${layout.height}px, 598px, 75vh - 2px)`,
     },
     (pen, ...rest) => drawTimeline(pen, layout, frame.scrollTop, view, ...rest),
   );

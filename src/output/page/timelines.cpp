@@ -71,7 +71,10 @@ class StepTimeline {
       }
       views::List all_rows;
       for (auto& row : rows) all_rows.emplace_back(std::move(row.second.second));
-      tracks.emplace_back(views::Fields{{"name", track_name(track)}, {"rows", all_rows}});
+      tracks.emplace_back(views::Fields{{"name", track_name(track)},
+                                        {"process", uint64_t{track.first}},
+                                        {"is_stream", track.second.kind == Track::Kind::kStream},
+                                        {"rows", std::move(all_rows)}});
     }
     return {{"ns", ns_}, {"tracks", std::move(tracks)}, {"left_out", events_ - bars_.size()}};
   }
@@ -209,9 +212,9 @@ views::Fields StepIndex::timelines(TimelineSource source, std::vector<uint64_t> 
   };
   TimelineGatherer gatherer;
   uint64_t room = kTimelineEvents;
-  // The counts are a little off for work that outlasts its step, so each gets some slack.
+  // The counts miss compilations, and spans that outlast their step, so each gets some slack.
   const auto admit = [&](uint64_t step, uint64_t most) {
-    const uint64_t events = std::min(most, events_in(step) + events_in(step) / 8 + 50);
+    const uint64_t events = std::min(most, events_in(step) + events_in(step) / 8 + 200);
     gatherer.steps.emplace(step, events);
     room -= events;
   };

@@ -20,7 +20,9 @@ class StepIndex : public events::Observer {
 
   void begin_process(const events::Process& process) override;
   void on_span(const events::Span& /*span*/) override { ++events_; }
-  void on_work(const events::DeviceWork& /*work*/) override { ++events_; }
+  void on_work(const events::DeviceWork& work) override {
+    ++(work.launch ? events_by_step_[work.launch->step] : events_);
+  }
   void on_step(const events::Step& step) override;
 
   /// Reads the trace again. `wanted` are the steps that must have a timeline, thinned if need be.
