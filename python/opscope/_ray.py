@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import socket
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,9 +16,9 @@ from opscope._extras import require
 QueryFields = tuple[str, str, int, str | None, str | None, bool]
 
 
-def _reducer() -> Any:
+def _reducer(fields: QueryFields, version: str) -> Any:
     # Ray sends a nested function by value, so it runs even where opscope is missing.
-    def reduce_trace(file: Path, is_named: bool, fields: QueryFields, version: str) -> bytes:
+    def reduce_trace(folder: Path, file: Path, is_named: bool) -> bytes:
         node = f"the Ray node {socket.gethostname()}"
         try:
             from opscope import _core
@@ -25,9 +26,14 @@ def _reducer() -> Any:
             raise RuntimeError(f"{node} needs opscope: pip install opscope=={version}") from error
         if _core.version != version:
             raise RuntimeError(f"{node} has opscope {_core.version}, and this machine {version}")
-        if not file.exists():
-            raise RuntimeError(f"{node} cannot see {file}: use a folder that every node shares")
-        return _core.reduce_trace(file, is_named, _core.Query(*fields))
+        if not os.path.lexists(whole := folder / file):
+            raise RuntimeError(f"{node} cannot see {whole}: use a folder that every node shares")
+        before = Path.cwd()
+        os.chdir(folder)  # So that messages name the file as the user did.
+        try:
+            return _core.reduce_trace(file, is_named, _core.Query(*fields))
+        finally:
+            os.chdir(before)
 
     return reduce_trace
 
@@ -35,8 +41,7 @@ def _reducer() -> Any:
 def report_on_ray(address: str, traces: Sequence[Path], fields: QueryFields) -> _core.Report:
     """Uses the program's own connection to Ray if it has one, and otherwise leaves none open."""
     query = _core.Query(*fields)
-    named = [trace.absolute() for trace in traces]
-    files = _core.find_traces(named)
+    files = _core.find_traces(traces)
     if address in ("", "local"):  # Ray would start a cluster, with its usage reporting.
         raise ValueError("Ray's address must be that of a running cluster: HOST:PORT, or auto")
     ray = require("ray", "ray", "--ray")
@@ -44,8 +49,11 @@ def report_on_ray(address: str, traces: Sequence[Path], fields: QueryFields) -> 
     try:
         if is_ours:
             _connect(ray, address)
-        reduce_trace = ray.remote(_reducer())
-        tasks = [reduce_trace.remote(file, file in named, fields, _core.version) for file in files]
+        reduce_trace = ray.remote(_reducer(fields, _core.version))
+        tasks = [
+            reduce_trace.remote(Path(file.anchor or Path.cwd()), file, file in traces)
+            for file in files
+        ]
         return _core.merge_reductions(ray.get(tasks), query)
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None

@@ -45,6 +45,8 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
              "modules, ops (default), or shapes for arguments and lines",
              [&](const std::string& text) { options.level = record::parse_level(text); });
   command.add_flag("--memory", options.memory, "Record allocations too");
+  command.add_flag_callback(
+      "--no-gpu", [&] { options.devices = false; }, "Leave the GPU's work out");
   add_parsed(command, "--steps", "A:B", "Record only these steps, leaving out B",
              [&](const std::string& text) { options.steps = record::parse_steps(text); });
   add_parsed(command, "--every", "N", "Record operators in one step of N, modules in all",

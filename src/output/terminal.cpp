@@ -69,6 +69,9 @@ Terminal Terminal::detect(int fd) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; })) {
+    return std::string(text);
+  }
   std::string out;
   for (const Character& character : characters(text)) {
     const auto code = std::bit_cast<uint32_t>(character.code);

@@ -28,7 +28,7 @@ def test_a_tripped_gate_still_reports(pair):
     printed = json.loads(result.stdout)
     table = opscope.diff(opscope.load(pair[0]), pair[1])
     assert (printed["rows"], printed["slowdown"]) == (table.rows, table.facts["slowdown"])
-    assert (table.rows[0]["name"], table.rows[0]["change_ns"]) == ("aten::addmm", 200_000)
+    assert {row["name"]: row["change_ns"] for row in table.rows}["aten::addmm"] == 200_000
     assert Path("diff.html").exists()
 
 

@@ -142,10 +142,7 @@ def test_a_real_trace_keeps_its_kernels_and_memory():
 
 def test_folded_stacks_charge_each_moment_once():
     assert cli("export", gpu_job(), "-o", "job.folded").returncode == 0
-    stacks = {
-        ";".join(frame for frame in stack.split(";") if "ProfilerStep" not in frame): 0
-        for stack in stacks_in("job.folded")
-    }
+    stacks = collections.Counter()
     for stack, ns in stacks_in("job.folded").items():
         stacks[";".join(frame for frame in stack.split(";") if "ProfilerStep" not in frame)] += ns
     stacks.pop("", None)

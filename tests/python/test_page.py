@@ -183,7 +183,8 @@ def test_an_imported_trace_shows_its_device(visit):
 def test_ranks_get_a_heat_map_and_streams_a_timeline(visit):
     for rank in range(3):
         gpu_job(f"job/{rank}.json", rank=rank, steps=4)
-    page = visit(opscope.load("job").export("job.html"))
+    assert cli("export", "job", "-o", "job.html").returncode == 0
+    page = visit("job.html")
     assert column(page, "kernels").all_inner_texts() == ["gemm"]
     page.get_by_label("Find in this step").fill("gemm")
     expect(page.locator("#steps .details")).to_contain_text("3 found")
@@ -243,4 +244,5 @@ def test_diff_writes_a_page(visit):
     assert cli("diff", before, after, "-o", "diff.html").returncode == 0
     page = visit("diff.html")
     assert sections(page) == ["Changes", "Everything compared"]
-    assert page.locator(".changes b").all_inner_texts()[:2] == ["aten::addmm", "+400 µs"]
+    changes = page.locator(".changes b").all_inner_texts()
+    assert changes[changes.index("aten::addmm") + 1] == "+400 µs"

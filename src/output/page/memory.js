@@ -56,7 +56,7 @@ function curveChart(curve, namesProcess) {
 }
 
 export function memorySection({ memory, views }) {
-  if (!memory.curves.length && !views.memory?.rows.length) return null;
+  if (!memory?.curves.length && !views.memory?.rows.length) return null;
   const namesProcess = new Set(memory.curves.map((curve) => curve.process)).size > 1;
   return {
     about: "Live bytes from the first allocation on, and who held them at the peak.",
