@@ -27,6 +27,8 @@ OLDEST_TORCH = (2, 10)
 SOURCES = Path(__file__).parent / "share" / "opscope" / "src"
 _TORCH = Path(torch.__file__).parent
 
+Patterns = str | tuple[str, ...]
+
 
 class BuildError(Exception):
     """A library is not to be had. The message is whole sentences, and names the remedy."""
@@ -38,7 +40,7 @@ class Library:
 
     name: str  # Starts the cached file's name.
     title: str  # What messages call it.
-    units: Sequence[str]  # The files of one pattern are compiled as one translation unit.
+    units: Sequence[Patterns]  # The files of each are compiled as one translation unit.
     headers: Sequence[str] = ()  # With the units, what a change must rebuild it for.
     flags: Sequence[str] = ()
     seconds: int = 30  # Roughly how long it takes to build.
@@ -81,8 +83,9 @@ def compile_flags() -> list[str]:
     ]
 
 
-def _files(pattern: str) -> list[Path]:
-    return sorted(SOURCES.glob(pattern))
+def _files(patterns: Patterns) -> list[Path]:
+    each = [patterns] if isinstance(patterns, str) else patterns
+    return [file for pattern in each for file in sorted(SOURCES.glob(pattern))]
 
 
 def _file_name(library: Library) -> str:
@@ -129,7 +132,7 @@ def _compile(library: Library, target: Path) -> None:
                 f"Its output is in {log}."
             )
 
-    def compile_unit(pattern: str, output: Path) -> None:
+    def compile_unit(pattern: Patterns, output: Path) -> None:
         *others, last = _files(pattern)
         run("-c", *(word for other in others for word in ("-include", other)), last, "-o", output)
 

@@ -1,0 +1,137 @@
+"""Runs a function that is being traced, and tells src/replay/python what only Python can see."""
+
+from __future__ import annotations
+
+import inspect
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from opscope._core import module_id, module_returned, span_api
+from opscope.tracing import _native
+from opscope.tracing._graph import GraphError
+from opscope.tracing._options import ReplayMismatch
+from opscope.tracing._state import Assumptions, State, attributes_of
+from opscope.tracing._structure import Opaque, Structure, argument_parts, leaves
+from opscope.tracing._watch import source, watching
+
+# What the C++ side looks up here.
+__all__ = [
+    "GraphError",
+    "ReplayMismatch",
+    "argument_parts",
+    "module_id",
+    "module_returned",
+    "observe",
+    "source",
+    "span_api",
+]
+
+
+class Observation(NamedTuple):
+    result: Any
+    outputs: list[Any]
+    structure: Structure | None
+    assumptions: Assumptions
+    tensors: list[tuple[Any, str, bool]]  # With its name, and whether it is state.
+    modules: list[tuple[Any, str]]  # With its path.
+
+
+def _code_of(function: Any) -> Any:
+    return inspect.unwrap(function.forward if isinstance(function, torch.nn.Module) else function)
+
+
+def _definition(function: Any) -> str:
+    code = getattr(_code_of(function), "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else ""
+
+
+def _named_arguments(function: Any, args: Any, kwargs: Any) -> Iterator[tuple[Any, str]]:
+    target = function.forward if isinstance(function, torch.nn.Module) else function
+    try:
+        named = dict(inspect.signature(target).bind_partial(*args).arguments)
+    except (TypeError, ValueError):
+        named = {"input": args}
+    for name, value in (named | kwargs).items():
+        yield from leaves(value, name)
+
+
+def _paths(modules: list[Any]) -> list[tuple[Any, str]]:
+    """As named_modules() has them. With several roots, each path starts with its root's type."""
+
+    def children(module: Any) -> list[tuple[str, Any]]:
+        return [
+            (k, v) for k, v in attributes_of(module).get("_modules", {}).items() if v is not None
+        ]
+
+    inner = {id(child) for module in modules for _, child in children(module)}
+    roots = [module for module in modules if id(module) not in inner]
+    is_sole = len([root for root in roots if children(root)] or roots) == 1
+    paths: dict[int, tuple[Any, str]] = {}
+
+    def visit(module: Any, path: str) -> None:
+        if id(module) not in paths:
+            paths[id(module)] = (module, path)
+            for name, child in children(module):
+                visit(child, f"{path}.{name}" if path else name)
+
+    for root in roots:
+        is_main = is_sole and (len(roots) == 1 or children(root))
+        visit(root, "" if is_main else type(root).__name__)
+    return list(paths.values())
+
+
+def _registered_tensors(paths: list[tuple[Any, str]]) -> Iterator[tuple[Any, str]]:
+    for module, path in paths:
+        for registry in ("_parameters", "_buffers"):
+            for name, tensor in attributes_of(module).get(registry, {}).items():
+                yield tensor, f"{path}.{name}" if path else name
+
+
+def _other_random_states() -> tuple[Any, ...]:
+    generator = sys.modules.get("numpy.random")
+    parts = generator.get_state() if generator else ()
+    return random.getstate(), [bytes(part) if hasattr(part, "tobytes") else part for part in parts]
+
+
+def observe(function: Callable[..., Any], args: Any, kwargs: Any) -> Observation:
+    state = State()
+    arguments = list(_named_arguments(function, args, kwargs))
+    state.scan(function, "self", 0)
+    for value, name in arguments:
+        if inspect.isfunction(value):
+            state.scan(value, name, 0)
+    random_states = _other_random_states()
+    with watching(state):
+        result = function(*args, **kwargs)
+
+    def refuse(reason: str, may_pass: bool = False) -> None:
+        _native.load().refuse(reason, _definition(function), may_pass)
+
+    if change := state.change():
+        refuse(f"it reassigns or changes {change}; update a tensor in place instead", True)
+    if state.obstacle:
+        refuse(state.obstacle)
+    if _other_random_states() != random_states:
+        refuse("it draws from Python's or NumPy's random generator; draw with torch", True)
+    outputs: list[Any] = []
+    try:
+        structure = Structure(result, outputs)
+    except Opaque as opaque:
+        structure = None
+        refuse(f"it returns {opaque}")
+    paths = _paths(list(state.modules.values()))
+    tensors = [
+        (tensor, name, is_state)
+        for is_state, named in (
+            (False, arguments),
+            (True, _registered_tensors(paths)),
+            (True, state.tensors),
+        )
+        for tensor, name in named
+        if isinstance(tensor, torch.Tensor)
+    ]
+    return Observation(result, outputs, structure, state.assumptions(bool(change)), tensors, paths)

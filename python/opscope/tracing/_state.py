@@ -1,0 +1,226 @@
+"""Collects what a trace takes for granted of the modules and variables that the function reads."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch.nn import Module
+
+from opscope.tracing._structure import PRIMITIVES
+
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_DEEPEST = 4
+_MISSING = object()
+
+
+class Assumptions(NamedTuple):
+    """What state_guard.cpp checks before each replay."""
+
+    items: list[tuple[Any, Any, Any]]  # A dict or a cell, a key, and its value.
+    contents: list[tuple[Any, tuple[Any, ...]]]  # A dict or a list, and all that it holds.
+    sizes: list[tuple[Any, int]]  # A dict, and its length.
+    modules: list[Any]  # Kept alive, as the trace knows them by their addresses.
+    module_type: type = Module
+
+
+def _elements(container: Any) -> tuple[Any, ...]:
+    if isinstance(container, dict):
+        return tuple(itertools.chain.from_iterable(dict.items(container)))
+    return tuple(container)
+
+
+def _is_same(now: Any, then: Any) -> bool:
+    return now is then or (type(now) is type(then) and type(now) in PRIMITIVES and now == then)
+
+
+def _changed_key(now: dict[Any, Any], then: dict[Any, Any]) -> Any:
+    changed = (k for k in then | now if not _is_same(now.get(k, _MISSING), then.get(k, _MISSING)))
+    return next(changed, None)
+
+
+def _is_settings(thing: Any) -> bool:
+    """Whether it is an object that only holds values, as a configuration does."""
+    if (
+        isinstance(thing, (type, types.ModuleType))
+        or type(getattr(thing, "__dict__", None)) is not dict
+    ):
+        return False
+    if dataclasses.is_dataclass(thing) or type(thing).__name__.endswith("Config"):
+        return True
+    plain = (*PRIMITIVES, tuple, list, dict, torch.Tensor, torch.dtype, torch.device)
+    return all(isinstance(value, plain) for value in vars(thing).values())
+
+
+def _is_library_code(function: Any) -> bool:
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    return package in ("torch", "transformers", "opscope", "numpy")
+
+
+def attributes_of(module: Any) -> dict[str, Any]:
+    attributes: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return attributes
+
+
+class State:
+    def __init__(self) -> None:
+        self.modules: dict[int, Any] = {}
+        self.tensors: list[tuple[Any, str]] = []  # Those outside the modules' registries.
+        self.obstacle: str | None = None
+        self._originals: list[tuple[dict[str, Any], dict[str, Any], str]] = []
+        self._items: dict[tuple[int, Any], tuple[Any, Any, Any, str]] = {}
+        self._contents: dict[int, tuple[Any, tuple[Any, ...], str]] = {}
+        self._sizes: list[tuple[Any, int]] = []
+        self._temporary: set[int] = set()  # Modules that the function makes, such as a loss.
+        self._scanned: dict[int, Any] = {}
+        for name in _HOOKS:
+            self._watch_hooks(getattr(torch.nn.modules.module, f"_global{name}"), "every module")
+
+    def read(self, module: Any, name: str) -> None:
+        """Call before an attribute of a module is looked up."""
+        attributes = attributes_of(module)
+        if id(module) not in self.modules:
+            self._meet(module, attributes)
+        if id(module) in self._temporary:
+            return
+        if name in attributes and name not in _HOOKS and (id(attributes), name) not in self._items:
+            title = f"{type(module).__name__}.{name}"
+            self._items[id(attributes), name] = (attributes, name, attributes[name], title)
+            if name not in _REGISTRIES:
+                self._watch(attributes[name], title, 0)
+
+    def _meet(self, module: Any, attributes: dict[str, Any]) -> None:
+        self.modules[id(module)] = module
+        if "_modules" not in attributes:
+            self._temporary.add(id(module))
+            return
+        title = type(module).__name__
+        if isinstance(module, torch.jit.ScriptModule):
+            self.obstacle = "it calls a TorchScript module"
+            return
+        self._sizes.append((attributes, len(attributes)))
+        self._originals.append((attributes, dict(attributes), title))
+        for name in _REGISTRIES:
+            registry = attributes[name]
+            self._originals.append((registry, dict(registry), title))
+            self._contents[id(registry)] = (registry, _elements(registry), title)
+        for name in _HOOKS:
+            self._watch_hooks(attributes[name], f"a {title}")
+        self.scan(getattr(type(module), "forward", None), "", 0)
+
+    def _watch_hooks(self, hooks: dict[int, Any], owner: str) -> None:
+        self._contents[id(hooks)] = (hooks, _elements(hooks), f"the hooks of {owner}")
+        if not all(_is_library_code(hook) for hook in hooks.values()):
+            self.obstacle = f"{owner} has a hook, which a replay would not call"
+
+    def _watch(self, thing: Any, title: str, depth: int) -> None:
+        """Takes all that an attribute holds for granted."""
+        if isinstance(thing, torch.Tensor):
+            self.tensors.append((thing, title.partition(".")[2]))
+        elif depth == _DEEPEST or isinstance(thing, (*PRIMITIVES, Module)):
+            pass
+        elif isinstance(thing, (dict, list, tuple)):
+            if id(thing) in self._contents:
+                return
+            elements = _elements(thing)
+            if not isinstance(thing, tuple):
+                self._contents[id(thing)] = (thing, elements, title)
+            for element in elements:
+                self._watch(element, title, depth + 1)
+        elif isinstance(thing, (types.FunctionType, types.MethodType, functools.partial)):
+            self.scan(thing, title, depth)
+        elif _is_settings(thing):
+            self._watch(vars(thing), title, depth)
+
+    def scan(self, thing: Any, name: str, depth: int) -> None:
+        """Takes for granted the variables through which a function gets at tensors and modules."""
+        if isinstance(thing, torch.Tensor):
+            self.tensors.append((thing, name))
+        if depth == _DEEPEST or id(thing) in self._scanned or isinstance(thing, PRIMITIVES):
+            return
+        self._scanned[id(thing)] = thing
+        for container, key, value, title in self._variables(thing, name):
+            if container is not None and isinstance(value, (torch.Tensor, Module)):
+                self._items.setdefault((id(container), key), (container, key, value, title))
+            self.scan(value, title, depth + 1)
+
+    def _variables(self, thing: Any, name: str) -> Iterator[tuple[Any, Any, Any, str]]:
+        if isinstance(thing, types.FunctionType):
+            code = thing.__code__
+            for variable, cell in zip(code.co_freevars, thing.__closure__ or (), strict=True):
+                with contextlib.suppress(ValueError):  # It has no value yet.
+                    yield cell, None, cell.cell_contents, variable
+            yield None, None, (thing.__defaults__, thing.__kwdefaults__), "default"
+            codes = [] if _is_library_code(thing) else [code]
+            for code in codes:
+                codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
+                for variable in thing.__globals__.keys() & code.co_names:
+                    yield thing.__globals__, variable, thing.__globals__[variable], variable
+        elif isinstance(thing, types.MethodType):
+            yield None, None, thing.__func__, name
+            yield None, None, thing.__self__, "self"
+        elif isinstance(thing, functools.partial):
+            for part in (thing.func, thing.args, thing.keywords):
+                yield None, None, part, name
+        elif isinstance(thing, dict):
+            for key, value in list(dict.items(thing)):
+                yield thing, key, value, f"{name}.{key}"
+        elif isinstance(thing, (list, tuple)):
+            if thing and isinstance(thing[0], (torch.Tensor, Module)):
+                self._watch(thing, f".{name}", 0)
+            elif len(thing) < 100:  # A longer one is data.
+                yield from ((None, None, value, name) for value in thing)
+        elif not isinstance(thing, (Module, torch.Tensor, type, types.ModuleType)):
+            with contextlib.suppress(AttributeError):
+                yield from self._variables(attributes_of(thing), name)
+
+    def change(self) -> str | None:
+        """Names something that the function has changed, which a replay would not."""
+        for now, then, title in self._originals:
+            if (key := _changed_key(now, then)) is not None:
+                return f"{title}.{key}"
+        for container, key, then, title in self._items.values():
+            now = (
+                container.get(key, _MISSING) if isinstance(container, dict) else _held_by(container)
+            )
+            if not _is_same(now, then):
+                return title
+        for container, elements, title in self._contents.values():
+            present = _elements(container)
+            if len(present) != len(elements) or not all(map(_is_same, present, elements)):
+                return title.removeprefix(".")
+        return None
+
+    def assumptions(self, only_modes: bool) -> Assumptions:
+        modules = list(self.modules.values())
+        if only_modes:
+            modes = [
+                (d, "training", d["training"])
+                for d in map(attributes_of, modules)
+                if "training" in d
+            ]
+            return Assumptions(modes, [], [], modules)
+        items = [item[:3] for item in self._items.values()]
+        contents = [
+            row[:2] for row in self._contents.values() if row[1] or isinstance(row[0], list)
+        ]
+        empty = [
+            (d, 0)
+            for d, elements, _ in self._contents.values()
+            if isinstance(d, dict) and not elements
+        ]
+        return Assumptions(items, contents, self._sizes + empty, modules)
+
+
+def _held_by(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _MISSING

@@ -1,0 +1,200 @@
+"""Watches, during a trace, for what Python does without the dispatcher.
+
+torch's classes are patched for as long as any thread traces, and the patches pass the other
+threads' calls on. A torch function mode would need no patches, but torch takes other paths under
+one, and so would not run what it runs in eager.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+import torch.utils.dlpack
+from torch import Tensor
+from torch.nn import Module
+
+from opscope.tracing import _native
+from opscope.tracing._state import State
+
+_LIBRARIES = tuple(
+    os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))
+)
+_ABSENT = object()
+
+_READS = "reads a tensor outside the dispatcher"
+_RUNS_PYTHON = "has Python code run later, which a replay would not"
+_TENSOR_METHODS = {
+    **dict.fromkeys(("tolist", "numpy", "data_ptr", "const_data_ptr", "untyped_storage"), _READS),
+    **dict.fromkeys(("storage_offset", "__dlpack__", "apply_", "map_", "map2_"), _READS),
+    **dict.fromkeys(("register_hook", "register_post_accumulate_grad_hook"), _RUNS_PYTHON),
+    "retain_grad": "keeps a gradient that a replay would not",
+    "backward": "runs inside it; trace the model and the loss, and call backward outside",
+}
+_SEEDING = ("manual_seed", "seed", "set_rng_state", "get_rng_state")
+
+
+class _Thread(threading.local):
+    state: State | None = None
+
+
+_thread = _Thread()
+_lock = threading.Lock()
+_users = 0
+_undo: list[tuple[Any, str, Any]] = []
+
+
+def source() -> str:
+    """The innermost line that is neither torch's nor opscope's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not file.startswith(_LIBRARIES):
+            return f"{file}:{frame.f_lineno}"
+        frame = frame.f_back
+    return ""
+
+
+def _refuse(reason: str) -> None:
+    if _thread.state is not None:
+        _native.load().refuse(reason, source(), False)
+
+
+def _refusing(function: Callable[..., Any], reason: str) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def refusing(*args: Any, **kwargs: Any) -> Any:
+        _refuse(reason)
+        return function(*args, **kwargs)
+
+    return refusing
+
+
+def _module_patches() -> Iterator[tuple[Any, str, Any]]:
+    native, call = _native.load(), Module.__call__
+
+    def get_attribute(module: Any, name: str) -> Any:
+        state = _thread.state
+        if state is not None and native.is_watching():
+            _thread.state = None  # Looking at a module reads its attributes too.
+            try:
+                state.read(module, name)
+            finally:
+                _thread.state = state
+        return object.__getattribute__(module, name)
+
+    @functools.wraps(call)
+    def call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        native.enter_module(module)
+        try:
+            return call(module, *args, **kwargs)
+        finally:
+            native.leave_module()
+
+    yield Module, "__getattribute__", get_attribute
+    yield Module, "__call__", call_module
+
+
+def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:
+    for name, problem in _TENSOR_METHODS.items():
+        if hasattr(Tensor, name):
+            yield Tensor, name, _refusing(getattr(Tensor, name), f".{name}() {problem}")
+    data, grad = Tensor.data, Tensor.grad
+
+    def get_data(tensor: Any) -> Any:
+        alias = data.__get__(tensor)
+        _native.load().add_alias(alias, tensor)
+        return alias
+
+    set_data = _refusing(data.__set__, "assigning to .data goes round the dispatcher; use copy_()")
+    yield Tensor, "data", property(get_data, set_data)
+    accessors = (grad.__get__, grad.__set__, grad.__delete__)
+    yield Tensor, "grad", property(*(_refusing(f, "it uses .grad") for f in accessors))
+
+
+def _function_patches() -> Iterator[tuple[Any, str, Any]]:
+    seeds = "sets or reads the random state, as activation checkpointing also does"
+    for owner, names, problem in (
+        (torch, _SEEDING, seeds),
+        (torch.random, _SEEDING, seeds),
+        (torch.cuda, (*_SEEDING, "manual_seed_all"), seeds),
+        (torch, ("to_dlpack",), _READS),
+        (torch.utils.dlpack, ("to_dlpack",), _READS),
+        (torch.autograd, ("backward", "grad"), _TENSOR_METHODS["backward"]),
+    ):
+        for name in filter(functools.partial(hasattr, owner), names):
+            yield (
+                owner,
+                name,
+                _refusing(getattr(owner, name), f"{owner.__name__}.{name}() {problem}"),
+            )
+
+    frames = sys.modules.get("torch._dynamo.eval_frame")
+    choose = getattr(frames, "_callback_from_stance", None)
+    if choose is None:
+        return
+
+    def before_compiled_code(callback: Any) -> Any:
+        if callback and _native.load().is_watching():
+            _refuse("it calls code that torch.compile has compiled")
+            _stop()  # Dynamo must not see the patches.
+        return choose(callback)
+
+    yield frames, "_callback_from_stance", before_compiled_code
+
+
+def _restore() -> None:
+    while _undo:
+        owner, name, original = _undo.pop()
+        if original is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+
+def _stop() -> None:
+    global _users
+    if _thread.state is None:
+        return
+    _thread.state = None
+    with _lock:
+        _users -= 1
+        if _users == 0:
+            _restore()
+
+
+@contextlib.contextmanager
+def watching(state: State) -> Iterator[None]:
+    """Tells `state` what this thread reads of modules, and the tracer of what it cannot see."""
+    global _users
+    try:
+        with _lock:
+            _users += 1
+            _thread.state = state
+            if _users == 1:
+                for owner, name, patch in [
+                    *_module_patches(),
+                    *_tensor_patches(),
+                    *_function_patches(),
+                ]:
+                    _undo.append((owner, name, vars(owner).get(name, _ABSENT)))
+                    setattr(owner, name, patch)
+        yield
+    finally:
+        _stop()
+
+
+def _after_fork() -> None:
+    global _lock, _users
+    _lock, _users = threading.Lock(), int(_thread.state is not None)
+    if _users == 0:
+        _restore()
+
+
+os.register_at_fork(after_in_child=_after_fork)

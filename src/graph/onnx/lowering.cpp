@@ -1,0 +1,128 @@
+#include "graph/onnx/lowering.h"
+
+#include "graph/aliases.h"
+#include "graph/onnx/emitter.h"
+
+namespace opscope::graph {
+namespace {
+
+const OnnxRules& onnx_rules() {
+  static const OnnxRules rules = [] {
+    OnnxRules all;
+    add_math_rules(all);
+    add_shape_rules(all);
+    add_layer_rules(all);
+    return all;
+  }();
+  return rules;
+}
+
+class Lowering {
+ public:
+  explicit Lowering(Graph& graph)
+      : graph_(graph),
+        aliases_(graph),
+        lowered_(graph.values.size()),
+        members_(graph.values.size()) {
+    for (const ValueId input : graph.body.parameters) lowered_[index_of(input)] = input;
+  }
+
+  Block lower(const Block& block) {
+    Block result = {block.parameters};
+    std::vector<ValueId> checks;
+    for (const Node& node : block.nodes) {
+      Emitter out(graph_, node, lowered_, result.nodes);
+      if (node.op == kGuard) {
+        checks.push_back(lower_guard(out));
+      } else if (node.op == kConstant) {
+        result.nodes.push_back(node);
+        define(node.outputs[0], node.outputs[0]);
+      } else if (node.op == kIf) {
+        result.nodes.push_back(lower_branches(out));
+      } else if (node.op != kGuardShape) {  // No rule takes an operator whose sizes can vary.
+        lower_operator(out);
+      }
+    }
+    const Node end = {"The result"};
+    Emitter out(graph_, end, lowered_, result.nodes);
+    for (const Operand& operand : block.results) {
+      ValueId value = out.emit("Identity", {out.tensor(operand)});
+      if (!checks.empty()) {
+        ValueId shape = out.emit("Shape", {value});
+        for (const ValueId zero : checks) shape = out.emit("Add", {shape, zero});
+        value = out.emit("Reshape", {value, shape}, {{"allowzero", {int64_t{1}}}});
+      }
+      graph_[value].type = out.type(operand);
+      result.results.emplace_back().content = value;
+    }
+    return result;
+  }
+
+ private:
+  void define(ValueId original, ValueId value) {
+    lowered_[index_of(original)] = value;
+    members_[aliases_.group(original)].push_back(original);
+  }
+
+  /// ONNX has no assertion. This gives 0 if the guard holds, and indexes out of bounds if not.
+  static ValueId lower_guard(Emitter& out) {
+    const Operand& expected = out.node.at("equals");
+    const std::string dtype = expected.get<double>() != nullptr ? "float64" : "int64";
+    const ValueId holds =
+        out.emit("Equal", {out.input("value", dtype), out.tensor(expected, dtype)});
+    const ValueId index = out.cast(out.emit("Not", {holds}), "int64");
+    return out.emit("Gather", {out.integers({0}), index},
+                    {{"name", {"the value traced at " + out.node.origin.source + " differs"}}});
+  }
+
+  Node lower_branches(Emitter& out) {
+    Node node = {std::string(kIf), {{"condition", {out.input("condition")}}}, out.node.outputs};
+    node.origin = out.node.origin;
+    const auto before = lowered_;
+    for (const Block& branch : out.node.blocks) {
+      node.blocks.push_back(lower(branch));
+      lowered_ = before;
+    }
+    for (const ValueId output : node.outputs) {
+      if (graph_[output].type.dtype.empty()) out.unsupported("its branches give different types");
+      define(output, output);
+    }
+    return node;
+  }
+
+  void lower_operator(Emitter& out) {
+    const Node& node = out.node;
+    std::string_view name = node.aten_name();
+    if (name.ends_with('_')) name.remove_suffix(1);
+    const auto rule = onnx_rules().find(name);
+    if (rule == onnx_rules().end()) out.unsupported("the operator is not supported");
+    const auto require_sizes = [&](ValueId value) {
+      const Type& type = graph_[value].type;
+      if (type.is_tensor() && !type.is_complete()) out.unsupported("its types are not all known");
+    };
+    for_each_value(node, require_sizes);
+    for (const ValueId output : node.outputs) require_sizes(output);
+    const std::vector<ValueId> values = rule->second(out).values;
+    // A write is only a new value. Older names for the same memory would miss it.
+    for_each_written(node, [&](ValueId value) {
+      if (aliases_.is_external(value)) out.unsupported("it changes an input or a parameter");
+      for (const ValueId stale : members_[aliases_.group(value)]) lowered_[index_of(stale)].reset();
+      members_[aliases_.group(value)].clear();
+    });
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (index_of(values[i]) >= lowered_.size()) graph_[values[i]].type = out.result(i);
+      define(node.outputs.at(i), values[i]);
+    }
+  }
+
+  Graph& graph_;
+  Aliases aliases_;
+  std::vector<std::optional<ValueId>> lowered_;
+  std::vector<std::vector<ValueId>> members_;  // Of each alias group, so far.
+};
+
+}  // namespace
+
+void lower_to_onnx(Graph& graph) { graph.body = Lowering(graph).lower(graph.body); }
+
+}  // namespace opscope::graph

@@ -1,0 +1,184 @@
+#include "replay/derivative.h"
+
+#include <torch/csrc/autograd/function.h>
+
+#include "replay/stopwatch.h"
+
+namespace opscope::replay {
+namespace {
+
+namespace autograd = torch::autograd;
+using NodePointer = decltype(autograd::Edge::function);
+
+// Nodes are held by shared_ptr in torch 2.10, and by intrusive_ptr in later versions.
+template <class T, class Pointer = NodePointer, class... Arguments>
+auto make_node(Arguments&&... arguments) {
+  if constexpr (std::is_same_v<Pointer, std::shared_ptr<autograd::Node>>) {
+    return std::make_shared<T>(std::forward<Arguments>(arguments)...);
+  } else {
+    return c10::make_intrusive<T>(std::forward<Arguments>(arguments)...);
+  }
+}
+
+class UntracedBackward : public autograd::Node {
+ public:
+  UntracedBackward(autograd::edge_list edges, std::string function)
+      : Node(std::move(edges)), function_(std::move(function)) {}
+
+  [[nodiscard]] std::string name() const override { return "UntracedBackward"; }
+
+ private:
+  Tensors apply(Tensors&&) override {
+    TORCH_CHECK(false, function_,
+                " was traced with nderivs=0, for inference, so it has no backward. "
+                "Trace it with nderivs=1.");
+  }
+
+  std::string function_;
+};
+
+class ReplayBackward : public autograd::Node {
+ public:
+  ReplayBackward(autograd::edge_list edges, std::shared_ptr<Stage> stage,
+                 std::shared_ptr<const Settings> settings, std::vector<uint64_t> sequence_numbers)
+      : Node(std::move(edges)),
+        stage_(std::move(stage)),
+        settings_(std::move(settings)),
+        sequence_numbers_(std::move(sequence_numbers)) {}
+
+  [[nodiscard]] std::string name() const override { return "ReplayBackward"; }
+
+  void save(const at::Tensor& tensor) { saved_.push_back(tensor); }
+
+  void watch(const at::Tensor& tensor) {
+    if (tensor.is_inference()) return;
+    versions_.emplace_back(tensor.unsafeGetTensorImpl()->version_counter(), version_of(tensor));
+  }
+
+  void will_release_variables() override { is_last_run_ = true; }
+
+  void release_variables() override {
+    const std::lock_guard lock(mutex_);
+    saved_.clear();
+  }
+
+ private:
+  Tensors take_saved() {
+    const std::lock_guard lock(mutex_);
+    TORCH_CHECK(saved_.size() == stage_->saved.size(),
+                "Trying to backward through the graph a second time, after the tensors that ",
+                settings_->name, " saved were freed. Specify retain_graph=True the first time.");
+    for (const auto& [counter, version] : versions_) {
+      TORCH_CHECK(counter.current_version() == version,
+                  "one of the variables needed for gradient computation has been modified by an "
+                  "inplace operation: an input, a parameter or an output of ",
+                  settings_->name);
+    }
+    return is_last_run_ ? std::exchange(saved_, {}) : saved_;
+  }
+
+  Tensors apply(Tensors&& gradients) override {
+    std::vector<bool> given;
+    for (at::Tensor& gradient : gradients) {
+      given.push_back(gradient.defined());
+      if (gradient.defined() && gradient.layout() != at::kStrided) gradient = gradient.to_dense();
+    }
+    if (std::ranges::count(given, true) == 0) return Tensors(num_outputs());
+    TORCH_CHECK(!at::GradMode::is_enabled(), settings_->name,
+                " was traced with nderivs=1, so its "
+                "backward cannot be differentiated (create_graph=True). Trace it with nderivs=2.");
+    const std::shared_ptr<Plan> plan = stage_->plan_for(given, settings_);
+    std::ranges::move(take_saved(), std::back_inserter(gradients));
+    Tensors results;
+    for (c10::IValue& result : run(*plan, std::move(gradients))) {
+      results.push_back(result.isTensor() ? std::move(result).toTensor() : at::Tensor());
+    }
+    plan->count_run();
+    return results;
+  }
+
+  std::vector<c10::IValue> run(const Plan& plan, Tensors inputs) const {
+    const Stopwatch stopwatch(*settings_, "backward run", inputs);
+    Run run;
+    // A recorder charges each of these ranges to the module whose forward drew its number.
+    std::optional<at::RecordFunction> range;
+    if (!sequence_numbers_.empty()) {
+      run.on_call = [&, current = UINT32_MAX](uint32_t call) mutable {
+        if (std::exchange(current, call) == call) return;
+        range.reset();
+        range.emplace(at::RecordScope::BACKWARD_FUNCTION);
+        if (!range->isActive()) return;
+        range->setForwardThreadId(thread_id());
+        range->before("ReplayModuleBackward", static_cast<int64_t>(sequence_numbers_.at(call)));
+      };
+    }
+    TORCH_CHECK(plan.run(std::move(inputs), run), "a custom operator in the backward of ",
+                settings_->name, " gave other sizes than when it was traced. Do not trace it.");
+    return std::move(run.results);
+  }
+
+  std::shared_ptr<Stage> stage_;
+  std::shared_ptr<const Settings> settings_;
+  std::vector<uint64_t> sequence_numbers_;
+  Tensors saved_;
+  std::vector<std::pair<c10::VariableVersion, int64_t>> versions_;
+  std::atomic<bool> is_last_run_ = false;
+};
+
+void attach_error(const Derivative& derivative, const Settings& settings, const Tensors& inputs,
+                  Tensors& outputs) {
+  autograd::edge_list edges;
+  for (const at::Tensor& input : inputs) {
+    if (input.requires_grad()) edges.push_back(autograd::impl::gradient_edge(input));
+  }
+  const NodePointer node = make_node<UntracedBackward>(std::move(edges), settings.name);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (derivative.seeds[i]) autograd::create_gradient_edge(outputs[i], node);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Plan> Stage::plan_for(const std::vector<bool>& given,
+                                      const std::shared_ptr<const Settings>& settings) {
+  constexpr size_t kMostPlans = 32;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = plans_.find(given); found != plans_.end()) return found->second;
+  }
+  auto plan = std::make_shared<Plan>(gradients.assemble(given), constants, settings,
+                                     "the first backward from these outputs");
+  const std::lock_guard lock(mutex_);
+  if (plans_.size() == kMostPlans) plans_.erase(plans_.begin());
+  return plans_[given] = std::move(plan);
+}
+
+void attach_history(const Derivative& derivative, const std::shared_ptr<const Settings>& settings,
+                    const Tensors& inputs, Tensors& outputs, c10::ArrayRef<c10::IValue> results,
+                    const std::vector<uint64_t>& sequence_numbers) {
+  if (derivative.stages.empty()) return attach_error(derivative, *settings, inputs, outputs);
+  std::vector<NodePointer> nodes(derivative.stages.size());
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const Stage& stage = *derivative.stages[i];
+    autograd::edge_list edges;
+    edges.reserve(stage.targets.size());
+    for (const Stage::Target& target : stage.targets) {
+      edges.push_back(target.stage ? autograd::Edge(nodes[*target.stage], target.index)
+                                   : autograd::impl::gradient_edge(inputs[target.index]));
+    }
+    auto node = make_node<ReplayBackward>(std::move(edges), derivative.stages[i], settings,
+                                          sequence_numbers);
+    for (const at::Tensor& slot : stage.slots) node->add_input_metadata(slot);
+    for (const size_t position : stage.saved) node->save(results[position].toTensor());
+    for (const size_t input : stage.watched_inputs) node->watch(inputs[input]);
+    for (const size_t output : stage.watched_outputs) node->watch(outputs[output]);
+    nodes[i] = std::move(node);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<Stage::Target>& seed = derivative.seeds[i];
+    if (!seed || !seed->stage) continue;
+    autograd::impl::set_gradient_edge(outputs[i], autograd::Edge(nodes[*seed->stage], seed->index));
+  }
+}
+
+}  // namespace opscope::replay

@@ -1,0 +1,52 @@
+// The traced backward of one path, and how a replay's outputs join autograd through it.
+#pragma once
+
+#include <torch/csrc/autograd/edge.h>
+
+#include "graph/gradients.h"
+#include "replay/plan.h"
+
+namespace opscope::replay {
+
+/// A stretch of backward that becomes one autograd node. A new one starts at each output, so that
+/// hooks, retain_grad() and autograd.grad() see an output's whole gradient, as they do in eager.
+class Stage {
+ public:
+  /// Where a result goes: to an input of the function, or to a slot of a later stage.
+  struct Target {
+    std::optional<size_t> stage;
+    size_t index = 0;
+  };
+
+  graph::Gradients gradients;
+  std::vector<Target> targets;  // One for each result.
+  Tensors slots;                // For each incoming gradient, a tensor of its sizes and dtype.
+  std::vector<size_t> saved;    // Positions among the forward graph's results.
+  // Those of the inputs and outputs that backward reads, and that must not change until then.
+  std::vector<size_t> watched_inputs;
+  std::vector<size_t> watched_outputs;
+  Tensors constants;
+
+  /// Compiles at the first use of each pattern of gradients.
+  std::shared_ptr<Plan> plan_for(const std::vector<bool>& given,
+                                 const std::shared_ptr<const Settings>& settings);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::vector<bool>, std::shared_ptr<Plan>> plans_;
+};
+
+struct Derivative {
+  /// In the order in which they run. None with nderivs=0.
+  std::vector<std::shared_ptr<Stage>> stages;
+  /// For each output that has a history, its stage and slot.
+  std::vector<std::optional<Stage::Target>> seeds;
+};
+
+/// Gives `outputs` their history. `results` are the forward graph's, and `sequence_numbers` those
+/// of ModuleSpans, or none.
+void attach_history(const Derivative& derivative, const std::shared_ptr<const Settings>& settings,
+                    const Tensors& inputs, Tensors& outputs, c10::ArrayRef<c10::IValue> results,
+                    const std::vector<uint64_t>& sequence_numbers);
+
+}  // namespace opscope::replay

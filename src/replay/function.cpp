@@ -1,0 +1,239 @@
+#include "replay/function.h"
+
+#include "graph/paths.h"
+#include "replay/comparison.h"
+#include "replay/stopwatch.h"
+
+namespace opscope::replay {
+namespace {
+
+constexpr size_t kMostPaths = 16;
+constexpr size_t kMostFallbacks = 256;
+// A refusal that may pass is tried again at once this often.
+constexpr int kQuickRetries = 2;
+// After this many traces or replays in a row came to nothing, only one call in kPause tries.
+constexpr int kPatience = 8;
+constexpr uint64_t kPause = 16;
+
+bool is_branch(const graph::Node& guard) {
+  return guard.op == graph::kGuard && guard.at("equals").get<bool>() != nullptr;
+}
+
+Refusal explain(const graph::Node& guard) {
+  const char* reason =
+      "the size of a result depends on a tensor's values, as with a mask, and differs from the one "
+      "traced";
+  if (is_branch(guard)) {
+    reason = "a branch on a tensor's value went a way that had not been traced";
+  } else if (guard.op == graph::kGuard) {
+    reason = "a number read from a tensor, as by .item(), differs from the one traced";
+  }
+  return {reason, guard.origin.source};
+}
+
+bool is_due_for_retry(const Entry& entry) {
+  if (!entry.refusal || !entry.refusal->may_pass) return false;
+  // The pauses grow, as tracing costs several eager calls.
+  const int pauses = entry.fruitless_traces - kQuickRetries;
+  return pauses < 0 || entry.uses >= kPause << std::min(pauses, 10);
+}
+
+}  // namespace
+
+Function::Function(Settings settings)
+    : settings_(std::make_shared<const Settings>(std::move(settings))),
+      cache_(settings_->cache_size) {
+  if (settings_->nderivs < 0 || settings_->profile_runs < 0 || settings_->cache_size == 0) {
+    throw std::invalid_argument(
+        "nderivs and profile_runs must not be negative, and cache_size must be positive");
+  }
+}
+
+Function::Found Function::find(const Signature& signature) {
+  Found found;
+  const Cache::Entries variants = cache_.with_key(signature.key());
+  for (const std::shared_ptr<Entry>& entry : variants) {
+    const Assumptions::Verdict verdict = entry->match(signature, found.inputs);
+    if (verdict == Assumptions::Verdict::kHold) {
+      found.entry = entry;
+      return found;
+    }
+    if (verdict == Assumptions::Verdict::kObsolete) cache_.remove(entry);
+  }
+  if (!variants.empty()) {
+    found.reason = "a module's mode, attributes or tensors have changed";
+    if (variants[0]->uses == 0) found.fruitless_traces = variants[0]->fruitless_traces + 1;
+  }
+  return found;
+}
+
+void Function::call(Call& call) {
+  if (Tracer::is_active()) return call.run();  // As part of the outer trace.
+  if (const char* mode = untraceable_mode()) return run_eagerly(call, {mode});
+  if (call.obstacle) return run_eagerly(call, {*call.obstacle});
+  const Found found = find(call.signature);
+  if (!found.entry) return trace(call, found);
+  Entry& entry = *found.entry;
+  if (is_due_for_retry(entry)) {
+    cache_.remove(found.entry);
+    return trace(call, {{}, {}, "another try", entry.fruitless_traces + 1, true});
+  }
+  cache_.touch(entry);
+  const uint64_t use = entry.uses++;
+  if (entry.refusal) return run_eagerly(call, *entry.refusal);
+  if (entry.misses >= kPatience && use % kPause != 0) {
+    return run_eagerly(call, {"its guards keep failing, so replays are tried only now and then"});
+  }
+  replay(call, found);
+}
+
+void Function::trace(Call& call, const Found& found) {
+  if (!cache_.admits(call.signature.key())) {
+    return run_eagerly(call, {"nearly every call has a new signature; pass changing numbers as "
+                              "tensors, pad to fewer sizes, or raise cache_size"});
+  }
+  if (found.fruitless_traces == kPatience && !found.is_retry) {
+    const Refusal why = {
+        "a module's attributes or tensors are replaced before every call", {}, true};
+    auto pause = std::make_shared<Entry>(call.signature, why);
+    pause->fruitless_traces = kQuickRetries;
+    cache_.add(pause);
+    return run_eagerly(call, why);
+  }
+  auto entry = std::make_shared<Entry>(call, settings_, found.reason);
+  entry->fruitless_traces = found.fruitless_traces;
+  if (entry->refusal) note(*entry->refusal);
+  cache_.add(entry);
+}
+
+void Function::replay(Call& call, const Found& found) {
+  Entry& entry = *found.entry;
+  Run run = {.saves_all_writes = settings_->check};
+  std::vector<uint64_t> sequence_numbers;
+  try {
+    const Stopwatch stopwatch(*settings_, "run", found.inputs);
+    std::optional<ModuleSpans> spans;
+    if (std::optional<SpanSink> sink =
+            settings_->check ? std::nullopt : call.span_sink(entry.calls)) {
+      spans.emplace(entry.calls, std::move(*sink));
+      run.on_call = [&](uint32_t number) { spans->move_to(number); };
+    }
+    // Some kernels keep what their backward needs only in grad mode.
+    const at::AutoGradMode grad_mode(at::GradMode::is_enabled() ||
+                                     entry.paths[0]->is_differentiable());
+    call.run_unlocked([&] { entry.plan->run(found.inputs, run); });
+    if (spans) sequence_numbers = spans->sequence_numbers();
+  } catch (const c10::Error&) {
+    // The function may catch it, and otherwise gives the better traceback.
+    if (!run.undo.is_complete()) throw;
+    run.undo.roll_back();
+    return run_eagerly(call, {"an operator raised an error"});
+  }
+  if (run.failed_guard) {
+    run.undo.roll_back();
+    return recover(call, found, *run.failed_guard);
+  }
+  entry.misses = 0;
+  const Path& path = entry.path_of(run);
+  if (settings_->check) {
+    check(call, path, run);
+  } else {
+    call.finish(path.structure.get(),
+                path.finish(settings_, found.inputs, std::move(run.results), sequence_numbers));
+  }
+  ++replays_;
+  entry.plan->count_run();
+}
+
+void Function::check(Call& call, const Path& path, const Run& run) {
+  Tensors outputs;
+  for (size_t i = 0; i < path.output_count(); ++i) {
+    outputs.push_back(run.results[i].toTensor().detach().clone());  // It may alias an input.
+  }
+  const UndoLog replayed_state = run.undo.current();
+  run.undo.roll_back();
+  call.run();
+  const std::string how = compare_with_eager(outputs, call.outputs_like(path.structure.get()),
+                                             replayed_state, !settings_->optimize);
+  if (how.empty()) return;
+  throw Mismatch(
+      "the replay of " + settings_->name + " does not match eager: " + how +
+      ". It may depend on something that tracing cannot see, such as a global variable.");
+}
+
+void Function::recover(Call& call, const Found& found, const graph::Node& guard) {
+  Entry& entry = *found.entry;
+  if (!is_branch(guard) || !entry.can_grow || entry.paths.size() == kMostPaths) {
+    ++entry.misses;
+    return run_eagerly(call, explain(guard));
+  }
+  note(explain(guard));
+  auto grown =
+      std::make_shared<Entry>(call, settings_, "a branch went another way", &entry, found.inputs);
+  if (grown->refusal) {
+    note(*grown->refusal);
+    entry.can_grow = false;
+    return;
+  }
+  grown->uses = 1;
+  cache_.remove(found.entry);
+  cache_.add(grown);
+}
+
+void Function::run_eagerly(Call& call, const Refusal& why) {
+  note({why.reason, why.source.empty() ? call.source() : why.source});
+  const Stopwatch stopwatch(*settings_, "eager run", call.signature.tensors());
+  call.run();
+}
+
+void Function::note(const Refusal& why) {
+  const std::lock_guard lock(mutex_);
+  const auto is_same = [&](const Fallback& known) {
+    return known.reason == why.reason && known.source == why.source;
+  };
+  auto found = std::ranges::find_if(fallbacks_, is_same);
+  if (found == fallbacks_.end()) {
+    if (fallbacks_.size() == kMostFallbacks) {
+      fallbacks_.back() = {"other reasons, too many to list", {}, fallbacks_.back().calls};
+    } else {
+      fallbacks_.push_back({why.reason, why.source});
+    }
+    found = fallbacks_.end() - 1;
+  }
+  ++found->calls;
+}
+
+std::vector<Function::Fallback> Function::fallbacks() const {
+  const std::lock_guard lock(mutex_);
+  return fallbacks_;
+}
+
+Function::Graphs Function::graphs_for(Call& call) {
+  const auto fail = [&](const std::string& why) {
+    return graph::GraphError(settings_->name + " has no graph for this call: " + why);
+  };
+  if (Tracer::is_active()) throw fail("it is part of another trace");
+  if (const char* mode = untraceable_mode()) throw fail(mode);
+  if (call.obstacle) throw fail(*call.obstacle);
+  Found found = find(call.signature);
+  if (!found.entry) {
+    cache_.add(std::make_shared<Entry>(call, settings_, found.reason));
+    found = find(call.signature);
+  }
+  if (!found.entry) throw fail("its state changes with each call");
+  const Entry& entry = *found.entry;
+  if (entry.refusal) throw fail(entry.refusal->reason + " (" + entry.refusal->source + ")");
+  Graphs graphs = {entry.plan->graph(), entry.forward_graph(), found.inputs,
+                   call.signature.tensors().size(), entry.constants->all()};
+  const Cache::Entries all = cache_.all();
+  std::vector<const graph::Graph*> similar;
+  for (const auto& other : all) {
+    if (other->plan && other->family == entry.family && other->key != entry.key) {
+      similar.push_back(&other->joined);
+    }
+  }
+  generalize_types(graphs.shown, entry.joined, similar);
+  return graphs;
+}
+
+}  // namespace opscope::replay

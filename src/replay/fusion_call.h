@@ -1,0 +1,25 @@
+// Runs a fusion group's kernel on tensors, behind the guard on their types.
+#pragma once
+
+#include "replay/kernel/fused_kernel.h"
+#include "replay/operator_call.h"
+
+namespace opscope::replay {
+
+class FusionCall {
+ public:
+  FusionCall(const graph::Graph& graph, const graph::Node& group);
+
+  /// Leaves the results on `stack`. False, with nothing done, if an input is not of its type.
+  bool run(const Registers& registers, c10::ArrayRef<uint32_t> inputs,
+           torch::jit::Stack& stack) const;
+
+ private:
+  FusedKernel kernel_;
+  std::vector<graph::Type> input_types_;
+  graph::Type output_type_;
+  at::ScalarType dtype_;
+  size_t output_count_;
+};
+
+}  // namespace opscope::replay

@@ -1,0 +1,52 @@
+// Runs a fusion group: a small program, interpreted over tiles that fit the first-level cache.
+// No graph needs compiling, and each element is read from memory and written to it once.
+#pragma once
+
+#include <vector>
+
+#include "graph/elementwise.h"
+
+namespace opscope::replay {
+
+class FusedKernel {
+ public:
+  /// `body` is the block of a prim::FusionGroup.
+  FusedKernel(const graph::Graph& graph, const graph::Block& body);
+
+  /// Computes the elements from `begin` to `end`, counted in the order of the outputs' memory.
+  /// `data` has the address of each parameter and then of each result, which have the block's
+  /// types. Any thread may call it.
+  void run(void* const* data, int64_t begin, int64_t end) const;
+
+ private:
+  // A slot is the address of a tile: a parameter's, a result's, or one in scratch memory.
+  struct Step {
+    graph::Elementwise::Function function;
+    std::array<uint32_t, 3> operands;
+    uint32_t target;
+    double k;
+  };
+  /// A parameter whose layout is not the outputs', and which is copied into a slot.
+  struct Gather {
+    uint32_t parameter;
+    uint32_t target;
+    graph::Dimensions sizes;  // Innermost first.
+    graph::Dimensions strides;
+  };
+  struct Fill {
+    uint32_t target;
+    double number;
+  };
+
+  template <class T>
+  void run_as(void* const* data, int64_t begin, int64_t end) const;
+
+  bool is_double_;
+  uint32_t tensor_count_;
+  uint32_t slot_count_;
+  std::vector<Gather> gathers_;
+  std::vector<Fill> fills_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace opscope::replay

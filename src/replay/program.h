@@ -1,0 +1,91 @@
+// The executor: a graph as instructions over registers. Any number of threads may run one at once.
+#pragma once
+
+#include <memory>
+
+#include "graph/aliases.h"
+#include "graph/passes/shape_profile.h"
+#include "replay/fusion_call.h"
+#include "replay/operator_call.h"
+#include "replay/undo_log.h"
+
+namespace opscope::replay {
+
+/// What one run is told, and what it leaves behind.
+struct Run {
+  /// Is told the module call of the nodes that come next. Set only while recording.
+  std::function<void(uint32_t call)> on_call = {};
+  /// Otherwise writes are saved only where a guard may follow.
+  bool saves_all_writes = false;
+
+  UndoLog undo = {};
+  std::optional<graph::Node> failed_guard = {};
+  std::vector<c10::IValue> results = {};
+};
+
+class Program {
+ public:
+  /// `profile` takes what the graph's prim::Profile nodes see.
+  Program(graph::Graph graph, const Tensors& constants, graph::ShapeProfile* profile = nullptr);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  /// Runs below autograd: it records no history, and changes no tensor's version. False if a guard
+  /// failed, in which case `run.undo` is complete.
+  bool run(Tensors inputs, Run& run) const;
+
+  [[nodiscard]] const graph::Graph& graph() const { return graph_; }
+
+ private:
+  enum class Kind : uint8_t { kOperator, kGuard, kGuardShape, kIf, kFusion, kProfile, kRestride };
+  struct Instruction;
+  struct Code {
+    std::vector<uint32_t> parameters;
+    std::vector<Instruction> instructions;
+    std::vector<uint32_t> results;
+  };
+  struct Instruction {
+    Kind kind = Kind::kOperator;
+    bool has_effects = false;
+    bool precedes_guard = false;
+    const graph::Node* node = nullptr;
+    c10::SmallVector<uint32_t, 4> outputs;
+    c10::SmallVector<uint32_t, 4> released;  // Not used again.
+    std::optional<OperatorCall> call;
+    std::vector<uint32_t> inputs;  // Of a prim:: node.
+    std::vector<uint32_t> external_writes;
+    std::vector<at::Device> generators;
+    std::unique_ptr<FusionCall> fusion;
+    std::vector<Code> blocks;
+  };
+  struct Frame {
+    Registers registers;
+    torch::jit::Stack stack;
+    Run& run;
+  };
+  /// What comes after the point that translation, which goes backwards, has reached.
+  struct Future {
+    std::vector<bool> is_used;
+    bool has_guard = false;
+  };
+
+  uint32_t register_of(graph::ValueId value);
+  uint32_t register_with(c10::IValue value);
+  Code translate(const graph::Block& block, Future& future, const graph::Aliases& aliases,
+                 const Tensors& constants);
+  void note_effects(Instruction& instruction, const graph::Aliases& aliases);
+
+  bool execute(const Code& code, Frame& frame) const;
+  bool execute_primitive(const Instruction& instruction, Frame& frame) const;
+  bool execute_nested(const Code& code, const Instruction& owner, Frame& frame) const;
+  static void save_state(const Instruction& instruction, Frame& frame);
+
+  graph::Graph graph_;
+  graph::ShapeProfile* profile_;
+  std::vector<uint32_t> registers_;  // Of each value, plus one.
+  uint32_t register_count_ = 0;
+  std::vector<std::pair<uint32_t, c10::IValue>> presets_;  // Constants and literal results.
+  Code code_;
+};
+
+}  // namespace opscope::replay

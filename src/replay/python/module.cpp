@@ -1,0 +1,212 @@
+// The extension module that opscope.tracing builds and loads. _native.py describes it.
+#include "graph/text.h"
+#include "replay/comparison.h"
+#include "replay/function.h"
+#include "replay/python/python_call.h"
+
+namespace opscope::replay::python {
+namespace {
+
+struct Traced {
+  Host host;
+  Function function;  // Its entries refer to the host.
+};
+
+struct TracedObject {
+  PyObject header;
+  Traced* traced;
+};
+
+Traced*& traced_of(PyObject* self) { return reinterpret_cast<TracedObject*>(self)->traced; }
+
+void raise_as(const char* type, const char* text) {
+  const py::object error = py::module_::import("opscope.tracing._observation").attr(type);
+  PyErr_SetObject(error.ptr(), to_python(text).ptr());
+}
+
+template <class Body>
+PyObject* translating_errors(Body body) {
+  try {
+    try {
+      return py::object(body()).release().ptr();
+    } catch (const Mismatch& error) {
+      raise_as("ReplayMismatch", error.what());
+    } catch (const graph::GraphError& error) {
+      raise_as("GraphError", error.what());
+    } catch (const std::filesystem::filesystem_error& error) {
+      errno = error.code().value();
+      PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
+    } catch (const std::invalid_argument& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    }
+  } catch (...) {
+    torch::translate_exception_to_python(std::current_exception());
+  }
+  return nullptr;
+}
+
+/// Autograd's nodes share the settings, and may outlive the interpreter, so these hold no object.
+graph::Reporting reporting_to_python(std::filesystem::path dump, bool time) {
+  const auto send = [](const char* method, const auto&... arguments) {
+    const py::gil_scoped_acquire gil;
+    try {
+      py::module_::import("opscope.tracing._reporting")
+          .attr("REPORTER")
+          .attr(method)(arguments()...);
+    } catch (py::error_already_set& error) {
+      error.discard_as_unraisable(method);
+    }
+  };
+  const auto text = [](const std::string& value) { return [&value] { return to_python(value); }; };
+  const auto number = [](const void* key) {
+    return [key] { return reinterpret_cast<uintptr_t>(key); };
+  };
+  graph::Reporting reporting = {
+      std::move(dump),
+      [=](const std::string& line) { send("print", text(line)); },
+      [=](const void* key, const std::string& phase) { send("begin", number(key), text(phase)); },
+      [=](const std::string& name, const std::string& why) {
+        send("describe", text(name), text(why));
+      },
+      [=](const std::string& error) { send("fail", text(error)); },
+      [=](const void* key) { send("end", number(key)); }};
+  if (!time) reporting.print = nullptr;
+  return reporting;
+}
+
+PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
+  return translating_errors([&] {
+    const auto given = py::reinterpret_borrow<py::tuple>(arguments);
+    const py::object options = given[2];
+    Settings settings = {to_string(given[1]),
+                         options.attr("optimize").cast<bool>(),
+                         options.attr("check").cast<bool>(),
+                         options.attr("nderivs").cast<int64_t>(),
+                         options.attr("profile_runs").cast<int64_t>(),
+                         options.attr("cache_size").cast<size_t>(),
+                         reporting_to_python(options.attr("dump").cast<std::string>(),
+                                             options.attr("time").cast<bool>())};
+    const py::object helpers = py::module_::import("opscope.tracing._observation");
+    const py::capsule spans = helpers.attr("span_api")();
+    py::object self = owned(type->tp_alloc(type, 0));
+    traced_of(self.ptr()) =
+        new Traced{{given[0], helpers, spans.get_pointer<const record::SpanApi>()},
+                   Function(std::move(settings))};
+    return self;
+  });
+}
+
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (traced_of(self) == nullptr) return 0;
+  Py_VISIT(traced_of(self)->host.function.ptr());
+  for (PyObject* held : traced_of(self)->host.holdings.all()) Py_VISIT(held);
+  return 0;
+}
+
+int clear(PyObject* self) {
+  if (Traced* traced = traced_of(self)) {
+    traced->function.clear();
+    traced->host.function = py::none();
+  }
+  return 0;
+}
+
+void destroy(PyObject* self) {
+  PyObject_GC_UnTrack(self);
+  delete traced_of(self);
+  PyTypeObject* type = Py_TYPE(self);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyObject* call(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  return translating_errors([&] {
+    Traced& traced = *traced_of(self);
+    PythonCall call(traced.host, arguments, keywords);
+    traced.function.call(call);
+    if (call.has_replayed_modules) traced.host.helpers.attr("module_returned")();
+    return call.result;
+  });
+}
+
+PyObject* graphs_for(PyObject* self, PyObject* packed) {
+  return translating_errors([&] {
+    PythonCall call(traced_of(self)->host, PyTuple_GetItem(packed, 0), PyTuple_GetItem(packed, 1));
+    const Function::Graphs graphs = traced_of(self)->function.graphs_for(call);
+    const Tensors captured(graphs.inputs.begin() + graphs.argument_count, graphs.inputs.end());
+    return py::make_tuple(to_python(to_text(graphs.shown)), to_python(to_text(graphs.forward)),
+                          to_python(captured), to_python(graphs.constants));
+  });
+}
+
+PyObject* statistics(PyObject* self, PyObject*) {
+  return translating_errors([&] {
+    const Function& function = traced_of(self)->function;
+    py::list fallbacks;
+    for (const Function::Fallback& fallback : function.fallbacks()) {
+      fallbacks.append(
+          py::make_tuple(to_python(fallback.reason), to_python(fallback.source), fallback.calls));
+    }
+    return py::make_tuple(function.replays(), fallbacks, function.cached());
+  });
+}
+
+PyObject* forget(PyObject* self, PyObject*) {
+  traced_of(self)->function.clear();
+  Py_RETURN_NONE;
+}
+
+/// A function for the hooks that watch Python during a trace. It does nothing at any other time.
+template <void (*kAction)(Tracer&, const py::tuple&)>
+PyObject* while_watching(PyObject*, PyObject* arguments) {
+  return translating_errors([&] {
+    Tracer* tracer = Tracer::watching();
+    if (tracer != nullptr) kAction(*tracer, py::reinterpret_borrow<py::tuple>(arguments));
+    return py::bool_(tracer != nullptr && !tracer->refusal);
+  });
+}
+
+void do_nothing(Tracer&, const py::tuple&) {}
+void enter_module(Tracer& tracer, const py::tuple& given) { tracer.calls.enter(given[0].ptr()); }
+void leave_module(Tracer& tracer, const py::tuple&) { tracer.calls.leave(); }
+void add_alias(Tracer& tracer, const py::tuple& given) {
+  tracer.add_alias(to_tensor(given[0]), to_tensor(given[1]));
+}
+void refuse(Tracer& tracer, const py::tuple& given) {
+  tracer.refuse({to_string(given[0]), to_string(given[1]), given[2].ptr() == Py_True});
+}
+
+PyObject* make_module() {
+  static PyMethodDef methods[] = {{"graphs_for", graphs_for, METH_VARARGS, nullptr},
+                                  {"statistics", statistics, METH_NOARGS, nullptr},
+                                  {"forget", forget, METH_NOARGS, nullptr},
+                                  {}};
+  static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
+                                {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
+                                {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                                {Py_tp_clear, reinterpret_cast<void*>(clear)},
+                                {Py_tp_call, reinterpret_cast<void*>(call)},
+                                {Py_tp_methods, methods},
+                                {}};
+  static PyType_Spec spec = {"opscope.tracing._replay.Function", sizeof(TracedObject), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
+  static PyMethodDef functions[] = {
+      {"is_watching", while_watching<do_nothing>, METH_VARARGS, nullptr},
+      {"enter_module", while_watching<enter_module>, METH_VARARGS, nullptr},
+      {"leave_module", while_watching<leave_module>, METH_VARARGS, nullptr},
+      {"add_alias", while_watching<add_alias>, METH_VARARGS, nullptr},
+      {"refuse", while_watching<refuse>, METH_VARARGS, nullptr},
+      {}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_replay", nullptr, -1, functions};
+  return translating_errors([] {
+    py::object module = owned(PyModule_Create(&definition));
+    module.attr("Function") = owned(PyType_FromSpec(&spec));
+    return module;
+  });
+}
+
+}  // namespace
+}  // namespace opscope::replay::python
+
+PyMODINIT_FUNC PyInit__replay() { return opscope::replay::python::make_module(); }

@@ -1,0 +1,44 @@
+// One call of a traced Python function.
+#pragma once
+
+#include "record/span_api.h"
+#include "replay/call.h"
+#include "replay/python/object.h"
+
+namespace opscope::replay::python {
+
+/// What the calls of one function share.
+struct Host {
+  py::object function;
+  py::object helpers;  // The module opscope.tracing._observation.
+  const record::SpanApi* spans = nullptr;
+  Holdings holdings = {};
+};
+
+class PythonCall : public Call {
+ public:
+  /// `keywords` may be null.
+  PythonCall(Host& host, py::handle arguments, py::handle keywords);
+
+  void run() override;
+  Observation observe(Tracer& tracer) override;
+  void finish(const void* structure, Tensors outputs) override;
+  std::optional<Tensors> outputs_like(const void* structure) override;
+  std::string source() override;
+  void run_unlocked(c10::function_ref<void()> work) override;
+  std::optional<SpanSink> span_sink(const ModuleCalls& calls) override;
+
+  py::object result;
+  bool has_replayed_modules = false;  // Inside a recording.
+
+ private:
+  void add_argument(PyObject* object, int depth);
+  void add_other(PyObject* object, int depth);
+
+  Host& host_;
+  py::handle arguments_;
+  py::handle keywords_;
+  std::vector<py::object> identities_;
+};
+
+}  // namespace opscope::replay::python

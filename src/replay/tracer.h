@@ -1,0 +1,119 @@
+// Records the operators that this thread runs, through a fallback on the DeferredInit dispatch key.
+// The program runs as it would have: where a replay could be wrong, the tracer only stops looking.
+#pragma once
+
+#include <ATen/record_function.h>
+
+#include "replay/module_calls.h"
+#include "replay/tensor_table.h"
+
+namespace opscope::replay {
+
+/// Why calls run eagerly.
+struct Refusal {
+  std::string reason;
+  std::string source = {};
+  bool may_pass = false;  // It may be a matter of the first call alone, such as a lazy set-up.
+};
+
+class Tracer {
+ public:
+  /// An argument, or a tensor that the function got at in another way, as it was at first.
+  struct External {
+    at::Tensor tensor;
+    Layout layout;
+    int64_t offset;
+    const c10::StorageImpl* storage;
+    int64_t version;
+    std::string source;  // Of its first use.
+  };
+
+  /// Traces while it lives.
+  class Activation {
+   public:
+    explicit Activation(Tracer& tracer);
+    Activation(const Activation&) = delete;
+    Activation& operator=(const Activation&) = delete;
+    ~Activation();
+
+   private:
+    c10::impl::IncludeDispatchKeyGuard key_;
+    at::CallbackHandle callback_;
+  };
+
+  /// `locate` gives the program's current file:line.
+  Tracer(Constants& constants, ModuleCalls& calls, std::function<std::string()> locate);
+
+  /// Whether this thread is being traced at all.
+  static bool is_active();
+  /// The tracer, unless this thread is inside an operator, where nothing needs tracing.
+  static Tracer* watching();
+
+  graph::ValueId add_external(const at::Tensor& tensor);
+  /// For an alias that was made without an operator.
+  void add_alias(const at::Tensor& alias, const at::Tensor& original);
+  /// The first refusal counts.
+  void refuse(Refusal refusal);
+  void refuse(std::string reason) { refuse({std::move(reason), origin().source}); }
+
+  /// The value that a result is. Throws Refusal.
+  graph::ValueId result(const at::Tensor& tensor);
+
+  /// Call when the function has returned.
+  void end_forward();
+  [[nodiscard]] bool is_in_backward() const { return forward_value_count_ != SIZE_MAX; }
+  [[nodiscard]] bool is_forward(graph::ValueId value) const {
+    return index_of(value) < forward_value_count_;
+  }
+  /// From now on what runs is backward, of the node with this number. It may capture nothing, and
+  /// change nothing older.
+  void begin_backward_step(uint64_t sequence_number);
+
+  ModuleCalls& calls;
+  graph::Graph graph;
+  TensorTable table;
+  std::vector<External> externals;  // One for each input of the graph.
+  std::optional<Refusal> refusal;
+  bool depends_on_offsets = false;
+  bool backward_draws = false;
+
+ private:
+  using Stack = torch::jit::Stack;
+
+  static void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
+  static std::unique_ptr<at::ObserverContext> notice_hidden_read(const at::RecordFunction& call);
+
+  void dispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
+  void dispatch_nested(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
+  void look_inside(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
+  void record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
+  graph::Node describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
+  void complete(const c10::OperatorHandle& op, graph::Node node,
+                c10::ArrayRef<c10::IValue> arguments, Stack results);
+  void require_traced_contents(const at::Tensor& tensor);
+  void check_context();
+  void check_random_state();
+  void add_guard(graph::Node guard, bool is_for_opaque);
+  /// Runs `work`. If it throws Refusal, notes that and gives false.
+  bool attempt(c10::function_ref<void()> work);
+
+  graph::Operand operand_of(const c10::IValue& value, const c10::TypePtr& type);
+  graph::ValueId value_of(const at::Tensor& tensor);
+  graph::ValueId add_constant(const at::Tensor& tensor);
+  graph::Origin origin();
+
+  Constants& constants_;
+  std::function<std::string()> locate_;
+  int graph_task_;
+  at::Tensor random_state_;  // The CPU generator's, after the last draw.
+  int composite_depth_ = 0;
+  int operator_depth_ = 0;                // Also raised while the tracer itself calls operators.
+  const graph::Node* running_ = nullptr;  // The operator that is being recorded.
+  bool running_needs_grad_ = false;
+  bool has_lasting_effect_ = false;            // One that a failed guard could not undo.
+  std::optional<graph::Origin> fixed_origin_;  // Inside a composite operator, and in backward.
+  std::map<uint64_t, graph::Origin> origins_;  // By the autograd sequence number that came next.
+  size_t forward_value_count_ = SIZE_MAX;
+};
+
+}  // namespace opscope::replay
