@@ -18,15 +18,24 @@ export function diffFigures({ facts }) {
 export function changesSection({ views, headline }) {
   if (!views.diff) return null;
   const changes = views.diff.rows.filter((row) => row.significant).slice(0, MOST_CHANGES);
-  const most = largest(changes, (row) => Math.abs(row.change_ns));
+  const saved = largest(changes, (row) => -row.change_ns);
+  const percent = (ns) => 100 * ns / (saved + largest(changes, (row) => row.change_ns));
   const line = (row) => {
     const tone = row.change_ns > 0 ? "bad" : "good";
-    const width = 50 * Math.abs(row.change_ns) / most;
-    const style = `left: ${row.change_ns > 0 ? 50 : 50 - width}%; width: ${width}%`;
+    const left = percent(saved + Math.min(0, row.change_ns));
+    const style = `left: ${left}%; width: ${percent(Math.abs(row.change_ns))}%`;
     const times = `${formatNs(row.before_ns)} → ${formatNs(row.after_ns)}`;
     return [
-      element("div", element("b", row.label || row.name), note(`${row.kind}, ${times}`)),
-      element(`div.swing.${tone}`, element("i", { style })),
+      element(
+        "div",
+        element("b", row.label || row.name),
+        note(`${row.kind}, ${row.verdict}: ${times}`),
+      ),
+      element(
+        `div.swing.${tone}${row.verdict.endsWith("inside") ? ".inside" : ""}`,
+        { style: `--zero: ${percent(saved)}%` },
+        element("i", { style }),
+      ),
       element(`b.number.${tone}`, signed(row.change_ns, formatNs)),
     ];
   };
@@ -34,6 +43,7 @@ export function changesSection({ views, headline }) {
     content: [
       element("p", headline),
       changes.length > 0 && element("div.changes", changes.map(line)),
+      views.diff.notes.map((text) => note(text)),
     ],
   };
 }

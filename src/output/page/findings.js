@@ -4,7 +4,7 @@ import { countOf, formatShare } from "./units.js";
 
 /** Sets the commands and names in a piece of advice as code. */
 function withCode(advice) {
-  const code = /((?:--view [a-z]+ )?--[a-z]+ \S*[^\s,.]|[a-z_.]+\(\)|\b[a-z]+_[a-z]+(?:=True)?)/;
+  const code = /((?:--view [a-z]+ )?--[a-z]+ \S*[^\s,.]|[\w.]+\([^)]*\)|\b[a-z]+_[a-z]+(?:=True)?)/;
   return advice.split(code).map((part, at) => (at % 2 ? element("code", part) : part));
 }
 

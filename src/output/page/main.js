@@ -23,7 +23,7 @@ function plainSection(name, about, options) {
 const SECTIONS = [
   ["findings", "Findings", findingsSection],
   ["changes", "Changes", changesSection],
-  ["diff", "Everything compared", plainSection("diff", "Times are for one step.", { page: 25 })],
+  ["diff", "Everything compared", plainSection("diff", "", { page: 25 })],
   ["steps", "Steps", stepsSection],
   ["modules", "Modules", modulesSection],
   [
@@ -68,7 +68,7 @@ function recordingFigures(data) {
     steps && ["Median step", formatNs(steps.facts.median_ns)],
     processes?.rows.length > 1 && ["Processes", formatCount(processes.rows.length)],
     data.recorder_share !== null &&
-    ["Recorder's cost, estimated", formatShare(data.recorder_share)],
+    ["Est. overhead", formatShare(data.recorder_share)],
   ];
 }
 

@@ -46,7 +46,7 @@ function drawSteps(pen, view, chosenAt, width, height, tone) {
     1,
     Math.min(largest(bars, (row) => row.wall_ns), steady * 1.25, Math.max(median * 4, tail * 1.5)),
   );
-  const floor = height - 20;
+  const floor = height - 22;
   const yOf = (ns) => floor - Math.min(1, ns / ceiling) * (floor - BARS_TOP_PX);
   const levels = ticks(0, ceiling, 5);
   for (const ns of levels) {
@@ -77,13 +77,14 @@ function drawSteps(pen, view, chosenAt, width, height, tone) {
       below = above;
     }
     if (scale < 1) drawBox(pen, x, BARS_TOP_PX + 8, px, 3, tone("card"));
+    if (view.dotted.has(row)) drawBox(pen, middle - 1.5, floor + 3, 3, 3, tone("link"));
     if (row.slow) drawText(pen, "▼", middle, yOf(row.wall_ns) - 6, tone("bad"), "center");
     if (scale < 1 && middle - 22 > captionEnd) {
       drawText(pen, formatNs(row.wall_ns), Math.min(middle, width - 24), 8, tone("soft"), "center");
       captionEnd = middle + 22;
     }
     if (at % labelEvery === 0 && middle < width - 12) {
-      drawText(pen, view.rows[at * run].step, middle, height - 8, tone("soft"), "center");
+      drawText(pen, view.rows[at * run].step, middle, height - 6, tone("soft"), "center");
     }
   });
   drawBox(
@@ -162,7 +163,7 @@ function coverage(data) {
   return ` To stay small, this file holds timelines for ${count} of the ${
     formatCount(data.steps)
   }` +
-    " steps: a typical one and the slowest. Its totals cover every step.";
+    " steps: a typical one and the slowest, marked with dots. Its totals cover every step.";
 }
 
 export function stepsSection(data) {
@@ -178,7 +179,9 @@ export function stepsSection(data) {
   const numbered = (step) => rows.find((row) => row.step === step);
   const details = element("div.stack.inset.details");
   let chosen = null;
-  const canvas = stepChart(view, () => chosen, choose);
+  const stored = rows.filter((row) => row.step in data.timelines.steps);
+  const dotted = new Set(stored.length < rows.length ? stored : []);
+  const canvas = stepChart({ ...view, dotted }, () => chosen, choose);
   const shortcuts = data.wanted_steps.map(numbered).filter(Boolean).map((row) => {
     const kind = row.step === data.typical_step ? "Typical" : row.warmup ? "Warm-up" : "Step";
     const text = `${kind === "Step" ? "Step" : `${kind}: step`} ${row.step}, ${

@@ -46,7 +46,7 @@ function layOut(step, texts, kinds) {
     }
     top += 4;
   }
-  return { titles, rows, height: top };
+  return { titles, rows, height: top, stepNs: step.ns };
 }
 
 /** The index of the first event that ends at or after `ns`. */
@@ -133,6 +133,12 @@ function drawTimeline(pen, layout, scrolled, view, width, height, tone) {
   const xOf = (ns) => Math.round((ns - view.from) / (view.to - view.from) * width);
   const isVisible = ({ top }) => top - scrolled > 0 && top - scrolled < height;
   for (const ns of marks) drawBox(pen, xOf(ns), 0, 1, height, tone("line"), 0.6);
+  // Device work may run on long after the step that launched it.
+  const afterX = Math.max(0, xOf(layout.stepNs));
+  if (afterX < width) drawBox(pen, afterX, 0, width - afterX, height, tone("text"), 0.06);
+  if (afterX < width - 90) {
+    drawText(pen, "after the step", width - 6, height - 10, tone("soft"), "right");
+  }
   for (const row of layout.rows.filter(isVisible)) {
     drawRow(pen, row, row.top - scrolled, view, width, tone);
   }
@@ -144,7 +150,7 @@ function drawTimeline(pen, layout, scrolled, view, width, height, tone) {
   pen.font = CHART_FONT;
   drawBox(pen, 0, 0, width, AXIS_PX, tone("well"));
   const gap = marks.length > 1 ? marks[1] - marks[0] : view.to - view.from;
-  for (const ns of marks) {
+  for (const ns of marks.filter((ns) => xOf(ns) < width - 44)) {
     drawText(pen, formatTick(ns, gap), xOf(ns) + 4, AXIS_PX / 2, tone("soft"));
   }
 }
