@@ -4,6 +4,7 @@ project(opscope VERSION 0.1.0 LANGUAGES CXX)
 option(OPSCOPE_PYTHON "Build the Python extension" OFF)
 option(OPSCOPE_TESTS "Build the C++ tests" OFF)
 option(OPSCOPE_WERROR "Treat warnings as errors" OFF)
+option(OPSCOPE_UNITY "Compile each folder as one unit: faster from scratch, slower after an edit" ON)
 set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -12,6 +13,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(OPSCOPE_CCACHE ccache)
+if(OPSCOPE_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${OPSCOPE_CCACHE})
+endif()
 
 include(cmake/Dependencies.cmake)
 
@@ -27,11 +33,22 @@ target_compile_options(opscope_settings INTERFACE -fno-plt -Wall -Wextra $<$<BOO
 target_compile_options(opscope_settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 target_compile_definitions(opscope_settings INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
 
+function(opscope_unite target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPSCOPE_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # Each folder under src is one library, made of the sources in and below it.
 function(opscope_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
   add_library(opscope_${name} STATIC ${sources})
   target_link_libraries(opscope_${name} PUBLIC opscope_settings ${ARGN})
+  opscope_unite(opscope_${name})
 endfunction()
 
 opscope_layer(trace trace Threads::Threads)
@@ -46,6 +63,7 @@ include(cmake/Export.cmake)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(opscope ${cli_sources})
 target_link_libraries(opscope PRIVATE opscope_record opscope_output CLI11::CLI11)
+opscope_unite(opscope)
 
 # What is compiled on the user's machine, against the user's torch.
 function(opscope_install_sources root)

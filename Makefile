@@ -5,7 +5,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 PACKAGE_INPUTS := CMakeLists.txt pyproject.toml \
 	$(shell find cmake include python src -name __pycache__ -prune -o -type f -print)
 
-.PHONY: setup demo test test-cpp test-python sanitize lint format bench clean
+.PHONY: setup demo test test-cpp test-python test-wheel test-gpu sanitize lint format bench \
+	bench-gpu wheel clean
 .NOTPARALLEL:
 
 setup: $(VENV)/.opscope-installed
@@ -30,7 +31,21 @@ test-cpp: setup
 	cmake --preset dev && cmake --build --preset dev && ctest --preset dev
 
 test-python: setup
-	$(VENV)/bin/python -m pytest
+	$(VENV)/bin/python -m pytest $(TESTS)
+
+# Into dist, for $(PYTHON). Needs no torch.
+wheel:
+	scripts/build_wheel.sh $(PYTHON)
+
+test-wheel: setup wheel
+	$(VENV)/bin/python -m pytest tests/install
+
+# These two need no network: they use $(PYTHON)'s torch, and a wheel from dist.
+test-gpu:
+	scripts/with_wheel.sh $(PYTHON) -m pytest tests/gpu
+
+bench-gpu:
+	scripts/with_wheel.sh $(PYTHON) bench/gpu.py
 
 sanitize: setup
 	cmake --preset asan && cmake --build --preset asan && ctest --preset asan
@@ -43,9 +58,11 @@ format: setup
 	git ls-files -co --exclude-standard '*.cpp' '*.h' | xargs clang-format -i
 	$(VENV)/bin/ruff check --quiet --fix --select I
 	$(VENV)/bin/ruff format
+	scripts/lint_page.sh $(VENV) --fix
 
 bench: setup
-	$(VENV)/bin/python bench/run.py
+	@failed=0; for part in run importer export tracer; do \
+		$(VENV)/bin/python bench/$$part.py || failed=1; done; exit $$failed
 
 clean:
 	rm -rf build

@@ -57,9 +57,10 @@ def recorder(**options: Any) -> Observer:
     return observe
 
 
-def step_seconds(step: Step, count: int) -> float:
-    """The mean of `count` steps, so that occasional costs count, after one that warms up."""
-    step()
+def step_seconds(step: Step, count: int, warm_up: int) -> float:
+    """The mean of `count` steps, so that occasional costs count."""
+    for _ in range(warm_up):
+        step()
     start = time.perf_counter()
     for _ in range(count):
         step()
@@ -67,18 +68,22 @@ def step_seconds(step: Step, count: int) -> float:
 
 
 def added_shares(
-    step: Step, observers: dict[str, Observer], rounds: int, steps: int
+    step: Step, observers: dict[str, Observer], rounds: int, steps: int, warm_up: int = 3
 ) -> tuple[float, dict[str, float]]:
-    """The bare step's seconds, and the median share of that which each observer adds."""
+    """The bare step's seconds, and the median share of that which each observer adds.
+
+    Starting an observer empties the caches, which shows for two or three steps.
+    """
     shuffler = random.Random(0)
     shares: dict[str, list[float]] = {name: [] for name in observers}
     bare_times = []
     for _ in range(rounds):
         for name in shuffler.sample(list(observers), len(observers)):
-            before = step_seconds(step, steps)
+            before = step_seconds(step, max(1, steps // 2), min(1, warm_up))
             with observers[name]():
-                observed = step_seconds(step, steps)
-            bare_times.append((before + step_seconds(step, steps)) / 2)
+                observed = step_seconds(step, steps, warm_up)
+            after = step_seconds(step, max(1, steps // 2), warm_up)
+            bare_times.append((before + after) / 2)
             shares[name].append(observed / bare_times[-1] - 1)
     medians = {name: statistics.median(values) for name, values in shares.items()}
     return statistics.median(bare_times), medians

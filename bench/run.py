@@ -1,11 +1,13 @@
 """Measures opscope against its targets, each beside its peer. docs/benchmarks.md has the method.
 
-Usage: run.py [PART...], where the parts are overhead, windows, report, scale and models.
+Usage: run.py [PART...], where the parts are overhead, windows, shapes, report, scale, diff and
+models.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import platform
 import subprocess
 import sys
@@ -18,22 +20,11 @@ import scale
 import torch
 import workloads
 from overhead import Observer, added_shares, empty_callback, recorder, torch_profiler
+from targets import show, verdict
 
 MIB = 1 << 20
-_missed: list[str] = []
-
-
-def show(
-    name: str, value: float, unit: str, most: float | None = None, least: float | None = None
-) -> None:
-    verdict = ""
-    if most is not None or least is not None:
-        holds = (most is None or value <= most) and (least is None or value >= least)
-        target = f"at most {most:g}" if most is not None else f"at least {least:g}"
-        verdict = f"{'ok' if holds else 'MISSED'} ({target})"
-        if not holds:
-            _missed.append(name)
-    print(f"  {name:<52}{value:>9.2f} {unit:<6}{verdict}", flush=True)
+# At level ops this many steps hold two changes of chunk, as they do in a long run.
+ROUND_STEPS = 28
 
 
 def overhead() -> None:
@@ -47,8 +38,7 @@ def overhead() -> None:
         "ops": recorder(),
         "modules": recorder(level="modules"),
     }
-    # At level ops this many steps hold one change of chunk, as they do in a long run.
-    bare, added = added_shares(step, observers, rounds=100, steps=14)
+    bare, added = added_shares(step, observers, rounds=60, steps=ROUND_STEPS)
     show("bare step", bare * 1e3, "ms")
     for name, share in added.items():
         show(name, share * 100, "%")
@@ -72,12 +62,72 @@ def windows() -> None:
     stopped = subprocess.check_output([sys.executable, Path(__file__).with_name("after_stop.py")])
     show("after stop, against a process that never recorded", float(stopped) * 100, "%", most=1)
     observers = {"sampled": recorder(every=100), "torch": torch_profiler()}
-    added = added_shares(step, observers, rounds=50, steps=14)[1]
-    # The warm-up step is the sampled one, so its share comes from a measurement of its own.
+    added = added_shares(step, observers, rounds=40, steps=ROUND_STEPS)[1]
+    # The first warm-up step is the sampled one, so its share comes from a measurement of its own.
     full = added_shares(step, {"ops": recorder()}, rounds=10, steps=11)[1]["ops"]
     sampled = 0.99 * added["sampled"] + 0.01 * full
     show("--every 100", sampled * 100, "%")
     show("--every 100 / torch.profiler", sampled / added["torch"], "x", most=0.2)
+
+
+def shapes() -> None:
+    """Added time, size and memory at level shapes"""
+    step = workloads.reference()
+    observers = {
+        "shapes": recorder(level="shapes"),
+        "torch.profiler with shapes and stacks": torch_profiler(
+            record_shapes=True, with_stack=True
+        ),
+    }
+    added = added_shares(step, observers, rounds=20, steps=14)[1]
+    for name, share in added.items():
+        show(name, share * 100, "%")
+    ours, theirs = added.values()
+    show("shapes / torch.profiler", ours / theirs, "x", most=0.4)
+    with tempfile.TemporaryDirectory() as folder:
+        with opscope.profile(folder, "shapes") as run:
+            for _ in range(81):
+                step()
+        operators = sum(row["calls"] for row in run.report("ops").rows)
+        size = sum(file.stat().st_size for file in run.path.iterdir())
+    show("trace size an operator", size / operators, "bytes", most=20)
+    for steps in (20_000, 200_000):
+        result = scale.measure(steps, new_shapes=True)
+        show(
+            f"recording {steps:,} steps of new shapes",
+            result["recording_bytes"] / MIB,
+            "MiB",
+            most=32,
+        )
+        show("reporting their calls", result["reporting_bytes"] / MIB, "MiB", most=32)
+
+
+def diff() -> None:
+    """Comparisons of runs of the reference workload, each in a process of its own"""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def record(name: str, *slowed: str) -> str:
+            program = Path(__file__).with_name("recorded_run.py")
+            subprocess.run([sys.executable, program, f"{folder}/{name}", *slowed], check=True)
+            return f"{folder}/{name}"
+
+        runs = [record(str(number)) for number in range(21)]
+        quiet = sum(
+            not any(row["significant"] for row in opscope.diff(before, after).rows)
+            for before, after in itertools.pairwise(runs)
+        )
+        show("of 20 with unchanged code, flag nothing", quiet, "", least=19)
+        layers = [
+            "transformer.h.2.mlp",
+            "transformer.h.0.attn.c_attn",
+            "transformer.h.3",
+            "lm_head",
+        ]
+        found = 0
+        for before, layer in zip(runs, layers, strict=False):
+            first = opscope.diff(before, record(layer, layer)).rows[0]
+            found += first["name"] == layer and first["significant"]
+        show("of 4 with 10% of a step planted, name its layer first", found, "", least=4)
 
 
 def report() -> None:
@@ -131,7 +181,9 @@ def models() -> None:
             "ops": recorder(),
             "torch.profiler": torch_profiler(),
         }
-        bare, added = added_shares(make(), observers, rounds=7, steps=1)
+        step = make()
+        step()
+        bare, added = added_shares(step, observers, rounds=15, steps=1, warm_up=0)
         show(f"{make.__name__}: bare step", bare * 1e3, "ms")
         for name, share in added.items():
             show(f"{make.__name__}: {name}", share * 100, "%")
@@ -141,8 +193,10 @@ def main() -> int:
     parts = {
         "overhead": overhead,
         "windows": windows,
+        "shapes": shapes,
         "report": report,
         "scale": scaling,
+        "diff": diff,
         "models": models,
     }
     if not set(sys.argv[1:]) <= set(parts):
@@ -151,8 +205,7 @@ def main() -> int:
     for name in sys.argv[1:] or parts:
         print(parts[name].__doc__)
         parts[name]()
-    print(f"Missed: {', '.join(_missed)}" if _missed else "Every target holds.")
-    return 1 if _missed else 0
+        return verdict()
 
 
 if __name__ == "__main__":

@@ -24,36 +24,38 @@ def _reset_peak() -> int:
     return _memory_bytes("VmRSS")
 
 
-def _record(folder: str, steps: int) -> dict[str, float]:
+def _record(folder: str, steps: int, new_shapes: bool) -> dict[str, float]:
     import workloads
 
-    step = workloads.reference()
+    step = workloads.ever_new_shapes() if new_shapes else workloads.reference()
     for _ in range(20):
         step()
     before = _reset_peak()
-    with opscope.profile(folder):
+    with opscope.profile(folder, "shapes" if new_shapes else "ops"):
         for _ in range(steps):
             step()
     return {"recording_bytes": _memory_bytes("VmHWM") - before}
 
 
-def _report(folder: str) -> dict[str, float]:
+def _report(folder: str, view: str) -> dict[str, float]:
     before = _reset_peak()
-    seconds = min(timeit.repeat(lambda: opscope.load(folder).report("summary"), number=1, repeat=5))
+    seconds = min(timeit.repeat(lambda: opscope.load(folder).report(view), number=1, repeat=5))
     peak = _memory_bytes("VmHWM")
     operators = sum(row["calls"] for row in opscope.load(folder).report("ops").rows)
     return {"reporting_bytes": peak - before, "reporting_s": seconds, "operators": operators}
 
 
-def measure(steps: int) -> dict[str, float]:
-    """Records this many steps of the reference workload, then reports on them."""
+def measure(steps: int, new_shapes: bool = False) -> dict[str, float]:
+    """Records this many steps of a workload, then reports on them."""
     results: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
-        for arguments in ([folder, str(steps)], [folder]):
-            results |= json.loads(subprocess.check_output([sys.executable, __file__, *arguments]))
+        for job in ([folder, steps, new_shapes], [folder, "calls" if new_shapes else "summary"]):
+            results |= json.loads(
+                subprocess.check_output([sys.executable, __file__, json.dumps(job)])
+            )
     return results
 
 
 if __name__ == "__main__":
-    given = sys.argv[1:]
-    print(json.dumps(_record(given[0], int(given[1])) if given[1:] else _report(given[0])))
+    given = json.loads(sys.argv[1])
+    print(json.dumps(_record(*given) if len(given) == 3 else _report(*given)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import transformers
 Step = Callable[[], None]
 
 
-def _training_step(model: Any, **batch: Any) -> Step:
+def training_step(model: Any, **batch: Any) -> Step:
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
 
     def step() -> None:
@@ -22,22 +23,43 @@ def _training_step(model: Any, **batch: Any) -> Step:
     return step
 
 
-def _gpt2(shape: tuple[int, int], **sizes: int) -> Step:
+def _gpt2(shape: tuple[int, int], device: str = "cpu", **sizes: int) -> tuple[Any, dict[str, Any]]:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     transformers.logging.set_verbosity_error()
     config = transformers.GPT2Config(**sizes)
-    tokens = torch.randint(config.vocab_size, shape)
-    return _training_step(transformers.GPT2LMHeadModel(config), input_ids=tokens, labels=tokens)
+    tokens = torch.randint(config.vocab_size, shape, device=device)
+    return transformers.GPT2LMHeadModel(config).to(device), {"input_ids": tokens, "labels": tokens}
 
 
-def reference() -> Step:
-    """A GPT-2 whose operators are tiny: a profiler's worst case."""
+def reference_model() -> tuple[Any, dict[str, Any]]:
+    """A GPT-2 whose operators are tiny, a profiler's worst case, and its batch."""
     return _gpt2((1, 8), n_embd=32, n_layer=4, n_head=2, vocab_size=256)
 
 
+def reference() -> Step:
+    model, batch = reference_model()
+    return training_step(model, **batch)
+
+
 def distilgpt2() -> Step:
-    return _gpt2((1, 32), n_layer=6)
+    model, batch = _gpt2((1, 32), n_layer=6)
+    return training_step(model, **batch)
+
+
+def ever_new_shapes() -> Step:
+    """No size ever repeats. The tensors are views, so that their own memory stays the same."""
+    model, lengths = torch.nn.Flatten(0, 1), itertools.count(1)
+
+    def step() -> None:
+        model(torch.ones(1).expand(2, next(lengths), 4)).t()
+
+    return step
+
+
+def launch_bound() -> Step:
+    model, batch = _gpt2((2, 128), "cuda")
+    return training_step(model, **batch)
 
 
 def resnet18() -> Step:
@@ -46,7 +68,7 @@ def resnet18() -> Step:
     config = transformers.ResNetConfig(
         layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], num_labels=1000
     )
-    return _training_step(
+    return training_step(
         transformers.ResNetForImageClassification(config),
         pixel_values=torch.randn(2, 3, 224, 224),
         labels=torch.tensor([1, 2]),

@@ -2,7 +2,7 @@
 # Runs the formatters' checks, the linters, mypy and the layer check. Usage: lint.sh VENV
 set -euo pipefail
 venv=$1
-scripts/install_packages.sh clang-format clang-tidy
+scripts/install_packages.sh clang-format clang-tidy libsimdjson-dev
 
 sources() { git ls-files -co --exclude-standard "$@"; }
 
@@ -11,15 +11,26 @@ sources '*.cpp' '*.h' | xargs clang-format --dry-run --Werror
 "$venv/bin/ruff" check
 "$venv/bin/mypy"
 "$venv/bin/python" scripts/check_layers.py
+scripts/lint_page.sh "$venv"
 
 # One set of flags serves every file, since no single build compiles them all.
 mapfile -t foreign < <("$venv/bin/python" - <<'PY'
-import importlib.util, pathlib, sysconfig, nanobind
+import importlib.util, pathlib, sys, sysconfig, nanobind
 torch = pathlib.Path(importlib.util.find_spec("torch").origin).parent / "include"
-for folder in (sysconfig.get_path("include"), nanobind.include_dir(), torch, torch / "torch/csrc/api/include"):
+cuda = [folder for site in sys.path for folder in pathlib.Path(site).glob("nvidia/*/include")]
+for folder in (sysconfig.get_path("include"), nanobind.include_dir(), torch, torch / "torch/csrc/api/include", *cuda):
     print(f"-idirafter{folder}")
 PY
 )
-sources '*.cpp' | xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- \
-  -std=c++20 -DNDEBUG -DOPSCOPE_VERSION='"0"' -Isrc -Iinclude "${foreign[@]}" 2>&1 |
+# clang-tidy spends most of its time in other people's headers, so it reads a folder as one unit.
+units=build/lint
+rm -rf "$units"
+mkdir -p "$units"
+for source in $(sources '*.cpp'); do
+  unit=$(dirname "$source")
+  [[ $unit == bench || $unit == examples/* ]] && unit=${source%.cpp}
+  echo "#include \"$source\"  // NOLINT(bugprone-suspicious-include)" >>"$units/${unit//\//-}.cpp"
+done
+ls -S "$units"/*.cpp | xargs -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" -I{} clang-tidy --quiet {} -- \
+  -std=c++20 -DNDEBUG -DOPSCOPE_VERSION='"0"' -I. -Isrc -Iinclude "${foreign[@]}" 2>&1 |
   { grep -v 'warnings\? generated' || true; }

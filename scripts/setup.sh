@@ -5,13 +5,7 @@ set -euo pipefail
 python=$1
 venv=$2
 
-packages=(cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libcereal-dev libsimdjson-dev
-  libisal-dev zlib1g-dev libprotozero-dev libgtest-dev libgmock-dev)
-command -v "${CXX:-c++}" >/dev/null || packages+=(g++)
-"$python" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
-include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-[[ -f $include/Python.h ]] || packages+=(python3-dev)
-"$(dirname "$0")/install_packages.sh" "${packages[@]}"
+"$(dirname "$0")/install_build_packages.sh" "$python" ccache libgtest-dev libgmock-dev
 
 [[ -x $venv/bin/pip ]] || "$python" -m venv "$venv"
 

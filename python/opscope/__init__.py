@@ -15,11 +15,13 @@ from opscope._core import version as __version__
 from opscope._decorate import decorate, print_modules, undecorate
 from opscope._profile import Run, profile, scope
 from opscope._recording import Recording, Table, diff, load
+from opscope.tracing import Graph, trace
 
 #: For CMAKE_PREFIX_PATH, so that a LibTorch program can `find_package(opscope)`.
 cmake_prefix_path = str(Path(__file__).parent)
 
 __all__ = [
+    "Graph",
     "Recording",
     "Run",
     "Table",
@@ -33,5 +35,6 @@ __all__ = [
     "print_modules",
     "profile",
     "scope",
+    "trace",
     "undecorate",
 ]

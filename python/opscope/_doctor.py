@@ -43,6 +43,20 @@ def _recording() -> str:
     return "modules, operators, backward and steps"
 
 
+def _gpu() -> str:
+    import torch
+
+    if not torch.cuda.is_available():
+        return "none to record"
+    x = torch.ones(8, device="cuda")
+    with tempfile.TemporaryDirectory() as folder:
+        with opscope.profile(folder) as run:
+            x.sum().item()
+        table = run.report("gpu")
+    # The rest works without it, so it is no failure.
+    return f"{torch.cuda.get_device_name()}: {' '.join(table.warnings) or 'kernels are recorded'}"
+
+
 def main() -> int:
     checks: dict[str, Callable[[], str]] = {
         "opscope": lambda: opscope.__version__,
@@ -50,6 +64,7 @@ def main() -> int:
         "torch": _torch,
         "adapter": _adapter,
         "recording": _recording,
+        "GPU": _gpu,
     }
     for name, check in checks.items():
         try:

@@ -135,7 +135,7 @@ _HOOKS: dict[str, Callable[[], None]] = {
     "Waits for data are": _hook_data_loading,
     "The shapes of inputs, and older tensors, are": _hook_tensors,
     "Source lines are": _hook_source_lines,
-    "Compilations are": _compiles.install,
+    "Compilations are": lambda: _compiles.install(torch._logging),
     "GPU work is": _gpu.install,
     "Ranks are": _hook_ranks,
 }

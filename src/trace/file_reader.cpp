@@ -29,7 +29,7 @@ std::string describe_foreign(std::string_view start) {
   if (start.starts_with("PK\x03\x04")) return "it is a zip archive, such as torch.save writes";
   const size_t first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf");
   if (first != std::string_view::npos && (start[first] == '{' || start[first] == '[')) {
-    return "it looks like JSON, which this version does not import";
+    return "it looks like JSON";
   }
   return "it does not start as one does";
 }

@@ -189,7 +189,8 @@ class Investigator {
     const auto wait = largest_row(evidence_.stalls.table, "total");
     if (busy >= kGpuBoundShare) {
       findings.push_back({"gpu_bound", fmt::format("The job is bound by the GPU: {}.", load), busy,
-                          "Only less GPU work helps: see --view kernels, and try lower precision.",
+                          "Only less GPU work helps: see --view kernels, and --view gpu for how "
+                          "much of it is communication.",
                           "kernels", "", false});
     } else if (has_found("data") && 2 * step_fact("data_share") >= 1 - busy) {
       findings.front().text += fmt::format(" The job is bound by data: {}.", load);

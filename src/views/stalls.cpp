@@ -45,31 +45,34 @@ class StallsView : public ViewOfParts<DeviceLoad> {
   }
 
   void on_work(const events::DeviceWork& work) override {
-    if (work.launch && work.launch->start_ns < current_.start_ns) return;
     auto& [busy_ns, until_ns] =
         current_.devices.try_emplace(work.device, 0, INT64_MIN).first->second;
     busy_ns += std::max<int64_t>(0, work.end_ns - std::max(work.start_ns, until_ns));
     until_ns = std::max(until_ns, work.end_ns);
+    current_.end_ns = std::max(current_.end_ns, work.end_ns);
     current_.work_ns += work.duration_ns();
     ++current_.works;
   }
 
+  // What follows the last step and the last work may be the program's shutdown, and is left out.
   void on_step(const events::Step& step) override {
-    current_.wall_ns += step.end_ns - step.start_ns;
+    current_.start_ns = std::min(current_.start_ns, step.start_ns);
     if (!step.complete) return;
-    if (step.number == 0) {
-      whole_steps_ = std::exchange(current_, {.start_ns = step.end_ns});
-    } else {
-      whole_steps_ = current_;  // What follows the last step may be the program's shutdown.
+    current_.end_ns = std::max(current_.end_ns, step.end_ns);
+    current_.has_step = true;
+    if (step.number != 0) return;
+    first_step_ = std::exchange(current_, {.start_ns = step.end_ns});
+    for (const auto& [device, load] : first_step_.devices) {
+      current_.devices[device] = {std::max<int64_t>(0, load.second - step.end_ns), load.second};
     }
   }
 
   void end_process(const events::Process& process) override {
-    const Tally tally = std::exchange(whole_steps_, {}).value_or(current_);
-    current_ = {};
+    const Tally tally = current_.has_step || !first_step_.has_step ? current_ : first_step_;
+    current_ = first_step_ = {};
     if (tally.works == 0) return;
-    DeviceLoad& part =
-        parts_.emplace_back(DeviceLoad{tally.wall_ns, 0, tally.work_ns, tally.works, {}});
+    const int64_t wall_ns = tally.end_ns - std::min(tally.start_ns, tally.end_ns);
+    DeviceLoad& part = parts_.emplace_back(DeviceLoad{wall_ns, 0, tally.work_ns, tally.works, {}});
     for (const auto& entry : tally.devices)
       part.busy_ns = std::max(part.busy_ns, entry.second.first);
     const events::ModuleTree tree(process);
@@ -126,8 +129,9 @@ class StallsView : public ViewOfParts<DeviceLoad> {
 
  private:
   struct Tally {
-    int64_t start_ns = INT64_MIN;
-    int64_t wall_ns = 0;
+    int64_t start_ns = INT64_MAX;
+    int64_t end_ns = INT64_MIN;
+    bool has_step = false;
     int64_t work_ns = 0;
     uint64_t works = 0;
     std::map<uint32_t, std::pair<int64_t, int64_t>> devices = {};  // Busy for, and until.
@@ -136,7 +140,7 @@ class StallsView : public ViewOfParts<DeviceLoad> {
 
   const events::Process* process_ = nullptr;
   Tally current_;
-  std::optional<Tally> whole_steps_;
+  Tally first_step_;
 };
 
 }  // namespace

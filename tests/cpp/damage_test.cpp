@@ -5,6 +5,7 @@
 
 #include "output/json.h"
 #include "output/text.h"
+#include "record/clock.h"
 #include "scratch.h"
 #include "trace/checksum.h"
 #include "trace/file_reader.h"
@@ -19,7 +20,9 @@ class DamageTest : public Scratch {
   void SetUp() override {
     record::Recorder& recorder = record::Recorder::get();
     // A limit that is never reached, for the smaller chunks that come with it.
-    const auto session = start({.keep_bytes = 400 << 10});
+    const auto session =
+        start({.level = trace::Level::kShapes, .memory = true, .keep_bytes = 600 << 10});
+    auto device = std::make_unique<record::DeviceWriter>(recorder.attach().sessions.front());
     const record::ModuleDefinition root{recorder.new_module(), recorder.intern("Net")};
     const record::ModuleDefinition leaf{recorder.new_module(), recorder.intern("Leaf"), root.id,
                                         recorder.intern("leaf")};
@@ -29,6 +32,7 @@ class DamageTest : public Scratch {
       record::begin_module(&root, root.id);
       record::begin_module(&leaf, leaf.id);
       run_operator("add");
+      if (i % 20 == 0) record_the_rarer_kinds(*device, i);
       record::end_span(&leaf);
       record::end_span(&root);
       record::begin_scope(&i, "scope");
@@ -37,9 +41,28 @@ class DamageTest : public Scratch {
       record::end_scope(&i);
       if (i % 100 == 99) recorder.end_step(session, 1);
     }
+    device.reset();
     stop(session);
     std::ifstream in(file(), std::ios::binary);
     whole.assign(std::istreambuf_iterator<char>(in), {});
+  }
+
+  static void record_the_rarer_kinds(record::DeviceWriter& device, int round) {
+    const record::EngineEvents& engine = record::engine_events();
+    const record::NameId name = record::Recorder::get().intern("cudaStreamSynchronize");
+    // Two float32 matrices, then the list [1, 0.5].
+    const std::string_view arguments = "\7\6\2\3\4\7\6\2\4\5\10\2\2\3\2\4\277\300\3";
+    engine.begin_described_operator(
+        &round, {nullptr, {"aten::mm", 8}, nullptr, {arguments.data(), arguments.size()}});
+    const uint64_t ticks = record::read_ticks(record::Clock::get().kind);
+    device.write(trace::Kind::kDeviceWork, ticks + 9, name, 999, round + 1, 0, 0, 7);
+    device.write(trace::Kind::kRuntimeCall, ticks, name, 5, round + 1, gettid());
+    engine.allocated(&device, 64, -1, false);
+    record::end_span(&round);
+    record::begin_compile_phase(&round, "dynamo");
+    record::note_compilation(trace::Note::kReason, "tensor 'x' size mismatch at index 1");
+    record::end_span(&round);
+    engine.freed(&device, -1);
   }
 
   void store(const std::string& bytes) const {
@@ -93,7 +116,10 @@ TEST_F(DamageTest, AChangedByteIsHarmlessOrCountedAndNeverASilentlyWrongNumber) 
 }
 
 TEST_F(DamageTest, ADamagedChunkCostsThatChunkAlone) {
-  const trace::ChunkEntry second = trace::FileReader(file()).chunks()[2];
+  const trace::FileReader reader(file());
+  const trace::ChunkEntry second = *std::find_if(
+      reader.chunks().begin(), reader.chunks().end(),
+      [](auto& chunk) { return chunk.header.os_thread != 0 && chunk.header.index == 1; });
   std::string bytes = whole;
   bytes[second.offset + 1000] ^= 1;
   store(bytes);
@@ -128,6 +154,8 @@ TEST_F(DamageTest, ForgedRecordsNeverBreakAView) {
     const views::Report summary = report("summary");
     ASSERT_GE(summary.wall_ns, 0);
     ASSERT_EQ(output::to_text(summary, {80, false}).find('\x1b'), std::string::npos);
+    const std::vector<std::string> views = views::view_names();
+    ASSERT_FALSE(output::to_json(report(views[round % views.size()])).empty());
   }
 }
 

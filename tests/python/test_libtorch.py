@@ -22,7 +22,7 @@ def test_the_example_builds_against_the_installed_package_and_reports():
             "-Bbuild",
             linking,
             REPOSITORY / "examples/libtorch",
-            f"-DCMAKE_PREFIX_PATH={prefixes}",
+            f"-DOPSCOPE_OPTIMIZATION=-O0", "-DCMAKE_PREFIX_PATH={prefixes}",
         ],
         ["cmake", "--build", "build", "--parallel", "2"],
         ["build/train", "ops", "ops"],

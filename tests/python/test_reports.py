@@ -97,8 +97,8 @@ def test_a_view_without_data_says_which_flag_gives_it(record):
         (None, "does not exist"),
         ("folder", "holds no trace"),
         (b"", "is empty"),
-        (b'{"traceEvents": []}', "not an opscope trace: it looks like JSON"),
-        (b"\x7fELF" * 100, "not an opscope trace"),
+        (b'{"hidden_size": 768}', "not a trace"),
+        (b"\x7fELF" * 100, "not a trace.*a program"),
         (b"OPSCOPE\x1a" + struct.pack("<II", 9, 9), "too new.*format 9.*Upgrade"),
         (b"OPSCOPE\x1a" + struct.pack("<II", 1, 1) + bytes(4080), "damaged header"),
     ],
@@ -155,3 +155,19 @@ def test_a_trace_of_format_1_opens_whole():
         3,
         1,
     ]
+
+
+def test_a_trace_of_format_2_opens_whole():
+    """Three steps of `support.mlp()` at level shapes with memory, after one compilation. Each
+    forward launches a kernel of 1 ms on the stand-in GPU."""
+    recording = opscope.load(REPOSITORY / "tests/data/format-2.opscope")
+    assert (recording.report().warnings, recording.report().lost) == ([], {})
+    steps = recording.report("steps").rows
+    assert [(row["inputs"], round(row["device_ns"], -4)) for row in steps] == [
+        ("float32[2, 4]", 1_000_000)
+    ] * 3
+    linear = next(row for row in recording.report("calls").rows if row["name"] == "aten::linear")
+    assert (linear["source"], linear["args"]["weight"]) == ("train.py:4", "float32[4, 4]")
+    assert [row["function"] for row in recording.report("compiles").rows] == ["twice"]
+    held = {row["path"]: row["live_at_peak_bytes"] for row in recording.report("memory").rows}
+    assert held["(before the recording)"] == 160

@@ -93,7 +93,6 @@ def test_keep_bounds_the_file_and_holds_the_newest_steps(record):
         ({"every": 0}, "at least 1"),
         ({"keep": "lots"}, "not a size"),
         ({"keep": 10}, "at least 64K"),
-        ({"memory": True}, "does not record memory"),
     ],
 )
 def test_wrong_options_are_named(options, message):

@@ -1,0 +1,26 @@
+// The GPU's floor: CUPTI with what opscope enables, and its records thrown away.
+#include <cstdlib>
+
+#include "adapters/cupti/decoder.h"
+
+extern "C" [[gnu::visibility("default")]] void start_discarding_cupti() {
+  using namespace opscope::cupti;
+  constexpr size_t kBytes = size_t{1} << 20U;
+  static const Library library = Library::load({});
+  library.check(library.register_buffers(
+                    [](uint8_t** buffer, size_t* bytes, size_t* most_records) {
+                      *buffer = static_cast<uint8_t*>(std::malloc(kBytes));
+                      *bytes = kBytes;
+                      *most_records = 0;
+                    },
+                    [](void*, uint32_t, uint8_t* buffer, size_t, size_t) { std::free(buffer); }),
+                "take buffers");
+  for (const RecordKind kind : {RecordKind::kKernel, RecordKind::kCopy, RecordKind::kMemset}) {
+    library.check(library.enable(kind), "record activity");
+  }
+  const Decoder decoder(library);
+  for (const auto& call : decoder.calls_of(Domain::kRuntime))
+    library.enable_runtime_call(call.first, 1);
+  for (const auto& call : decoder.calls_of(Domain::kDriver))
+    library.enable_driver_call(call.first, 1);
+}
