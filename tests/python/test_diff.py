@@ -7,6 +7,8 @@ import pytest
 from support import Slow, cli, train
 from torch import nn
 
+pytestmark = pytest.mark.any_torch
+
 
 def spin(seconds):
     """Unlike a sleep, this ends on time whenever the thread is running."""

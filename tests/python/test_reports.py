@@ -16,6 +16,8 @@ from support import OPSCOPE, REPOSITORY, calls, cli, cli_json, execute, mlp, mod
 
 NAMES = ['q"uo,te', "back\\slash", "a\nb\0c\x1b[31m", "🔥 模型", "x" * 5000, "=1+1", "<script>", ""]
 
+pytestmark = pytest.mark.any_torch
+
 
 @pytest.fixture
 def run(record):
