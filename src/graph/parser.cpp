@@ -151,7 +151,8 @@ class Parser {
     Dimensions result;
     list(']', [&] {
       int64_t size = kUnknown;
-      if (!in_.accept('*') && (!in_.accept_number(size) || size < 0)) in_.expected("a size or '*'");
+      if (in_.peek() == '-' || (!in_.accept('*') && !in_.accept_number(size)))
+        in_.expected("a size or '*'");
       result.push_back(size);
     });
     return result;

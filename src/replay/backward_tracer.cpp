@@ -76,6 +76,9 @@ class BackwardTracer {
     if (function->sequence_nr() == UINT64_MAX) {
       throw Refusal{"a gradient goes to a tensor that it made, or that no operator was given"};
     }
+    if (function->sequence_nr() < tracer_.first_sequence_number) {
+      throw Refusal{"a gradient goes round its arguments, to an older history"};
+    }
     if (!function->pre_hooks().empty() || !function->post_hooks().empty() ||
         !function->tensor_pre_hooks().empty() || !function->retains_grad_hooks().empty()) {
       throw Refusal{"it puts a hook on " + function->name()};

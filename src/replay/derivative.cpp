@@ -106,7 +106,7 @@ class ReplayBackward : public autograd::Node {
       run.on_call = [&, current = UINT32_MAX](uint32_t call) mutable {
         if (std::exchange(current, call) == call) return;
         range.reset();
-        range.emplace(at::RecordScope::BACKWARD_FUNCTION);
+        range.emplace(at::RecordScope::USER_SCOPE);
         if (!range->isActive()) return;
         range->setForwardThreadId(thread_id());
         range->before("ReplayModuleBackward", static_cast<int64_t>(sequence_numbers_.at(call)));

@@ -64,6 +64,8 @@ void Entry::trace(Call& call, const Settings& settings, const Tensors& inputs) {
       if (!tracer.refusal) add_path(tracer, seen, std::move(edges), call.signature, settings);
     } catch (Refusal& why) {
       tracer.refuse(std::move(why));
+    } catch (const c10::Error& error) {
+      tracer.refuse(std::string("tracing failed: ") + error.what_without_backtrace());
     }
     refusal = tracer.refusal;
   }

@@ -86,7 +86,8 @@ bool has_varying_sizes(const c10::OperatorHandle& op, const graph::Node& node,
                        const graph::Graph& graph) {
   if (node.aten_name() == "one_hot") return is_literally(node, "num_classes", -1);
   if (node.aten_name() != "index") {
-    return node.effect == graph::Effect::kOpaque || op.hasTag(at::Tag::dynamic_output_shape);
+    return node.effect == graph::Effect::kOpaque || op.hasTag(at::Tag::dynamic_output_shape) ||
+           node.op.find("unique") != std::string::npos;
   }
   bool has_mask = false;
   for_each_value(node.at("indices"), [&](graph::ValueId index) {

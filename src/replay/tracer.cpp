@@ -49,6 +49,7 @@ Tracer::Activation::~Activation() {
 
 Tracer::Tracer(Constants& constants, ModuleCalls& calls, std::function<std::string()> locate)
     : calls(calls),
+      first_sequence_number(at::sequence_number::peek()),
       constants_(constants),
       locate_(std::move(locate)),
       graph_task_(torch::autograd::get_current_graph_task_id()),
@@ -102,6 +103,8 @@ bool Tracer::attempt(c10::function_ref<void()> work) {
   } catch (Refusal& why) {
     if (why.source.empty()) why.source = origin().source;
     refuse(std::move(why));
+  } catch (const c10::Error& error) {
+    refuse(std::string("tracing failed: ") + error.what_without_backtrace());
   }
   // The program did not ask for this backward, so it can and must stop.
   TORCH_CHECK(!refusal || !is_in_backward(), "opscope has stopped tracing backward");

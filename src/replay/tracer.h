@@ -70,6 +70,7 @@ class Tracer {
   void begin_backward_step(uint64_t sequence_number);
 
   ModuleCalls& calls;
+  uint64_t first_sequence_number;  // Of the autograd nodes that the function makes.
   graph::Graph graph;
   TensorTable table;
   std::vector<External> externals;  // One for each input of the graph.

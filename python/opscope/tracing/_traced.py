@@ -52,10 +52,10 @@ class Traced:
 
     _engine: _Engine
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if is_dynamo_compiling():
-            return self._engine.function(*args, **kwargs)
-        return self._engine.call(*args, **kwargs)
+    # No `self`: the recorder finds a module's parent among the first arguments on the stack.
+    def __call__(*args: Any, **kwargs: Any) -> Any:
+        engine = args[0]._engine
+        return (engine.function if is_dynamo_compiling() else engine.call)(*args[1:], **kwargs)
 
     @property
     def replays(self) -> int:

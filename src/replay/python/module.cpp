@@ -26,29 +26,28 @@ void raise_as(const char* type, const char* text) {
 
 template <class Body>
 PyObject* translating_errors(Body body) {
+  HANDLE_TH_ERRORS
   try {
-    try {
-      return py::object(body()).release().ptr();
-    } catch (const Mismatch& error) {
-      raise_as("ReplayMismatch", error.what());
-    } catch (const graph::GraphError& error) {
-      raise_as("GraphError", error.what());
-    } catch (const std::filesystem::filesystem_error& error) {
-      errno = error.code().value();
-      PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
-    } catch (const std::invalid_argument& error) {
-      PyErr_SetString(PyExc_ValueError, error.what());
-    }
-  } catch (...) {
-    torch::translate_exception_to_python(std::current_exception());
+    return py::object(body()).release().ptr();
+  } catch (const Mismatch& error) {
+    raise_as("ReplayMismatch", error.what());
+  } catch (const graph::GraphError& error) {
+    raise_as("GraphError", error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
+  } catch (const std::invalid_argument& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
   }
-  return nullptr;
+  throw py::error_already_set();
+  END_HANDLE_TH_ERRORS
 }
 
 /// Autograd's nodes share the settings, and may outlive the interpreter, so these hold no object.
 graph::Reporting reporting_to_python(std::filesystem::path dump, bool time) {
   const auto send = [](const char* method, const auto&... arguments) {
     const py::gil_scoped_acquire gil;
+    const py::error_scope pending;
     try {
       py::module_::import("opscope.tracing._reporting")
           .attr("REPORTER")

@@ -125,6 +125,7 @@ std::optional<Tensors> PythonCall::outputs_like(const void* structure) {
 
 std::string PythonCall::source() {
   const py::gil_scoped_acquire gil;
+  const py::error_scope pending;
   return to_string(host_.helpers.attr("source")());
 }
 
