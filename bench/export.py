@@ -12,8 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from targets import show, verdict
+
 STEPS = 4250
-MOST_PAGE_BYTES = 10_000_000
 
 
 def measure(*arguments: str | Path) -> tuple[float, float]:
@@ -31,22 +32,20 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         trace = sys.argv[1] if sys.argv[1:] else f"{folder}/trace"
         if not sys.argv[1:]:
-            record = [sys.executable, Path(__file__).with_name("scale.py"), trace, str(STEPS)]
+            record = [sys.executable, str(Path(__file__).with_name("scale.py")), trace, str(STEPS)]
             subprocess.run(record, check=True, stdout=subprocess.DEVNULL)
         base, memory = measure("report", trace)
-        print(f"{'report':<12}{base:6.1f} s{1:6.1f}x{memory:6.0f} MiB")
-        sizes = {}
+        show("report", base, "s")
+        show("report: peak memory", memory, "MiB")
         for ending in (".html", ".pftrace", ".pftrace.gz", ".json.gz", ".folded", ".parquet"):
             target = Path(folder, f"export{ending}")
             seconds, memory = measure("export", trace, "-o", target)
-            sizes[ending] = target.stat().st_size
+            most_mb = 10 if ending == ".html" else None
+            show(f"{ending} / report", seconds / base, "x")
+            show(f"{ending}: peak memory", memory, "MiB")
+            show(f"{ending}: size", target.stat().st_size / 1e6, "MB", most=most_mb)
             target.unlink()
-            print(
-                f"{ending:<12}{seconds:6.1f} s{seconds / base:6.1f}x{memory:6.0f} MiB"
-                f"{sizes[ending] / 1e6:8.1f} MB",
-                flush=True,
-            )
-    return 0 if sizes[".html"] < MOST_PAGE_BYTES else 1
+    return verdict()
 
 
 if __name__ == "__main__":

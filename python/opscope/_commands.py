@@ -62,7 +62,8 @@ def main(command: str, words: list[str]) -> int:
         return 128 + signal.SIGPIPE
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         is_from_core = isinstance(error, OSError) and error.strerror and not error.filename
-        for line in (error.args[1] if is_from_core else str(error)).split("\n"):
+        message = error.args[1] if is_from_core else str(error)
+        for line in filter(None, message.split("\n")):
             _core.say(os.fsencode(line))
         return 2 if isinstance(error, ValueError) else 1
     return 0

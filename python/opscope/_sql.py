@@ -61,6 +61,8 @@ def run_query(
 ) -> Iterator[tuple[Any, _core.Report | None]]:
     """Yields a cursor, and what reading the traces had to say. A wrong query is a ValueError."""
     duckdb = require("duckdb", "sql", "SQL")
+    if query.encode(errors="replace").decode() != query:
+        raise ValueError("the query is not valid UTF-8")
     is_exported = any(map(_is_parquet, traces))
     if is_exported and (len(traces) > 1 or steps is not None):
         raise ValueError("name a Parquet file alone, and choose its steps with WHERE step")

@@ -18,7 +18,7 @@ class ColumnFiller : public TimelineSink {
   }
 
   void add(const Event& event, std::string_view name) override {
-    if (batch_.rows == kBatchRows) send();
+    if (batch_.rows == kBatchRows) hand_over();
     fill(event, name);
     ++batch_.rows;
   }
@@ -30,7 +30,7 @@ class ColumnFiller : public TimelineSink {
       begin(empty);
       fill({}, "");
     }
-    send();
+    hand_over();
   }
 
  private:
@@ -104,7 +104,7 @@ class ColumnFiller : public TimelineSink {
     column.codes[batch_.rows] = is_present ? column.dictionary.id(value) : 0;
   }
 
-  void send() {
+  void hand_over() {
     take_(batch_);
     batch_.rows = 0;
     for (EventColumn& column : batch_.columns) {

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "events/kineto/progress.h"
 #include "output/arguments.h"
 #include "output/spool.h"
 #include "views/overview.h"
 #include "views/report.h"
+#include "views/units.h"
 
 namespace opscope::output {
 namespace {
@@ -39,6 +41,7 @@ class TimelineReader : public views::View {
     compilations_.clear();
     arguments_.assign(kRememberedSignatures, {});
     first_ns_ = INT64_MAX;
+    kept_ = 0;
   }
 
   void on_span(const events::Span& span) override {
@@ -112,7 +115,10 @@ class TimelineReader : public views::View {
     sink_.begin(timeline);
     for (const events::Step& step : steps_) send(step);
     for (const events::Compilation& compilation : compilations_) send(compilation);
+    events::kineto::Progress progress(std::filesystem::path(process.file).filename());
+    uint64_t sent = 0;
     spool_->replay([&](Event& event) {
+      if (++sent % Spool::kBatchEvents == 0) progress.show("Exporting", views::ratio(sent, kept_));
       if (!event.has_step) find_step(event);
       sink_.add(event, event_name(timeline, event));
     });
@@ -134,6 +140,7 @@ class TimelineReader : public views::View {
     }
     first_ns_ = std::min(first_ns_, event.start_ns);
     spool_->add(std::move(event));
+    ++kept_;
   }
 
   void find_step(Event& event) const {
@@ -182,6 +189,7 @@ class TimelineReader : public views::View {
   std::vector<events::Compilation> compilations_;
   std::vector<std::pair<uint64_t, std::string>> arguments_;  // With the signature's serial.
   int64_t first_ns_ = INT64_MAX;
+  uint64_t kept_ = 0;
 };
 
 }  // namespace

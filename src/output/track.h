@@ -1,8 +1,8 @@
 // The row of a viewer that an event is drawn in.
 #pragma once
 
-#include <compare>
 #include <string>
+#include <tuple>
 
 #include "output/timeline.h"
 
@@ -18,7 +18,10 @@ struct Track {
 
   static Track of(const Event& event);
   [[nodiscard]] std::string name(const Timeline& timeline) const;
-  auto operator<=>(const Track&) const = default;
+  bool operator==(const Track&) const = default;
+  bool operator<(const Track& other) const {
+    return std::tie(kind, owner, stream) < std::tie(other.kind, other.owner, other.stream);
+  }
 };
 
 }  // namespace opscope::output

@@ -6,6 +6,8 @@ import pytest
 from exporting import gpu_job
 from support import cli
 
+pytestmark = pytest.mark.any_torch
+
 
 @pytest.fixture
 def pair():

@@ -13,6 +13,8 @@ from exporting import AWKWARD, START_US, gpu_job, public_trace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from support import OPSCOPE, REPOSITORY, Delay, Slow, cli, execute, mlp, train
 
+pytestmark = pytest.mark.any_torch
+
 ENDINGS = [".html", ".pftrace", ".json", ".json.gz", ".folded", ".parquet"]
 
 

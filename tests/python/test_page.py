@@ -13,6 +13,8 @@ from exporting import AWKWARD, gpu_job, loopback_only, public_trace
 from playwright.sync_api import expect, sync_playwright
 from support import REPOSITORY, Delay, Slow, cli, mlp, train
 
+pytestmark = pytest.mark.any_torch
+
 expect.set_options(timeout=30_000)
 
 
@@ -80,12 +82,13 @@ def test_findings_come_first_and_lead_to_their_evidence(stalled, visit):
     assert sections(page) == ["Findings", "Steps", "Modules", "Operators", "Call sites", "Memory"]
     findings = stalled.report().rows
     assert page.locator(".finding").all_inner_texts() == [row["finding"] for row in findings]
-    links = {row["kind"]: page.locator(".findings a").nth(at) for at, row in enumerate(findings)}
-    links["slow_steps"].click()
+    subjects = [(row["view"], row["subject"]) for row in findings]
+    links = page.locator(".findings a")
+    links.nth(subjects.index(("steps", "20"))).click()
     expect(page.locator("#steps .details")).to_contain_text("Step 20:")
     expect(page.locator("#steps .details")).to_contain_text("slow because of 1")
     expect(page.locator("#steps h2")).to_be_in_viewport()
-    links["module"].click()
+    links.nth(subjects.index(("modules", "1"))).click()
     expect(page.locator("#modules .details h3").first).to_have_text("1")
     details = page.locator("#modules .details").inner_text()
     assert "aten::mul" in details and "float32[2, 4]" in details and "support.py:" in details

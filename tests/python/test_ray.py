@@ -3,8 +3,11 @@ import socket
 import sys
 from pathlib import Path
 
+import pytest
 from exporting import gpu_job, loopback_only
 from support import OPSCOPE, cli, execute, mlp, train
+
+pytestmark = pytest.mark.any_torch
 
 # Compares every view over the program's own connection, which must stay open.
 EVERY_VIEW = """

@@ -11,6 +11,8 @@ import torch
 from exporting import AWKWARD, gpu_job
 from support import cli, mlp, train
 
+pytestmark = pytest.mark.any_torch
+
 
 def test_sums_over_several_batches_equal_the_report(record):
     with record() as run:
@@ -70,7 +72,7 @@ def test_wrong_queries_fail_clearly_and_leave_nothing():
     assert os.listdir("tmp") == []
     assert cli("sql", gpu_job()).returncode == 2
     job = opscope.load(gpu_job())
-    for query, cause in [("SELEC 1", "syntax error"), (" ", "empty")]:
+    for query, cause in [("SELEC 1", "syntax error"), (" ", "empty"), ("\udcff", "UTF-8")]:
         with pytest.raises(ValueError, match=cause):
             job.sql(query)
 
