@@ -1,5 +1,8 @@
 #include "events/launches.h"
 
+#include <algorithm>
+#include <array>
+
 namespace opscope::events {
 namespace {
 
@@ -49,6 +52,19 @@ void Launches::remember(const Entry& entry) {
   newer_index_[slot] = static_cast<uint32_t>(newer_.size());
 }
 
+// A loop that polls would otherwise push out the launches whose work it waits for.
+bool Launches::may_launch(NameIndex name) {
+  if (name >= may_launch_.size()) may_launch_.resize(name + 1);
+  std::optional<bool>& known = may_launch_[name];
+  if (!known) {
+    constexpr std::array kQuestions = {"Query", "Get", "IsCapturing", "Occupancy", "PeekAt"};
+    known = std::none_of(kQuestions.begin(), kQuestions.end(), [&](const char* word) {
+      return process_.names[name].find(word) != std::string::npos;
+    });
+  }
+  return known.value_or(true);
+}
+
 void Launches::call(const Attributor::Thread& thread, NameIndex name, uint64_t correlation,
                     int64_t start_ns, int64_t end_ns) {
   const Whereabouts from = Attributor::whereabouts(thread);
@@ -61,7 +77,7 @@ void Launches::call(const Attributor::Thread& thread, NameIndex name, uint64_t c
     span.correlation = correlation;
     observer_.on_span(span);
   }
-  if (correlation == 0) return;
+  if (correlation == 0 || !may_launch(name)) return;
   remember({correlation,
             {from, name, attributor_.step(), start_ns, end_ns},
             attributor_.is_reporting()});

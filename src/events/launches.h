@@ -40,6 +40,7 @@ class Launches {
   };
 
   [[nodiscard]] const Entry* find(uint64_t correlation) const;
+  bool may_launch(NameIndex name);
   void remember(const Entry& entry);
   void send(DeviceWork work, const Entry* entry, bool reported);
   void send_waiting(int64_t now_ns);
@@ -54,6 +55,7 @@ class Launches {
   std::vector<uint32_t> newer_index_;
   std::vector<uint32_t> older_index_;
   std::deque<Waiting> waiting_;
+  std::vector<std::optional<bool>> may_launch_;  // By name.
 };
 
 }  // namespace opscope::events

@@ -86,11 +86,4 @@ views::Report write_chrome_json(std::span<const std::filesystem::path> traces,
   return report;
 }
 
-void write_chrome_json(std::span<const std::filesystem::path> traces,
-                       const std::filesystem::path& target) {
-  OutputFile out(target, true);
-  write_chrome_json(traces, {}, out);
-  out.commit();
-}
-
 }  // namespace opscope::output

@@ -15,8 +15,4 @@ namespace opscope::output {
 views::Report write_chrome_json(std::span<const std::filesystem::path> traces,
                                 events::StepFilter steps, OutputFile& out);
 
-/// All the steps, into a file that replaces `target` once it is whole.
-void write_chrome_json(std::span<const std::filesystem::path> traces,
-                       const std::filesystem::path& target);
-
 }  // namespace opscope::output

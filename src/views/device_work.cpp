@@ -1,6 +1,7 @@
 #include "views/device_work.h"
 
 #include <cxxabi.h>
+#include <fmt/format.h>
 
 #include <cctype>
 #include <cstdlib>
@@ -32,7 +33,10 @@ std::string_view functor_in(std::string_view arguments) {
     while (at < arguments.size() && is_identifier_byte(arguments[at])) ++at;
     const std::string_view word = arguments.substr(start, at - start);
     const auto has = [word](std::string_view part) { return word.find(part) != word.npos; };
-    if (!has("Functor") && !has("_functor") && !has("_kernel") && !word.ends_with("Ops")) continue;
+    const bool makes_lambda = !word.empty() && arguments.substr(at).starts_with("(at::Tensor");
+    if (!makes_lambda && !has("Functor") && !has("_functor") && !has("_kernel") &&
+        !word.ends_with("Ops"))
+      continue;
     found = word;
     const bool is_wrapper = has("gpu_kernel") || has("aryFunctor") || has("ListFunctor");
     if (!is_wrapper) break;
@@ -73,9 +77,11 @@ std::string without_decoration(std::string_view name) {
 std::string short_kernel_name(std::string_view name) {
   std::string shorter = without_decoration(demangled(std::string(name)));
   if (shorter.size() <= kLongestKernelName) return shorter;
-  size_t kept = kLongestKernelName - 3;
+  // Tuned kernels differ only at the end of their names, and must stay apart.
+  const std::string mark = fmt::format("...{:04x}", std::hash<std::string>()(shorter) & 0xffffU);
+  size_t kept = kLongestKernelName - mark.size();
   while (kept > 0 && (static_cast<unsigned char>(shorter[kept]) & 0xc0U) == 0x80) --kept;
-  return shorter.substr(0, kept) + "...";
+  return shorter.substr(0, kept) + mark;
 }
 
 bool CommunicationKernels::contains(const events::DeviceWork& work) {

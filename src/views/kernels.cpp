@@ -13,6 +13,7 @@
 namespace opscope::views {
 namespace {
 
+constexpr size_t kKernelRowsShown = 30;
 constexpr size_t kKernelExcerptRows = 10;
 
 struct KernelTimes {
@@ -59,20 +60,20 @@ struct KernelsPart {
 
 Value unless_empty(const std::string& text) { return text.empty() ? Value() : Value(text); }
 
-Table kernel_totals(const KernelsPart& all, size_t by, const std::string& what, int64_t busy_ns) {
+Table kernel_totals(const KernelsPart& all, size_t by, const std::string& what, int64_t all_ns) {
   std::map<std::string, KernelTimes> sums;
   for (const auto& [key, times] : all.times) sums[key.at(by)].add(times);
   Table table{fmt::format("By {}", what),
               {{"name", "Name"},
                {"calls", "Calls", Unit::kCount},
-               {"busy_ns", "Busy", Unit::kNs},
+               {"total_ns", "Total", Unit::kNs},
                {"share", "Share", Unit::kShare, 0, true}}};
   if (sums.size() == 1 && sums.contains("")) return table;
   for (const auto& [name, times] : sums) {
-    table.rows.push_back({{name.empty() ? "(no " + what + ")" : name, times.calls, times.busy_ns,
-                           ratio(times.busy_ns, busy_ns)}});
+    table.rows.push_back({{name.empty() ? "(no " + what + ")" : name, times.calls, times.total_ns,
+                           ratio(times.total_ns, all_ns)}});
   }
-  table.sort_by("busy");
+  table.sort_by("total");
   if (table.rows.size() > kKernelExcerptRows) {
     table.title += fmt::format(" (top {} of {})", kKernelExcerptRows, table.rows.size());
     table.rows.resize(kKernelExcerptRows);
@@ -82,7 +83,7 @@ Table kernel_totals(const KernelsPart& all, size_t by, const std::string& what, 
 
 class KernelsView : public ViewOfParts<KernelsPart> {
  public:
-  explicit KernelsView(const Query& query) : filter_(query.module) {}
+  explicit KernelsView(const Query& query) : filter_(query.module), sort_(query.sort) {}
 
   void begin_process(const events::Process& process) override {
     by_origin_.clear();
@@ -139,7 +140,7 @@ class KernelsView : public ViewOfParts<KernelsPart> {
       }
     }
     filter_.check_found(parts_);
-    fill(report.table, all, sum.busy_ns);
+    fill(report.table, all, sum.total_ns);
     if (all.times.empty()) {
       report.warnings.push_back(filter_.is_set() && totals.has_devices
                                     ? "That module launched no work on a device in these steps."
@@ -154,7 +155,7 @@ class KernelsView : public ViewOfParts<KernelsPart> {
     }
     size_t by = 0;
     for (const char* what : {"kernel", "operator", "module"}) {
-      Table excerpt = kernel_totals(all, by++, what, sum.busy_ns);
+      Table excerpt = kernel_totals(all, by++, what, sum.total_ns);
       if (!excerpt.rows.empty()) report.excerpts.push_back(std::move(excerpt));
     }
   }
@@ -163,7 +164,7 @@ class KernelsView : public ViewOfParts<KernelsPart> {
   // As WorkKind has them, and one more.
   static constexpr std::array kKinds = {"kernel", "copy", "memset", "communication"};
 
-  static void fill(Table& table, const KernelsPart& all, int64_t busy_ns) {
+  void fill(Table& table, const KernelsPart& all, int64_t all_ns) const {
     const bool has_modules = std::any_of(all.times.begin(), all.times.end(),
                                          [](auto& entry) { return !entry.first[2].empty(); });
     table.columns = {{"name", "Kernel"},
@@ -171,8 +172,8 @@ class KernelsView : public ViewOfParts<KernelsPart> {
                      {"operator", "Operator", Unit::kText, 1},
                      {"module", has_modules ? "Module" : "", Unit::kText, 3},
                      {"calls", "Calls", Unit::kCount},
-                     {"total_ns", "Total", Unit::kNs, 5},
-                     {"busy_ns", "Busy", Unit::kNs},
+                     {"total_ns", "Total", Unit::kNs},
+                     {"busy_ns", "Busy", Unit::kNs, 5},
                      {"mean_ns", "Mean", Unit::kNs, 4},
                      {"max_ns", "", Unit::kNs},
                      {"launch_delay_ns", "Delay", Unit::kNs, 2},
@@ -186,13 +187,19 @@ class KernelsView : public ViewOfParts<KernelsPart> {
           {{key[0], name.kind, unless_empty(key[1]), unless_empty(key[2]), times.calls,
             times.total_ns, times.busy_ns, times.total_ns / static_cast<int64_t>(times.calls),
             times.max_ns, launched == 0 ? Value() : Value(times.delay_ns / launched),
-            launched == 0 ? Value() : Value(times.max_delay_ns), ratio(times.busy_ns, busy_ns),
+            launched == 0 ? Value() : Value(times.max_delay_ns), ratio(times.total_ns, all_ns),
             List(name.in_full.begin(), name.in_full.end())}});
     }
-    table.sort_by("busy");
+    table.sort_by("total");
+    if (!sort_.empty()) table.sort_by(sort_);
+    if (table.rows.size() <= kKernelRowsShown) return;
+    for (size_t i = kKernelRowsShown; i < table.rows.size(); ++i) table.rows[i].is_routine = true;
+    table.notes.push_back(fmt::format("These are {} of {} rows. JSON and CSV hold them all.",
+                                      kKernelRowsShown, table.rows.size()));
   }
 
   ModuleFilter filter_;
+  std::string sort_;
   std::map<std::tuple<events::NameIndex, events::NameIndex, events::ContextIndex, size_t>,
            KernelTimes>
       by_origin_;

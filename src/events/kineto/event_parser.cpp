@@ -2,67 +2,34 @@
 
 #include <algorithm>
 
-#include "events/kineto/json.h"
+#include "events/kineto/numbers.h"
 
 namespace opscope::events::kineto {
 namespace {
 
+// The profiler before Kineto puts all devices in this process, and has a thread for each.
+constexpr std::string_view kLegacyDevices = "\"CUDA functions\"";
+
 // What distinct arguments may take: this much, and a sixteenth of the text read.
 constexpr uint64_t kDetailBytes = uint64_t{24} << 20U;
 
-/// Takes the digits at `at`, of which there are at most eight.
-uint64_t up_to_eight_digits(const char* at, size_t count) {
-  uint64_t word = 0;
-  std::memcpy(&word, at, sizeof word);
-  word = (word << (8 * (8 - count))) & 0x0f0f0f0f0f0f0f0fU;
-  word = (word * (10 << 8U | 1) >> 8U) & 0x00ff00ff00ff00ffU;
-  word = (word * (100 << 16U | 1) >> 16U) & 0x0000ffff0000ffffU;
-  return word * (uint64_t{10000} << 32U | 1) >> 32U;
-}
-
-/// One to sixteen.
-uint64_t digits_value(const char* at, size_t count) {
-  if (count <= 8) return up_to_eight_digits(at, count);
-  return up_to_eight_digits(at, count - 8) * 100'000'000 + up_to_eight_digits(at + count - 8, 8);
-}
-
-std::optional<int64_t> quick_integer(std::string_view value) {
-  if (value.empty()) return std::nullopt;
-  if (value.size() > 16 || json::skip_digits(value.data()) != value.end()) {
-    return json::to_integer(value);
-  }
-  return digits_value(value.data(), value.size());
-}
-
-std::optional<int64_t> nanoseconds(std::string_view microseconds) {
-  if (microseconds.empty()) return std::nullopt;
-  const char* point = json::skip_digits(microseconds.data());
-  const auto whole = static_cast<size_t>(point - microseconds.data());
-  const size_t rest = microseconds.size() - whole;
-  const bool is_plain =
-      rest == 0 || (*point == '.' && rest <= 4 && json::skip_digits(point + 1) == point + rest);
-  if (whole == 0 || whole > 16 || !is_plain) return json::to_scaled(microseconds, 3);
-  constexpr std::array<uint64_t, 5> kScales = {0, 0, 100, 10, 1};
-  const uint64_t fraction = rest == 0 ? 0 : up_to_eight_digits(point + 1, rest - 1) * kScales[rest];
-  return std::min<uint64_t>(digits_value(microseconds.data(), whole) * 1000 + fraction, INT64_MAX);
-}
-
 Kind kind_of_category(std::string_view category) {
-  if (category == "cpu_op" || category == "Operator") return Kind::kOperator;
-  if (category == "python_function") return Kind::kFrame;
-  if (category == "kernel" || category == "Kernel") return Kind::kKernel;
-  if (category.ends_with("_runtime") || category.ends_with("_driver") || category == "Runtime") {
+  const auto is = [category](auto... names) { return ((category == names) || ...); };
+  using namespace std::string_view_literals;
+  if (is("cpu_op"sv, "Operator"sv, "operator"sv)) return Kind::kOperator;
+  if (is("python_function"sv)) return Kind::kFrame;
+  if (is("kernel"sv, "Kernel"sv, "mtia_ccp_events"sv)) return Kind::kKernel;
+  if (category.ends_with("_runtime") || category.ends_with("_driver") ||
+      is("Runtime"sv, "runtime"sv, "hpu_op"sv)) {
     return Kind::kRuntime;
   }
-  if (category == "user_annotation") return Kind::kScope;
-  if (category == "gpu_memcpy" || category == "Memcpy") return Kind::kCopy;
-  if (category == "gpu_memset" || category == "Memset") return Kind::kMemset;
-  if (category == "mtia_ccp_events" || category == "hpu_op") return Kind::kKernel;
+  if (is("gpu_memcpy"sv, "Memcpy"sv, "memcpy"sv)) return Kind::kCopy;
+  if (is("gpu_memset"sv, "Memset"sv, "memset"sv)) return Kind::kMemset;
   // Marks on a device's timeline, and the profiler's own.
   const bool is_mark = category.starts_with("gpu_") || category.starts_with("cuda_") ||
                        category.starts_with("mtia_") || category.starts_with("xpu_") ||
-                       category == "Trace" || category == "overhead" ||
-                       category == "external_correlation" || category == "collective_comm";
+                       is("Trace"sv, "overhead"sv, "external_correlation"sv, "collective_comm"sv,
+                          "hardware_counters"sv);
   return is_mark ? Kind::kOther : Kind::kScope;
 }
 
@@ -84,16 +51,21 @@ bool is_users_frame(std::string_view frame) {
 }
 
 // Valid until the next call.
-std::string_view EventParser::text(Key key) {
+[[gnu::always_inline]] inline std::string_view EventParser::text(Key key) {
   const std::string_view value = scanner_[key];
-  if (!value.starts_with('"')) return value == "null" ? std::string_view() : value;
-  const std::string_view inside(value.data() + 1, value.size() - 2);
-  if (json::skip_plain(inside.data()) == inside.end()) return inside;
-  return scratch_ = json::unescape(inside);
+  if (!value.starts_with('"') || scanner_.has_escapes()) [[unlikely]] {
+    return decoded(value);
+  }
+  return {value.data() + 1, value.size() - 2};
 }
 
-int64_t EventParser::integer(Key key, int64_t otherwise) const {
-  return quick_integer(scanner_[key]).value_or(otherwise);
+std::string_view EventParser::decoded(std::string_view value) {
+  return scratch_ = value == "null" ? "" : json::to_text(value);
+}
+
+[[gnu::always_inline]] inline int64_t EventParser::integer(Key key, int64_t otherwise) const {
+  const int64_t number = integer_of(scanner_[key]);
+  return number == kNoNumber ? otherwise : number;
 }
 
 int64_t EventParser::identity(Key key) {
@@ -103,14 +75,15 @@ int64_t EventParser::identity(Key key) {
     value = {value.data() + 1, value.size() - 2};
     if (value.starts_with("stream ")) value.remove_prefix(7);
   }
-  const std::optional<int64_t> number = quick_integer(value);
-  return number && !is_named(*number) ? *number : kNamedId + texts_.intern(text(key));
+  const int64_t number = integer_of(value);
+  return is_named(number) ? kNamedId + texts_.intern(text(key)) : number;
 }
 
 Kind EventParser::kind_of_span() {
   const Kind kind = kind_of_category(text(Key::kCategory));
   if (kind == Kind::kFrame) return kind_of_frame(text(Key::kName));
   if (kind != Kind::kOperator && kind != Kind::kScope) return kind;
+  if (scanner_[Key::kPid] == kLegacyDevices) return Kind::kKernel;
   // Before 2022, annotations had the operators' category.
   const std::string_view name = text(Key::kName);
   if (name.starts_with("aten::")) return Kind::kOperator;
@@ -153,14 +126,13 @@ Kind EventParser::kind_of(char phase) {
 
 // False if the item needs times that it lacks.
 bool EventParser::read_times(char phase, Item& item, Faults& faults) const {
-  const std::optional<int64_t> start_ns = nanoseconds(scanner_[Key::kTime]);
-  const std::optional<int64_t> duration_ns =
-      phase == 'X' ? nanoseconds(scanner_[Key::kDuration]) : 0;
-  item.has_time = start_ns && std::abs(*start_ns) <= kFarthestTimeNs && duration_ns &&
-                  *duration_ns >= 0 && *duration_ns <= kLongestSpanNs;
+  const int64_t start_ns = nanoseconds_of(scanner_[Key::kTime]);
+  const int64_t duration_ns = phase == 'X' ? nanoseconds_of(scanner_[Key::kDuration]) : 0;
+  item.has_time = start_ns >= -kFarthestTimeNs && start_ns <= kFarthestTimeNs && duration_ns >= 0 &&
+                  duration_ns <= kLongestSpanNs;
   if (!item.has_time) return item.kind > Kind::kEnd;
-  item.event.start_ns = start_ns.value_or(0);
-  item.event.duration_ns = duration_ns.value_or(0);
+  item.event.start_ns = start_ns;
+  item.event.duration_ns = duration_ns;
   item.has_quoted_time =
       scanner_[Key::kTime].starts_with('"') || scanner_[Key::kDuration].starts_with('"');
   if (item.has_quoted_time && item.kind <= Kind::kEnd) faults |= only(Fault::kQuotedTime);
@@ -208,9 +180,9 @@ void EventParser::read_fields(uint64_t position_bytes, Item& item) {
     event.id = static_cast<uint64_t>(integer(Key::kCorrelation, 0));
   }
   if (is_work(item.kind)) {
-    item.pid = integer(Key::kDevice, item.pid);
+    item.pid = integer(Key::kDevice, scanner_[Key::kPid] == kLegacyDevices ? item.tid : item.pid);
     item.tid = integer(Key::kStream, item.tid);
-    event.detail = texts_.intern(scanner_[Key::kBytes]);
+    if (item.kind != Kind::kKernel) event.detail = texts_.intern(scanner_[Key::kBytes]);
   }
 }
 

@@ -25,6 +25,7 @@ class EventParser {
 
  private:
   [[nodiscard]] std::string_view text(Key key);
+  std::string_view decoded(std::string_view value);
   [[nodiscard]] int64_t integer(Key key, int64_t otherwise) const;
   int64_t identity(Key key);
   Kind kind_of_span();

@@ -1,6 +1,8 @@
 #include "events/kineto/inference.h"
 
 #include <algorithm>
+#include <functional>
+#include <queue>
 #include <set>
 #include <utility>
 
@@ -81,40 +83,75 @@ struct Stretch {
 };
 
 /// What the steps' thread did, and the nodes of autograd's threads, by start.
-std::vector<Stretch> stretches_of(const Timeline& timeline, const Meanings& meanings,
-                                  const Track& main, const std::vector<Step>& steps) {
+class Stretches {
   using Type = Stretch::Type;
-  std::vector<Stretch> all;
-  std::vector<Stretch> more;
-  const auto merge = [&] {
-    const auto middle = all.insert(all.end(), more.begin(), more.end());
-    std::inplace_merge(all.begin(), middle, all.end(),
-                       [](const Stretch& a, const Stretch& b) { return a.start_ns < b.start_ns; });
-    more.clear();
-  };
-  for (const Step& step : steps) all.push_back({step.start_ns, step.start_ns, Type::kBreak});
-  for (const Event& scope : main[Kind::kScope]) {
-    if (meanings[scope].role != Role::kPlain) {
-      more.push_back({scope.start_ns, scope.end_ns(), Type::kBreak});
+
+ public:
+  Stretches(const Timeline& timeline, const Meanings& meanings, const Track& main,
+            const std::vector<Step>& steps) {
+    add(steps, [](const Step& step) {
+      return Stretch{step.start_ns, step.start_ns, Type::kBreak};
+    });
+    add(main[Kind::kScope], [&meanings](const Event& scope) -> std::optional<Stretch> {
+      if (meanings[scope].role == Role::kPlain) return std::nullopt;
+      return Stretch{scope.start_ns, scope.end_ns(), Type::kBreak};
+    });
+    for (const Track& track : timeline.tracks) {
+      const bool is_main = &track == &main;
+      bool trains_apart = false;
+      if (!is_main) {
+        for_each_outermost(track[Kind::kOperator],
+                           [&](const Event& call) { trains_apart |= meanings.is_forward(call); });
+      }
+      if (trains_apart) continue;
+      add(track[Kind::kOperator],
+          [&meanings, is_main,
+           busy_until_ns = INT64_MIN](const Event& call) mutable -> std::optional<Stretch> {
+            if (call.start_ns < busy_until_ns) return std::nullopt;
+            busy_until_ns = call.end_ns();
+            if (meanings.is_node(call)) return Stretch{call.start_ns, call.end_ns(), Type::kNode};
+            if (!is_main) return std::nullopt;
+            return Stretch{call.start_ns, call.end_ns(),
+                           meanings.is_forward(call) ? Type::kForward : Type::kOther};
+          });
     }
   }
-  merge();
-  for (const Track& track : timeline.tracks) {
-    bool runs_forward = false;
-    for_each_outermost(track[Kind::kOperator], [&](const Event& call) {
-      const Type type = meanings.is_node(call)      ? Type::kNode
-                        : meanings.is_forward(call) ? Type::kForward
-                                                    : Type::kOther;
-      runs_forward |= type == Type::kForward;
-      if (&track == &main || type == Type::kNode) {
-        more.push_back({call.start_ns, call.end_ns(), type});
-      }
-    });
-    if (&track != &main && runs_forward) more.clear();  // It trains on its own.
-    if (!more.empty()) merge();
+
+  std::optional<Stretch> next() {
+    if (heads_.empty()) return std::nullopt;
+    const Head head = heads_.top();
+    heads_.pop();
+    draw(head.source);
+    return head.stretch;
   }
-  return all;
-}
+
+ private:
+  struct Head {
+    Stretch stretch;
+    size_t source;
+
+    bool operator<(const Head& other) const {
+      return std::tie(stretch.start_ns, source) > std::tie(other.stretch.start_ns, other.source);
+    }
+  };
+
+  template <class Items, class Convert>
+  void add(const Items& items, Convert convert) {
+    sources_.emplace_back([at = items.begin(), end = items.end(), convert]() mutable {
+      std::optional<Stretch> found;
+      while (!found && at != end) found = convert(*at++);
+      return found;
+    });
+    draw(sources_.size() - 1);
+  }
+
+  void draw(size_t source) {
+    if (const std::optional<Stretch> stretch = sources_[source]()) heads_.push({*stretch, source});
+  }
+
+  std::vector<std::function<std::optional<Stretch>()>> sources_;
+  std::priority_queue<Head> heads_;
+};
 
 }  // namespace
 
@@ -163,7 +200,9 @@ void infer_passes(Timeline& timeline, const Meanings& meanings, const std::vecto
           {run.start_ns, std::min(run.end_ns - run.start_ns, kLongestSpanNs)});
     }
   };
-  for (const Stretch& next : stretches_of(timeline, meanings, main, steps)) {
+  Stretches stretches(timeline, meanings, main, steps);
+  while (const std::optional<Stretch> drawn = stretches.next()) {
+    const Stretch& next = *drawn;
     if (next.type == run.type) {
       run.end_ns = std::max(run.end_ns, next.end_ns);
     } else if (next.start_ns >= run.end_ns &&

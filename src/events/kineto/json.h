@@ -77,10 +77,14 @@ const char* skip_other(const char* at, int depth, bool& is_huge);
 inline const char* skip_value(const char* at, int depth, bool& is_huge) {
   if (*at == '"') return skip_string(at);
   if (!is_digit(*at)) return skip_other(at, depth, is_huge);
-  const char* end = skip_digits(at);
-  const bool is_simple =
-      *end != '.' && (*end | ' ') != 'e' && end - at < 19 && (*at != '0' || end - at == 1);
-  return is_simple ? end : skip_any_number(at, is_huge);
+  // A branch on each digit is predicted, where a wide compare would have to be waited for.
+  const char* end = at + 1;
+  while (is_digit(*end)) ++end;
+  const bool is_simple = end - at < 19 && (*at != '0' || end - at == 1);
+  if (*end == '.' && is_digit(end[1])) {
+    for (end += 2; is_digit(*end);) ++end;
+  }
+  return is_simple && (*end | ' ') != 'e' ? end : skip_any_number(at, is_huge);
 }
 
 // These take valid values.

@@ -9,35 +9,13 @@
 #include "events/kineto/inference.h"
 #include "events/kineto/json.h"
 #include "events/kineto/lane_merger.h"
+#include "events/kineto/played_thread.h"
 #include "events/launches.h"
 
 namespace opscope::events::kineto {
 namespace {
 
 using Cursor = LaneMerger::Cursor;
-
-/// One of the spans that Attributor::end counts.
-struct Nested {
-  uint64_t serial = 0;
-  int64_t call_start_ns = INT64_MIN;  // If it is an operator or a node.
-  NameIndex awaited_node = 0;         // If it is a node's range, until the node itself comes.
-};
-
-struct PlayedThread {
-  Attributor::Thread* attributed = nullptr;
-  std::vector<Nested> nested;
-  Lane::const_iterator next_frame;
-  Lane::const_iterator frames_end;
-  std::vector<const Event*> frames;
-  std::optional<uint64_t> next_sequence;
-};
-
-struct OpenSpan {
-  int64_t end_ns;
-  uint64_t serial;
-  PlayedThread* thread;
-  bool is_scope;
-};
 
 class Player {
  public:
@@ -53,17 +31,15 @@ class Player {
         heap_(process_, attributor_, observer),
         launches_(process_, attributor_, observer),
         details_(timeline),
-        threads_(timeline.tracks.size() + 1),
         describes_(timeline.has_details || timeline.has(Kind::kFrame)) {
     if (describes_ || timeline.has(Kind::kModule)) {
       forward_threads_ = find_forward_threads(timeline, meanings);
     }
     for (const Track& track : timeline.tracks) {
-      if (track.is_stream) continue;
-      PlayedThread& thread = threads_[track.index];
-      thread.attributed = &attributor_.add_thread(track.index, static_cast<uint64_t>(track.tid));
-      thread.next_frame = track[Kind::kFrame].begin();
-      thread.frames_end = track[Kind::kFrame].end();
+      const auto os_thread = static_cast<uint64_t>(track.tid);
+      threads_.push_back(
+          {track.is_stream ? nullptr : &attributor_.add_thread(track.index, os_thread),
+           FrameStack(track[Kind::kFrame])});
     }
   }
 
@@ -100,69 +76,35 @@ class Player {
   // The few microseconds between two of the profiler's steps are worth no event.
   void send_step() {
     const Step& step = steps_[step_];
-    const bool is_used = std::exchange(is_step_used_, has_owner());
+    const bool is_used = std::exchange(is_step_used_, !open_.are_all_scopes());
     if (!filter_.admits(step.number) || !(step.complete || is_used || steps_.size() == 1)) return;
     process_.wall_ns += step.end_ns - step.start_ns;
     observer_.on_step(step);
   }
 
-  [[nodiscard]] bool has_owner() const {
-    return std::any_of(open_.begin(), open_.end(), [](auto& span) { return !span.is_scope; });
-  }
-
   void move_to(int64_t now_ns) {
     while (next_step_ns_ <= now_ns) [[unlikely]] {
-        end_until(next_step_ns_);
+        open_.end_until(next_step_ns_, attributor_);
         attributor_.cut(next_step_ns_, attributor_.step(), attributor_.is_reporting());
         send_step();
         ++step_;
         enter_step();
       }
-    end_until(now_ns);
-  }
-
-  void end_until(int64_t now_ns) {
-    for (; !open_.empty() && open_.back().end_ns <= now_ns; open_.pop_back()) {
-      const auto& [end_ns, serial, thread, is_scope] = open_.back();
-      if (is_scope) {
-        attributor_.end_scope(*thread->attributed, end_ns, serial);
-        continue;
-      }
-      // Rounding to microseconds, and two clocks, let a span outlast the one it began in.
-      auto ended = thread->nested.end() - 1;
-      while (ended->serial != serial) --ended;
-      attributor_.end(*thread->attributed, end_ns, thread->nested.end() - 1 - ended);
-      thread->nested.erase(ended);
-    }
+    open_.end_until(now_ns, attributor_);
   }
 
   uint64_t open(PlayedThread& thread, const Event& event, bool is_scope) {
-    const OpenSpan span{event.end_ns(), ++serial_, &thread, is_scope};
-    open_.push_back(span);
-    auto place = open_.end() - 1;
-    for (; place != open_.begin() && place[-1].end_ns < span.end_ns; --place) *place = place[-1];
-    *place = span;
-    if (!is_scope) thread.nested.push_back({serial_});
     is_step_used_ = true;
-    return serial_;
+    return open_.add(thread, event.end_ns(), is_scope);
   }
 
-  /// Zero where the call has the source of the one around it.
+  /// Of the call that has just begun. Zero where it has the source of the one around it.
   NameIndex frame_source(PlayedThread& thread, int64_t now_ns) {
-    const auto pop_until = [&frames = thread.frames](int64_t time_ns) {
-      while (!frames.empty() && frames.back()->end_ns() <= time_ns) frames.pop_back();
-    };
-    for (auto& next = thread.next_frame; next != thread.frames_end && next->start_ns <= now_ns;
-         ++next) {
-      pop_until(next->start_ns);
-      thread.frames.push_back(&*next);
-    }
-    pop_until(now_ns);
-    if (thread.frames.empty()) return 0;
-    const Event& frame = *thread.frames.back();
+    const Event* frame = thread.frames.innermost_at(now_ns);
+    if (frame == nullptr) return 0;
     const bool is_nested =
-        thread.nested.size() > 1 && thread.nested.end()[-2].call_start_ns > frame.start_ns;
-    return is_nested ? 0 : meanings_[frame].alias;
+        thread.nested.size() > 1 && thread.nested.end()[-2].call_start_ns > frame->start_ns;
+    return is_nested ? 0 : meanings_[*frame].alias;
   }
 
   // Several operators may see one sequence number. The last of them made the node.
@@ -182,7 +124,7 @@ class Player {
 
   void begin_node(PlayedThread& thread, const Event& event) {
     const Meaning& meaning = meanings_[event];
-    if (!thread.nested.empty() && thread.nested.back().awaited_node == event.name) {
+    if (thread.awaits(event.name)) {
       thread.nested.back().awaited_node = 0;
       attributor_.describe(*thread.attributed, 0, details_[event.detail].signature);
       return;  // Its range stands for it, as in a recording.
@@ -204,8 +146,7 @@ class Player {
 
   void begin_operator(PlayedThread& thread, const Cursor& cursor) {
     const Event& event = *cursor.at;
-    if (meanings_.is_node(event) ||
-        (!thread.nested.empty() && thread.nested.back().awaited_node == event.name)) {
+    if (meanings_.is_node(event) || thread.awaits(event.name)) {
       begin_node(thread, event);
       return;
     }
@@ -268,7 +209,7 @@ class Player {
   }
 
   void begin(const Cursor& cursor) {
-    PlayedThread& thread = threads_[cursor.track->index];
+    PlayedThread& thread = threads_[cursor.track->index - 1];
     const Event& event = *cursor.at;
     if (cursor.kind < Kind::kRuntime && open_.size() >= kMaxOpenSpans) [[unlikely]] {
       ++process_.lost["too_deep_spans"];
@@ -309,12 +250,11 @@ class Player {
   Heap heap_;
   Launches launches_;
   Details details_;
-  std::vector<PlayedThread> threads_;  // By Track::index.
+  std::vector<PlayedThread> threads_;  // As Timeline::tracks.
   bool describes_;
   std::map<uint16_t, uint32_t> forward_threads_;
-  std::vector<OpenSpan> open_;  // The first to end is last.
+  OpenSpans open_;
   std::map<std::pair<int32_t, int64_t>, uint64_t> unaddressed_;
-  uint64_t serial_ = 0;
   size_t step_ = 0;
   int64_t next_step_ns_ = INT64_MAX;
   bool is_step_used_ = false;

@@ -9,7 +9,7 @@ namespace opscope::events::kineto {
 namespace {
 
 // Keeps a view's sums in range.
-bool is_modest(int64_t amount) { return amount >= -kLongestSpanNs && amount <= kLongestSpanNs; }
+bool is_modest(int64_t amount) { return amount >= 0 && amount <= kLongestSpanNs; }
 
 bool runs_forward(const auto& timed) { return timed.start_ns <= timed.end_ns; }
 
@@ -81,8 +81,7 @@ bool Restater::apply(SignedSpan& signed_span, bool is_admitted) {
                             ? span.id < process_.modules.size() && span.context != kOutside
                             : span.kind == SpanKind::kPhase || has_names({span.id});
   if (!is_known || span.kind > SpanKind::kRuntime || !is_placed(span) || !runs_forward(span) ||
-      !has_names({span.outermost, span.source}) || !is_modest(span.self_ns) ||
-      !is_modest(span.flops / 16)) {
+      !has_names({span.outermost, span.source}) || !is_modest(span.self_ns) || span.flops < 0) {
     return false;
   }
   const Signature& signature = signatures_[serial % kSignatureSlots];
@@ -93,6 +92,7 @@ bool Restater::apply(SignedSpan& signed_span, bool is_admitted) {
 
 bool Restater::apply(Slice& slice, bool is_admitted) {
   if (!is_placed(slice) || !runs_forward(slice)) return false;
+  is_reordered_ |= slice.end_ns < stepped_until_ns_;
   if (is_admitted) observer_.on_slice(slice);
   return true;
 }
@@ -102,6 +102,7 @@ bool Restater::apply(Step& step, bool is_admitted) {
       process_.wall_ns > kFarthestTimeNs) {
     return false;
   }
+  stepped_until_ns_ = step.end_ns;
   if (!is_admitted) return true;
   process_.wall_ns += step.end_ns - step.start_ns;
   observer_.on_step(step);
@@ -112,6 +113,7 @@ bool Restater::apply(DeviceWork& work, bool is_admitted) {
   const Launch launch = work.launch.value_or(Launch());
   const Whereabouts& from = launch.from;
   if (work.kind > WorkKind::kMemset || !runs_forward(work) || !is_placed(from) ||
+      work.bytes > kLongestSpanNs ||
       !has_names(
           {work.name, launch.name, from.innermost, from.outermost, from.source, from.with_flops})) {
     return false;
@@ -122,7 +124,8 @@ bool Restater::apply(DeviceWork& work, bool is_admitted) {
 
 bool Restater::apply(MemoryChange& change, bool is_admitted) {
   if (change.context >= process_.contexts.size() || change.activity > Activity::kOther ||
-      !is_modest(change.bytes) || !is_modest(change.live_bytes)) {
+      change.bytes < -kLongestSpanNs || change.bytes > kLongestSpanNs ||
+      !is_modest(change.live_bytes)) {
     return false;
   }
   change.reported &= is_admitted;
@@ -160,6 +163,11 @@ void Restater::finish() {
   if (!has_begun_) observer_.begin_process(process_);
   for (const auto& [counter, count] : lost_) process_.lost[counter] += count;
   process_.notices.insert(process_.notices.begin(), notices_.begin(), notices_.end());
+  if (is_reordered_) {
+    process_.notices.push_back(process_.file +
+                               " was exported by opscope and has been reordered since, so the "
+                               "figures of single steps are wrong. Export it again.");
+  }
   if (skipped_ != 0) {
     process_.lost["skipped_events"] += skipped_;
     process_.notices.push_back(

@@ -16,6 +16,8 @@ class Restater {
   /// Takes a kStated item and its statement. A statement that makes no sense is skipped, and
   /// counted.
   void add(const Item& item, std::string_view json);
+  /// Counts an event that has lost its statement, or was added.
+  void skip() { ++skipped_; }
   void finish();
 
  private:
@@ -42,6 +44,8 @@ class Restater {
   std::map<std::string, uint64_t> lost_;  // By the recording itself.
   std::vector<std::string> notices_;
   uint64_t skipped_ = 0;
+  int64_t stepped_until_ns_ = INT64_MIN;
+  bool is_reordered_ = false;
   bool has_begun_ = false;
 };
 

@@ -120,7 +120,15 @@ const char* Scanner::scan_object(const char* at) {
       at = json::skip_space(at);
     }
     const char* value = at;
-    if (!kInArgs && gap->key == Key::kArgs && *at == '{') {
+    if (*at == '"') {
+      at = json::skip_plain(at + 1);
+      if (*at != '"') [[unlikely]] {
+        has_escapes_ = true;
+        at = json::skip_rest_of_string(at);
+      } else {
+        ++at;
+      }
+    } else if (!kInArgs && gap->key == Key::kArgs && *at == '{') {
       at = scan_object<true>(at);
     } else {
       at = json::skip_value(at, kInArgs ? 2 : 1, has_huge_integer_);
@@ -133,7 +141,7 @@ const char* Scanner::scan_object(const char* at) {
 
 const char* Scanner::scan(const char* at) {
   present_ = 0;
-  has_huge_integer_ = false;
+  has_huge_integer_ = has_escapes_ = false;
   return scan_object<false>(at);
 }
 

@@ -52,6 +52,8 @@ class Scanner {
     return has(key) ? values_[static_cast<size_t>(key)] : std::string_view();
   }
   [[nodiscard]] bool has_huge_integer() const { return has_huge_integer_; }
+  /// If not, each string value holds just what stands between its quotes.
+  [[nodiscard]] bool has_escapes() const { return has_escapes_; }
 
  private:
   /// What lies between two values of an object, or between a brace and a value.
@@ -78,6 +80,7 @@ class Scanner {
   std::array<std::string_view, static_cast<size_t>(Key::kClose)> values_;
   uint32_t present_ = 0;
   bool has_huge_integer_ = false;
+  bool has_escapes_ = false;
 };
 
 }  // namespace opscope::events::kineto

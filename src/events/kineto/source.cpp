@@ -21,7 +21,7 @@ class Importer : public Consumer {
  private:
   void on_item(const Item& item, std::string_view json) override {
     if (item.kind != Kind::kStated) {
-      timeline_->add(item);
+      restater_&& item.kind < Kind::kEnd ? restater_->skip() : timeline_->add(item);
       return;
     }
     if (!restater_) restater_.emplace(timeline_->process, filter_, observer_);

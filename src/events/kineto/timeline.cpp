@@ -10,6 +10,36 @@
 namespace opscope::events::kineto {
 namespace {
 
+constexpr int64_t kLatestBaseNs = 4'000'000'000'000'000'000;  // In 2096.
+constexpr ptrdiff_t kSortBufferEvents = ptrdiff_t{1} << 18U;
+
+/// std::stable_sort takes half as much memory again. This takes 8 MiB at most.
+template <class Iterator, class Less>
+void merge_frugally(Iterator first, Iterator middle, Iterator last, Less less) {
+  const auto [left, right] = std::pair(middle - first, last - middle);
+  if (left == 0 || right == 0 || !less(*middle, middle[-1])) return;
+  if (std::min(left, right) <= kSortBufferEvents)
+    return std::inplace_merge(first, middle, last, less);
+  const Iterator left_cut =
+      left > right ? first + left / 2 : std::upper_bound(first, middle, middle[right / 2], less);
+  const Iterator right_cut =
+      left > right ? std::lower_bound(middle, last, *left_cut, less) : middle + right / 2;
+  const Iterator joint = std::rotate(left_cut, middle, right_cut);
+  merge_frugally(first, left_cut, joint, less);
+  merge_frugally(joint, right_cut, last, less);
+}
+
+/// Stable, and quick for a few runs that are sorted already, as CUPTI's buffers are.
+template <class Iterator, class Less>
+void sort_frugally(Iterator first, Iterator last, Less less) {
+  if (std::is_sorted(first, last, less)) return;
+  if (last - first <= 512) return std::stable_sort(first, last, less);
+  const Iterator middle = first + (last - first) / 2;
+  sort_frugally(first, middle, less);
+  sort_frugally(middle, last, less);
+  merge_frugally(first, middle, last, less);
+}
+
 void sort_lane(Kind kind, Lane& lane) {
   const auto is_before = [kind](const Event& a, const Event& b) {
     if (a.start_ns != b.start_ns) return a.start_ns < b.start_ns;
@@ -21,7 +51,7 @@ void sort_lane(Kind kind, Lane& lane) {
   if (kind <= Kind::kOperator && std::is_sorted(lane.begin(), lane.end(), ends_before)) {
     std::reverse(lane.begin(), lane.end());
   }
-  std::stable_sort(lane.begin(), lane.end(), is_before);
+  sort_frugally(lane.begin(), lane.end(), is_before);
 }
 
 }  // namespace
@@ -103,8 +133,8 @@ void Timeline::add(const Item& item) {
 
 void Timeline::add_member(std::string_view key, std::string_view json) {
   if (key == "baseTimeNanoseconds") {
-    process.unix_offset_ns =
-        std::clamp(json::to_integer(json).value_or(0), -kFarthestTimeNs, kFarthestTimeNs);
+    const int64_t base_ns = json::to_integer(json).value_or(0);
+    process.unix_offset_ns = base_ns >= 0 && base_ns <= kLatestBaseNs ? base_ns : 0;
   } else if (key == "distributedInfo") {
     const std::optional<int64_t> rank = json::to_integer(json::member(json, "rank"));
     if (rank && *rank >= 0) process.rank = *rank;
@@ -180,7 +210,10 @@ void Timeline::seal() {
       }
     }
   }
-  if (start_ns > end_ns) start_ns = end_ns = 0;
+  if (start_ns > end_ns) {
+    start_ns = end_ns = 0;
+    process.notices.push_back(process.file + " holds no call and no work on a device.");
+  }
   process.role = "main";
   process.is_imported = true;
   process.level = has_details ? Level::kShapes : Level::kOps;

@@ -231,6 +231,13 @@ bool Walker::junk() {
 bool Walker::after() {
   while (json::is_space(*at_) || (*at_ == '\0' && at_ != piece_.text.end())) ++at_;
   if (rest().empty() || (rest().size() < kJunkOverlap && !piece_.is_last)) return false;
+  if ((has_list_ || form_ != Form::kObject) && opens_event(at_)) {
+    // Stray brackets had only seemed to close the list.
+    if (!std::exchange(has_complained_, false)) note(only(Fault::kUnreadable));
+    state_ = State::kEvents;
+    commas_ = 1;
+    return true;
+  }
   if (opens_document(at_)) {
     outside_.on_further_document();
     has_complained_ = false;

@@ -1,0 +1,91 @@
+"""Traces that the installed torch.profiler writes, and real DDP."""
+
+import sys
+
+import torch
+from support import Delay, Slow, execute, script
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from traces import picked, rows
+
+
+def test_modules_lines_and_arguments_come_from_torch_profilers_stacks():
+    forward, backward = Delay(0.02), Delay(0.04)
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.slow, self.last = nn.Linear(4, 4), Slow(forward, backward), nn.Tanh()
+
+        def forward(self, x):
+            return checkpoint(self.last, self.slow(self.first(x)), use_reentrant=False)
+
+    model = Net()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    checkpoint(model.last, torch.ones(1, requires_grad=True), use_reentrant=False)  # Imports much.
+    with torch.profiler.profile(with_stack=True, record_shapes=True) as profiler:
+        for _ in range(2):
+            model(torch.ones(2, 4)).sum().backward()
+            optimizer.step()
+    profiler.export_chrome_trace("trace.json")
+
+    modules = {row["type"]: row for row in rows("trace.json", "modules")}
+    assert [modules[name]["calls"] for name in ("Net", "Linear", "Slow", "Tanh")] == [2] * 4
+    assert modules["Slow"]["forward_ns"] > 0.95 * forward.ns
+    assert modules["Slow"]["backward_ns"] > 0.95 * backward.ns
+    assert modules["Tanh"]["recompute_ns"] > 0
+    steps = [step for step in rows("trace.json", "steps") if step["optimizer_ns"]]
+    assert [step["step"] for step in steps] == [0, 1]
+    calls = {row["name"]: row for row in rows("trace.json", "calls")}
+    assert list(calls["aten::linear"]["args"].values())[:2] == ["float32[2, 4]", "float32[4, 4]"]
+    assert "test_torch_profiler.py:" in calls["aten::linear"]["source"]
+    assert picked([calls["AddmmBackward0"]], "module", "source") == [
+        ("Linear_0", calls["aten::linear"]["source"])
+    ]
+
+
+DDP = """
+    import contextlib, os, time
+    import opscope, torch, torch.distributed as dist
+    from torch import nn
+
+    class Lag(nn.Module):
+        def forward(self, x):
+            time.sleep(0.15 * rank)
+            return x
+
+    torch.set_num_threads(1)
+    torch.optim.SGD([torch.ones(1)]).step()  # Imports much, once for both.
+    child = os.fork()
+    rank = int(child == 0)
+    os.environ.update(RANK=str(rank), GLOO_SOCKET_IFNAME="lo")
+    dist.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=rank, world_size=2)
+    model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(8, 8), Lag()))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+    def train(after_step=lambda: None):
+        for _ in range(4):
+            model(torch.ones(2, 8)).sum().backward()
+            optimizer.step()
+            after_step()
+
+    with opscope.profile(f"native{rank}"):
+        train()
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=3)
+    save = torch.profiler.tensorboard_trace_handler("kineto", f"rank{rank}", use_gzip=True)
+    with torch.profiler.profile(schedule=schedule, on_trace_ready=save, with_stack=True) as run:
+        train(run.step)
+    dist.barrier()
+    os._exit(child and os.waitpid(child, 0)[1] != 0)
+"""
+
+
+def test_the_slowed_rank_of_real_ddp_is_named_with_its_module():
+    result = execute(sys.executable, script(DDP))
+    assert result.returncode == 0, result.stderr
+    for traces, module in ((["native0", "native1"], "1"), (["kineto"], "Lag_0")):
+        fast, slow = rows(traces, "ranks")
+        assert picked([fast, slow], "rank", "straggler") == [(0, False), (1, True)]
+        assert f"in module {module} (forward)" in slow["cause"]
+        assert fast["wait_ns"] > 75e6 > slow["wait_ns"]
+        assert "gloo:all_reduce" in [each["name"] for each in slow["collectives"]]
