@@ -24,23 +24,11 @@ from typing import Any
 import opscope
 import torch
 import transformers
+import workloads
+from targets import show, verdict
 from torch.jit._trace import trace as jit_trace  # The newest torch has dropped its public name.
 
 Work = Callable[[], object]
-_missed: list[str] = []
-
-
-def show(
-    name: str, value: float, unit: str, most: float | None = None, least: float | None = None
-) -> None:
-    verdict = ""
-    if most is not None or least is not None:
-        holds = (most is None or value <= most) and (least is None or value >= least)
-        target = f"at most {most:g}" if most is not None else f"at least {least:g}"
-        verdict = f"{'ok' if holds else 'MISSED'} ({target})"
-        if not holds:
-            _missed.append(name)
-    print(f"  {name:<52}{value:>9.2f} {unit:<6}{verdict}", flush=True)
 
 
 def race(contenders: dict[str, Work], rounds: int, calls: int) -> dict[str, float]:
@@ -59,10 +47,9 @@ def race(contenders: dict[str, Work], rounds: int, calls: int) -> dict[str, floa
 
 
 def reference() -> tuple[Any, Any]:
-    config = transformers.GPT2Config(
-        n_embd=32, n_layer=4, n_head=2, vocab_size=256, use_cache=False
-    )
-    return transformers.GPT2LMHeadModel(config).eval(), torch.randint(256, (1, 8))
+    model, batch = workloads.reference_model()
+    model.config.use_cache = False
+    return model.eval(), batch["input_ids"]
 
 
 def bert() -> tuple[Any, Any]:
@@ -145,6 +132,9 @@ def fusion() -> None:
         "arithmetic": lambda x, y: (((x * y + 1).relu() * 0.5 - y).abs() + x) * 3,
         "with tanh and sigmoid": lambda x, y: ((x * y + 1).tanh() * 0.5 - y).sigmoid() * x + 3,
     }
+    # In the middle of a graph the kernel keeps to torch's own tanh, which takes most of the time.
+    inner = "the same, and then a sum"
+    chains[inner] = lambda x, y: chains["with tanh and sigmoid"](x, y).sum()
     for title, chain in chains.items():
         fused, unfused = opscope.trace(chain), opscope.trace(chain, optimize=False)
         times = race({"fused": partial(fused, x, y), "unfused": partial(unfused, x, y)}, 15, 3)
@@ -152,7 +142,8 @@ def fusion() -> None:
         require_replays(unfused)
         for name, seconds in times.items():
             show(f"{title}: {name}", seconds * 1e3, "ms")
-        show(f"{title}: unfused / fused", times["unfused"] / times["fused"], "x", least=2)
+        ratio = times["unfused"] / times["fused"]
+        show(f"{title}: unfused / fused", ratio, "x", least=None if title == inner else 2)
 
 
 def compiling_ms(layers: int) -> float:
@@ -225,8 +216,7 @@ def main() -> int:
     for name in sys.argv[1:] or parts:
         print(parts[name].__doc__)
         parts[name]()
-    print(f"Missed: {', '.join(_missed)}" if _missed else "Every target holds.")
-    return 1 if _missed else 0
+    return verdict()
 
 
 if __name__ == "__main__":

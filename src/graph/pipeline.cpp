@@ -92,10 +92,9 @@ std::string time_line(const std::string& what, double ms) {
   return what + " time: " + std::string(buffer.data(), end) + " ms";
 }
 
-void compile(Graph& graph, const std::vector<Pass>& passes, const Reporting& reporting,
-             const std::string& reason) {
+void compile(Graph& graph, const std::vector<Pass>& passes, const Reporting& reporting) {
   const Phase whole(reporting, "opscope.compile");
-  if (reporting.describe) reporting.describe(graph.name, reason);
+  if (reporting.describe) reporting.describe(graph.name, "");
   const std::string title = graph.name + " compiling";
   std::vector<std::string> lines;
   const auto print = [&] {

@@ -45,8 +45,7 @@ class Phase {
 /// "<what> time: <x> ms"
 std::string time_line(const std::string& what, double ms);
 
-/// The times are printed even if a pass throws. `reason` says why the graph is being compiled.
-void compile(Graph& graph, const std::vector<Pass>& passes, const Reporting& reporting = {},
-             const std::string& reason = {});
+/// The times are printed even if a pass throws.
+void compile(Graph& graph, const std::vector<Pass>& passes, const Reporting& reporting = {});
 
 }  // namespace opscope::graph

@@ -195,6 +195,52 @@ class BackwardTracer {
   std::unordered_map<size_t, std::vector<size_t>> input_edges_;  // Among this stage's results.
 };
 
+/// Backward cannot fall back, and so its guards move to the end of forward, with a copy of what
+/// they test. Only those on a custom operator's results stay, to raise an error.
+void hoist_guards(graph::Gradients::Step& step, const Tracer& tracer,
+                  std::vector<graph::Node>& forward) {
+  if (std::ranges::none_of(step.nodes, &graph::Node::is_guard)) return;
+  std::unordered_set<graph::ValueId> of_custom_operators;
+  std::unordered_set<graph::ValueId> wanted;
+  for (const graph::Node& node : step.nodes) {
+    if (node.effect != graph::Effect::kOpaque) continue;
+    for (const graph::ValueId output : node.outputs) {
+      const graph::Type& type = tracer.graph[output].type;
+      if (type.is_tensor() || type.kind == graph::Type::Kind::kNone)
+        of_custom_operators.insert(output);
+    }
+  }
+  const auto moves = [&](const graph::Node& node) {
+    return node.is_guard() && !of_custom_operators.contains(node.at("value").as<graph::ValueId>());
+  };
+  const auto memory = [&](graph::ValueId value) { return tracer.table.storage_of_value(value); };
+  std::unordered_set<const c10::StorageImpl*> read;
+  std::vector<graph::Node> hoisted;
+  bool is_possible = true;
+  for (auto node = step.nodes.rbegin(); node != step.nodes.rend(); ++node) {
+    bool is_needed = moves(*node);
+    for (const graph::ValueId output : node->outputs) is_needed |= wanted.erase(output) != 0;
+    for_each_written(*node,
+                     [&](graph::ValueId value) { is_needed |= read.contains(memory(value)); });
+    if (!is_needed) continue;
+    is_possible &= node->effect == graph::Effect::kNone;
+    for_each_value(*node, [&](graph::ValueId value) {
+      if (tracer.is_forward(value)) return;
+      wanted.insert(value);
+      read.insert(memory(value));
+    });
+    hoisted.emplace_back(*node).origin.call = 0;
+  }
+  if (hoisted.empty()) return;
+  if (!is_possible || !wanted.empty()) {
+    throw Refusal{"which operators backward runs depends on a gradient's values or on a mask",
+                  hoisted[0].origin.source};
+  }
+  tracer.require_undoable();
+  forward.insert(forward.end(), hoisted.rbegin(), hoisted.rend());
+  std::erase_if(step.nodes, moves);
+}
+
 /// Makes the forward values that a stage uses its further inputs, and results of forward.
 void save_for(Stage& stage, Tracer& tracer, const Tensors& outputs) {
   graph::Graph& frame = stage.gradients.frame;
@@ -235,7 +281,10 @@ void trace_backward(Tracer& tracer, const std::vector<torch::autograd::Edge>& in
     if (tracer.backward_draws) draws.roll_back();
   });
   BackwardTracer(tracer, input_edges, derivative).run(outputs);
-  for (const auto& stage : derivative.stages) save_for(*stage, tracer, outputs);
+  for (const auto& stage : derivative.stages) {
+    for (auto& step : stage->gradients.steps) hoist_guards(step, tracer, forward);
+    save_for(*stage, tracer, outputs);
+  }
 }
 
 }  // namespace opscope::replay

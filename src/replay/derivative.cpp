@@ -146,8 +146,7 @@ std::shared_ptr<Plan> Stage::plan_for(const std::vector<bool>& given,
     const std::lock_guard lock(mutex_);
     if (const auto found = plans_.find(given); found != plans_.end()) return found->second;
   }
-  auto plan = std::make_shared<Plan>(gradients.assemble(given), constants, settings,
-                                     "the first backward from these outputs");
+  auto plan = std::make_shared<Plan>(gradients.assemble(given), constants, settings);
   const std::lock_guard lock(mutex_);
   if (plans_.size() == kMostPlans) plans_.erase(plans_.begin());
   return plans_[given] = std::move(plan);

@@ -39,7 +39,7 @@ Entry::Entry(Call& call, const std::shared_ptr<const Settings>& settings, const 
     offsets_.clear();
     return;
   }
-  plan = std::make_shared<Plan>(joined, constants->all(), settings, reason);
+  plan = std::make_shared<Plan>(joined, constants->all(), settings);
 }
 
 void Entry::trace(Call& call, const Settings& settings, const Tensors& inputs) {

@@ -9,7 +9,8 @@ namespace opscope::replay {
 
 class Entry {
  public:
-  /// Runs the call under the tracer. With `base`, whose `inputs` these are, adds a path to its own.
+  /// Runs the call under the tracer. `reason` says why, unless it is the function's first trace.
+  /// With `base`, whose `inputs` these are, adds a path to its own.
   Entry(Call& call, const std::shared_ptr<const Settings>& settings, const std::string& reason,
         const Entry* base = nullptr, const Tensors& inputs = {});
   /// An entry that only sends a signature's calls to eager.

@@ -60,6 +60,7 @@ Function::Found Function::find(const Signature& signature) {
     }
     if (verdict == Assumptions::Verdict::kObsolete) cache_.remove(entry);
   }
+  if (variants.empty() && cache_.size() == 0) found.reason = "";
   if (!variants.empty()) {
     found.reason = "a module's mode, attributes or tensors have changed";
     if (variants[0]->uses == 0) found.fruitless_traces = variants[0]->fruitless_traces + 1;

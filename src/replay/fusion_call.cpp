@@ -6,8 +6,8 @@
 
 namespace opscope::replay {
 
-FusionCall::FusionCall(const graph::Graph& graph, const graph::Node& group)
-    : kernel_(graph, group.blocks.at(0)),
+FusionCall::FusionCall(const graph::Graph& graph, const graph::Node& group, bool is_final)
+    : kernel_(graph, group.blocks.at(0), is_final),
       output_type_(graph[group.outputs.at(0)].type),
       dtype_(dtype_named(output_type_.dtype)),
       output_count_(group.outputs.size()) {

@@ -8,7 +8,8 @@ namespace opscope::replay {
 
 class FusionCall {
  public:
-  FusionCall(const graph::Graph& graph, const graph::Node& group);
+  /// `is_final` if it is the last node that runs.
+  FusionCall(const graph::Graph& graph, const graph::Node& group, bool is_final);
 
   /// Leaves the results on `stack`. False, with nothing done, if an input is not of its type.
   bool run(const Registers& registers, c10::ArrayRef<uint32_t> inputs,

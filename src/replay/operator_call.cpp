@@ -28,7 +28,10 @@ void spread_results(torch::jit::Stack& stack) {
 
 OperatorCall::OperatorCall(const graph::Node& node,
                            c10::function_ref<uint32_t(graph::ValueId)> register_of)
-    : op_(find_operator(node.op)), is_opaque_(node.effect == graph::Effect::kOpaque) {
+    : op_(find_operator(node.op)) {
+  if (node.effect == graph::Effect::kOpaque) {
+    custom_schema_ = std::make_unique<c10::FunctionSchema>(op_.schema());
+  }
   for (const c10::Argument& formal : op_.schema().arguments()) {
     arguments_.push_back(prepare(node.at(formal.name()), formal.real_type(), register_of));
   }
@@ -77,7 +80,7 @@ void OperatorCall::run(const Registers& registers, torch::jit::Stack& stack) con
       stack.push_back(list_of(argument, registers));
     }
   }
-  if (is_opaque_ || autocast_) {
+  if (custom_schema_ || autocast_) {
     call_in_context(stack);
   } else {
     op_.callBoxed(stack);
@@ -88,12 +91,13 @@ void OperatorCall::run(const Registers& registers, torch::jit::Stack& stack) con
 void OperatorCall::call_in_context(torch::jit::Stack& stack) const {
   c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
   // A custom operator may have no kernel but the one for autograd.
-  if (is_opaque_ && !c10::InferenceMode::is_enabled()) {
+  if (custom_schema_ && !c10::InferenceMode::is_enabled()) {
     keys.excluded_ = keys.excluded_ - c10::autograd_dispatch_keyset;
   }
   const c10::impl::ForceDispatchKeyGuard forced(keys);
-  const at::AutoGradMode grad_mode(!is_opaque_ && at::GradMode::is_enabled());
-  if (!autocast_) return op_.callBoxed(stack);
+  const at::AutoGradMode grad_mode(!custom_schema_ && at::GradMode::is_enabled());
+  const c10::OperatorHandle op = current_operator();
+  if (!autocast_) return op.callBoxed(stack);
   const at::DeviceType device = autocast_->first;
   const at::ScalarType dtype = at::autocast::get_autocast_dtype(device);
   const bool caches = at::autocast::is_autocast_cache_enabled();
@@ -104,7 +108,16 @@ void OperatorCall::call_in_context(torch::jit::Stack& stack) const {
   at::autocast::set_autocast_enabled(device, true);
   at::autocast::set_autocast_dtype(device, autocast_->second);
   at::autocast::set_autocast_cache_enabled(false);
-  op_.callBoxed(stack);
+  op.callBoxed(stack);
+}
+
+// A custom operator's library may be destroyed, or defined anew, as when a notebook's cell is
+// rerun.
+c10::OperatorHandle OperatorCall::current_operator() const {
+  if (!custom_schema_) return op_;
+  const auto op = c10::Dispatcher::singleton().findSchema(custom_schema_->operator_name());
+  if (op && op->schema() == *custom_schema_) return *op;
+  C10_THROW_ERROR(Error, custom_schema_->name() + " is no longer the operator that was traced");
 }
 
 }  // namespace opscope::replay

@@ -35,11 +35,12 @@ class OperatorCall {
                           c10::function_ref<uint32_t(graph::ValueId)> register_of);
   static c10::IValue list_of(const Argument& argument, const Registers& registers);
   void call_in_context(torch::jit::Stack& stack) const;
+  [[nodiscard]] c10::OperatorHandle current_operator() const;
 
   c10::OperatorHandle op_;
   std::vector<Argument> arguments_;
   bool returns_lists_ = false;
-  bool is_opaque_;
+  std::unique_ptr<const c10::FunctionSchema> custom_schema_;  // Of an opaque operator.
   std::optional<std::pair<at::DeviceType, at::ScalarType>> autocast_;
 };
 

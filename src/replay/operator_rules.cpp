@@ -34,7 +34,8 @@ bool is_literally(const graph::Node& node, std::string_view input, double number
 
 }  // namespace
 
-Treatment treatment_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys) {
+Treatment treatment_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                       c10::ArrayRef<c10::IValue> arguments) {
   using Key = c10::DispatchKey;
   const std::string& name = op.schema().name();
   if (name.starts_with("profiler::")) return Treatment::kIgnore;
@@ -47,6 +48,11 @@ Treatment treatment_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys) 
   // Inside, the first two give numbers where they give bools, and one_hot checks its input's range.
   // A custom operator stays whole even if it is composite, since it may work on raw memory.
   if (is_among(name, {"aten::item", "aten::is_nonzero", "aten::one_hot"}) || !is_torchs_own(op)) {
+    return Treatment::kRecord;
+  }
+  // Unless it needs a gradient, this one works on raw memory too.
+  if (name == "aten::max_pool1d" &&
+      !(at::GradMode::is_enabled() && arguments[0].toTensor().requires_grad())) {
     return Treatment::kRecord;
   }
   const Key backend =

@@ -15,7 +15,8 @@ enum class Treatment : uint8_t {
 };
 
 /// `keys` are those that the dispatcher has yet to visit.
-Treatment treatment_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys);
+Treatment treatment_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                       c10::ArrayRef<c10::IValue> arguments);
 
 /// For a node whose inputs are filled in: sets its effect, and marks the inputs that it writes.
 void mark_effects(const c10::OperatorHandle& op, graph::Node& node);

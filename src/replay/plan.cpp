@@ -21,8 +21,7 @@ std::vector<graph::Pass> without_skipped(std::vector<graph::Pass> passes) {
 
 }  // namespace
 
-Plan::Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings> settings,
-           const std::string& reason)
+Plan::Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings> settings)
     : settings_(std::move(settings)),
       constants_(std::move(constants)),
       profile_(settings_->profile_runs) {
@@ -38,7 +37,7 @@ Plan::Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings
   } else if (settings_->optimize) {
     passes.push_back({"fusion", graph::fuse_elementwise});
   }
-  compile(trace, without_skipped(passes), settings_->reporting, reason);
+  compile(trace, without_skipped(passes), settings_->reporting);
   release_unused_constants(trace);
   program_ = std::make_shared<Program>(std::move(trace), constants_, &profile_);
 }
@@ -52,7 +51,7 @@ void Plan::end_profiling() {
       {"remove-profile", [&](graph::Graph& g) { profile_.remove_nodes(g); }}};
   if (settings_->optimize) passes.push_back({"fusion", graph::fuse_elementwise});
   graph::Graph profiled = program()->graph();
-  compile(profiled, without_skipped(passes), settings_->reporting, "the shape profile is complete");
+  compile(profiled, without_skipped(passes), settings_->reporting);
   auto finished = std::make_shared<const Program>(std::move(profiled), constants_);
   const std::lock_guard lock(mutex_);
   program_.swap(finished);

@@ -18,9 +18,8 @@ struct Settings {
 
 class Plan {
  public:
-  /// Runs the passes that need no profile. `reason` says why there is a new graph.
-  Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings> settings,
-       const std::string& reason);
+  /// Runs the passes that need no profile.
+  Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings> settings);
 
   bool run(Tensors inputs, Run& run) const { return program()->run(std::move(inputs), run); }
   /// Call after a run that finished. The one that ends profiling runs the remaining passes.

@@ -95,11 +95,12 @@ Program::Code Program::translate(const graph::Block& block, Future& future,
         if (other.is_used[i]) future.is_used[i] = true;
       }
     } else if (node->op == graph::kFusionGroup) {
+      instruction.fusion = std::make_unique<FusionCall>(graph_, *node, !future.has_nodes);
       instruction.blocks.push_back(translate(node->blocks[0], future, aliases, constants));
-      instruction.fusion = std::make_unique<FusionCall>(graph_, *node);
     }
     for_each_value(*node, release_if_last);
     future.has_guard |= node->is_guard();
+    future.has_nodes = true;
     if (const auto kind = kinds.find(node->op); kind != kinds.end()) {
       instruction.kind = kind->second;
       for_each_value(*node, [&](graph::ValueId v) { instruction.inputs.push_back(number(v)); });

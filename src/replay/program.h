@@ -67,6 +67,7 @@ class Program {
   struct Future {
     std::vector<bool> is_used;
     bool has_guard = false;
+    bool has_nodes = false;
   };
 
   uint32_t register_of(graph::ValueId value);

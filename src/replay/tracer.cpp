@@ -129,7 +129,7 @@ void Tracer::check_random_state() {
 }
 
 void Tracer::dispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack) {
-  const Treatment treatment = treatment_of(op, keys);
+  const Treatment treatment = treatment_of(op, keys, arguments_on(stack, op));
   const bool is_traced = attempt([&] {
     check_context();
     if (treatment == Treatment::kRefuse) {

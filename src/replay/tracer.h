@@ -59,6 +59,8 @@ class Tracer {
   /// The value that a result is. Throws Refusal.
   graph::ValueId result(const at::Tensor& tensor);
 
+  /// Call before adding a guard to forward. Throws Refusal.
+  void require_undoable() const;
   /// Call when the function has returned.
   void end_forward();
   [[nodiscard]] bool is_in_backward() const { return forward_value_count_ != SIZE_MAX; }
@@ -94,7 +96,7 @@ class Tracer {
   void require_traced_contents(const at::Tensor& tensor);
   void check_context();
   void check_random_state();
-  void add_guard(graph::Node guard, bool is_for_opaque);
+
   /// Runs `work`. If it throws Refusal, notes that and gives false.
   bool attempt(c10::function_ref<void()> work);
 

@@ -160,22 +160,18 @@ void Tracer::complete(const c10::OperatorHandle& op, graph::Node node,
       access = writes(access) ? graph::Access::kInPlace : graph::Access::kView;
     });
   }
-  if (is_opaque && results.empty() && !node.mutates()) has_lasting_effect_ = true;
+  if (!is_in_backward()) {
+    if (!guards.empty()) require_undoable();
+    has_lasting_effect_ |= is_opaque && results.empty() && !node.mutates();
+  }
   for (graph::Node& guard : guards) guard.origin = node.origin;
   graph.body.nodes.push_back(std::move(node));
-  for (graph::Node& guard : guards) add_guard(std::move(guard), is_opaque);
+  std::ranges::move(guards, std::back_inserter(graph.body.nodes));
 }
 
-void Tracer::add_guard(graph::Node guard, bool is_for_opaque) {
-  // Backward cannot fall back. A custom operator's sizes are only checked there, with an error.
-  if (is_in_backward() &&
-      !(is_for_opaque && (guard.op == graph::kGuardShape || guard.at("equals").is_none()))) {
-    throw Refusal{"which operators backward runs depends on the values in a tensor"};
-  }
-  if (has_lasting_effect_ && !is_in_backward()) {
-    throw Refusal{"it depends on a tensor's values after a custom operator that cannot be undone"};
-  }
-  graph.body.nodes.push_back(std::move(guard));
+void Tracer::require_undoable() const {
+  if (!has_lasting_effect_) return;
+  throw Refusal{"it depends on a tensor's values after a custom operator that cannot be undone"};
 }
 
 }  // namespace opscope::replay

@@ -61,6 +61,7 @@ def test_real_models_replay_forward_and_backward_as_eager_does(make, training, o
     [
         (lambda: nn.LSTM(4, 5, 2), (3, 2, 4)),
         (lambda: nn.GRU(4, 5), (2, 2, 4)),
+        (lambda: nn.Sequential(nn.Conv1d(3, 3, 2), nn.MaxPool1d(2)), (2, 3, 5)),
         (lambda: nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), (2, 3, 8)),
         (lambda: nn.InstanceNorm1d(3, track_running_stats=True, affine=True), (2, 3, 5)),
         (lambda: nn.Sequential(nn.Conv1d(3, 4, 2), nn.GroupNorm(2, 4), nn.RReLU()), (2, 3, 5)),

@@ -69,6 +69,15 @@ def test_gradients_are_eagers(function, optimize):
     assert (traced.replays, traced.fallbacks) == (5, [])
 
 
+def test_a_branch_in_backward_is_guarded_in_forward():
+    calls = [
+        torch.tensor(numbers, requires_grad=True)
+        for numbers in ([1.0, 2], [0.0, 2], [3.0, 4], [5.0, 0])
+    ]
+    assert compare(lambda x: x.max() + x.prod(), calls).replays >= 1
+    assert compare(lambda x: x / x.abs().max(), leaves()).replays == 2
+
+
 def test_autocast_around_a_real_model():
     model = gpt2(n_layer=1).eval()
     traced = opscope.trace(model, optimize=False)
@@ -184,7 +193,7 @@ def differentiating(x):
             ),
             "checkpoint",
         ),
-        (lambda x: x.relu().prod(), "backward"),
+        (lambda x: x.clone().index_put_((x > 0,), x.sum()), "which operators backward runs"),
         (lambda x: x.t(), "view"),
         (lambda x: x * torch.ones(4, requires_grad=True), "a tensor that it made"),
     ],

@@ -320,6 +320,11 @@ def test_a_variable_that_is_bound_to_another_tensor_is_followed():
     assert traced(torch.ones(2))[0] == 3
     weights["w"] = first * 5
     assert traced(torch.ones(2))[0] == 7
+    weights["unused"] = first * 6
+    traced.clear_traces()
+    for _ in range(3):
+        weights["unused"] = traced(torch.ones(2))
+    assert traced.replays == 3
 
 
 def test_state_that_changes_before_every_call_stops_being_traced():
@@ -438,3 +443,13 @@ def test_custom_operators_need_no_extra_code(optimize):
         compare(lambda x, n: torch.stack(count_positives(x, n)), calls, optimize=optimize).replays
         == 2
     )
+
+
+def test_a_custom_operator_that_is_defined_anew_is_looked_up_anew():
+    traced = opscope.trace(lambda x: torch.ops.opscope_scoped.shift(x))
+    for amount in (1, 2, 3):
+        with torch.library._scoped_library("opscope_scoped", "FRAGMENT") as library:
+            library.define("shift(Tensor x) -> Tensor")
+            library.impl("shift", lambda x, k=amount: x + k, "CompositeImplicitAutograd")
+            assert traced(torch.zeros(1)) == amount
+    assert traced.replays == 2

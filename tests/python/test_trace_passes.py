@@ -12,7 +12,21 @@ from tracing_support import assert_same, compare, operators
 FUSIBLE = [
     *(
         getattr(torch, name)
-        for name in "neg abs relu sigmoid tanh exp log erf sin cos sqrt rsqrt reciprocal".split()
+        for name in [
+            "neg",
+            "abs",
+            "relu",
+            "sigmoid",
+            "tanh",
+            "exp",
+            "log",
+            "erf",
+            "sin",
+            "cos",
+            "sqrt",
+            "rsqrt",
+            "reciprocal",
+        ]
     ),
     functional.silu,
     functional.relu6,
@@ -37,6 +51,17 @@ def test_each_fused_operator_matches_eager_on_awkward_numbers(dtype):
         assert len(body.nodes[-1].blocks[0].nodes) >= 1 and traced.replays == 1
         finite = x[10:].abs().add(0.5).requires_grad_()
         compare(lambda a, f=operator: f(a * 1), [finite] * 2, optimize=True, profile_runs=0)
+
+
+def test_the_quick_tanh_is_for_a_last_node_alone_and_is_within_two_last_places():
+    magnitudes = torch.cat([torch.logspace(-45, 38, 50_000), torch.linspace(0, 12, 200_000)])
+    x = torch.cat([magnitudes, -magnitudes, torch.tensor([float("inf"), float("nan")])])
+    last = opscope.trace(lambda x: (x * 1).tanh(), profile_runs=0)
+    inner = opscope.trace(lambda x: (x * 1).tanh().flip(0), profile_runs=0)
+    last(x), inner(x)
+    places = last(x).view(torch.int32) - x.tanh().view(torch.int32)
+    assert places[:-1].abs().max() <= 2 and last(x)[-1].isnan()
+    assert_same(inner(x), x.tanh().flip(0), exact=torch.backends.mkl.is_available())
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -134,4 +134,8 @@ def observe(function: Callable[..., Any], args: Any, kwargs: Any) -> Observation
         for tensor, name in named
         if isinstance(tensor, torch.Tensor)
     ]
-    return Observation(result, outputs, structure, state.assumptions(bool(change)), tensors, paths)
+    returned = {id(output) for output in outputs}
+    assumptions = state.assumptions(
+        bool(change), lambda t: id(t) in returned or _native.load().was_used(t)
+    )
+    return Observation(result, outputs, structure, assumptions, tensors, paths)

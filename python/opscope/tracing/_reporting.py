@@ -25,7 +25,8 @@ class Reporter:
 
     def describe(self, function: str, reason: str) -> None:
         _core.note_compilation(_core.Note.FUNCTION, function)
-        _core.note_compilation(_core.Note.REASON, reason)
+        if reason:
+            _core.note_compilation(_core.Note.REASON, reason)
 
     def fail(self, error: str) -> None:
         _core.note_compilation(_core.Note.ERROR, error.partition("\n")[0])

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -79,6 +79,8 @@ class State:
         self._contents: dict[int, tuple[Any, tuple[Any, ...], str]] = {}
         self._sizes: list[tuple[Any, int]] = []
         self._temporary: set[int] = set()  # Modules that the function makes, such as a loss.
+        # Tensors that merely lie in a dict or an object that it reads, such as the last loss.
+        self._perhaps_unread: set[tuple[int, Any]] = set()
         self._scanned: dict[int, Any] = {}
         for name in _HOOKS:
             self._watch_hooks(getattr(torch.nn.modules.module, f"_global{name}"), "every module")
@@ -149,6 +151,8 @@ class State:
         for container, key, value, title in self._variables(thing, name):
             if container is not None and isinstance(value, (torch.Tensor, Module)):
                 self._items.setdefault((id(container), key), (container, key, value, title))
+                if not isinstance(thing, types.FunctionType) and isinstance(value, torch.Tensor):
+                    self._perhaps_unread.add((id(container), key))
             self.scan(value, title, depth + 1)
 
     def _variables(self, thing: Any, name: str) -> Iterator[tuple[Any, Any, Any, str]]:
@@ -198,7 +202,7 @@ class State:
                 return title.removeprefix(".")
         return None
 
-    def assumptions(self, only_modes: bool) -> Assumptions:
+    def assumptions(self, only_modes: bool, is_used: Callable[[Any], bool]) -> Assumptions:
         modules = list(self.modules.values())
         if only_modes:
             modes = [
@@ -207,7 +211,11 @@ class State:
                 if "training" in d
             ]
             return Assumptions(modes, [], [], modules)
-        items = [item[:3] for item in self._items.values()]
+        items = [
+            item[:3]
+            for place, item in self._items.items()
+            if place not in self._perhaps_unread or is_used(item[2])
+        ]
         contents = [
             row[:2] for row in self._contents.values() if row[1] or isinstance(row[0], list)
         ]

@@ -123,7 +123,7 @@ class Structure:
             return None
 
     def _builder(self, thing: Any, found: list[Any], places: dict[int, int], depth: int) -> Builder:
-        kind = type(thing)
+        kind: Any = type(thing)
         if kind in TENSORS:
             place = places.setdefault(id(thing), len(found))
             if place == len(found):

@@ -114,8 +114,10 @@ def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:
 
     set_data = _refusing(data.__set__, "assigning to .data goes round the dispatcher; use copy_()")
     yield Tensor, "data", property(get_data, set_data)
-    accessors = (grad.__get__, grad.__set__, grad.__delete__)
-    yield Tensor, "grad", property(*(_refusing(f, "it uses .grad") for f in accessors))
+    get, put, delete = (
+        _refusing(f, "it uses .grad") for f in (grad.__get__, grad.__set__, grad.__delete__)
+    )
+    yield Tensor, "grad", property(get, put, delete)
 
 
 def _function_patches() -> Iterator[tuple[Any, str, Any]]:

@@ -68,7 +68,7 @@ Graph lowered_to_onnx(Graph graph, const std::filesystem::path& dump, nb::handle
       [&](const std::string& error) { reporter.attr("fail")(error); },
       [&](const void* key) { reporter.attr("end")(number(key)); }};
   graph::compile(graph, {{"dead-code", graph::eliminate_dead_code}, {"onnx", graph::lower_to_onnx}},
-                 reporting, "export to ONNX");
+                 reporting);
   return graph;
 }
 

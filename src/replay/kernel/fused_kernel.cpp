@@ -7,6 +7,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "replay/kernel/quick_tanh.h"
+
 // Where torch was built with MKL, its own kernels call these. They are faster than at::vec's, and
 // give eager's very bits.
 #define OPSCOPE_DECLARE_VML(name)                                                                  \
@@ -29,6 +31,12 @@ using graph::Dimensions;
 using graph::ValueId;
 
 constexpr int64_t kTile = 512;
+constexpr int64_t kLarge = 1 << 15;  // Elements. Below this, the call costs as much as the work.
+#ifdef CPU_CAPABILITY_AVX2
+constexpr bool kHasVectors = true;
+#else
+constexpr bool kHasVectors = false;
+#endif
 constexpr long long kVmlMode = 0x140102;  // High accuracy, denormals kept, errors ignored.
 
 template <class T>
@@ -79,7 +87,8 @@ struct Tile {
 
 // The formulas are those of torch's own kernels, down to the order of operations.
 template <class T>
-void compute_tile(graph::Elementwise::Function function, const Tile<T>& tile, T k) {
+void compute_tile(graph::Elementwise::Function function, const Tile<T>& tile, T k,
+                  bool may_approximate) {
   using enum graph::Elementwise::Function;
   using V = typename Tile<T>::Vector;
   using In = const V&;
@@ -113,6 +122,9 @@ void compute_tile(graph::Elementwise::Function function, const Tile<T>& tile, T 
     case kSilu:
       return tile.map([=](In a) { return a / (one + a.neg().exp()); });
     case kTanh:
+      if constexpr (std::is_same_v<T, float> && kHasVectors) {
+        if (may_approximate) return tile.map([](In a) { return quick_tanh(a); });
+      }
       return tile.map(vmsTanh, vmdTanh, [](In a) { return a.tanh(); });
     case kExp:
       return tile.map(vmsExp, vmdExp, [](In a) { return a.exp(); });
@@ -188,19 +200,21 @@ std::pair<Dimensions, Dimensions> walk_of(const graph::Type& input, const graph:
 
 }  // namespace
 
-FusedKernel::FusedKernel(const graph::Graph& graph, const graph::Block& body)
+FusedKernel::FusedKernel(const graph::Graph& graph, const graph::Block& body, bool is_final)
     : tensor_count_(body.parameters.size() + body.results.size()), slot_count_(tensor_count_) {
   const graph::Type& output = graph[body.results.at(0).as<ValueId>()].type;
   is_double_ = output.dtype == "float64";
+  may_approximate_ = is_final && output.element_count() >= kLarge;
   std::unordered_map<ValueId, uint32_t> slots;
   for (uint32_t i = 0; i < body.parameters.size(); ++i) {
     auto [sizes, strides] = walk_of(graph[body.parameters[i]].type, output);
     const bool is_direct = strides == Dimensions{1};
     slots[body.parameters[i]] = is_direct ? i : slot_count_;
+    if (is_direct) streams_.push_back(i);
     if (!is_direct) gathers_.push_back({i, slot_count_++, std::move(sizes), std::move(strides)});
   }
   for (uint32_t i = 0; i < body.results.size(); ++i) {
-    slots[body.results[i].as<ValueId>()] = body.parameters.size() + i;
+    slots[body.results[i].as<ValueId>()] = streams_.emplace_back(body.parameters.size() + i);
   }
   std::unordered_map<ValueId, int> uses_left;
   for (const graph::Node& node : body.nodes) {
@@ -252,10 +266,18 @@ void FusedKernel::run_as(void* const* data, int64_t begin, int64_t end) const {
       gather_tile(static_cast<const T*>(data[gather.parameter]), gather.sizes, gather.strides,
                   begin, count, slots[gather.target]);
     }
+    // Each step asks for a share of the next tile, so that memory works while it computes.
+    constexpr int64_t kLine = 64 / sizeof(T);
+    const int64_t share = kTile / static_cast<int64_t>(steps_.size());
+    int64_t ahead = kTile;
     for (const Step& step : steps_) {
+      for (const int64_t stop = std::min({ahead + share, 2 * kTile, end - begin}); ahead < stop;
+           ahead += kLine) {
+        for (const uint32_t stream : streams_) __builtin_prefetch(slots[stream] + ahead);
+      }
       const auto [a, b, c] = step.operands;
       compute_tile<T>(step.function, {{slots[a], slots[b], slots[c]}, slots[step.target], count},
-                      static_cast<T>(step.k));
+                      static_cast<T>(step.k), may_approximate_);
     }
   }
 }

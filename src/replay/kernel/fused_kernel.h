@@ -10,8 +10,10 @@ namespace opscope::replay {
 
 class FusedKernel {
  public:
-  /// `body` is the block of a prim::FusionGroup.
-  FusedKernel(const graph::Graph& graph, const graph::Block& body);
+  /// `body` is the block of a prim::FusionGroup. The kernel gives the bits that torch's own would,
+  /// since later operators can magnify any difference. Only if there are none, which `is_final`
+  /// says, does it take a quicker tanh for a large tensor.
+  FusedKernel(const graph::Graph& graph, const graph::Block& body, bool is_final);
 
   /// Computes the elements from `begin` to `end`, counted in the order of the outputs' memory.
   /// `data` has the address of each parameter and then of each result, which have the block's
@@ -42,8 +44,10 @@ class FusedKernel {
   void run_as(void* const* data, int64_t begin, int64_t end) const;
 
   bool is_double_;
+  bool may_approximate_;
   uint32_t tensor_count_;
   uint32_t slot_count_;
+  std::vector<uint32_t> streams_;  // The slots that are tensors in the outputs' layout.
   std::vector<Gather> gathers_;
   std::vector<Fill> fills_;
   std::vector<Step> steps_;

@@ -123,7 +123,7 @@ replay::Settings settings_from(const TraceOptions& options) {
       record::begin_compile_phase,
       [](const std::string& function, const std::string& reason) {
         record::note_compilation(trace::Note::kFunction, function);
-        record::note_compilation(trace::Note::kReason, reason);
+        if (!reason.empty()) record::note_compilation(trace::Note::kReason, reason);
       },
       [](const std::string& error) { record::note_compilation(trace::Note::kError, error); },
       record::end_span};

@@ -176,6 +176,13 @@ void refuse(Tracer& tracer, const py::tuple& given) {
   tracer.refuse({to_string(given[0]), to_string(given[1]), given[2].ptr() == Py_True});
 }
 
+PyObject* was_used(PyObject*, PyObject* tensor) {
+  return translating_errors([&] {
+    const Tracer* tracer = Tracer::watching();
+    return py::bool_(tracer != nullptr && tracer->table.find(to_tensor(tensor)));
+  });
+}
+
 PyObject* make_module() {
   static PyMethodDef methods[] = {{"graphs_for", graphs_for, METH_VARARGS, nullptr},
                                   {"statistics", statistics, METH_NOARGS, nullptr},
@@ -195,6 +202,7 @@ PyObject* make_module() {
       {"enter_module", while_watching<enter_module>, METH_VARARGS, nullptr},
       {"leave_module", while_watching<leave_module>, METH_VARARGS, nullptr},
       {"add_alias", while_watching<add_alias>, METH_VARARGS, nullptr},
+      {"was_used", was_used, METH_O, nullptr},
       {"refuse", while_watching<refuse>, METH_VARARGS, nullptr},
       {}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_replay", nullptr, -1, functions};
