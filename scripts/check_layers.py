@@ -23,7 +23,7 @@ MAY_INCLUDE = {
     "replay/libtorch": ["graph", "graph/passes", "opscope", "record", "replay", "trace"],
     "replay/python": ["graph", "graph/passes", "record", "replay", "trace"],
     "views": ["events", "trace"],
-    "output": ["events", "events/kineto", "output/page", "views"],
+    "output": ["events", "events/kineto", "output/page", "trace", "views"],
     "output/page": ["events", "output", "views"],
     "opscope": [],
 }

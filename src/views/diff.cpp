@@ -64,6 +64,10 @@ struct DiffLine {
   [[nodiscard]] bool explains() const {
     return significant && ratio(inside_ns, change.ns) < kExplainedShare;
   }
+  /// What it adds to the changes of the modules in it.
+  [[nodiscard]] double weight_ns() const {
+    return std::abs(change.ns - (explains() ? inside_ns : 0));
+  }
   /// The module that explains comes first, then the operators, then the modules around it.
   [[nodiscard]] int place() const { return !significant ? 3 : !explains() ? 2 : is_module ? 0 : 1; }
 };
@@ -202,8 +206,7 @@ Table diff_table(std::vector<DiffLine> lines, bool has_devices) {
                           {"significant"},
                           {"verdict", "Verdict"}}};
   std::stable_sort(lines.begin(), lines.end(), [](const DiffLine& a, const DiffLine& b) {
-    return std::pair(a.place(), -std::abs(a.change.ns)) <
-           std::pair(b.place(), -std::abs(b.change.ns));
+    return std::pair(a.place(), -a.weight_ns()) < std::pair(b.place(), -b.weight_ns());
   });
   size_t unchanged = 0;
   for (const DiffLine& line : lines) {

@@ -66,6 +66,7 @@ class Investigator {
     find_compiles();
     find_leak();
     find_device_bound();
+    find_straggler();
     find_module();
     find_operator();
     find_outside();
@@ -223,6 +224,17 @@ class Investigator {
     }
   }
 
+  void find_straggler() {
+    const Table& table = evidence_.ranks.table;
+    for (const Row& row : table.rows) {
+      const Cells rank{table, row};
+      if (rank.number("straggler") == 0) continue;
+      findings.push_back(
+          {"straggler", table.notes.front(), ratio(rank.number("late"), rank.number("step")),
+           "Every rank waits for it. Compare it with the others in --view ranks.", "ranks"});
+    }
+  }
+
   void find_module() {
     const auto module = largest_row(evidence_.modules.table, "self");
     if (!module) return;
@@ -242,6 +254,7 @@ class Investigator {
     const std::string_view key = on_device ? "device" : "self";
     const auto op = largest_row(evidence_.ops.table, key);
     if (!op || op->number(key) == 0 || totals_.level < events::Level::kOps) return;
+    if (has_found("data") && op->text("name").starts_with("enumerate(DataLoader)")) return;
     // Threads and workers together may be busy for longer than the run took.
     const double share =
         std::min(on_device ? 1 : op->number("share"), ratio(op->number(key), total_ns_));
@@ -264,7 +277,8 @@ class Investigator {
     const double share = Cells{table, table.rows.back()}.number("share");
     double explained = 0;
     for (const Finding& finding : findings) {
-      if (finding.kind == "data" || finding.kind == "gc" || finding.kind == "compile") {
+      if (finding.kind == "data" || finding.kind == "gc" || finding.kind == "compile" ||
+          finding.kind == "straggler") {
         explained += finding.share;
       }
     }

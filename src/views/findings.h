@@ -12,6 +12,7 @@ struct Evidence {
   Report compiles;
   Report memory;
   Report stalls;
+  Report ranks;
 };
 
 /// At most five, the most time at stake first. `whole` is the report that they are for.

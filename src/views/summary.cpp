@@ -10,6 +10,7 @@
 #include "views/modules.h"
 #include "views/ops.h"
 #include "views/parts.h"
+#include "views/ranks.h"
 #include "views/stalls.h"
 #include "views/steps.h"
 
@@ -36,6 +37,42 @@ Table excerpt(Table table, std::string_view view, std::string_view key, size_t m
   return table;
 }
 
+/// The ranks view keeps every step. This shows it only ranks, and only their first steps.
+class EarlyRanks : public MergingView {
+ public:
+  void begin_process(const events::Process& process) override {
+    steps_left_ = process.rank ? kStepsLinedUp : 0;
+    if (process.rank) ranks_->begin_process(process);
+  }
+  void on_span(const events::Span& span) override {
+    if (steps_left_ != 0) ranks_->on_span(span);
+  }
+  void on_slice(const events::Slice& slice) override {
+    if (steps_left_ != 0) ranks_->on_slice(slice);
+  }
+  void on_work(const events::DeviceWork& work) override {
+    if (steps_left_ != 0) ranks_->on_work(work);
+  }
+  void on_step(const events::Step& step) override {
+    if (steps_left_ == 0) return;
+    --steps_left_;
+    ranks_->on_step(step);
+  }
+  void end_process(const events::Process& process) override {
+    if (process.rank) ranks_->end_process(process);
+  }
+
+  [[nodiscard]] std::string save() const override { return ranks_->save(); }
+  void merge(const std::string& saved) override { ranks_->merge(saved); }
+  void finish(const Totals& totals, Report& report) override { ranks_->finish(totals, report); }
+
+ private:
+  static constexpr size_t kStepsLinedUp = 500;
+
+  std::unique_ptr<MergingView> ranks_ = make_ranks_view({});
+  size_t steps_left_ = 0;
+};
+
 class SummaryView : public events::BroadcastAs<MergingView> {
  public:
   explicit SummaryView(const Query& query)
@@ -44,7 +81,8 @@ class SummaryView : public events::BroadcastAs<MergingView> {
                 {make_slow_steps_view(), &Evidence::slow_steps},
                 {make_compiles_view(query), &Evidence::compiles},
                 {make_memory_view(query), &Evidence::memory},
-                {make_stalls_view(query), &Evidence::stalls}}} {
+                {make_stalls_view(query), &Evidence::stalls},
+                {std::make_unique<EarlyRanks>(), &Evidence::ranks}}} {
     for (const auto& entry : views_) add(*entry.first);
   }
 
@@ -76,7 +114,7 @@ class SummaryView : public events::BroadcastAs<MergingView> {
   }
 
  private:
-  std::array<std::pair<std::unique_ptr<MergingView>, Report Evidence::*>, 6> views_;
+  std::array<std::pair<std::unique_ptr<MergingView>, Report Evidence::*>, 7> views_;
 };
 
 }  // namespace

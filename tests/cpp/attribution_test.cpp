@@ -27,8 +27,8 @@ events::Process two_layers() {
 class AttributionTest : public testing::Test {
  protected:
   AttributionTest() {
-    views.add(modules);
-    views.add(ops);
+    views.add(*modules);
+    views.add(*ops);
     feed.cut(0, 0, true);
   }
 
@@ -63,8 +63,8 @@ class AttributionTest : public testing::Test {
   }
 
   events::Process process = two_layers();
-  views::ModulesView modules{{}};
-  views::OpsView ops{{}};
+  std::unique_ptr<views::View> modules = views::make_modules_view({});
+  std::unique_ptr<views::View> ops = views::make_ops_view({});
   events::Broadcast views;
   events::Attributor feed{process, views};
   events::Attributor::Thread& thread = feed.add_thread(1, 1);
@@ -72,7 +72,7 @@ class AttributionTest : public testing::Test {
 
 TEST_F(AttributionTest, ForwardIncludesChildrenAndTheRestIsOutside) {
   forward();
-  EXPECT_EQ(column(modules, "forward", 250), (std::vector<double>{100, 20, 30, 150}));
+  EXPECT_EQ(column(*modules, "forward", 250), (std::vector<double>{100, 20, 30, 150}));
 }
 
 TEST_F(AttributionTest, TheGapAfterANodeIsItsOwnAndSoIsItsAccumulateGrad) {
@@ -81,14 +81,14 @@ TEST_F(AttributionTest, TheGapAfterANodeIsItsOwnAndSoIsItsAccumulateGrad) {
   node(115, {1, std::nullopt, 1});
   node(130, {1, 0, 1});
   node(900, {1, 0, 2});
-  EXPECT_EQ(column(modules, "backward", 1000), (std::vector<double>{50, 20, 30, 0}));
+  EXPECT_EQ(column(*modules, "backward", 1000), (std::vector<double>{50, 20, 30, 0}));
 }
 
 TEST_F(AttributionTest, TheGapBeforeAHookedNodeIsThatNodes) {
   forward();
   node(100, {1, 1, 1});
   node(200, {1, 0, 1, true});
-  EXPECT_EQ(column(modules, "backward", 1000), (std::vector<double>{110, 100, 10, 0}));
+  EXPECT_EQ(column(*modules, "backward", 1000), (std::vector<double>{110, 100, 10, 0}));
 }
 
 TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
@@ -107,8 +107,8 @@ TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
                       : feed.begin_operator(thread, now_ns, kOp);
     ++depth;
   }
-  EXPECT_EQ(column(ops, "self", now_ns), std::vector{static_cast<double>(now_ns)});
-  const std::vector<double> own = column(modules, "self", now_ns);
+  EXPECT_EQ(column(*ops, "self", now_ns), std::vector{static_cast<double>(now_ns)});
+  const std::vector<double> own = column(*modules, "self", now_ns);
   EXPECT_EQ(std::accumulate(own.begin(), own.end(), 0.0), static_cast<double>(now_ns));
 }
 

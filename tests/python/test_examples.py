@@ -73,6 +73,7 @@ def test_ddp():
     run_example("ddp.py")
     ranks = opscope.load("trace").report("ranks").rows
     assert [row["rank"] for row in ranks if row["straggler"]] == [1]
+    assert "straggler" in [row["kind"] for row in opscope.load("trace").report().rows]
 
 
 def test_custom_op():

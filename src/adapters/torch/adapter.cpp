@@ -89,8 +89,14 @@ class UnloadListener : public c10::OpRegistrationListener {
   }
 };
 
+// The tracer's replay is one autograd node, and marks each module's share of it with such a range.
+bool is_replayed_node(const RecordFunction& call) {
+  return call.scope() == RecordScope::USER_SCOPE && call.forwardThreadId() != 0;
+}
+
 bool is_scope(const RecordFunction& call) {
-  return call.scope() == RecordScope::USER_SCOPE || is_asynchronous(call);
+  return (call.scope() == RecordScope::USER_SCOPE && !is_replayed_node(call)) ||
+         is_asynchronous(call);
 }
 
 // Autograd opens this range around each node, its hooks and the accumulation of its results. Where
@@ -122,7 +128,7 @@ void begin_described(const RecordFunction& call, const c10::FunctionSchema* sche
 template <bool kDescribed>
 [[gnu::noinline]] void begin_named(const RecordFunction& call) {
   const record::Text name = name_of(call);
-  if (call.scope() == RecordScope::BACKWARD_FUNCTION) {
+  if (call.scope() == RecordScope::BACKWARD_FUNCTION || is_replayed_node(call)) {
     g_events.begin_node(&call, name,
                         {call.forwardThreadId(), call.seqNr(),
                          torch::autograd::get_current_graph_task_id(), hooks_of_current_node()});
