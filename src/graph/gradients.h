@@ -25,8 +25,8 @@ struct Gradients {
   /// Has the values, and no nodes. Its inputs are the outputs' gradients, then the saved tensors.
   Graph frame;
   size_t output_count = 0;
-  std::vector<Step> steps;
-  std::vector<Sum> results;
+  std::vector<Step> steps = {};
+  std::vector<Sum> results = {};
 
   /// Copies those of `values` that are used here into the frame, and renumbers them.
   void adopt_values(const std::vector<Value>& values);

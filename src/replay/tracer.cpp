@@ -71,7 +71,11 @@ Tracer* Tracer::watching() {
 }
 
 void Tracer::refuse(Refusal why) {
-  if (!refusal) refusal = std::move(why);
+  if (refusal) {
+    refusal->may_pass |= why.may_pass;  // The first may be a part of the same set-up.
+  } else {
+    refusal = std::move(why);
+  }
 }
 
 // torch.tensor([a, b]) reads tensors with the key switched off.

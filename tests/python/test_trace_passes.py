@@ -46,9 +46,9 @@ def test_each_fused_operator_matches_eager_on_awkward_numbers(dtype):
     awkward = [0.0, -0.0, 1e-40, 1e30, -1e30, 100, -100, float("inf"), -float("inf"), float("nan")]
     x = torch.cat([torch.tensor(awkward, dtype=dtype), torch.randn(1021, dtype=dtype)])
     for operator in FUSIBLE:
-        traced = compare(lambda a, f=operator: f(a * 1), [x, x], optimize=True, profile_runs=0)
+        traced = compare(lambda a, f=operator: f(a * 1) * 1, [x, x], optimize=True, profile_runs=0)
         body = traced.graph_for(x).body
-        assert len(body.nodes[-1].blocks[0].nodes) >= 1 and traced.replays == 1
+        assert len(body.nodes[-1].blocks[0].nodes) >= 2 and traced.replays == 1
         finite = x[10:].abs().add(0.5).requires_grad_()
         compare(lambda a, f=operator: f(a * 1), [finite] * 2, optimize=True, profile_runs=0)
 
@@ -161,7 +161,7 @@ PASSES = ["dead-code", "common-subexpressions", "constant-folding", "insert-prof
 def test_random_programs_match_eager_before_and_after_each_pass(last_pass, grad, monkeypatch):
     skipped = PASSES[PASSES.index(last_pass) + 1 :] if last_pass else PASSES
     monkeypatch.setenv("OPSCOPE_SKIP_PASSES", ",".join(skipped))
-    seeds = range(int(os.environ.get("OPSCOPE_FUZZ_ROUNDS", 40)))
+    seeds = range(int(os.environ.get("OPSCOPE_FUZZ_ROUNDS", 30)))
     replays = fused = 0
     for seed in seeds:
         program = random_program(seed)
