@@ -1,6 +1,8 @@
 // A graph on its way from trace to fused program: passes, profiling runs, then fusion.
 #pragma once
 
+#include <span>
+
 #include "graph/pipeline.h"
 #include "replay/program.h"
 

@@ -8,6 +8,7 @@ from support import REPOSITORY, execute
 from tracing_support import operators
 
 
+@pytest.mark.any_torch  # The Python tests build the same sources against each version.
 @pytest.mark.skipif(
     torch.version.cuda is not None and not shutil.which("nvcc"),
     reason="find_package(Torch) of a CUDA build of torch needs the CUDA toolkit",

@@ -79,7 +79,8 @@ class NativeCall : public replay::Call {
     seen.assumptions = std::make_shared<ModuleState>(module_);
     run();
     if (seen.assumptions->check() != replay::Assumptions::Verdict::kHold) {
-      tracer.refuse({"it changes its module's mode, tensors or submodules", {}, true});
+      tracer.refuse(
+          replay::Refusal{"it changes its module's mode, tensors or submodules", {}, true});
     }
     seen.structure = std::make_shared<Places>(distinct_of(result, seen.outputs));
     for (size_t i = 0; i < inputs_.size(); ++i) {
