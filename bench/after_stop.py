@@ -22,7 +22,7 @@ def _serve(step: workloads.Step, records: bool, line: Connection) -> None:
         with tempfile.TemporaryDirectory() as folder, opscope.profile(folder):
             step()
     while line.recv():
-        line.send(step_seconds(step, 2))
+        line.send(step_seconds(step, 2, warm_up=1))
 
 
 def _pair_ratios(step: workloads.Step, turns: int) -> list[float]:
@@ -45,6 +45,6 @@ def _pair_ratios(step: workloads.Step, turns: int) -> list[float]:
 if __name__ == "__main__":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     reference = workloads.reference()
-    step_seconds(reference, 10)
+    step_seconds(reference, 10, warm_up=1)
     # Several pairs, since two processes differ by the luck of their memory layout.
     print(statistics.median(ratio for _ in range(60) for ratio in _pair_ratios(reference, 10)) - 1)

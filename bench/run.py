@@ -205,7 +205,7 @@ def main() -> int:
     for name in sys.argv[1:] or parts:
         print(parts[name].__doc__)
         parts[name]()
-        return verdict()
+    return verdict()
 
 
 if __name__ == "__main__":

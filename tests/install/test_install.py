@@ -106,7 +106,8 @@ def test_eight_ranks_share_one_build_on_a_cold_cache_with_no_home(tmp_path):
         "OPSCOPE_CACHE": "",
         "TMPDIR": str(tmp_path / "tmp"),
     }
-    ranks = f"for rank in 0 1 2 3 4 5 6 7; do RANK=$rank {opscope.with_name('python')} train.py & done; wait"
+    python = opscope.with_name("python")
+    ranks = f"for rank in 0 1 2 3 4 5 6 7; do RANK=$rank {python} train.py & done; wait"
     result = run(opscope, "run", "-o", "trace", "--", shutil.which("sh"), "-c", ranks, **env)
     assert result.stderr.count("building") == 1, result.stderr
     assert backward_calls(opscope, "trace") == 24

@@ -1,5 +1,6 @@
 """Who holds the memory."""
 
+import itertools
 import random
 import threading
 
@@ -59,7 +60,7 @@ def test_a_leak_shows_in_the_peaks_and_is_named(record):
         train(model, 10)
     table = run.report("memory")
     peaks = [row["peak_bytes"] for row in table.tables["step_peaks"]]
-    assert [b - a for a, b in zip(peaks[2:], peaks[3:], strict=False)] == [2 * MIB] * 7
+    assert [b - a for a, b in itertools.pairwise(peaks[2:])] == [2 * MIB] * 7
     assert peaks[1:] == [row["peak_bytes"] for row in run.report("steps").rows[1:]]
     (leak,) = table.facts["leaks"]
     assert (leak["path"], leak["bytes_per_step"]) == ("1", 2 * MIB)
