@@ -20,8 +20,11 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    if not shutil.which("chromium"):
-        subprocess.run([REPOSITORY / "scripts/install_packages.sh", "chromium"], check=True)
+    if not (shutil.which("chromium") and shutil.which("ip")):
+        install = REPOSITORY / "scripts/install_packages.sh"
+        subprocess.run([install, "chromium", "iproute2"], check=True)
+    if not loopback_only():
+        pytest.skip("Chromium probes for an outside route, and no network namespace can confine it")
     launcher = tmp_path_factory.mktemp("browser") / "chromium"
     launcher.write_text(f'#!/bin/sh\nexec {shlex.join([*loopback_only(), "chromium"])} "$@"\n')
     launcher.chmod(0o755)
@@ -130,6 +133,29 @@ def test_everything_works_by_keyboard(stalled, visit):
     expect(page.locator("#modules .details h3").first).to_have_text("Sequential")
 
 
+def test_the_mouse_chooses_zooms_and_pans(stalled, visit):
+    page = visit(stalled.export("report.html"))
+    bars = page.get_by_role("slider")
+    axis_px, width = 54, bars.bounding_box()["width"]
+    bars.click(position={"x": axis_px + (width - axis_px) * 20.5 / 30, "y": 100})
+    expect(page.locator("#steps .details h3")).to_contain_text("Step 20:")
+    timeline = page.locator(".timeline canvas")
+    whole = page.locator(".range").inner_text()
+    timeline.click(position={"x": width / 2, "y": 66})  # The second row of the first track.
+    expect(page.locator("#steps .readout")).to_contain_text("1 · module")
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    expect(page.locator(".range")).not_to_have_text(whole)
+    page.keyboard.up("Control")
+    zoomed = pixels(timeline)
+    page.mouse.down()
+    page.mouse.move(100, 100)
+    page.mouse.up()
+    assert pixels(timeline) != zoomed
+    page.get_by_role("button", name="Fit").click()
+    expect(page.locator(".range")).to_have_text(whole)
+
+
 def test_tables_sort_and_search(stalled, visit):
     page = visit(stalled.export("report.html"))
     rows = stalled.report("ops").rows
@@ -227,9 +253,9 @@ def test_a_huge_recording_makes_a_small_page_that_says_what_it_holds(visit):
     page = visit(report)
     expect(page.locator("#steps")).to_contain_text("of the 7,000 steps: a typical one and the slow")
     expect(page.locator("#ops")).to_contain_text("To keep this file small")
-    page.get_by_role("button", name="Step 4321").click()
+    page.locator("#steps button", has_text="Step 4321").click()
     expect(page.locator("#steps .details")).to_contain_text("events are left out")
-    page.get_by_role("slider").press("End")
+    page.locator("[role=slider]").press("End")
     expect(page.locator("#steps .details")).to_contain_text("--steps 699")
 
 

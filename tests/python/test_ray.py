@@ -18,7 +18,10 @@ for recording in opscope.load("job"), opscope.load(*sys.argv[2:]):
     for view in views.split():
         here, there = recording.report(view), recording.report(view, ray=sys.argv[1])
         assert (here.rows, here.lost, str(here)) == (there.rows, there.lost, str(there)), view
-print(ray.is_initialized())
+try:
+    opscope.Recording("job/rank3.json").report(ray=sys.argv[1])
+except opscope.TraceError as error:
+    print("rank3.json" in str(error), ray.is_initialized())
 """
 
 
@@ -32,7 +35,7 @@ def test_reports_on_a_real_cluster_equal_local_ones(record):
             train(mlp(), 3)
         native.append(str(run.path))
     options = ["--view", "ops", "--module", "", "--steps", "1:", "--sort", "calls"]
-    reports = [["job", "--format", "json"], [*native, *options], ["job/rank3.json"]]
+    reports = [["job", "--format", "json"], [*native, *options]]
     commands = [[OPSCOPE, "report", *words, "--ray", "ADDRESS"] for words in reports]
     commands.append([sys.executable, "-c", EVERY_VIEW, "ADDRESS", *native])
     cluster = Path(__file__).with_name("ray_cluster.py")
@@ -40,10 +43,10 @@ def test_reports_on_a_real_cluster_equal_local_ones(record):
     assert done.returncode == 0, done.stderr
     *remote, every_view = json.loads(done.stdout.splitlines()[-1])
     local = [cli("report", *words) for words in reports]
-    assert [it.returncode for it in local] == [0, 0, 1]
+    assert [it.returncode for it in local] == [0, 0]
     assert json.loads(local[0].stdout)["lost"]["unreadable_files"] == 1
     assert remote == [[it.returncode, it.stdout, it.stderr] for it in local]
-    assert every_view[:2] == [0, "True\n"], every_view[2]
+    assert every_view[:2] == [0, "True True\n"], every_view[2]
 
 
 def test_an_address_without_a_cluster_fails_at_once():
