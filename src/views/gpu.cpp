@@ -50,7 +50,11 @@ Fields gap_fields(const IdleGap& gap, int64_t origin_ns) {
 
 std::string gap_sentence(const IdleGap& gap, int64_t origin_ns) {
   std::vector<std::string> places;
-  if (gap.activity != "other") places.push_back(gap.activity);
+  if (gap.activity != "other") {
+    places.push_back(gap.activity);
+  } else if (std::max(gap.module_ns, gap.call_ns) < gap.duration_ns / 2) {
+    places.emplace_back(gap.module || gap.call ? "other code mostly" : "no operator or module");
+  }
   const auto add = [&](std::string_view prefix, const auto& name, int64_t ns) {
     if (!name) return;
     places.push_back(
@@ -58,7 +62,6 @@ std::string gap_sentence(const IdleGap& gap, int64_t origin_ns) {
   };
   add("module ", gap.module, gap.module_ns);
   add("", gap.call, gap.call_ns);
-  if (places.empty()) places.emplace_back("no operator or module");
   return fmt::format("Idle for {} at {}, with the CPU in {}.{}", format_ns(gap.duration_ns),
                      format_ns(gap.start_ns - origin_ns), fmt::join(places, ", "),
                      gap.was_launched ? " The next work had already been launched." : "");

@@ -133,7 +133,7 @@ void warn_of_lineup(std::span<const RankTimes> all, const Lineup& lineup, Report
     report.warnings.emplace_back(
         "No collective could be lined up, so the ranks are compared by their steps' lengths.");
   } else if (lineup.unmatched != 0) {
-    report.warnings.push_back(fmt::format("Not every rank has {}, so waits for those are left out.",
+    report.warnings.push_back(fmt::format("The waits leave out {}, which not every rank has.",
                                           count_of(lineup.unmatched, "collective call")));
   }
 }
