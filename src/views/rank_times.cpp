@@ -1,15 +1,14 @@
 #include "views/rank_times.h"
 
-#include <utility>
-
 #include "events/module_tree.h"
 #include "views/statistics.h"
 
 namespace opscope::views {
 
 void RankCollector::OwnTimes::take(OwnTimes& other) {
-  for (auto& [key, ns] : other.slices) slices[key] += std::exchange(ns, 0);
-  for (auto& [name, ns] : other.calls) calls[name] += std::exchange(ns, 0);
+  for (const auto& [key, ns] : other.slices) slices[key] += ns;
+  for (const auto& [name, ns] : other.calls) calls[name] += ns;
+  other = OwnTimes();  // Cleared, it would keep its buckets, and every step would walk them.
 }
 
 // NCCL's ranges on the CPU only enqueue; its kernels stand for them. Sends and receives are no

@@ -83,13 +83,13 @@ class Player {
   }
 
   void move_to(int64_t now_ns) {
-    while (next_step_ns_ <= now_ns) [[unlikely]] {
-        open_.end_until(next_step_ns_, attributor_);
-        attributor_.cut(next_step_ns_, attributor_.step(), attributor_.is_reporting());
-        send_step();
-        ++step_;
-        enter_step();
-      }
+    while (next_step_ns_ <= now_ns) {
+      open_.end_until(next_step_ns_, attributor_);
+      attributor_.cut(next_step_ns_, attributor_.step(), attributor_.is_reporting());
+      send_step();
+      ++step_;
+      enter_step();
+    }
     open_.end_until(now_ns, attributor_);
   }
 
