@@ -97,9 +97,9 @@ struct Origin {
 struct Node;
 
 struct Block {
-  std::vector<ValueId> parameters = {};
-  std::vector<Node> nodes = {};
-  std::vector<Operand> results = {};
+  std::vector<ValueId> parameters;
+  std::vector<Node> nodes;
+  std::vector<Operand> results;
 };
 
 struct Node {

@@ -92,7 +92,7 @@ class Tracer {
   void record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
   graph::Node describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
   void complete(const c10::OperatorHandle& op, graph::Node node,
-                c10::ArrayRef<c10::IValue> arguments, Stack results);
+                c10::ArrayRef<c10::IValue> arguments, const Stack& results);
   void require_traced_contents(const at::Tensor& tensor);
   void check_context();
   void check_random_state();

@@ -129,7 +129,7 @@ graph::Node Tracer::describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::I
 }
 
 void Tracer::complete(const c10::OperatorHandle& op, graph::Node node,
-                      c10::ArrayRef<c10::IValue> arguments, Stack results) {
+                      c10::ArrayRef<c10::IValue> arguments, const Stack& results) {
   const bool is_opaque = node.effect == graph::Effect::kOpaque;
   const bool sizes_vary = has_varying_sizes(op, node, graph);
   std::vector<const c10::StorageImpl*> storages;

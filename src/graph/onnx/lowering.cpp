@@ -28,7 +28,7 @@ class Lowering {
   }
 
   Block lower(const Block& block) {
-    Block result = {block.parameters};
+    Block result = {block.parameters, {}, {}};
     std::vector<ValueId> checks;
     for (const Node& node : block.nodes) {
       Emitter out(graph_, node, lowered_, result.nodes);

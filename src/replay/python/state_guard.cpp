@@ -2,8 +2,8 @@
 
 namespace opscope::replay::python {
 
-StateGuard::StateGuard(Holdings& holdings, const py::object& state, py::object identities)
-    : held_(holdings.hold(py::make_tuple(state, std::move(identities)))),
+StateGuard::StateGuard(Holdings& holdings, const py::object& state, const py::object& identities)
+    : held_(holdings.hold(py::make_tuple(state, identities))),
       module_type_(reinterpret_cast<PyTypeObject*>(state.attr("module_type").ptr())) {
   const auto field = [](py::handle row, int i) { return PyTuple_GetItem(row.ptr(), i); };
   for (const py::handle row : state.attr("items")) {

@@ -10,7 +10,7 @@ class StateGuard : public Assumptions {
  public:
   /// `state` is what State.assumptions() gives. `identities` are the arguments that the signature
   /// knows by their addresses, which must not be used again.
-  StateGuard(Holdings& holdings, const py::object& state, py::object identities);
+  StateGuard(Holdings& holdings, const py::object& state, const py::object& identities);
 
   [[nodiscard]] Verdict check() const override;
 
