@@ -238,12 +238,12 @@ def test_a_huge_recording_makes_a_small_page_that_says_what_it_holds(visit):
     """More steps and names than fit, and one step with more events than a timeline holds."""
     events, now = [], 0
     for step in range(7000):
-        calls = {4321: 90_000, 6000: 500}.get(step, 3)
+        calls = {6951: 90_000, 6000: 500}.get(step, 3)
         head = {"ph": "X", "pid": 1, "tid": 1, "cat": "cpu_op", "dur": 1}
         events.append(head | {"cat": "user_annotation", "name": f"ProfilerStep#{step}"})
         events[-1] |= {"ts": now, "dur": 2 * calls + 1}
         events += [
-            head | {"name": f"op {step} {call} {'<' * 30}", "ts": now + 2 * call + 1}
+            head | {"name": f"op {call} {'<' * 30}", "ts": now + 2 * call + 1}
             for call in range(calls)
         ]
         now += 2 * calls + 1
@@ -253,7 +253,7 @@ def test_a_huge_recording_makes_a_small_page_that_says_what_it_holds(visit):
     page = visit(report)
     expect(page.locator("#steps")).to_contain_text("of the 7,000 steps: a typical one and the slow")
     expect(page.locator("#ops")).to_contain_text("To keep this file small")
-    page.locator("#steps button", has_text="Step 4321").click()
+    page.locator("#steps button", has_text="Step 6951").click()
     expect(page.locator("#steps .details")).to_contain_text("events are left out")
     page.locator("[role=slider]").press("End")
     expect(page.locator("#steps .details")).to_contain_text("--steps 699")
