@@ -116,8 +116,9 @@ class Import : public Scratch {
   }
 
   static std::string rows(const std::filesystem::path& file, const std::string& view) {
-    views::Report report = views::make_report({&file, 1}, {.view = view});
-    return output::to_json(views::Report{.view = view, .table = std::move(report.table)});
+    views::Report only_table;
+    only_table.table = views::make_report({&file, 1}, {.view = view}).table;
+    return output::to_json(only_table);
   }
 
   std::filesystem::path exported(const std::filesystem::path& file) {
