@@ -16,7 +16,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(OPSCOPE_CCACHE ccache)
 if(OPSCOPE_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${OPSCOPE_CCACHE})
+  # With relative paths, builds for other Pythons share all but the extensions.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${OPSCOPE_CCACHE})
 endif()
 
 include(cmake/Dependencies.cmake)

@@ -6,8 +6,6 @@
 namespace opscope::events {
 namespace {
 
-constexpr size_t kDeepestCompilePhase = 64;  // Reports nest them by recursion.
-
 Activity activity_of(Phase phase) {
   switch (phase) {
     case Phase::kBackward:
@@ -132,13 +130,6 @@ void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   thread.owners_.erase(owner);
 }
 
-// A compiler runs modules and operators on fake tensors, and those are not the program's calls.
-bool Attributor::skip_for_compiler(Thread& thread) {
-  if (thread.compiling_.empty()) return false;
-  thread.nested_.push_back({++serial_, false, false});
-  return true;
-}
-
 void Attributor::begin_operator(Thread& thread, int64_t now_ns, NameIndex name) {
   if (skip_for_compiler(thread)) return;
   thread.nested_.push_back({++serial_, true, false});
@@ -256,41 +247,6 @@ void Attributor::begin_activity(Thread& thread, int64_t now_ns, Activity activit
   push_owner(thread, {SpanKind::kPhase, direction, 0, outer.span.context, 0, now_ns},
              within(outer.activity, activity));
   thread.owners_.back().reported = false;
-}
-
-void Attributor::begin_compile_phase(Thread& thread, int64_t now_ns, NameIndex name) {
-  if (!skip_for_compiler(thread)) {
-    begin_phase(thread, now_ns, Phase::kCompile);
-    // As a call with no row, it comes off the self time of the node or operator that it is in.
-    push_call(thread, now_ns, SpanKind::kOperator, 0, serial_);
-    thread.calls_.back().reported = false;
-    thread.nested_.back().is_call = true;
-    thread.compilation_ = {};
-    thread.compilation_.function = process_.names[name];
-    thread.compilation_.thread = thread.index_;
-    thread.compilation_.step = step_;
-  }
-  thread.nested_.back().is_compile_phase = true;
-  std::vector<CompilePhase>& phases = thread.compilation_.phases;
-  const auto depth =
-      static_cast<uint32_t>(std::min(thread.compiling_.size(), kDeepestCompilePhase));
-  thread.compiling_.push_back(phases.size());
-  phases.push_back({process_.names[name], depth, now_ns, now_ns});
-}
-
-void Attributor::end_compile_phase(Thread& thread, int64_t now_ns) {
-  thread.compilation_.phases[thread.compiling_.back()].end_ns = now_ns;
-  thread.compiling_.pop_back();
-  if (thread.compiling_.empty() && reporting_) observer_.on_compilation(thread.compilation_);
-}
-
-void Attributor::note_compilation(Thread& thread, trace::Note note, NameIndex text) {
-  if (thread.compiling_.empty()) return;
-  Compilation& open = thread.compilation_;
-  if (note == trace::Note::kFunction) open.function = process_.names[text];
-  if (note == trace::Note::kReason) open.reason = process_.names[text];
-  if (note == trace::Note::kError) open.error = process_.names[text];
-  if (note == trace::Note::kGraphBreak) open.graph_breaks.push_back(process_.names[text]);
 }
 
 void Attributor::mark_restated(Thread& thread) {

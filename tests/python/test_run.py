@@ -123,5 +123,5 @@ def test_without_a_compiler_forward_times_still_work(tmp_path):
 
 def test_doctor_passes_and_reuses_the_cached_adapter():
     result = cli("doctor")
-    assert (result.returncode, result.stdout.count("ok  ")) == (0, 5)
+    assert (result.returncode, result.stdout.count("ok  ")) == (0, 6)
     assert "building" not in result.stderr
