@@ -21,12 +21,13 @@ def test_modules_lines_and_arguments_come_from_torch_profilers_stacks():
             return checkpoint(self.last, self.slow(self.first(x)), use_reentrant=False)
 
     model = Net()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     checkpoint(model.last, torch.ones(1, requires_grad=True), use_reentrant=False)  # Imports much.
     with torch.profiler.profile(with_stack=True, record_shapes=True) as profiler:
         for _ in range(2):
             model(torch.ones(2, 4)).sum().backward()
-            optimizer.step()
+            # With stacks, torch 2.10 never frees a real optimizer, and later tests need none alive.
+            with torch.profiler.record_function("Optimizer.step#SGD.step"):
+                model.zero_grad()
     profiler.export_chrome_trace("trace.json")
 
     modules = {row["type"]: row for row in rows("trace.json", "modules")}
