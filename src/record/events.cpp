@@ -32,7 +32,7 @@ struct ThreadState {
                       [name] { return Recorder::get().intern(name); });
   }
 
-  [[gnu::noinline]] void note_sequence(ThreadWriter& writer) const {
+  [[gnu::noinline, gnu::hot]] void note_sequence(ThreadWriter& writer) const {
     if (engine != nullptr) writer.note_sequence(engine_thread, engine->next_sequence());
   }
 };
@@ -163,10 +163,13 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
 }
 
 [[gnu::hot]] void begin_node(const void* key, Text name, const NodeOrigin& origin) noexcept {
-  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    writer.begin(key, Kind::kNode, state.name_id(view_of(name)), origin.forward_thread,
-                 static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, origin.hooks);
-  });
+  at_level(
+      Level::kModules, [&](ThreadState & state,
+                           ThreadWriter & writer) __attribute__((always_inline)) {
+        writer.begin(key, Kind::kNode, state.name_id(view_of(name)), origin.forward_thread,
+                     static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, origin.hooks);
+        writer.set_owns_nodes(origin.makes_nodes);
+      });
 }
 
 SourceFinder g_sources = {[] { return uint64_t{0}; }, [] { return SourceLine(); }, nullptr};
@@ -244,11 +247,14 @@ void freed(const void* address, int device) noexcept {
 
 /// Begins a span that autograd nodes can belong to.
 template <class Id, class... Names>
-void begin_owner(const void* key, Kind kind, Id id, Names... names) noexcept {
-  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    state.note_sequence(writer);
-    writer.begin(key, kind, id, state.name_id(names)...);
-  });
+[[gnu::always_inline]] inline void begin_owner(const void* key, Kind kind, Id id,
+                                               Names... names) noexcept {
+  at_level(
+      Level::kModules, [&](ThreadState & state, ThreadWriter & writer)
+                           __attribute__((always_inline)) {
+                             state.note_sequence(writer);
+                             writer.begin(key, kind, id, state.name_id(names)...);
+                           });
 }
 
 }  // namespace
@@ -271,13 +277,13 @@ const EngineEvents& engine_events() {
   return kEvents;
 }
 
-bool wants_modules() noexcept {
+[[gnu::hot]] bool wants_modules() noexcept {
   bool wanted = false;
   at_level(Level::kModules, [&](ThreadState&, ThreadWriter&) { wanted = true; });
   return wanted;
 }
 
-void begin_module(const void* key, ModuleId module) noexcept {
+[[gnu::hot]] void begin_module(const void* key, ModuleId module) noexcept {
   begin_owner(key, Kind::kModule, module);
 }
 

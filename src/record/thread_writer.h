@@ -32,7 +32,7 @@ class ThreadWriter {
   template <class Id, class... Fields>
   [[gnu::always_inline]] void begin(const void* key, trace::Kind kind, Id id, Fields... fields) {
     write(kind, id, fields...);
-    open_.push_back({key, static_cast<uint32_t>(id), kind});
+    open_.push_back({key, static_cast<uint32_t>(id), kind, kind != trace::Kind::kOperator});
   }
 
   /// Writes a record that has a text, of at most trace::kMaxArgumentBytes, and no time.
@@ -54,7 +54,7 @@ class ThreadWriter {
       signatures_[slot] = fingerprint;
     }
     write(trace::Kind::kCall, slot);
-    open_.push_back({key, static_cast<uint32_t>(name), trace::Kind::kOperator});
+    open_.push_back({key, static_cast<uint32_t>(name), trace::Kind::kOperator, false});
   }
 
   /// Notes where the program stood when the innermost span began.
@@ -81,9 +81,8 @@ class ThreadWriter {
   }
 
   /// Whether the innermost span is one that autograd nodes can belong to.
-  [[nodiscard]] bool is_in_owner() const {
-    return !open_.empty() && open_.back().kind != trace::Kind::kOperator;
-  }
+  [[nodiscard]] bool is_in_owner() const { return !open_.empty() && open_.back().owns_nodes; }
+  void set_owns_nodes(bool owns) { open_.back().owns_nodes = owns; }
 
   /// Scopes may overlap and may end on another thread, so the reader pairs them by key.
   void begin_scope(const void* key, NameId name, bool asynchronous);
@@ -101,6 +100,7 @@ class ThreadWriter {
     const void* key;
     uint32_t id;
     trace::Kind kind;
+    bool owns_nodes;
   };
 
   bool make_room(size_t text_bytes = 0) { return out_.has_room(text_bytes) || next_chunk(); }

@@ -3,7 +3,7 @@ from collections import OrderedDict
 
 import pytest
 import torch
-from support import OUTSIDE, Delay, Slow, mlp, modules, train
+from support import OUTSIDE, Delay, DelayInBackward, Slow, mlp, modules, train
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -184,3 +184,26 @@ def test_fold_merges_numbered_siblings_and_samples_divide(record):
     assert modules(run, samples=4)[""]["us_per_sample"] == pytest.approx(
         plain[""]["total_ns"] / 4e3
     )
+
+
+def test_a_second_derivative_belongs_to_the_module_of_the_first(record, level):
+    delay = Delay()
+
+    class SlowTwiceBack(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, grad):
+            return DelayInBackward.apply(grad, delay)
+
+    class Curved(nn.Module):
+        def forward(self, x):
+            return SlowTwiceBack.apply(x)
+
+    model, x = nn.Sequential(nn.Tanh(), Curved(), nn.Tanh()), torch.ones(4, requires_grad=True)
+    with record(level=level) as run:
+        (gradient,) = torch.autograd.grad(model(x).sum(), x, create_graph=True)
+        torch.autograd.grad(gradient.sum(), x)
+    assert modules(run)["1"]["backward_ns"] >= delay.ns > 0

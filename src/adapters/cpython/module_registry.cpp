@@ -66,7 +66,7 @@ ModuleRegistry& ModuleRegistry::get() {
   return *registry;
 }
 
-ModuleId ModuleRegistry::id_of(PyObject* module, PyObject* caller) {
+[[gnu::hot]] ModuleId ModuleRegistry::id_of(PyObject* module, PyObject* caller) {
   if (epoch_ != Recorder::epoch()) restart();
   if (recent(module).module == module) return recent(module).id;
   const auto found = entries_.find(module);

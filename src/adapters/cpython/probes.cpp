@@ -42,7 +42,8 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
   record::note_inputs(find_tensors({args + 1, args + count}, tensors));
 }
 
-PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
+[[gnu::hot]] PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf,
+                                   PyObject* names) {
   PyObject* module = self_of(args, nargsf);
   Nesting& nesting = t_nesting;
   // A compiler calls modules, and makes its own, on fake tensors.
@@ -60,8 +61,8 @@ PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf, 
   return result;
 }
 
-PyObject* call_module_impl(PyObject* function, PyObject* const* args, size_t nargsf,
-                           PyObject* names) {
+[[gnu::hot]] PyObject* call_module_impl(PyObject* function, PyObject* const* args, size_t nargsf,
+                                        PyObject* names) {
   const bool has_span = std::exchange(t_nesting.entering, nullptr) == self_of(args, nargsf);
   if (has_span) return g_call_function(function, args, nargsf, names);
   return call_module(function, args, nargsf, names);
@@ -152,7 +153,7 @@ PyObject* call_method(PyObject* module, const char* method, PyObject* function, 
   return result;
 }
 
-void module_returned() {
+[[gnu::hot]] void module_returned() {
   if (t_nesting.depth == 0 && g_optimizers == 0 && !g_is_data_worker)
     Recorder::get().root_returned();
 }

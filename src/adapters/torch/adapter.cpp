@@ -9,6 +9,7 @@
 #include <torch/csrc/autograd/graph_task.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstring>
 
@@ -37,6 +38,18 @@ uint8_t hooks_of_current_node() {
   const bool before = !node->tensor_pre_hooks().empty() || !node->pre_hooks().empty();
   return (before ? trace::kHasPreHooks : 0) |
          (node->post_hooks().empty() ? 0 : trace::kHasPostHooks);
+}
+
+// Only with create_graph do a node's operators make nodes that a later pass runs. Asking once a
+// pass spares each node's end a look at autograd's sequence number.
+bool builds_graph(int64_t pass) {
+  static std::atomic<int64_t> known = -2;  // The pass, then the answer in the lowest bit.
+  int64_t word = known.load(std::memory_order_relaxed);
+  if (word >> 1U != pass) [[unlikely]] {
+    word = pass * 2 + (c10::GradMode::is_enabled() ? 1 : 0);
+    known.store(word, std::memory_order_relaxed);
+  }
+  return (word & 1) != 0;
 }
 
 // The accessors of these members are calls into libtorch, and name() would read cold memory for
@@ -126,12 +139,13 @@ void begin_described(const RecordFunction& call, const c10::FunctionSchema* sche
 }
 
 template <bool kDescribed>
-[[gnu::noinline]] void begin_named(const RecordFunction& call) {
+[[gnu::noinline, gnu::hot]] void begin_named(const RecordFunction& call) {
   const record::Text name = name_of(call);
   if (call.scope() == RecordScope::BACKWARD_FUNCTION || is_replayed_node(call)) {
-    g_events.begin_node(&call, name,
-                        {call.forwardThreadId(), call.seqNr(),
-                         torch::autograd::get_current_graph_task_id(), hooks_of_current_node()});
+    const int64_t pass = torch::autograd::get_current_graph_task_id();
+    g_events.begin_node(
+        &call, name,
+        {call.forwardThreadId(), call.seqNr(), pass, hooks_of_current_node(), builds_graph(pass)});
   } else if (is_scope(call)) {
     g_events.begin_scope(&call, name, is_asynchronous(call));
   } else if (const auto node = is_node_range(name) ? torch::autograd::get_current_node() : nullptr;
@@ -147,7 +161,7 @@ template <bool kDescribed>
 }
 
 template <bool kDescribed>
-std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
+[[gnu::hot]] std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
   const c10::FunctionSchema* schema = schema_of(call);
   if (schema == nullptr || is_scope(call)) [[unlikely]] {
     begin_named<kDescribed>(call);
@@ -159,7 +173,7 @@ std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
   return nullptr;
 }
 
-void on_end(const RecordFunction& call, at::ObserverContext* /*context*/) {
+[[gnu::hot]] void on_end(const RecordFunction& call, at::ObserverContext* /*context*/) {
   if (is_scope(call)) [[unlikely]] {
     g_events.end_scope(&call);
   } else {
