@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import platform
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,7 @@ import scale
 import torch
 import workloads
 from overhead import Observer, added_shares, empty_callback, recorder, torch_profiler
-from targets import show, verdict
+from targets import run_parts, show
 
 MIB = 1 << 20
 # At level ops this many steps hold two changes of chunk, as they do in a long run.
@@ -199,13 +198,7 @@ def main() -> int:
         "diff": diff,
         "models": models,
     }
-    if not set(sys.argv[1:]) <= set(parts):
-        sys.exit(__doc__)
-    print(f"torch {torch.__version__}, Python {platform.python_version()}, one thread")
-    for name in sys.argv[1:] or parts:
-        print(parts[name].__doc__)
-        parts[name]()
-    return verdict()
+    return run_parts(parts, __doc__, torch.__version__)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import platform
+import sys
+from collections.abc import Callable, Mapping
+
 _missed: list[str] = []
 
 
@@ -22,3 +26,14 @@ def verdict() -> int:
     """The exit code."""
     print(f"Missed: {', '.join(_missed)}" if _missed else "Every target holds.")
     return 1 if _missed else 0
+
+
+def run_parts(parts: Mapping[str, Callable[[], None]], usage: str | None, torch: str) -> int:
+    """Runs the parts that the command line names, or all of them. `torch` is its version."""
+    if not set(sys.argv[1:]) <= set(parts):
+        sys.exit(usage)
+    print(f"torch {torch}, Python {platform.python_version()}, one thread")
+    for name in sys.argv[1:] or parts:
+        print(parts[name].__doc__)
+        parts[name]()
+    return verdict()

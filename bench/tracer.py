@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import platform
 import random
 import re
 import statistics
@@ -25,7 +24,7 @@ import opscope
 import torch
 import transformers
 import workloads
-from targets import show, verdict
+from targets import run_parts, show
 from torch.jit._trace import trace as jit_trace  # The newest torch has dropped its public name.
 
 Work = Callable[[], object]
@@ -210,13 +209,7 @@ def main() -> int:
         time_first_result(*sys.argv[2:])
         return 0
     parts = {part.__name__: part for part in (replay, fusion, passes, models, first)}
-    if not set(sys.argv[1:]) <= set(parts):
-        sys.exit(__doc__)
-    print(f"torch {torch.__version__}, Python {platform.python_version()}, one thread")
-    for name in sys.argv[1:] or parts:
-        print(parts[name].__doc__)
-        parts[name]()
-    return verdict()
+    return run_parts(parts, __doc__, torch.__version__)
 
 
 if __name__ == "__main__":
