@@ -1,17 +1,24 @@
 #include "record/preemption.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <utility>
 
 #include "record/clock.h"
+#include "trace/descriptor.h"
 
 namespace opscope::record {
 namespace {
 
 // A reading is two system calls, too much for steps of microseconds.
 constexpr int64_t kLeastReadingGapNs = 1'000'000;
+// The scheduler's own count costs more still. It cannot grow while the thread runs, so it is read
+// only once the thread has been away this long, which is also the most that it can be off by.
+constexpr int64_t kLeastAwayNs = 2'000'000;
 
 struct ThreadUsage {
   int64_t wall_ns;
@@ -19,7 +26,33 @@ struct ThreadUsage {
   int64_t blocks;  // Zero on a system that does not count them.
 };
 
+struct RunQueue {
+  int64_t waited_ns;
+  int64_t away_since_ns;
+};
+
 thread_local ThreadUsage t_usage;
+thread_local RunQueue t_queue;
+
+/// How long the calling thread has waited for a core in all its life. Zero if that is not known.
+int64_t read_queued_ns() {
+  const trace::Descriptor file(open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC));
+  std::array<char, 64> text{};
+  const ssize_t size = file ? read(file.get(), text.data(), text.size()) : 0;
+  const char* end = text.data() + std::max<ssize_t>(size, 0);
+  const char* space = std::find(text.cbegin(), end, ' ');
+  int64_t queued_ns = 0;
+  if (space != end) std::from_chars(space + 1, end, queued_ns);
+  return queued_ns;
+}
+
+int64_t take_queued_ns(int64_t away_ns) {
+  t_queue.away_since_ns += away_ns;
+  if (t_queue.away_since_ns < kLeastAwayNs) return 0;
+  const RunQueue before = std::exchange(t_queue, {read_queued_ns(), 0});
+  if (before.waited_ns == 0) return 0;
+  return std::clamp<int64_t>(t_queue.waited_ns - before.waited_ns, 0, away_ns);
+}
 
 }  // namespace
 
@@ -30,8 +63,12 @@ int64_t take_preempted_ns(bool fresh) {
     return 0;
   const ThreadUsage now{wall_ns, read_clock_ns(CLOCK_THREAD_CPUTIME_ID), usage.ru_nvcsw};
   const ThreadUsage before = std::exchange(t_usage, now);
-  if (fresh || before.blocks == 0 || before.blocks != now.blocks) return 0;
-  return std::max<int64_t>(0, now.wall_ns - before.wall_ns - (now.cpu_ns - before.cpu_ns));
+  const int64_t away_ns =
+      std::max<int64_t>(0, now.wall_ns - before.wall_ns - (now.cpu_ns - before.cpu_ns));
+  const int64_t queued_ns = take_queued_ns(away_ns);
+  if (fresh) return 0;
+  // Unlike the scheduler's count, the time away includes what a virtual machine's host took.
+  return before.blocks != 0 && before.blocks == now.blocks ? away_ns : queued_ns;
 }
 
 }  // namespace opscope::record

@@ -5,8 +5,8 @@
 
 namespace opscope::record {
 
-/// How long the calling thread was ready to run, and did not, since its last call. Zero if it
-/// blocked meanwhile, since the two kinds of waiting cannot be told apart, or if it is `fresh`.
+/// How long the calling thread was ready to run, and did not, since its last call. Zero if the
+/// count is to start `fresh`.
 int64_t take_preempted_ns(bool fresh);
 
 }  // namespace opscope::record

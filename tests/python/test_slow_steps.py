@@ -143,7 +143,8 @@ def test_a_healthy_loop_raises_no_alarm(record, level):
     assert alarms(run) == {}
 
 
-def test_a_step_that_the_machine_held_up_is_not_the_programs_fault(record):
+@pytest.mark.parametrize("blocks", [False, True])
+def test_a_step_that_the_machine_held_up_is_not_the_programs_fault(record, blocks):
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     hog = "import time\nprint(flush=True)\ninput()\nwhile time.process_time() < 0.3: pass"
@@ -155,6 +156,8 @@ def test_a_step_that_the_machine_held_up_is_not_the_programs_fault(record):
             process.stdin.write(b"\n")
 
     def compute(*_):
+        if blocks:
+            time.sleep(0.001)
         end = time.thread_time() + 0.02
         while time.thread_time() < end:
             pass
