@@ -2,6 +2,7 @@
 // empty the L1 cache, so what counts here is cache lines: a hit touches one, and never the text.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <string_view>
@@ -23,19 +24,17 @@ class NameCache {
 
   /// For backward nodes and scopes, which build their names in temporary strings.
   static uint64_t fingerprint(std::string_view text) {
-    uint64_t state = mix(text.size() + 1);
-    uint64_t word = 0;
-    if (text.size() < sizeof word) {
-      for (const char letter : text) word = word << 8U | static_cast<uint8_t>(letter);
-      return mix(mix(state ^ word));
+    // Most have 8 to 32 letters. Four words that may overlap cover those with no loop to
+    // mispredict.
+    if (text.size() < kWord || text.size() > 4 * kWord) [[unlikely]] {
+      return fingerprint_any_length(text);
     }
-    const char* last = text.data() + text.size() - sizeof word;
-    for (const char* at = text.data(); at < last; at += sizeof word) {
-      std::memcpy(&word, at, sizeof word);
-      state = mix(state ^ word);
-    }
-    std::memcpy(&word, last, sizeof word);
-    return mix(mix(state ^ word));
+    const size_t last = text.size() - kWord;
+    const size_t inset = std::min(last / 2, kWord);
+    uint64_t state = mix(mix(text.size() + 1) ^ word_at(text, 0));
+    state = mix(state ^ word_at(text, inset));
+    state = mix(state ^ word_at(text, last - inset));
+    return mix(mix(state ^ word_at(text, last)));
   }
 
   static uint64_t mix(uint64_t value) {
@@ -58,6 +57,25 @@ class NameCache {
   static constexpr size_t kSlots = 1024;
   static constexpr size_t kProbes = 16;
   static constexpr uint64_t kIdMask = (uint64_t{1} << kIdBits) - 1;
+  static constexpr size_t kWord = sizeof(uint64_t);
+
+  static uint64_t word_at(std::string_view text, size_t at) {
+    uint64_t word = 0;
+    std::memcpy(&word, text.data() + at, kWord);
+    return word;
+  }
+
+  [[gnu::noinline]] static uint64_t fingerprint_any_length(std::string_view text) {
+    uint64_t state = mix(text.size() + 1);
+    if (text.size() < kWord) {
+      uint64_t word = 0;
+      for (const char letter : text) word = word << 8U | static_cast<uint8_t>(letter);
+      return mix(mix(state ^ word));
+    }
+    const size_t last = text.size() - kWord;
+    for (size_t at = 0; at < last; at += kWord) state = mix(state ^ word_at(text, at));
+    return mix(mix(state ^ word_at(text, last)));
+  }
 
   static bool holds(uint64_t slot, uint64_t fingerprint) { return (slot ^ fingerprint) <= kIdMask; }
   static NameId id_in(uint64_t slot) { return static_cast<NameId>(slot & kIdMask); }

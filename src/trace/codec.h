@@ -11,7 +11,8 @@
 
 namespace opscope::trace {
 
-[[gnu::noinline]] inline uint8_t* put_long_varint(uint8_t* out, uint64_t value) {
+/// The least code, for a field whose length seldom changes.
+[[gnu::always_inline]] inline uint8_t* put_varint(uint8_t* out, uint64_t value) {
   for (; value > 0x7f; value >>= 7U) *out++ = static_cast<uint8_t>(value | 0x80U);
   *out = static_cast<uint8_t>(value);
   return out + 1;
@@ -19,9 +20,9 @@ namespace opscope::trace {
 
 /// Stores up to three zero bytes past the end that it returns. The length of a time difference is
 /// unpredictable, so up to 28 bits it is worked out without a branch.
-[[gnu::always_inline]] inline uint8_t* put_varint(uint8_t* out, uint64_t value) {
+[[gnu::always_inline]] inline uint8_t* put_erratic_varint(uint8_t* out, uint64_t value) {
   if (value >> 28U != 0) [[unlikely]] {
-    return put_long_varint(out, value);
+    return put_varint(out, value);
   }
   auto groups = static_cast<uint32_t>((value & 0x3fffU) | (value >> 14U) << 16U);
   groups = (groups & 0x007f007fU) | (groups & 0x3f803f80U) << 1U;
@@ -37,7 +38,7 @@ template <class... Fields>
 [[gnu::always_inline]] inline uint8_t* put_record(uint8_t* at, Kind kind, uint64_t lead,
                                                   std::string_view text, Fields... fields) {
   static_assert(sizeof...(Fields) <= kMaxFields);
-  uint8_t* out = put_varint(at + 1, lead);
+  uint8_t* out = put_erratic_varint(at + 1, lead);
   ((out = put_varint(out, static_cast<uint64_t>(fields))), ...);
   if (!text.empty()) std::memcpy(out, text.data(), text.size());
   __atomic_store_n(at, make_tag(kind, sizeof...(Fields)), __ATOMIC_RELEASE);

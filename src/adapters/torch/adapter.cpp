@@ -32,7 +32,7 @@ at::CallbackHandle g_callback = 0;
 
 // Hooks run outside the node's own range. Knowing which nodes have them lets the reader charge
 // the time between two nodes to the right one.
-uint8_t hooks_of_current_node() {
+[[gnu::always_inline]] inline uint8_t hooks_of_current_node() {
   const auto node = torch::autograd::get_current_node();
   if (!node) return 0;
   const bool before = !node->tensor_pre_hooks().empty() || !node->pre_hooks().empty();
@@ -138,14 +138,19 @@ void begin_described(const RecordFunction& call, const c10::FunctionSchema* sche
       &call, {schema, name, write_parameters, {bytes.data(), arguments.size()}});
 }
 
+// For a range that covers the node alone, without its hooks.
+[[gnu::always_inline]] inline void begin_bare_node(const RecordFunction& call) {
+  const int64_t pass = torch::autograd::get_current_graph_task_id();
+  g_events.begin_node(
+      &call, name_of(call),
+      {call.forwardThreadId(), call.seqNr(), pass, hooks_of_current_node(), builds_graph(pass)});
+}
+
 template <bool kDescribed>
 [[gnu::noinline, gnu::hot]] void begin_named(const RecordFunction& call) {
   const record::Text name = name_of(call);
-  if (call.scope() == RecordScope::BACKWARD_FUNCTION || is_replayed_node(call)) {
-    const int64_t pass = torch::autograd::get_current_graph_task_id();
-    g_events.begin_node(
-        &call, name,
-        {call.forwardThreadId(), call.seqNr(), pass, hooks_of_current_node(), builds_graph(pass)});
+  if (is_replayed_node(call)) [[unlikely]] {
+    begin_bare_node(call);
   } else if (is_scope(call)) {
     g_events.begin_scope(&call, name, is_asynchronous(call));
   } else if (const auto node = is_node_range(name) ? torch::autograd::get_current_node() : nullptr;
@@ -173,6 +178,15 @@ template <bool kDescribed>
   return nullptr;
 }
 
+// At level modules nearly every call is a node. Its code is cold by then, so it is kept in one run.
+[[gnu::hot]] std::unique_ptr<at::ObserverContext> on_node_start(const RecordFunction& call) {
+  if (call.scope() != RecordScope::BACKWARD_FUNCTION) [[unlikely]] {
+    return on_start<false>(call);
+  }
+  begin_bare_node(call);
+  return nullptr;
+}
+
 [[gnu::hot]] void on_end(const RecordFunction& call, at::ObserverContext* /*context*/) {
   if (is_scope(call)) [[unlikely]] {
     g_events.end_scope(&call);
@@ -184,16 +198,18 @@ template <bool kDescribed>
 void set_level(Level level) noexcept {
   if (g_callback != 0) at::removeCallback(std::exchange(g_callback, 0));
   if (level == Level::kOff) return;
-  const bool described = level == Level::kShapes;
-  at::RecordFunctionCallback callback(described ? on_start<true> : on_start<false>, on_end);
-  callback.needsInputs(described);
   if (level == Level::kModules) {
-    callback.scopes({RecordScope::BACKWARD_FUNCTION, RecordScope::USER_SCOPE});
-  } else {
-    callback.scopes(
-        {RecordScope::FUNCTION, RecordScope::TORCHSCRIPT_FUNCTION, RecordScope::USER_SCOPE});
+    g_callback = at::addGlobalCallback(
+        at::RecordFunctionCallback(on_node_start, on_end)
+            .scopes({RecordScope::BACKWARD_FUNCTION, RecordScope::USER_SCOPE}));
+    return;
   }
-  g_callback = at::addGlobalCallback(callback);
+  const bool described = level == Level::kShapes;
+  g_callback = at::addGlobalCallback(
+      at::RecordFunctionCallback(described ? on_start<true> : on_start<false>, on_end)
+          .needsInputs(described)
+          .scopes(
+              {RecordScope::FUNCTION, RecordScope::TORCHSCRIPT_FUNCTION, RecordScope::USER_SCOPE}));
 }
 
 // Brings this thread's copy of the callbacks up to date. The child would otherwise do so under a
