@@ -2,10 +2,12 @@
 // Observer in time order and are never stored, so memory does not grow with the trace.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "trace/format.h"
@@ -50,6 +52,20 @@ enum class Direction : uint8_t { kForward, kBackward, kRecompute };
 /// The part of a step that a stretch of time belongs to.
 enum class Activity : uint8_t { kData, kForward, kBackward, kOptimizer, kGc, kCompile, kOther };
 inline constexpr size_t kActivities = 7;
+
+/// As every view and export calls it.
+constexpr std::string_view activity_word(Activity activity) {
+  constexpr std::array<std::string_view, kActivities> kWords = {
+      "data", "forward", "backward", "optimizer", "gc", "compile", "other"};
+  return kWords.at(static_cast<size_t>(activity));
+}
+
+/// Of a trace::Phase, which may be one that a later version wrote.
+constexpr std::string_view phase_name(uint32_t phase) {
+  constexpr std::array<std::string_view, 6> kNames = {"backward",   "optimizer", "data wait",
+                                                      "data fetch", "gc",        "compile"};
+  return phase < kNames.size() ? kNames.at(phase) : "unknown";
+}
 
 struct TensorType {
   std::string dtype;           // As torch spells it, "float32"; empty if unknown.

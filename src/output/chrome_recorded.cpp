@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "events/kineto/json.h"
-#include "views/idle_gaps.h"
 
 namespace opscope::output {
 namespace {
@@ -22,12 +21,6 @@ std::string chrome_string(std::string_view text) {
   std::string json;
   events::kineto::json::append_string(json, text);
   return json;
-}
-
-std::string_view chrome_phase_name(uint32_t phase) {
-  constexpr std::array kPhases = {"backward",   "optimizer", "data wait",
-                                  "data fetch", "gc",        "compile"};
-  return phase < kPhases.size() ? kPhases.at(phase) : "unknown";
 }
 
 /// Kineto's "Input Dims".
@@ -153,7 +146,7 @@ void RecordedChromeWriter::on_span(const events::Span& span) {
                                       "module", "phase",  "cuda_runtime"};
   if (span.signature != nullptr) add_signature(*span.signature);
   const std::string_view name = span.kind == SpanKind::kModule  ? module_label(span.context)
-                                : span.kind == SpanKind::kPhase ? chrome_phase_name(span.id)
+                                : span.kind == SpanKind::kPhase ? events::phase_name(span.id)
                                                                 : process_->names[span.id];
   open_span(kCategories.at(static_cast<size_t>(span.kind)), name, own_track(track_of(span)),
             span.start_ns, span.end_ns);
@@ -167,7 +160,7 @@ void RecordedChromeWriter::on_span(const events::Span& span) {
 
 void RecordedChromeWriter::on_slice(const events::Slice& slice) {
   if (process_ == nullptr) return;
-  std::string name(views::activity_word(slice.activity));
+  std::string name(activity_word(slice.activity));
   if (slice.context != events::kOutside) (name += ": ") += module_label(slice.context);
   open_span("attribution", name, own_track(kChromeSliceTracks + slice.thread), slice.start_ns,
             slice.end_ns);

@@ -36,8 +36,6 @@ class ColumnFiller : public TimelineSink {
  private:
   void fill(const Event& event, std::string_view name) {
     constexpr std::array kDirections = {"forward", "backward", "recompute"};
-    constexpr std::array kActivityNames = {"data", "forward", "backward", "optimizer",
-                                           "gc",   "compile", "other"};
     const events::Process& process = timeline_->process();
     const events::ModuleTree::Node* module = timeline_->module(event.context);
     const bool is_memory = event.kind == EventKind::kMemory;
@@ -62,8 +60,7 @@ class ColumnFiller : public TimelineSink {
     text("module", module != nullptr, module != nullptr ? module->path : std::string_view());
     text("module_type", module != nullptr, module != nullptr ? module->type : std::string_view());
     text("direction", has_caller, kDirections.at(static_cast<size_t>(event.direction)));
-    text("activity", has_caller || is_memory,
-         kActivityNames.at(static_cast<size_t>(event.activity)));
+    text("activity", has_caller || is_memory, activity_word(event.activity));
     text("operator", event.outermost != 0, timeline_->text(event.outermost));
     text("source", event.source != 0, timeline_->text(event.source));
     text("details", !event.details.empty(), event.details);

@@ -16,13 +16,11 @@ namespace opscope::output {
 namespace {
 
 std::string_view event_name(const Timeline& timeline, const Event& event) {
-  constexpr std::array<std::string_view, 6> kPhases = {"backward",   "optimizer", "data wait",
-                                                       "data fetch", "gc",        "compile"};
   switch (event.kind) {
     case EventKind::kModule:
       return timeline.module_label(event.context);
     case EventKind::kPhase:
-      return event.id < kPhases.size() ? kPhases.at(event.id) : "unknown";
+      return events::phase_name(event.id);
     case EventKind::kMemory:
       return event.bytes < 0 ? "free" : "allocate";
     default:

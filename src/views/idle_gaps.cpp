@@ -12,12 +12,6 @@ constexpr size_t kLongestHistory = size_t{1} << 18U;
 
 }  // namespace
 
-std::string_view activity_word(events::Activity activity) {
-  constexpr std::array<std::string_view, events::kActivities> kWords = {
-      "data", "forward", "backward", "optimizer", "gc", "compile", "other"};
-  return kWords.at(static_cast<size_t>(activity));
-}
-
 // Of the threads, the one that launched the next work is the one that the device waited for.
 void IdleGaps::Gap::charge(const Busy& busy) {
   const int64_t ns = std::min(busy.end_ns, next.start_ns) - std::max(busy.start_ns, start_ns);

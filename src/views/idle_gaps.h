@@ -8,9 +8,6 @@
 
 namespace opscope::views {
 
-/// As the `steps` view calls it: "data", "forward".
-std::string_view activity_word(events::Activity activity);
-
 struct IdleGap {
   int64_t start_ns = 0;
   int64_t duration_ns = 0;

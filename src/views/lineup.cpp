@@ -4,7 +4,6 @@
 
 #include <numeric>
 
-#include "views/idle_gaps.h"
 #include "views/units.h"
 
 namespace opscope::views {

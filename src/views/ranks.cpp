@@ -4,7 +4,6 @@
 
 #include <functional>
 
-#include "views/idle_gaps.h"
 #include "views/lineup.h"
 #include "views/overview.h"
 #include "views/parts.h"

@@ -179,14 +179,12 @@ void StepJudge::find_cause(Pending& pending, Norm& norm) const {
   } else if (norm.has_unusual_inputs(step) && !explains(norm.growth_ns(step, Activity::kOther))) {
     step.cause = "shape";
   } else if (step.grown = deepest_grown(pending, norm); step.grown == events::kOutside) {
-    constexpr std::array kNames = {"data", "forward", "backward", "optimizer",
-                                   "gc",   "compile", "other"};
     ActivityTimes growth_ns = {};
     for (size_t i = 0; i < growth_ns.size(); ++i) {
       growth_ns[i] = norm.growth_ns(step, static_cast<Activity>(i));
     }
-    step.cause =
-        kNames.at(std::max_element(growth_ns.begin(), growth_ns.end()) - growth_ns.begin());
+    const auto most = std::max_element(growth_ns.begin(), growth_ns.end()) - growth_ns.begin();
+    step.cause = activity_word(static_cast<Activity>(most));
   }
 }
 

@@ -15,15 +15,8 @@ namespace opscope::views {
 namespace {
 
 constexpr size_t kMostStepsShown = 50;
-constexpr std::array<std::array<const char*, 2>, events::kActivities> kStepParts = {{
-    {"data", "Data"},
-    {"forward", "Forward"},
-    {"backward", "Backward"},
-    {"optimizer", "Optimizer"},
-    {"gc", "GC"},
-    {"compile", "Compile"},
-    {"other", "Other"},
-}};
+constexpr std::array<const char*, events::kActivities> kPartHeadings = {
+    "Data", "Forward", "Backward", "Optimizer", "GC", "Compile", "Other"};
 
 /// Of the steps after the warm-up, and of the processes that feed them.
 struct StepSums {
@@ -89,10 +82,11 @@ void explain_steps(const StepSums& sums, Report& report) {
                   {"workers", sums.workers},
                   {"worker_busy_share", known_if(sums.workers != 0, worker_share)}};
   std::vector<std::string> shares;
-  for (size_t i = 0; i < kStepParts.size(); ++i) {
+  for (size_t i = 0; i < events::kActivities; ++i) {
+    const std::string_view word = activity_word(static_cast<events::Activity>(i));
     const double share = ratio(sums.parts_ns[i], steady_ns);
-    report.facts.emplace_back(fmt::format("{}_share", kStepParts[i][0]), share);
-    if (share > 0) shares.push_back(fmt::format("{} {}", kStepParts[i][0], format_share(share)));
+    report.facts.emplace_back(fmt::format("{}_share", word), share);
+    if (share > 0) shares.push_back(fmt::format("{} {}", word, format_share(share)));
   }
   std::vector<std::string>& notes = report.table.notes;
   notes.push_back(fmt::format(
@@ -200,9 +194,10 @@ void StepsView::finish(const Totals& totals, Report& report) {
                    {"rank", processes > 1 && has_ranks ? "Rank" : "", Unit::kCount},
                    {"pid", processes > 1 && !has_ranks ? "Pid" : ""},
                    {"wall_ns", "Wall", Unit::kNs}};
-  for (size_t i = 0; i < kStepParts.size(); ++i) {
-    table.columns.push_back({fmt::format("{}_ns", kStepParts[i][0]),
-                             all_ns[i] != 0 ? kStepParts[i][1] : "", Unit::kNs, i < 3 ? 1 : 2});
+  for (size_t i = 0; i < events::kActivities; ++i) {
+    const std::string_view word = activity_word(static_cast<events::Activity>(i));
+    table.columns.push_back({fmt::format("{}_ns", word), all_ns[i] != 0 ? kPartHeadings[i] : "",
+                             Unit::kNs, i < 3 ? 1 : 2});
   }
   table.columns.insert(table.columns.end(),
                        {{"device_ns", totals.has_devices ? "GPU" : "", Unit::kNs, 1},
