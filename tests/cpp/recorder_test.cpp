@@ -9,6 +9,21 @@ namespace {
 using RecorderTest = Scratch;
 using Counts = std::map<std::string, int64_t>;
 
+TEST_F(RecorderTest, NamesThatDifferInOneLetterStayApart) {
+  Counts expected;
+  const auto session = start({});
+  for (size_t length = 1; length <= 40; ++length) {
+    for (size_t at = 0; at <= length; ++at) {
+      std::string name(length, 'a');
+      if (at < length) name[at] = 'b';
+      run_operator(name);
+      ++expected[name];
+    }
+  }
+  stop(session);
+  EXPECT_EQ(calls(report()), expected);
+}
+
 TEST_F(RecorderTest, ConcurrentThreadsLoseNothingMappedOrNot) {
   for (const bool try_mapping : {true, false}) {
     const auto session = start({.try_mapping = try_mapping});

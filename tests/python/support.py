@@ -84,6 +84,12 @@ def execute(*command, env=None, timeout=300):
     )
 
 
+def check(*command):
+    result = execute(*command, timeout=900)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
 def cli(*arguments, **options):
     return execute(OPSCOPE, *arguments, **options)
 
