@@ -77,12 +77,13 @@ def added_shares(
     shuffler = random.Random(0)
     shares: dict[str, list[float]] = {name: [] for name in observers}
     bare_times = []
+    bare_steps = max(1, steps // 3)  # Few, so that the machine has little time to drift.
     for _ in range(rounds):
         for name in shuffler.sample(list(observers), len(observers)):
-            before = step_seconds(step, max(1, steps // 2), min(1, warm_up))
+            before = step_seconds(step, bare_steps, min(1, warm_up))
             with observers[name]():
                 observed = step_seconds(step, steps, warm_up)
-            after = step_seconds(step, max(1, steps // 2), warm_up)
+            after = step_seconds(step, bare_steps, warm_up)
             bare_times.append((before + after) / 2)
             shares[name].append(observed / bare_times[-1] - 1)
     medians = {name: statistics.median(values) for name, values in shares.items()}

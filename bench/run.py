@@ -22,8 +22,8 @@ from overhead import Observer, added_shares, empty_callback, recorder, torch_pro
 from targets import run_parts, show
 
 MIB = 1 << 20
-# At level ops this many steps hold two changes of chunk, as they do in a long run.
-ROUND_STEPS = 28
+# At level ops this many steps hold one change of chunk, as they do in a long run.
+ROUND_STEPS = 14
 
 
 def overhead() -> None:
@@ -37,7 +37,7 @@ def overhead() -> None:
         "ops": recorder(),
         "modules": recorder(level="modules"),
     }
-    bare, added = added_shares(step, observers, rounds=60, steps=ROUND_STEPS)
+    bare, added = added_shares(step, observers, rounds=150, steps=ROUND_STEPS)
     show("bare step", bare * 1e3, "ms")
     for name, share in added.items():
         show(name, share * 100, "%")
@@ -61,9 +61,9 @@ def windows() -> None:
     stopped = subprocess.check_output([sys.executable, Path(__file__).with_name("after_stop.py")])
     show("after stop, against a process that never recorded", float(stopped) * 100, "%", most=1)
     observers = {"sampled": recorder(every=100), "torch": torch_profiler()}
-    added = added_shares(step, observers, rounds=40, steps=ROUND_STEPS)[1]
+    added = added_shares(step, observers, rounds=150, steps=ROUND_STEPS)[1]
     # The first warm-up step is the sampled one, so its share comes from a measurement of its own.
-    full = added_shares(step, {"ops": recorder()}, rounds=10, steps=11)[1]["ops"]
+    full = added_shares(step, {"ops": recorder()}, rounds=20, steps=ROUND_STEPS)[1]["ops"]
     sampled = 0.99 * added["sampled"] + 0.01 * full
     show("--every 100", sampled * 100, "%")
     show("--every 100 / torch.profiler", sampled / added["torch"], "x", most=0.2)
@@ -78,7 +78,7 @@ def shapes() -> None:
             record_shapes=True, with_stack=True
         ),
     }
-    added = added_shares(step, observers, rounds=20, steps=14)[1]
+    added = added_shares(step, observers, rounds=60, steps=ROUND_STEPS)[1]
     for name, share in added.items():
         show(name, share * 100, "%")
     ours, theirs = added.values()
