@@ -10,7 +10,7 @@ namespace {
 // A tight loop keeps the hooks in the caches and the branch predictor; between real operators they
 // are not. This is the ratio between the two on the reference workload, and `make bench` prints the
 // estimate beside the measurement to keep it honest.
-constexpr double kColdFactor = 5.5;
+constexpr double kColdFactor = 3.8;
 // Once it is observed, torch builds a node's name anew for each call, some by demangling.
 constexpr uint64_t kOperatorsPerNode = 5;
 
