@@ -378,6 +378,22 @@ def test_a_recording_has_the_compilations_and_replayed_operators_keep_their_modu
     assert run.report().steps == 3
 
 
+def test_a_traced_part_of_an_eager_model_keeps_its_name(record):
+    model = nn.Sequential(nn.Linear(128, 128), opscope.trace(nn.Sequential(nn.Linear(128, 4))))
+    x = torch.randn(2, 128)
+    model(x).sum().backward()
+    with record() as run:
+        for _ in range(3):
+            model(x).sum().backward()
+    rows = [row for row in run.report("modules").rows if row["root"]]
+    assert [(row["path"], row["type"], row["calls"], row["shared"]) for row in rows] == [
+        ("", "Sequential", 3, False),
+        ("0", "Linear", 3, False),
+        ("1", "Sequential", 3, False),
+        ("1.0", "Linear", 3, False),
+    ]
+
+
 def test_without_a_compiler_it_runs_eagerly_and_says_why(tmp_path):
     code = (
         "import opscope, torch; f = opscope.trace(torch.neg); "

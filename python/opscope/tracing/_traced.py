@@ -130,11 +130,12 @@ class _BoundMethod(functools.partial[Any]):
 class TracedModule(Traced, torch.nn.Module):  # type: ignore[misc]
     """Shares the original's attributes, so parameters, modes and state_dict keys are the same."""
 
-    __slots__ = ("_engine",)
+    __slots__ = ("_engine", "_opscope_original")  # The recorder reads the second.
 
     def __init__(self, module: Any, options: Options) -> None:
         object.__setattr__(self, "__dict__", vars(module))
         object.__setattr__(self, "_engine", _Engine(module, options))
+        object.__setattr__(self, "_opscope_original", module)
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         return self(*args, **kwargs)

@@ -53,6 +53,21 @@ PyObject* own_attribute(PyObject* object, const char* name) {
   return value;
 }
 
+/// opscope.trace's wrapper has no span of its own and shares its original's children, so the
+/// original takes its place. Any other module is returned as it is.
+PyObject* untraced(PyObject* module) {
+  if (std::strcmp(Py_TYPE(module)->tp_name, "TracedModule") != 0) return module;
+  PyObject* name = PyUnicode_InternFromString("_opscope_original");
+  PyObject* original = name != nullptr ? PyObject_GenericGetAttr(module, name) : nullptr;
+  Py_XDECREF(name);
+  if (original == nullptr) {  // torch.jit has a class of that name too.
+    PyErr_Clear();
+    return module;
+  }
+  Py_DECREF(original);  // The wrapper keeps it alive.
+  return original;
+}
+
 const char* utf8_or_placeholder(PyObject* text) {
   const char* utf8 = PyUnicode_AsUTF8(text);
   if (utf8 == nullptr) PyErr_Clear();
@@ -93,7 +108,7 @@ ModuleId ModuleRegistry::discover(PyObject* module, PyObject* caller) {
     // Its owner names it. That is the caller, or a module in one of whose other methods we are,
     // such as `generate`, `training_step` or a directly called `forward`.
     for (PyObject* owner : caller != nullptr ? std::vector{caller} : selves_on_stack()) {
-      if (PyObject_TypeCheck(owner, module_type_)) walk(owner, ModuleId::kNone, nullptr);
+      if (PyObject_TypeCheck(owner, module_type_)) walk(untraced(owner), ModuleId::kNone, nullptr);
     }
     walk(module, ModuleId::kNone, nullptr);
     id = entries_.at(module).definition.id;
@@ -126,6 +141,7 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
   while (children != nullptr && PyDict_Check(children) &&
          PyDict_Next(children, &position, &key, &child) != 0) {
     if (!PyObject_TypeCheck(child, module_type_)) continue;
+    child = untraced(child);
     const char* name = utf8_or_placeholder(key);
     const bool is_wrapped = wrapper != nullptr && std::strcmp(name, wrapper->attribute) == 0;
     walk(child, is_wrapped ? ModuleId::kNone : definition.id, name);
