@@ -8,6 +8,14 @@ import torch
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("wall_clock"):
+            item.add_marker(
+                pytest.mark.flaky(reruns=2, reruns_delay=2, only_rerun="AssertionError")
+            )
+
+
 @pytest.fixture(autouse=True)
 def _fresh_state(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

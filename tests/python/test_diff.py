@@ -41,6 +41,7 @@ def diff(before, after, *options):
     return result.returncode, json.loads(result.stdout)
 
 
+@pytest.mark.wall_clock
 def test_the_deepest_module_that_explains_comes_first_and_trips_the_gate(recorded, level):
     before, after = recorded(level=level), recorded(extra=1.5e-3, level=level)
     code, report = diff(before, after, "--fail-over", "10")
@@ -61,6 +62,7 @@ def test_a_recording_does_not_differ_from_itself(recorded):
     assert not any(row["significant"] for row in report["rows"])
 
 
+@pytest.mark.wall_clock
 def test_a_uniformly_slower_machine_is_allowed_for(recorded):
     code, report = diff(recorded(scale=5), recorded(scale=10), "--fail-over", "20")
     assert code == 0

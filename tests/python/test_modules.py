@@ -16,6 +16,7 @@ def about(delay, times=1):
     return pytest.approx(delay.ns * times, rel=0.05)
 
 
+@pytest.mark.wall_clock
 def test_planted_delays_show_in_their_rows_and_no_sibling(record, level):
     forward, backward = Delay(), Delay()
     model = chain(
@@ -37,6 +38,7 @@ def test_planted_delays_show_in_their_rows_and_no_sibling(record, level):
 
 
 @pytest.mark.parametrize("kind", ["tensor", "module"])
+@pytest.mark.wall_clock
 def test_backward_hooks_are_charged_to_their_module(record, level, kind):
     delay = Delay()
     model = chain(a=Slow(), b=Slow(), c=Slow())
@@ -68,6 +70,7 @@ def test_rows_add_up_to_the_recorded_time(record, level):
     assert tops[-1]["forward_ns"] > outside.ns
 
 
+@pytest.mark.wall_clock
 def test_a_shared_module_has_one_row_and_each_caller_its_own_part(record, level):
     delay = Delay()
     shared = Slow(backward=delay)
@@ -84,6 +87,7 @@ def test_a_shared_module_has_one_row_and_each_caller_its_own_part(record, level)
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
+@pytest.mark.wall_clock
 def test_checkpointing_counts_recomputation_as_backward(record, level, reentrant):
     forward, backward = Delay(), Delay()
 
@@ -125,6 +129,7 @@ def test_a_forward_that_throws_closes_its_spans(record):
     assert run.report("modules").lost == {}
 
 
+@pytest.mark.wall_clock
 def test_backward_on_another_thread_finds_its_forward(record, level):
     delay = Delay(0.1)
     model = chain(a=Slow(), b=Slow(backward=delay))

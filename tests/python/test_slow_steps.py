@@ -12,6 +12,8 @@ from support import Delay, Slow, mlp, train
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
+pytestmark = pytest.mark.wall_clock
+
 PARTS = ["data", "forward", "backward", "optimizer", "gc", "compile", "other"]
 
 

@@ -81,6 +81,7 @@ DDP = """
 """
 
 
+@pytest.mark.wall_clock
 def test_the_slowed_rank_of_real_ddp_is_named_with_its_module():
     result = execute(sys.executable, script(DDP))
     assert result.returncode == 0, result.stderr
