@@ -62,22 +62,28 @@ _timed_methods: dict[tuple[type, str], _TimedMethod] = {}
 _decorations: dict[int, _Decoration] = {}
 
 
+def _untraced(model: Any) -> Any:
+    from opscope.tracing._traced import TracedModule
+
+    return model._opscope_original if isinstance(model, TracedModule) else model
+
+
 def _unwrap(model: Any) -> Any:
     import torch
 
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"expected a torch.nn.Module, not {type(model).__name__}")
+    model = _untraced(model)
     while "_orig_mod" in model._modules:  # torch.compile's wrapper.
-        model = model._orig_mod
+        model = _untraced(model._orig_mod)
     return model
 
 
 def _methods_to_wrap(model: Any, methods: list[str]) -> list[tuple[type, str, int]]:
     """Each as its class, its name and the instance's address. Checks all before any is wrapped."""
     found = []
-    modules = [
-        (path, module) for path, module in model.named_modules() if module is _unwrap(module)
-    ]
+    unwrapped = [(path, _unwrap(module)) for path, module in model.named_modules()]
+    modules = list({id(module): (path, module) for path, module in unwrapped}.values())
     for name in (name for name in methods if name != "backward"):
         for path, module in modules:
             if name in vars(module):
@@ -139,7 +145,8 @@ def decorate(model: Any, methods: Iterable[str] | None = None) -> Any:
         _timed_methods[owner, name].instances.append(instance)
     undo = weakref.finalize(inner, _undo, id(inner), session, wrapped)
     undo.atexit = False
-    _decorations[id(inner)] = _Decoration(names, _core.module_id(model), trace_fd, undo)
+    module_id = _core.module_id(_untraced(model))
+    _decorations[id(inner)] = _Decoration(names, module_id, trace_fd, undo)
     return model
 
 

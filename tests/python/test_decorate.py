@@ -87,6 +87,16 @@ def test_errors_name_the_module_and_the_method():
         opscope.decorate(model)
 
 
+def test_a_traced_model_is_unwrapped_and_still_replays(lines):
+    traced = opscope.trace(mlp())
+    train(traced, 1)
+    opscope.decorate(traced)
+    train(traced, 3)
+    assert lines(traced)["Sequential", "forward"][0] == "3"
+    assert traced.replays == 3
+    opscope.undecorate(traced)
+
+
 def test_a_compiled_model_is_unwrapped_and_still_one_graph(lines):
     torch._dynamo.reset()
     compiled = opscope.decorate(torch.compile(Generator(), fullgraph=True, backend="eager"))
