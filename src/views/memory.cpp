@@ -98,13 +98,15 @@ struct DeviceMemory {
   std::optional<uint64_t> rank;
   std::string device;
   int64_t peak_bytes = 0;
+  bool takes_steps = false;
   std::map<std::array<std::string, 3>, int64_t> holders = {};  // By root, path and type.
   std::vector<StepMemory> steps = {};
   int64_t leaked_bytes = 0;
   std::string leaker = {};
 
   void serialize(auto& archive) {
-    archive(process, pid, rank, device, peak_bytes, holders, steps, leaked_bytes, leaker);
+    archive(process, pid, rank, device, peak_bytes, takes_steps, holders, steps, leaked_bytes,
+            leaker);
   }
 };
 
@@ -137,10 +139,11 @@ void MemoryView::end_process(const events::Process& process) {
   const events::ModuleTree tree(process);
   for (auto& [device, ledger] : std::exchange(ledgers_, {})) {
     if (ledger.peak_bytes == 0) continue;
-    DeviceMemory part{describe(process), process.pid, process.rank,
-                      device == events::kCpu ? "cpu" : fmt::format("cuda:{}", device),
-                      ledger.peak_bytes};
-    if (takes_steps(process)) part.leaked_bytes = ledger.leaked_bytes();
+    DeviceMemory part{
+        describe(process), process.pid,
+        process.rank,      device == events::kCpu ? "cpu" : fmt::format("cuda:{}", device),
+        ledger.peak_bytes, takes_steps(process)};
+    if (part.takes_steps) part.leaked_bytes = ledger.leaked_bytes();
     int64_t most_growth = 0;
     for (size_t holder = 0; holder < ledger.accounts.size(); ++holder) {
       const MemoryLedger::Account& account = ledger.accounts[holder];
@@ -153,7 +156,7 @@ void MemoryView::end_process(const events::Process& process) {
       if (growth > most_growth) part.leaker = name[1].empty() ? name[0] : name[1];
       most_growth = std::max(most_growth, growth);
     }
-    if (takes_steps(process)) part.steps = std::move(ledger.steps);
+    if (part.takes_steps) part.steps = std::move(ledger.steps);
     parts_.push_back(std::move(part));
   }
 }
@@ -190,15 +193,23 @@ void MemoryView::finish(const Totals& totals, Report& report) {
                           {"end_bytes", "At its end", Unit::kBytes}},
               .key = "step_peaks"};
   List leaks;
+  int64_t highest_bytes = 0;
+  for (const DeviceMemory& part : parts_) highest_bytes = std::max(highest_bytes, part.peak_bytes);
+  uint64_t minor_parts = 0;
   for (const DeviceMemory& part : parts_) {
+    // Each epoch starts new DataLoader workers, whose rows would bury the model's.
+    const bool is_minor = !part.takes_steps && part.peak_bytes < highest_bytes / 10;
+    minor_parts += is_minor ? 1 : 0;
     Table holders{.columns = table.columns};
     for (const auto& [name, bytes] : part.holders) {
       holders.rows.push_back({.cells = {name[1], name[0], name[2], part.device, cell_of(part.rank),
                                         part.pid, bytes, ratio(bytes, part.peak_bytes)},
-                              .label = name[1].empty() ? name[0] : name[1]});
+                              .label = name[1].empty() ? name[0] : name[1],
+                              .is_routine = is_minor});
     }
     holders.sort_by("live_at_peak_bytes");
     std::move(holders.rows.begin(), holders.rows.end(), std::back_inserter(table.rows));
+    if (is_minor) continue;
     add_step_peaks(part, peaks);
     const std::string place = part.device + (has_several ? " of " + part.process : "");
     table.notes.push_back(fmt::format("The peak on {} was {}.", place,
@@ -214,6 +225,11 @@ void MemoryView::finish(const Totals& totals, Report& report) {
                               {"bytes_per_step", static_cast<int64_t>(bytes_a_step)},
                               {"share", ratio(part.leaked_bytes, part.peak_bytes)},
                               {"evidence", table.notes.back()}});
+  }
+  if (minor_parts != 0) {
+    table.notes.push_back(
+        fmt::format("Only JSON and CSV list {} with under a tenth of the highest peak.",
+                    count_of(minor_parts, "worker")));
   }
   report.facts.emplace_back("leaks", std::move(leaks));
   if (!peaks.rows.empty()) report.excerpts.push_back(std::move(peaks));

@@ -7,6 +7,7 @@ import threading
 import torch
 from support import Slow, mlp, train
 from torch import nn
+from torch.utils.data import DataLoader
 
 MIB = 1 << 20
 BEFORE = "(before the recording)"
@@ -108,3 +109,16 @@ def test_torch_profiler_still_sees_memory_and_tensors_outlive_the_recording(reco
         survivor = block(4)
     assert max(event.cpu_memory_usage for event in profiler.events()) == 4 * MIB
     assert survivor.resize_(8 * MIB).fill_(1).sum() == 8 * MIB
+
+
+def test_small_workers_are_left_out_of_the_text_alone(record):
+    loader = DataLoader(range(2), num_workers=1, collate_fn=lambda _: torch.ones(4))
+    with record(memory=True) as run:
+        kept = block(8)
+        for _ in range(3):
+            list(loader)
+    table = run.report("memory")
+    assert len({row["pid"] for row in table.rows}) == 4
+    assert "dataloader worker" not in str(table)
+    assert "3 workers" in str(table)
+    del kept
