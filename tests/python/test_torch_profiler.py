@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 import torch
 from support import Delay, Slow, execute, script
 from torch import nn
