@@ -13,6 +13,12 @@ struct Text {
   size_t size;
 };
 
+/// One round of the fingerprints that stand for names and arguments.
+inline uint64_t mix(uint64_t value) {
+  const auto product = static_cast<__uint128_t>(value) * 0x9e3779b97f4a7c15U;
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
+}
+
 using NameOfSchema = Text (*)(const void* schema);
 
 /// Ties a backward node to the forward code that created it.
@@ -31,7 +37,9 @@ struct DescribedCall {
   Text name;
   /// Writes the schema's parameters' names, as the trace holds them, and returns their length.
   size_t (*parameters)(const void* schema, char* out, size_t room);
-  Text arguments;
+  uint64_t arguments_fingerprint;
+  /// Encodes them in at most trace::kMaxArgumentBytes, and returns the length. Seldom needed.
+  size_t (*arguments)(const void* key, char* out);
 };
 
 /// What the adapter calls. A key is any address that no other open span has.

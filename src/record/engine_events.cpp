@@ -12,8 +12,8 @@ using trace::Level;
 
 std::string_view view_of(Text text) { return {text.data, text.size}; }
 
-[[gnu::hot]] void begin_schema_operator(const void* key, const void* schema,
-                                        NameOfSchema name) noexcept {
+[[gnu::hot, gnu::flatten]] void begin_schema_operator(const void* key, const void* schema,
+                                                      NameOfSchema name) noexcept {
   at_level(Level::kOps, [=](ThreadState& state, ThreadWriter& writer) {
     writer.begin(key, Kind::kOperator, state.names.find(NameCache::fingerprint(schema), [=] {
       return Recorder::get().intern(view_of(name(schema)));
@@ -39,7 +39,7 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
 
 SourceFinder g_sources = {[] { return uint64_t{0}; }, [] { return SourceLine(); }, nullptr};
 
-NameId find_source(ThreadState& state) {
+[[gnu::noinline, gnu::hot]] NameId find_source(ThreadState& state) {
   const SourceLine line = g_sources.users_line();
   if (line.fingerprint == 0) return {};
   if (!state.lines) state.lines = std::make_unique<NameCache>();
@@ -49,36 +49,57 @@ NameId find_source(ThreadState& state) {
 
 NameId find_parameters(ThreadState& state, const DescribedCall& call) {
   if (call.schema == nullptr) return {};
-  return state.names.find(NameCache::mix(NameCache::fingerprint(call.schema)), [&] {
+  return state.names.find(mix(NameCache::fingerprint(call.schema)), [&] {
     std::array<char, trace::kMaxArgumentBytes> text;
     return Recorder::get().intern(
         {text.data(), call.parameters(call.schema, text.data(), text.size())});
   });
 }
 
+struct CallSite {
+  NameId name;
+  NameId source;
+};
+
+[[gnu::noinline]] void write_signature(ThreadState& state, ThreadWriter& writer, size_t slot,
+                                       CallSite site, const void* key, const DescribedCall& call) {
+  std::array<char, trace::kMaxArgumentBytes> bytes;
+  const size_t size = call.arguments(key, bytes.data());
+  writer.write_signature(slot, {bytes.data(), size}, site.name, find_parameters(state, call),
+                         site.source);
+}
+
+[[gnu::hot, gnu::flatten, gnu::noinline]] void begin_call(ThreadState& state, ThreadWriter& writer,
+                                                          const void* key,
+                                                          const DescribedCall& call) {
+  const uint64_t identity = call.schema != nullptr ? NameCache::fingerprint(call.schema)
+                                                   : NameCache::fingerprint(view_of(call.name));
+  const uint64_t position = g_sources.position();
+  NameId source = {};
+  if (!writer.is_still_at(position)) {
+    state.note_sequence(writer);  // So that the nodes made until now keep the line before.
+    source = find_source(state);
+  }
+  // Made without the name's id, so that the two lookups below miss the cache at the same time.
+  const uint64_t site =
+      mix(identity ^ (state.names_version << 32U | static_cast<uint64_t>(source)));
+  const NameId name =
+      state.names.find(identity, [&] { return Recorder::get().intern(view_of(call.name)); });
+  writer.begin_call(key, mix(site ^ call.arguments_fingerprint), name, [&](size_t slot) {
+    write_signature(state, writer, slot, {name, source}, key, call);
+  });
+  writer.set_position(position);
+}
+
 [[gnu::hot]] void begin_described_operator(const void* key, const DescribedCall& call) noexcept {
   at_level(Level::kOps, [&](ThreadState& state, ThreadWriter& writer) {
-    const uint64_t identity = call.schema != nullptr ? NameCache::fingerprint(call.schema)
-                                                     : NameCache::fingerprint(view_of(call.name));
-    const NameId name =
-        state.names.find(identity, [&] { return Recorder::get().intern(view_of(call.name)); });
-    if (&writer != state.only_writer ? writer.session().progress().level < Level::kShapes
-                                     : state.only_level < Level::kShapes) {
-      writer.begin(key, Kind::kOperator, name);
-      return;
+    const Level level =
+        &writer == state.only_writer ? state.only_level : writer.session().progress().level;
+    if (level == Level::kShapes) [[likely]] {
+      begin_call(state, writer, key, call);
+    } else {  // Another session asked for the arguments.
+      writer.begin(key, Kind::kOperator, state.name_id(view_of(call.name)));
     }
-    const uint64_t position = g_sources.position();
-    NameId source = {};
-    if (!writer.is_still_at(position)) {
-      state.note_sequence(writer);  // So that the nodes made until now keep the line before.
-      source = find_source(state);
-    }
-    const uint64_t ids = static_cast<uint64_t>(name) << 32U | static_cast<uint64_t>(source);
-    const std::string_view arguments = view_of(call.arguments);
-    writer.begin_call(
-        key, NameCache::mix(NameCache::mix(identity ^ ids) ^ NameCache::fingerprint(arguments)),
-        name, [&] { return find_parameters(state, call); }, source, arguments);
-    writer.set_position(position);
   });
 }
 

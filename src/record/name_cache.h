@@ -7,6 +7,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "record/engine.h"
 #include "record/session.h"
 
 namespace opscope::record {
@@ -35,11 +36,6 @@ class NameCache {
     state = mix(state ^ word_at(text, inset));
     state = mix(state ^ word_at(text, last - inset));
     return mix(mix(state ^ word_at(text, last)));
-  }
-
-  static uint64_t mix(uint64_t value) {
-    const auto product = static_cast<__uint128_t>(value) * 0x9e3779b97f4a7c15U;
-    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
   }
 
   template <class Intern>

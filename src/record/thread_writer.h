@@ -42,24 +42,33 @@ class ThreadWriter {
   }
 
   /// Begins an operator. Each chunk holds what a call received once, and calls refer to that.
-  /// `fingerprint` stands for all the other arguments.
-  template <class Parameters>
-  void begin_call(const void* key, uint64_t fingerprint, NameId name, Parameters parameters,
-                  NameId source, std::string_view arguments) {
-    if (signatures_.empty()) signatures_.resize(trace::kSignatureSlots);
+  /// `fingerprint` stands for all of it. Where it is new, `describe(slot)` must call
+  /// write_signature.
+  template <class Describe>
+  [[gnu::always_inline]] void begin_call(const void* key, uint64_t fingerprint, NameId name,
+                                         Describe describe) {
+    if (signatures_.empty()) make_signature_slots();
+    if (!out_.has_room()) next_chunk();  // First, since a new chunk forgets the signatures.
     size_t slot = fingerprint % trace::kSignatureSlots;
     if (signatures_[slot] != fingerprint && signatures_[slot] != 0) slot ^= 1U;
-    if (make_room(arguments.size() + trace::kMaxRecordBytes) && signatures_[slot] != fingerprint) {
-      write_text(trace::Kind::kSignature, arguments, slot, name, parameters(), source);
+    if (signatures_[slot] != fingerprint) [[unlikely]] {
+      describe(slot);
       signatures_[slot] = fingerprint;
     }
     write(trace::Kind::kCall, slot);
     open_.push_back({key, static_cast<uint32_t>(name), trace::Kind::kOperator, false});
   }
 
+  /// Leaves room for the call that follows, which must be in the same chunk.
+  void write_signature(size_t slot, std::string_view arguments, NameId name, NameId parameters,
+                       NameId source) {
+    if (!make_room(arguments.size() + trace::kMaxRecordBytes)) return;
+    write_text(trace::Kind::kSignature, arguments, slot, name, parameters, source);
+  }
+
   /// Notes where the program stood when the innermost span began.
   void set_position(uint64_t position) {
-    if (positions_.size() < open_.size()) positions_.resize(open_.size());
+    if (positions_.size() < open_.size()) grow_positions();
     if (!open_.empty()) positions_[open_.size() - 1] = position;
   }
 
@@ -104,7 +113,9 @@ class ThreadWriter {
   };
 
   bool make_room(size_t text_bytes = 0) { return out_.has_room(text_bytes) || next_chunk(); }
-  [[gnu::cold]] bool next_chunk();
+  [[gnu::cold, gnu::noinline]] bool next_chunk();
+  [[gnu::noinline]] void make_signature_slots() { signatures_.resize(trace::kSignatureSlots); }
+  [[gnu::noinline]] void grow_positions() { positions_.resize(open_.size()); }
   [[gnu::cold]] void end_out_of_order(const void* key);
 
   // What an operator touches comes first, in one cache line.

@@ -51,9 +51,11 @@ class DamageTest : public Scratch {
     const record::EngineEvents& engine = record::engine_events();
     const record::NameId name = record::Recorder::get().intern("cudaStreamSynchronize");
     // Two float32 matrices, then the list [1, 0.5].
-    const std::string_view arguments = "\7\6\2\3\4\7\6\2\4\5\10\2\2\3\2\4\277\300\3";
-    engine.begin_described_operator(
-        &round, {nullptr, {"aten::mm", 8}, nullptr, {arguments.data(), arguments.size()}});
+    const auto arguments = [](const void* /*key*/, char* out) {
+      const std::string_view bytes = "\7\6\2\3\4\7\6\2\4\5\10\2\2\3\2\4\277\300\3";
+      return bytes.copy(out, bytes.size());
+    };
+    engine.begin_described_operator(&round, {nullptr, {"aten::mm", 8}, nullptr, 1, arguments});
     const uint64_t ticks = record::read_ticks(record::Clock::get().kind);
     device.write(trace::Kind::kDeviceWork, ticks + 9, name, 999, round + 1, 0, 0, 7);
     device.write(trace::Kind::kRuntimeCall, ticks, name, 5, round + 1, gettid());

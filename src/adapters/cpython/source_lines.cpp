@@ -7,6 +7,7 @@
 namespace opscope::cpython {
 namespace {
 
+using record::mix;
 using record::NameCache;
 
 const std::vector<std::string>* g_skipped = nullptr;  // Leaked: operators may run during exit.
@@ -45,12 +46,12 @@ bool is_skipped(PyObject* path) {
   return PyUnicode_IS_ASCII(path) ? matches(stored_bytes(path)) : matches(path_as_utf8(path));
 }
 
-uint64_t thread_position() {
+[[gnu::hot]] uint64_t thread_position() {
   Frame* frame = current_frame();
   return frame == nullptr ? 0 : NameCache::fingerprint(frame) ^ instruction_of(*frame);
 }
 
-record::SourceLine users_line() {
+[[gnu::hot]] record::SourceLine users_line() {
   for (Frame* frame = current_frame(); frame != nullptr; frame = caller_of(*frame)) {
     PyObject* executable = executable_of(*frame);
     if (executable == nullptr || !PyCode_Check(executable)) continue;
@@ -60,10 +61,9 @@ record::SourceLine users_line() {
     // Dead code's address is used again, so the fingerprint is of what decides the text.
     const std::string_view lines(PyBytes_AS_STRING(code.co_linetable),
                                  std::min<size_t>(PyBytes_GET_SIZE(code.co_linetable), 32));
-    const uint64_t place =
-        NameCache::mix(NameCache::fingerprint(&code) ^
-                       (static_cast<uint64_t>(code.co_firstlineno) << 32U | offset));
-    return {NameCache::mix(place ^ NameCache::fingerprint(stored_bytes(code.co_filename))) ^
+    const uint64_t place = mix(NameCache::fingerprint(&code) ^
+                               (static_cast<uint64_t>(code.co_firstlineno) << 32U | offset));
+    return {mix(place ^ NameCache::fingerprint(stored_bytes(code.co_filename))) ^
                 NameCache::fingerprint(lines),
             &code, offset};
   }

@@ -129,13 +129,22 @@ bool will_run(torch::autograd::Node& node) {
   return entry != plan->end() && entry->second.needed_;
 }
 
-void begin_described(const RecordFunction& call, const c10::FunctionSchema* schema,
-                     record::Text name) {
-  std::array<char, trace::kMaxArgumentBytes> bytes;
-  ArgumentWriter arguments(bytes.data());
+size_t write_arguments(const void* key, char* out) {
+  ArgumentWriter arguments{ByteSink(out)};
+  for (const c10::IValue& value : static_cast<const RecordFunction*>(key)->inputs()) {
+    arguments.add(value);
+  }
+  return arguments.sink().size();
+}
+
+// Flattened, since the compiler would otherwise call even IValue::toInt().
+[[gnu::flatten, gnu::noinline, gnu::hot]] void begin_described(const RecordFunction& call,
+                                                               const c10::FunctionSchema* schema,
+                                                               record::Text name) {
+  ArgumentWriter<FingerprintSink> arguments;
   for (const c10::IValue& value : call.inputs()) arguments.add(value);
   g_events.begin_described_operator(
-      &call, {schema, name, write_parameters, {bytes.data(), arguments.size()}});
+      &call, {schema, name, write_parameters, arguments.sink().state, write_arguments});
 }
 
 // For a range that covers the node alone, without its hooks.
@@ -195,6 +204,8 @@ template <bool kDescribed>
   }
 }
 
+// Autograd rebuilds its list of callbacks twice for each node and observed scope, so each scope
+// here adds 0.3% to a step of tiny operators.
 void set_level(Level level) noexcept {
   if (g_callback != 0) at::removeCallback(std::exchange(g_callback, 0));
   if (level == Level::kOff) return;
@@ -208,8 +219,7 @@ void set_level(Level level) noexcept {
   g_callback = at::addGlobalCallback(
       at::RecordFunctionCallback(described ? on_start<true> : on_start<false>, on_end)
           .needsInputs(described)
-          .scopes(
-              {RecordScope::FUNCTION, RecordScope::TORCHSCRIPT_FUNCTION, RecordScope::USER_SCOPE}));
+          .scopes({RecordScope::FUNCTION, RecordScope::USER_SCOPE}));
 }
 
 // Brings this thread's copy of the callbacks up to date. The child would otherwise do so under a
@@ -247,10 +257,10 @@ void adopt_tensor(void* address) noexcept {
 }
 
 size_t describe_tensors(void* const* tensors, size_t count, char* out) noexcept {
-  ArgumentWriter arguments(out);
+  ArgumentWriter arguments{ByteSink(out)};
   for (size_t i = 0; i < count; ++i)
     arguments.add(*static_cast<const c10::TensorImpl*>(tensors[i]));
-  return arguments.size();
+  return arguments.sink().size();
 }
 
 constexpr record::Engine kEngine = {set_level,

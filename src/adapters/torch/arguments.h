@@ -5,20 +5,52 @@
 #include <ATen/core/ivalue.h>
 
 #include <bit>
-#include <cstring>
+#include <string_view>
 
+#include "record/engine.h"
 #include "trace/format.h"
 
 namespace opscope::torch_adapter {
 
 /// Stops at the end of its room, and the reader leaves out a value that was cut.
-class ArgumentWriter {
+class ByteSink {
  public:
-  explicit ArgumentWriter(char* out) : start_(out), at_(out) {}
+  explicit ByteSink(char* out) : start_(out), at_(out) {}
 
   [[nodiscard]] size_t size() const { return static_cast<size_t>(at_ - start_); }
 
-  void add(const c10::TensorImpl& tensor) {
+  void put(uint64_t value) {
+    if (size() + trace::kMaxVarintBytes > trace::kMaxArgumentBytes) return;
+    for (; value > 0x7f; value >>= 7U) *at_++ = static_cast<char>(value | 0x80U);
+    *at_++ = static_cast<char>(value);
+  }
+
+  void put_text(std::string_view text) { at_ += text.copy(at_, trace::kMaxArgumentBytes - size()); }
+
+ private:
+  char* start_;
+  char* at_;
+};
+
+/// Tells whether a call's arguments were seen before, for much less than encoding them.
+struct FingerprintSink {
+  uint64_t state = 0x243f6a8885a308d3U;  // Far from any value, since mix() keeps zero as it is.
+
+  void put(uint64_t value) { state = record::mix(state ^ value); }
+
+  void put_text(std::string_view text) {
+    for (const char letter : text) put(static_cast<uint8_t>(letter));
+  }
+};
+
+template <class Sink>
+class ArgumentWriter {
+ public:
+  explicit ArgumentWriter(Sink sink = {}) : sink_(sink) {}
+
+  [[nodiscard]] const Sink& sink() const { return sink_; }
+
+  [[gnu::always_inline]] void add(const c10::TensorImpl& tensor) {
     if (&tensor == c10::UndefinedTensorImpl::singleton()) return put(Tag::kNone);
     // Subclasses may override the accessors, even in Python; and those of nested tensors throw.
     const bool is_known = !tensor.has_symbolic_sizes_strides() && !tensor.is_nested();
@@ -30,21 +62,17 @@ class ArgumentWriter {
     for (const int64_t size : sizes) put(size + 1);
   }
 
-  void add(const c10::IValue& value, int depth = 0) {
+  [[gnu::always_inline]] void add(const c10::IValue& value, int depth = 0) {
     if (value.isTensor()) {
       add(*value.unsafeToTensorImpl());
     } else if (value.isInt()) {
-      put(Tag::kInteger);
-      put(static_cast<uint64_t>(value.toInt()) << 1U ^ static_cast<uint64_t>(value.toInt() >> 63U));
+      add_integer(value.toInt());
+    } else if (value.isList() && depth < kDeepest) {
+      add_list(value.toListRef(), depth);
     } else if (value.isNone()) {
       put(Tag::kNone);
     } else if (value.isBool()) {
       put(value.toBool() ? Tag::kTrue : Tag::kFalse);
-    } else if (value.isDouble()) {
-      put(Tag::kReal);
-      put(__builtin_bswap64(std::bit_cast<uint64_t>(value.toDouble())));
-    } else if (value.isList() && depth < kDeepest) {
-      add_list(value.toListRef(), depth);
     } else {
       add_rare(value, depth);
     }
@@ -60,37 +88,45 @@ class ArgumentWriter {
 
   template <class Number>
   void put(Number number) {
-    if (size() + trace::kMaxVarintBytes > trace::kMaxArgumentBytes) return;
-    auto value = static_cast<uint64_t>(number);
-    for (; value > 0x7f; value >>= 7U) *at_++ = static_cast<char>(value | 0x80U);
-    *at_++ = static_cast<char>(value);
+    sink_.put(static_cast<uint64_t>(number));
   }
 
-  void add_list(c10::ArrayRef<c10::IValue> items, int depth) {
+  void add_integer(int64_t number) {
+    put(Tag::kInteger);
+    put(static_cast<uint64_t>(number) << 1U ^ static_cast<uint64_t>(number >> 63U));
+  }
+
+  [[gnu::always_inline]] void add_list(c10::ArrayRef<c10::IValue> items, int depth) {
     const size_t stored = std::min(items.size(), kLongestList);
     put(Tag::kList);
     put(items.size());
     put(stored);
-    for (size_t i = 0; i < stored; ++i) add(items[i], depth + 1);
+    for (const c10::IValue& item : items.slice(0, stored)) {
+      item.isInt() ? add_integer(item.toInt()) : add_nested(item, depth + 1);
+    }
   }
+
+  [[gnu::noinline]] void add_nested(const c10::IValue& value, int depth) { add(value, depth); }
 
   void add_text(Tag tag, std::string_view text) {
     const std::string_view more = text.size() > kLongestText ? "..." : "";
     text = text.substr(0, kLongestText);
     put(tag);
     put(text.size() + more.size());
-    for (const std::string_view part : {text, more}) {
-      const size_t fitting = std::min(part.size(), trace::kMaxArgumentBytes - size());
-      std::memcpy(at_, part.data(), fitting);
-      at_ += fitting;
-    }
+    sink_.put_text(text);
+    sink_.put_text(more);
   }
 
   [[gnu::noinline]] void add_rare(const c10::IValue& value, int depth) {
-    if (value.isString()) {
-      add_text(Tag::kText, value.toStringRef());
+    if (value.isDouble()) {
+      put(Tag::kReal);
+      put(__builtin_bswap64(std::bit_cast<uint64_t>(value.toDouble())));
+    } else if (value.isDevice() && value.toDevice() == c10::Device(c10::kCPU)) {
+      add_text(Tag::kWord, "cpu");  // torch builds the name anew each time.
     } else if (value.isDevice()) {
       add_text(Tag::kWord, value.toDevice().str());
+    } else if (value.isString()) {
+      add_text(Tag::kText, value.toStringRef());
     } else if (value.isTuple() && depth < kDeepest) {
       add_list(value.toTupleRef().elements().asArrayRef(), depth);
     } else if (value.isComplexDouble()) {
@@ -100,8 +136,7 @@ class ArgumentWriter {
     }
   }
 
-  char* start_;
-  char* at_;
+  Sink sink_;
 };
 
 inline size_t write_parameters(const void* schema, char* out, size_t room) {
