@@ -68,11 +68,11 @@ def step_seconds(step: Step, count: int, warm_up: int) -> float:
 
 
 def added_shares(
-    step: Step, observers: dict[str, Observer], rounds: int, steps: int, warm_up: int = 3
+    step: Step, observers: dict[str, Observer], rounds: int, steps: int, warm_up: int = 8
 ) -> tuple[float, dict[str, float]]:
     """The bare step's seconds, and the median share of that which each observer adds.
 
-    Starting an observer empties the caches, which shows for two or three steps.
+    Starting or stopping an observer slows the next five or six steps, even if it records nothing.
     """
     shuffler = random.Random(0)
     shares: dict[str, list[float]] = {name: [] for name in observers}
