@@ -26,9 +26,9 @@ struct NodeOrigin {
   uint64_t forward_thread = 0;
   int64_t sequence = -1;
   // Only where the span covers the node alone, and the reader must charge the time between nodes.
-  int64_t pass = -1;        // Which run of the autograd engine this is.
-  uint8_t hooks = 0;        // trace::NodeHooks
-  bool makes_nodes = true;  // False if this pass builds no graph of its own.
+  int64_t pass = -1;             // Which run of the autograd engine this is.
+  uint8_t (*hooks)() = nullptr;  // Finds its trace::NodeHooks.
+  bool makes_nodes = true;       // False if this pass builds no graph of its own.
 };
 
 /// An operator's call at level shapes.

@@ -29,12 +29,10 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
 
 [[gnu::hot]] void begin_node(const void* key, Text name, const NodeOrigin& origin) noexcept {
   at_level(
-      Level::kModules, [&](ThreadState & state,
-                           ThreadWriter & writer) __attribute__((always_inline)) {
-        writer.begin(key, Kind::kNode, state.name_id(view_of(name)), origin.forward_thread,
-                     static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, origin.hooks);
-        writer.set_owns_nodes(origin.makes_nodes);
-      });
+      Level::kModules, [&](ThreadState & state, ThreadWriter & writer)
+                           __attribute__((always_inline)) {
+                             writer.begin_node(key, state.name_id(view_of(name)), origin);
+                           });
 }
 
 SourceFinder g_sources = {[] { return uint64_t{0}; }, [] { return SourceLine(); }, nullptr};

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "record/clock.h"
+#include "record/engine.h"
 #include "record/session.h"
 
 namespace opscope::record {
@@ -22,17 +24,28 @@ class ThreadWriter {
 
   template <class... Fields>
   [[gnu::always_inline]] void write(trace::Kind kind, Fields... fields) {
-    if (!make_room()) return;
-    // Clamped, since a thread that changes core may see the TSC step back a few ticks.
-    const uint64_t now = std::max(read_ticks(clock_), last_ticks_);
-    out_.append(kind, now - last_ticks_, {}, fields...);
-    last_ticks_ = now;
+    if (make_room()) write_at(read_now(), kind, fields...);
   }
 
   template <class Id, class... Fields>
   [[gnu::always_inline]] void begin(const void* key, trace::Kind kind, Id id, Fields... fields) {
     write(kind, id, fields...);
     open_.push_back({key, static_cast<uint32_t>(id), kind, kind != trace::Kind::kOperator});
+  }
+
+  /// Asking a node for its hooks costs a quarter of recording it. So until one has had any, only a
+  /// node that comes late enough for a hook to have run before it is asked.
+  [[gnu::always_inline]] void begin_node(const void* key, NameId name, const NodeOrigin& origin) {
+    if (make_room()) {
+      const uint64_t now = read_now();
+      const bool is_late = now - std::exchange(last_node_ticks_, now) > kLateNodeTicks;
+      const uint8_t hooks =
+          origin.hooks != nullptr && (is_late || has_seen_hooks_) ? origin.hooks() : 0;
+      has_seen_hooks_ |= hooks != 0;
+      write_at(now, trace::Kind::kNode, name, origin.forward_thread,
+               static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, hooks);
+    }
+    open_.push_back({key, static_cast<uint32_t>(name), trace::Kind::kNode, origin.makes_nodes});
   }
 
   /// Writes a record that has a text, of at most trace::kMaxArgumentBytes, and no time.
@@ -91,7 +104,6 @@ class ThreadWriter {
 
   /// Whether the innermost span is one that autograd nodes can belong to.
   [[nodiscard]] bool is_in_owner() const { return !open_.empty() && open_.back().owns_nodes; }
-  void set_owns_nodes(bool owns) { open_.back().owns_nodes = owns; }
 
   /// Scopes may overlap and may end on another thread, so the reader pairs them by key.
   void begin_scope(const void* key, NameId name, bool asynchronous);
@@ -112,6 +124,17 @@ class ThreadWriter {
     bool owns_nodes;
   };
 
+  static constexpr uint64_t kLateNodeTicks = 50'000;  // 10 to 50 µs, by the clock.
+
+  // Clamped, since a thread that changes core may see the TSC step back a few ticks.
+  [[nodiscard]] uint64_t read_now() const { return std::max(read_ticks(clock_), last_ticks_); }
+
+  template <class... Fields>
+  [[gnu::always_inline]] void write_at(uint64_t now, trace::Kind kind, Fields... fields) {
+    out_.append(kind, now - last_ticks_, {}, fields...);
+    last_ticks_ = now;
+  }
+
   bool make_room(size_t text_bytes = 0) { return out_.has_room(text_bytes) || next_chunk(); }
   [[gnu::cold, gnu::noinline]] bool next_chunk();
   [[gnu::noinline]] void make_signature_slots() { signatures_.resize(trace::kSignatureSlots); }
@@ -123,6 +146,8 @@ class ThreadWriter {
   uint64_t last_ticks_ = 0;
   std::vector<OpenSpan> open_;
   trace::ClockKind clock_;
+  bool has_seen_hooks_ = false;
+  uint64_t last_node_ticks_ = 0;
   std::shared_ptr<Session> session_;
   std::unique_ptr<trace::Chunk> chunk_;
   uint64_t sequence_ = UINT64_MAX;

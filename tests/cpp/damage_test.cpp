@@ -36,7 +36,7 @@ class DamageTest : public Scratch {
       record::end_span(&leaf);
       record::end_span(&root);
       record::begin_scope(&i, "scope");
-      record::engine_events().begin_node(&root, {"node", 4}, {1, i, 1, 0});
+      record::engine_events().begin_node(&root, {"node", 4}, {1, i, 1});
       record::end_span(&root);
       record::end_scope(&i);
       if (i % 100 == 99) recorder.end_step(session, 1);

@@ -32,7 +32,7 @@ at::CallbackHandle g_callback = 0;
 
 // Hooks run outside the node's own range. Knowing which nodes have them lets the reader charge
 // the time between two nodes to the right one.
-[[gnu::always_inline]] inline uint8_t hooks_of_current_node() {
+uint8_t hooks_of_current_node() {
   const auto node = torch::autograd::get_current_node();
   if (!node) return 0;
   const bool before = !node->tensor_pre_hooks().empty() || !node->pre_hooks().empty();
@@ -152,7 +152,7 @@ size_t write_arguments(const void* key, char* out) {
   const int64_t pass = torch::autograd::get_current_graph_task_id();
   g_events.begin_node(
       &call, name_of(call),
-      {call.forwardThreadId(), call.seqNr(), pass, hooks_of_current_node(), builds_graph(pass)});
+      {call.forwardThreadId(), call.seqNr(), pass, hooks_of_current_node, builds_graph(pass)});
 }
 
 template <bool kDescribed>
