@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import gc
 import random
 import statistics
 import subprocess
@@ -78,13 +79,17 @@ def added_shares(
     shares: dict[str, list[float]] = {name: [] for name in observers}
     bare_times = []
     bare_steps = max(1, steps // 3)  # Few, so that the machine has little time to drift.
+    gc.collect()
+    gc.freeze()  # Keeps the collections below short.
     for _ in range(rounds):
         for name in shuffler.sample(list(observers), len(observers)):
             before = step_seconds(step, bare_steps, min(1, warm_up))
             with observers[name]():
                 observed = step_seconds(step, steps, warm_up)
+            gc.collect()  # Or torch.profiler's events would be freed in another observer's turn.
             after = step_seconds(step, bare_steps, warm_up)
             bare_times.append((before + after) / 2)
             shares[name].append(observed / bare_times[-1] - 1)
+    gc.unfreeze()
     medians = {name: statistics.median(values) for name, values in shares.items()}
     return statistics.median(bare_times), medians
