@@ -68,6 +68,16 @@ def step_seconds(step: Step, count: int, warm_up: int) -> float:
     return (time.perf_counter() - start) / count
 
 
+def _release_memory() -> None:
+    """Lets each observer start as in a new process, with nothing left from the one before.
+
+    torch.profiler's events sit in a reference cycle, and would be freed in another observer's turn.
+    Left with malloc, their pages would spare its next round the faults that a real session takes.
+    """
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 def added_shares(
     step: Step, observers: dict[str, Observer], rounds: int, steps: int, warm_up: int = 8
 ) -> tuple[float, dict[str, float]]:
@@ -86,7 +96,7 @@ def added_shares(
             before = step_seconds(step, bare_steps, min(1, warm_up))
             with observers[name]():
                 observed = step_seconds(step, steps, warm_up)
-            gc.collect()  # Or torch.profiler's events would be freed in another observer's turn.
+            _release_memory()
             after = step_seconds(step, bare_steps, warm_up)
             bare_times.append((before + after) / 2)
             shares[name].append(observed / bare_times[-1] - 1)

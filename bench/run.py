@@ -61,7 +61,7 @@ def windows() -> None:
     stopped = subprocess.check_output([sys.executable, Path(__file__).with_name("after_stop.py")])
     show("after stop, against a process that never recorded", float(stopped) * 100, "%", most=1)
     observers = {"sampled": recorder(every=100), "torch": torch_profiler()}
-    added = added_shares(step, observers, rounds=300, steps=ROUND_STEPS)[1]
+    added = added_shares(step, observers, rounds=200, steps=ROUND_STEPS)[1]
     # The first warm-up step is the sampled one, so its share comes from a measurement of its own.
     full = added_shares(step, {"ops": recorder()}, rounds=20, steps=ROUND_STEPS)[1]["ops"]
     sampled = 0.99 * added["sampled"] + 0.01 * full
