@@ -96,7 +96,8 @@ def added_shares(
             before = step_seconds(step, bare_steps, min(1, warm_up))
             with observers[name]():
                 observed = step_seconds(step, steps, warm_up)
-            _release_memory()
+            if warm_up:  # Without one, the bare steps would pay to get the pages back.
+                _release_memory()
             after = step_seconds(step, bare_steps, warm_up)
             bare_times.append((before + after) / 2)
             shares[name].append(observed / bare_times[-1] - 1)
