@@ -5,6 +5,7 @@ Usage: export.py [TRACE]. Without a trace, it records the reference workload.
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -32,7 +33,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         trace = sys.argv[1] if sys.argv[1:] else f"{folder}/trace"
         if not sys.argv[1:]:
-            record = [sys.executable, str(Path(__file__).with_name("scale.py")), trace, str(STEPS)]
+            job = json.dumps([trace, STEPS, False])
+            record = [sys.executable, str(Path(__file__).with_name("scale.py")), job]
             subprocess.run(record, check=True, stdout=subprocess.DEVNULL)
         base, memory = measure("report", trace)
         show("report", base, "s")
