@@ -20,23 +20,24 @@ class Assembler {
   }
 
   void add(const Gradients::Step& step) {
-    if (std::ranges::none_of(step.incoming, [&](const auto& sum) { return is_reached(sum); })) {
-      return;
-    }
+    std::vector<bool> given;
+    for (const Gradients::Sum& sum : step.incoming) given.push_back(is_reached(sum));
+    const auto absent = static_cast<size_t>(std::count(given.begin(), given.end(), false));
+    if (absent == given.size()) return;
+    if (absent != 0 && !step.partial.empty()) return add_partial(step, given);
     for (const Gradients::Sum& sum : step.incoming) {
       stand_ins_[index_of(sum.total)] = is_reached(sum) ? add_up(sum) : zeros(sum.total);
     }
-    for (Node node : step.nodes) {
-      replace_values(node, [&](ValueId value) { return stand_ins_[index_of(value)]; });
-      graph_.body.nodes.push_back(std::move(node));
-    }
+    append(step.nodes);
     for (const ValueId gradient : step.outgoing) is_present_[index_of(gradient)] = true;
   }
 
-  Graph finish(const std::vector<Gradients::Sum>& results) && {
-    for (const Gradients::Sum& sum : results) {
+  Graph finish(const std::vector<Gradients::Sum>& results, const std::vector<bool>& unwanted) && {
+    for (size_t i = 0; i < results.size(); ++i) {
       Operand result;
-      if (is_reached(sum)) result.content = add_up(sum);
+      if (is_reached(results[i]) && (unwanted.empty() || !unwanted[i])) {
+        result.content = add_up(results[i]);
+      }
       graph_.body.results.push_back(std::move(result));
     }
     return std::move(graph_);
@@ -47,6 +48,29 @@ class Assembler {
     return std::ranges::any_of(sum.terms, [&](ValueId id) { return is_present_[index_of(id)]; });
   }
 
+  void append(const std::vector<Node>& nodes) {
+    for (Node node : nodes) {
+      replace_values(node, [&](ValueId value) { return stand_ins_[index_of(value)]; });
+      graph_.body.nodes.push_back(std::move(node));
+    }
+  }
+
+  void add_partial(const Gradients::Step& step, const std::vector<bool>& given) {
+    const auto formula = std::ranges::find(step.partial, given, &Gradients::Formula::given);
+    if (formula == step.partial.end()) throw GraphError("these gradients were not traced");
+    for (const Gradients::Sum& sum : step.incoming) {
+      if (is_reached(sum)) stand_ins_[index_of(sum.total)] = add_up(sum);
+    }
+    append(formula->nodes);
+    for (size_t i = 0; i < step.outgoing.size(); ++i) {
+      const std::optional<ValueId>& result = formula->outgoing[i];
+      if (!result) continue;
+      const ValueId usual = step.outgoing[i];
+      stand_ins_[index_of(usual)] = restride(stand_ins_[index_of(*result)], usual);
+      is_present_[index_of(usual)] = true;
+    }
+  }
+
   ValueId emit(std::string_view op, std::vector<Input> inputs, ValueId like) {
     const ValueId output = graph_.derive(like);
     graph_.body.nodes.push_back({std::string(op), std::move(inputs), {output}});
@@ -54,10 +78,8 @@ class Assembler {
   }
 
   ValueId restride(ValueId value, ValueId like) {
-    return emit(
-        kRestride,
-        {{"value", {value}, Access::kView}, {"strides", Operand::of(graph_[like].type.strides)}},
-        like);
+    Node node = restride_node(graph_, value, graph_.derive(like));
+    return graph_.body.nodes.emplace_back(std::move(node)).outputs[0];
   }
 
   ValueId zeros(ValueId like) {
@@ -92,6 +114,23 @@ class Assembler {
 
 }  // namespace
 
+Node restride_node(const Graph& graph, ValueId value, ValueId output) {
+  return {std::string(kRestride),
+          {{"value", {value}, Access::kView}, {"strides", Operand::of(graph[output].type.strides)}},
+          {output}};
+}
+
+void Gradients::Step::for_each_use(const std::function<void(ValueId)>& visit) const {
+  for (const Node& node : nodes) for_each_value(node, visit);
+  std::ranges::for_each(outgoing, visit);
+  for (const Formula& formula : partial) {
+    for (const Node& node : formula.nodes) for_each_value(node, visit);
+    for (const std::optional<ValueId>& result : formula.outgoing) {
+      if (result) visit(*result);
+    }
+  }
+}
+
 void Gradients::adopt_values(const std::vector<Value>& values) {
   std::unordered_map<ValueId, ValueId> adopted;
   const auto adopt = [&](ValueId id) {
@@ -109,22 +148,59 @@ void Gradients::adopt_values(const std::vector<Value>& values) {
   adopt_all(frame.body.parameters);
   for (Step& step : steps) {
     std::ranges::for_each(step.incoming, adopt_sum);
-    for (Node& node : step.nodes) {
-      replace_values(node, adopt);
-      adopt_all(node.outputs);
-    }
+    step.for_each_formula([&](std::vector<Node>& nodes) {
+      for (Node& node : nodes) {
+        replace_values(node, adopt);
+        adopt_all(node.outputs);
+      }
+    });
     adopt_all(step.outgoing);
+    for (Formula& formula : step.partial) {
+      for (std::optional<ValueId>& result : formula.outgoing) {
+        if (result) result = adopt(*result);
+      }
+    }
   }
   std::ranges::for_each(results, adopt_sum);
 }
 
-Graph Gradients::assemble(const std::vector<bool>& given) const {
+std::vector<bool> Gradients::skipped_steps(const std::vector<bool>& unwanted) const {
+  std::vector<bool> is_skipped(steps.size());
+  if (std::count(unwanted.begin(), unwanted.end(), true) == 0) return is_skipped;
+  std::vector<bool> is_needed(frame.values.size());
+  const auto need = [&](const Sum& sum) {
+    for (const ValueId term : sum.terms) is_needed[index_of(term)] = true;
+  };
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!unwanted[i]) need(results[i]);
+  }
+  for (size_t i = steps.size(); i-- > 0;) {
+    is_skipped[i] = std::ranges::none_of(
+        steps[i].outgoing, [&](ValueId id) -> bool { return is_needed[index_of(id)]; });
+    if (!is_skipped[i]) std::ranges::for_each(steps[i].incoming, need);
+  }
+  return is_skipped;
+}
+
+std::vector<bool> Gradients::used_by_skipped_steps(const std::vector<bool>& unwanted) const {
+  const std::vector<bool> is_skipped = skipped_steps(unwanted);
+  std::vector<bool> is_used(frame.values.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (is_skipped[i]) steps[i].for_each_use([&](ValueId id) { is_used[index_of(id)] = true; });
+  }
+  return is_used;
+}
+
+Graph Gradients::assemble(const std::vector<bool>& given, const std::vector<bool>& unwanted) const {
   Assembler assembler(frame);
   for (size_t i = 0; i < output_count; ++i) {
     if (given[i]) assembler.receive(frame.body.parameters[i]);
   }
-  for (const Step& step : steps) assembler.add(step);
-  return std::move(assembler).finish(results);
+  const std::vector<bool> is_skipped = skipped_steps(unwanted);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (!is_skipped[i]) assembler.add(steps[i]);
+  }
+  return std::move(assembler).finish(results, unwanted);
 }
 
 }  // namespace opscope::graph

@@ -3,6 +3,8 @@
 // parameter that they alone reach must keep a gradient of None.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <vector>
 
 #include "graph/ir.h"
@@ -15,11 +17,28 @@ struct Gradients {
     std::vector<ValueId> terms;
     ValueId total = {};
   };
+  /// What an autograd node does when it gets only some of its gradients.
+  struct Formula {
+    std::vector<bool> given;
+    std::vector<Node> nodes;
+    std::vector<std::optional<ValueId>> outgoing;  // In the places of the step's own.
+  };
   /// The work of one autograd node.
   struct Step {
     std::vector<Sum> incoming;
     std::vector<Node> nodes;
     std::vector<ValueId> outgoing;
+    /// One for each pattern that can occur. None if the node itself takes zeros for what it lacks.
+    std::vector<Formula> partial = {};
+
+    /// Calls `visit(std::vector<Node>&)` for its own nodes, and for those of each partial formula.
+    template <class Visit>
+    void for_each_formula(Visit&& visit) {
+      visit(nodes);
+      for (Formula& formula : partial) visit(formula.nodes);
+    }
+    /// Visits the values that any of its formulas reads or passes on.
+    void for_each_use(const std::function<void(ValueId)>& visit) const;
   };
 
   /// Has the values, and no nodes. Its inputs are the outputs' gradients, then the saved tensors.
@@ -32,8 +51,18 @@ struct Gradients {
   void adopt_values(const std::vector<Value>& values);
 
   /// The backward graph for when only the outputs marked in `given` have gradients. Its inputs are
-  /// the frame's, and a result that no gradient reaches is None.
-  [[nodiscard]] Graph assemble(const std::vector<bool>& given) const;
+  /// the frame's, and a result that no gradient reaches is None. So is one marked in `unwanted`,
+  /// and the steps that lead only to such are left out.
+  [[nodiscard]] Graph assemble(const std::vector<bool>& given,
+                               const std::vector<bool>& unwanted = {}) const;
+  /// For each of the frame's values, whether a step that is left out in that way uses it.
+  [[nodiscard]] std::vector<bool> used_by_skipped_steps(const std::vector<bool>& unwanted) const;
+
+ private:
+  [[nodiscard]] std::vector<bool> skipped_steps(const std::vector<bool>& unwanted) const;
 };
+
+/// A prim::Restride that gives `value` the strides of its `output`.
+Node restride_node(const Graph& graph, ValueId value, ValueId output);
 
 }  // namespace opscope::graph

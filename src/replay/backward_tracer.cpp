@@ -1,91 +1,86 @@
 #include "replay/backward_tracer.h"
 
 #include <c10/util/ScopeExit.h>
-#include <torch/csrc/autograd/engine.h>
 
-#include <queue>
+#include <set>
 
-#include "replay/undo_log.h"
+#include "replay/backward_guards.h"
 
 namespace opscope::replay {
 namespace {
 
+/// Ascending numbers, each for one thing that a gradient's presence may depend on: an output, or a
+/// node that sometimes gives none.
+using Causes = std::vector<size_t>;
+
+void add_causes(Causes& causes, const Causes& more) {
+  Causes all;
+  std::ranges::set_union(causes, more, std::back_inserter(all));
+  causes = std::move(all);
+}
+
+/// These fill in zeros for the gradients that they lack, and may have any number of them.
+bool takes_absent_for_zero(const torch::autograd::Node& node) {
+  const std::string name = node.name();
+  return std::ranges::any_of(
+      std::array{"SplitBackward", "SplitWithSizesBackward", "UnsafeSplitBackward",
+                 "UnsafeSplitWithSizesBackward", "UnbindBackward"},
+      [&](const std::string& known) { return name == known + "0"; });
+}
+
 class BackwardTracer {
   using Edge = torch::autograd::Edge;
   using Function = torch::autograd::Node;
+  using Step = graph::Gradients::Step;
   using Sum = graph::Gradients::Sum;
 
  public:
-  BackwardTracer(Tracer& tracer, const std::vector<Edge>& input_edges, Derivative& derivative)
-      : tracer_(tracer), derivative_(derivative) {
-    for (size_t i = 0; i < input_edges.size(); ++i) {
-      if (input_edges[i].is_valid()) inputs_.emplace(input_edges[i], i);
-    }
-  }
+  BackwardTracer(Tracer& tracer, const Edges& input_edges, Derivative& derivative)
+      : tracer_(tracer),
+        derivative_(derivative),
+        boundary_(input_edges, tracer.first_sequence_number),
+        cause_count_(derivative.seeds.size()) {}
 
   void run(const Tensors& outputs) {
     tracer_.begin_backward_step(0);
+    Edges roots;
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!derivative_.seeds[i]) continue;
-      const Edge edge = torch::autograd::impl::gradient_edge(outputs[i]);
-      Slot& slot = discover(edge.function.get()).slots.at(edge.input_nr);
+      const Edge& edge = roots.emplace_back(edge_of(outputs[i]));
+      Pending& pending = pending_of(*edge.function);
+      add_causes(pending.outputs, {i});
       // In the output's layout where that is dense, as its gradient is likely to be.
-      slot.sum = outputs[i].detach().clone().fill_(1);
-      slot.output = i;
+      pending.slots.at(edge.input_nr) = {outputs[i].detach().clone().fill_(1), i, {i}};
     }
-    while (!undiscovered_.empty()) {
-      Function* function = undiscovered_.back();
-      undiscovered_.pop_back();
-      for (const Edge& edge : function->next_edges()) {
-        if (edge.is_valid() && !inputs_.contains(edge)) ++discover(edge.function.get()).waiting_for;
-      }
-    }
-    for (const auto& [function, pending] : pending_) {
-      if (pending.waiting_for == 0) ready_.emplace(function->sequence_nr(), function);
-    }
-    while (!ready_.empty()) {
-      Function* function = ready_.top().second;
-      ready_.pop();
-      step(*function);
-    }
+    for (Function* function : boundary_.backward_order(roots)) step(*function);
   }
 
  private:
-  // Beyond this many gradients for one input, a stage adds them up itself. That saves memory, but
-  // the engine might have added them to others in another order.
+  // The engine adds up an input's gradients, so that it does so in eager's order. A stage holds on
+  // to those that it has made until it ends, and so ends after this many.
   static constexpr size_t kMostEdgesToAnInput = 4;
+  static constexpr size_t kMostPatterns = 31;  // Any of five gradients.
 
   struct Arrival {
     size_t stage;
     graph::ValueId value;
   };
   struct Slot {
-    at::Tensor sum;
-    std::optional<size_t> output;
-    std::vector<Arrival> arrivals;
-    at::Tensor sum_from_earlier_stages;
+    at::Tensor sum = {};
+    std::optional<size_t> output = {};
+    Causes causes = {};  // Any of them brings a gradient here.
+    std::vector<Arrival> arrivals = {};
+    at::Tensor sum_from_earlier_stages = {};
   };
   struct Pending {
     std::vector<Slot> slots;
-    int waiting_for = 0;
+    Causes outputs;  // Backward from any of them runs the node, with gradients or without.
   };
 
-  Pending& discover(Function* function) {
-    const auto [entry, is_new] = pending_.try_emplace(function);
-    if (!is_new) return entry->second;
-    if (function->sequence_nr() == UINT64_MAX) {
-      throw Refusal{"a gradient goes to a tensor that it made, or that no operator was given"};
-    }
-    if (function->sequence_nr() < tracer_.first_sequence_number) {
-      throw Refusal{"a gradient goes round its arguments, to an older history"};
-    }
-    if (!function->pre_hooks().empty() || !function->post_hooks().empty() ||
-        !function->tensor_pre_hooks().empty() || !function->retains_grad_hooks().empty()) {
-      throw Refusal{"it puts a hook on " + function->name()};
-    }
-    entry->second.slots.resize(function->num_inputs());
-    undiscovered_.push_back(function);
-    return entry->second;
+  Pending& pending_of(Function& function) {
+    Pending& pending = pending_[&function];
+    pending.slots.resize(function.num_inputs());
+    return pending;
   }
 
   Stage& stage() { return *derivative_.stages.back(); }
@@ -117,172 +112,220 @@ class BackwardTracer {
     return sum;
   }
 
-  void send(const Edge& edge, const at::Tensor& gradient, graph::ValueId value) {
-    if (const auto input = inputs_.find(edge); input != inputs_.end()) {
-      std::vector<size_t>& edges = input_edges_[input->second];
-      std::vector<Sum>& results = stage().gradients.results;
-      if (edges.size() < kMostEdgesToAnInput) {
-        edges.push_back(results.size());
-        results.push_back({{}, value});
-        stage().targets.push_back({std::nullopt, input->second});
-      }
-      results[edges.back()].terms.push_back(value);
+  void send(const Edge& edge, const at::Tensor& gradient, graph::ValueId value,
+            const Causes& causes) {
+    if (const auto input = boundary_.input_at(edge)) {
+      stage().gradients.results.push_back({{value}, value});
+      stage().targets.push_back({std::nullopt, *input});
+      is_stage_full_ |= ++edges_to_inputs_[*input] == kMostEdgesToAnInput;
       return;
     }
-    Slot& slot = pending_.at(edge.function.get()).slots.at(edge.input_nr);
+    Slot& slot = pending_of(*edge.function).slots.at(edge.input_nr);
     if (slot.arrivals.empty() || slot.arrivals.back().stage != stage_number()) {
       slot.sum_from_earlier_stages = slot.sum;
     }
     slot.arrivals.push_back({stage_number(), value});
     slot.sum = slot.sum.defined() ? slot.sum.add(gradient) : gradient;
+    add_causes(slot.causes, causes);
   }
 
   void step(Function& function) {
-    std::vector<Slot> slots = std::move(pending_.at(&function).slots);
-    if (std::ranges::any_of(slots, [](const Slot& slot) { return slot.output.has_value(); })) {
-      derivative_.stages.push_back(std::make_shared<Stage>());
-      input_edges_.clear();
-    }
-    graph::Gradients::Step step;
-    Tensors gradients(slots.size());
-    for (size_t i = 0; i < slots.size(); ++i) {
-      if (!slots[i].sum.defined()) continue;
-      step.incoming.push_back(receive(slots[i]));
-      // An alias of its own, as one tensor may be the gradient in several slots.
-      gradients[i] = slots[i].sum.variable_data();
-      tracer_.table.bind(gradients[i], step.incoming.back().total);
-    }
-    if (!step.incoming.empty()) {
-      gradients = call(function, std::move(gradients));
-      for (size_t i = 0; i < gradients.size(); ++i) {
-        if (!gradients[i].defined() || !function.next_edge(i).is_valid()) continue;
-        step.outgoing.push_back(tracer_.result(gradients[i]));
-        send(function.next_edge(i), gradients[i], step.outgoing.back());
-      }
-      step.nodes = std::exchange(tracer_.graph.body.nodes, {});
-      stage().gradients.steps.push_back(std::move(step));
-    }
+    auto [slots, outputs] = std::move(pending_of(function));
+    Causes causes;
+    for (const Slot& slot : slots) add_causes(causes, slot.causes);
     for (const Edge& edge : function.next_edges()) {
-      if (!edge.is_valid() || inputs_.contains(edge)) continue;
-      if (--pending_.at(edge.function.get()).waiting_for == 0) {
-        ready_.emplace(edge.function->sequence_nr(), edge.function.get());
-      }
+      if (!edge.is_valid() || boundary_.input_at(edge)) continue;
+      add_causes(pending_of(*edge.function).outputs, outputs);
     }
+    if (!std::ranges::includes(causes, outputs)) require_nothing_from_nothing(function);
+    if (causes.empty()) return;
+    if (outputs != stage_outputs_ || is_stage_full_) {
+      derivative_.stages.push_back(std::make_shared<Stage>());
+      stage_outputs_ = std::move(outputs);
+      edges_to_inputs_.clear();
+      is_stage_full_ = false;
+    }
+
+    Step step;
+    for (Slot& slot : slots) {
+      if (slot.sum.defined()) step.incoming.push_back(receive(slot));
+    }
+    const std::set<std::vector<bool>> patterns = partial_patterns(function, slots);
+    const Tensors gradients =
+        call_with(function, slots, step, std::vector(step.incoming.size(), true));
+    std::vector<size_t> edges;
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i].defined()) continue;
+      edges.push_back(i);
+      const graph::ValueId value = tracer_.result(gradients[i]);
+      step.outgoing.push_back(patterns.empty() ? value : renamed(value));
+    }
+    step.nodes = std::exchange(tracer_.graph.body.nodes, {});
+    for (const std::vector<bool>& given : patterns) {
+      step.partial.push_back(
+          formula_of(function, call_with(function, slots, step, given), gradients));
+      step.partial.back().given = given;
+    }
+    for (size_t k = 0; k < edges.size(); ++k) {
+      const bool is_certain =
+          std::ranges::all_of(step.partial, [&](auto& it) { return it.outgoing[k].has_value(); });
+      send(function.next_edge(edges[k]), gradients[edges[k]], step.outgoing[k],
+           is_certain ? causes : Causes{cause_count_++});
+    }
+    stage().gradients.steps.push_back(std::move(step));
   }
 
+  /// The ways in which some of a node's gradients can come without the rest.
+  static std::set<std::vector<bool>> partial_patterns(const Function& function,
+                                                      const std::vector<Slot>& slots) {
+    const auto count = std::ranges::count_if(slots, [](auto& it) { return it.sum.defined(); });
+    if (count == 1 || takes_absent_for_zero(function)) return {};
+    std::map<size_t, std::vector<bool>> brought_by;
+    size_t position = 0;
+    for (const Slot& slot : slots) {
+      for (const size_t cause : slot.causes) {
+        brought_by.try_emplace(cause, count).first->second[position] = true;
+      }
+      position += slot.sum.defined() ? 1 : 0;
+    }
+    std::set<std::vector<bool>> patterns;
+    for (const auto& [cause, brought] : brought_by) {
+      for (std::vector<bool> pattern : std::set(patterns)) {
+        std::transform(brought.begin(), brought.end(), pattern.begin(), pattern.begin(),
+                       std::logical_or());
+        patterns.insert(std::move(pattern));
+      }
+      patterns.insert(brought);
+      if (patterns.size() > kMostPatterns) {
+        throw Refusal{"the gradients of " + function.name() + " can come in more than " +
+                      std::to_string(kMostPatterns) + " combinations; return fewer of its results"};
+      }
+    }
+    patterns.erase(std::vector(count, true));
+    return patterns;
+  }
+
+  /// A value of its own, for which a partial formula's result can stand in.
+  graph::ValueId renamed(graph::ValueId value) {
+    graph::Graph& graph = tracer_.graph;
+    const graph::ValueId own = graph.add(graph[value].type);
+    graph.body.nodes.emplace_back(restride_node(graph, value, own)).origin = tracer_.origin();
+    return own;
+  }
+
+  /// `whole` is what the node gave when it had all its gradients.
+  graph::Gradients::Formula formula_of(const Function& function, const Tensors& gradients,
+                                       const Tensors& whole) {
+    graph::Gradients::Formula formula;
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      const bool is_given = gradients[i].defined();
+      if (is_given && !(whole[i].defined() && can_stand_in(gradients[i], whole[i]))) {
+        throw Refusal{function.name() + " gives another kind of gradient when it gets fewer"};
+      }
+      if (!whole[i].defined()) continue;
+      formula.outgoing.push_back(is_given ? std::optional(tracer_.result(gradients[i]))
+                                          : std::nullopt);
+    }
+    formula.nodes = std::exchange(tracer_.graph.body.nodes, {});
+    return formula;
+  }
+
+  /// Whether it can be given the other's strides.
+  static bool can_stand_in(const at::Tensor& tensor, const at::Tensor& other) {
+    if (!is_plain(tensor)) return false;
+    for (int64_t d = 0; d < other.dim(); ++d) {
+      if (other.stride(d) == 0 && other.size(d) > 1 && tensor.stride(d) != 0) return false;
+    }
+    return true;
+  }
+
+  /// A custom Function is given zeros then, and goes on as usual.
+  void require_nothing_from_nothing(Function& function) {
+    const Tensors gradients = call(function, Tensors(function.num_inputs()));
+    tracer_.graph.body.nodes.clear();
+    if (std::ranges::none_of(gradients, &at::Tensor::defined)) return;
+    throw Refusal{function.name() + " gives gradients even when it gets none"};
+  }
+
+  /// `given` has an entry for each of the step's sums.
+  Tensors call_with(Function& function, const std::vector<Slot>& slots, const Step& step,
+                    const std::vector<bool>& given) {
+    Tensors gradients(slots.size());
+    for (size_t i = 0, sum = 0; i < slots.size(); ++i) {
+      if (!slots[i].sum.defined() || !given[sum++]) continue;
+      // An alias of its own, as one tensor may be the gradient in several slots.
+      gradients[i] = slots[i].sum.variable_data();
+      tracer_.table.bind(gradients[i], step.incoming[sum - 1].total);
+    }
+    return call(function, std::move(gradients));
+  }
+
+  /// Has a gradient only where the node has an edge.
   Tensors call(Function& function, Tensors gradients) {
     tracer_.begin_backward_step(function.sequence_nr());
     try {
       const Tracer::Activation tracing(tracer_);
-      gradients = function(std::move(gradients));
-      validate_outputs(function.next_edges(), gradients,
-                       [](const std::string& text) { return text; });
+      gradients = call_node(function, std::move(gradients));
     } catch (const std::exception& error) {
-      const std::string what = error.what();
-      tracer_.refuse("its backward fails in " + function.name() + ": " +
-                     what.substr(0, what.find('\n')));
+      tracer_.refuse("its backward fails in " + function.name() + ": " + summary_of(error));
     }
     if (tracer_.refusal) throw Refusal(*tracer_.refusal);
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!function.next_edge(i).is_valid()) gradients[i].reset();
+    }
     return gradients;
   }
 
   Tracer& tracer_;
   Derivative& derivative_;
-  std::unordered_map<Edge, size_t> inputs_;
+  CallBoundary boundary_;
+  size_t cause_count_;
   std::unordered_map<Function*, Pending> pending_;
-  std::vector<Function*> undiscovered_;
-  std::priority_queue<std::pair<uint64_t, Function*>> ready_;
-  std::unordered_map<size_t, std::vector<size_t>> input_edges_;  // Among this stage's results.
+  // Of the current stage.
+  Causes stage_outputs_;
+  std::unordered_map<size_t, size_t> edges_to_inputs_;
+  bool is_stage_full_ = false;
 };
-
-/// Backward cannot fall back, and so its guards move to the end of forward, with a copy of what
-/// they test. Only those on a custom operator's results stay, to raise an error.
-void hoist_guards(graph::Gradients::Step& step, const Tracer& tracer,
-                  std::vector<graph::Node>& forward) {
-  if (std::ranges::none_of(step.nodes, &graph::Node::is_guard)) return;
-  std::unordered_set<graph::ValueId> of_custom_operators;
-  std::unordered_set<graph::ValueId> wanted;
-  for (const graph::Node& node : step.nodes) {
-    if (node.effect != graph::Effect::kOpaque) continue;
-    for (const graph::ValueId output : node.outputs) {
-      const graph::Type& type = tracer.graph[output].type;
-      if (type.is_tensor() || type.kind == graph::Type::Kind::kNone)
-        of_custom_operators.insert(output);
-    }
-  }
-  const auto moves = [&](const graph::Node& node) {
-    return node.is_guard() && !of_custom_operators.contains(node.at("value").as<graph::ValueId>());
-  };
-  const auto memory = [&](graph::ValueId value) { return tracer.table.storage_of_value(value); };
-  std::unordered_set<const c10::StorageImpl*> read;
-  std::vector<graph::Node> hoisted;
-  bool is_possible = true;
-  for (auto node = step.nodes.rbegin(); node != step.nodes.rend(); ++node) {
-    bool is_needed = moves(*node);
-    for (const graph::ValueId output : node->outputs) is_needed |= wanted.erase(output) != 0;
-    for_each_written(*node,
-                     [&](graph::ValueId value) { is_needed |= read.contains(memory(value)); });
-    if (!is_needed) continue;
-    is_possible &= node->effect == graph::Effect::kNone;
-    for_each_value(*node, [&](graph::ValueId value) {
-      if (tracer.is_forward(value)) return;
-      wanted.insert(value);
-      read.insert(memory(value));
-    });
-    hoisted.emplace_back(*node).origin.call = 0;
-  }
-  if (hoisted.empty()) return;
-  if (!is_possible || !wanted.empty()) {
-    throw Refusal{"which operators backward runs depends on a gradient's values or on a mask",
-                  hoisted[0].origin.source};
-  }
-  tracer.require_undoable();
-  forward.insert(forward.end(), hoisted.rbegin(), hoisted.rend());
-  std::erase_if(step.nodes, moves);
-}
 
 /// Makes the forward values that a stage uses its further inputs, and results of forward.
 void save_for(Stage& stage, Tracer& tracer, const Tensors& outputs) {
   graph::Graph& frame = stage.gradients.frame;
   stage.gradients.output_count = frame.body.parameters.size();
   std::unordered_set<graph::ValueId> saved;
-  std::unordered_set<const c10::StorageImpl*> storages;
-  const auto save = [&](graph::ValueId value) {
-    if (!tracer.is_forward(value) || !saved.insert(value).second) return;
-    frame.body.parameters.push_back(value);
-    stage.saved.push_back(tracer.graph.body.results.size());
-    tracer.graph.body.results.emplace_back().content = value;
-    storages.insert(tracer.table.storage_of_value(value));
-  };
+  std::unordered_multimap<const c10::StorageImpl*, size_t> saved_in;
   for (const graph::Gradients::Step& step : stage.gradients.steps) {
-    for (const graph::Node& node : step.nodes) for_each_value(node, save);
-    std::ranges::for_each(step.outgoing, save);
+    step.for_each_use([&](graph::ValueId value) {
+      if (!tracer.is_forward(value) || !saved.insert(value).second) return;
+      saved_in.emplace(tracer.table.storage_of_value(value), stage.saved.size());
+      frame.body.parameters.push_back(value);
+      stage.saved.push_back(tracer.graph.body.results.size());
+      tracer.graph.body.results.emplace_back().content = value;
+    });
   }
-  for (size_t i = 0; i < tracer.externals.size(); ++i) {
-    if (storages.contains(tracer.externals[i].storage)) stage.watched_inputs.push_back(i);
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (storages.contains(storage_of(outputs[i]))) stage.watched_outputs.push_back(i);
-  }
+  const auto watch = [&](const c10::StorageImpl* storage, bool is_input, size_t index) {
+    for (auto [it, end] = saved_in.equal_range(storage); it != end; ++it) {
+      stage.watched.push_back({it->second, is_input, index});
+    }
+  };
+  for (size_t i = 0; i < tracer.externals.size(); ++i) watch(tracer.externals[i].storage, true, i);
+  for (size_t i = 0; i < outputs.size(); ++i) watch(storage_of(outputs[i]), false, i);
 }
 
 }  // namespace
 
-void trace_backward(Tracer& tracer, const std::vector<torch::autograd::Edge>& input_edges,
-                    const Tensors& outputs, Derivative& derivative) {
-  const at::NoGradGuard no_grad;
-  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  UndoLog draws;
-  draws.save_generator(at::kCPU);
-  for (const at::Tensor& output : outputs) draws.save_generator(output.device());
+void trace_backward(Tracer& tracer, const Edges& input_edges, const Tensors& outputs,
+                    Derivative& derivative) {
+  const BackwardModes modes(outputs);
   std::vector<graph::Node> forward = std::exchange(tracer.graph.body.nodes, {});
   const auto restore = c10::make_scope_exit([&] {
     tracer.graph.body.nodes = std::move(forward);
-    if (tracer.backward_draws) draws.roll_back();
+    if (tracer.backward_draws) modes.undo_draws();
   });
   BackwardTracer(tracer, input_edges, derivative).run(outputs);
   for (const auto& stage : derivative.stages) {
-    for (auto& step : stage->gradients.steps) hoist_guards(step, tracer, forward);
+    for (auto& step : stage->gradients.steps) {
+      step.for_each_formula([&](auto& nodes) { hoist_guards(nodes, tracer, forward); });
+    }
     save_for(*stage, tracer, outputs);
   }
 }

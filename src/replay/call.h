@@ -53,6 +53,9 @@ class Call {
 
   /// The program's current file:line.
   virtual std::string source() = 0;
+  /// Call while handling an error from a replay. False if eager must not be tried instead, as when
+  /// the user has interrupted it.
+  virtual bool dismiss_error() { return true; }
   /// Runs work that does not touch the front end.
   virtual void run_unlocked(c10::function_ref<void()> work) { work(); }
   /// Nothing unless modules are being recorded.

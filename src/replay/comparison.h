@@ -1,7 +1,7 @@
 // Compares a replay with the eager run of the same call, for check=True.
 #pragma once
 
-#include "replay/undo_log.h"
+#include "replay/backward_order.h"
 
 namespace opscope::replay {
 
@@ -14,5 +14,11 @@ struct Mismatch : std::runtime_error {
 /// differ by as much as torch.testing.assert_close allows.
 std::string compare_with_eager(const Tensors& replayed, const std::optional<Tensors>& eager,
                                const UndoLog& replayed_state, bool exactly);
+
+/// The same for the inputs' gradients: from all outputs together, and from each alone. It runs no
+/// hook, and leaves both histories as they were.
+std::string compare_gradients(const Tensors& replayed, const Tensors& eager,
+                              const CallBoundary& boundary,
+                              const std::vector<std::string>& input_names);
 
 }  // namespace opscope::replay

@@ -50,50 +50,60 @@ class ReplayBackward : public autograd::Node {
 
   void save(const at::Tensor& tensor) { saved_.push_back(tensor); }
 
-  void watch(const at::Tensor& tensor) {
+  void watch(size_t saved, const at::Tensor& tensor) {
     if (tensor.is_inference()) return;
-    versions_.emplace_back(tensor.unsafeGetTensorImpl()->version_counter(), version_of(tensor));
+    versions_.push_back(
+        {saved, tensor.unsafeGetTensorImpl()->version_counter(), version_of(tensor)});
   }
 
+  /// apply() releases them itself, as it knows which are done with.
   void will_release_variables() override { is_last_run_ = true; }
 
-  void release_variables() override {
-    const std::lock_guard lock(mutex_);
-    saved_.clear();
-  }
-
  private:
-  Tensors take_saved() {
+  struct Version {
+    size_t saved;
+    c10::VariableVersion counter;
+    int64_t expected;
+  };
+
+  void append_saved(const Stage::Variant& variant, bool releases, Tensors& inputs) {
     const std::lock_guard lock(mutex_);
-    TORCH_CHECK(saved_.size() == stage_->saved.size(),
-                "Trying to backward through the graph a second time, after the tensors that ",
-                settings_->name, " saved were freed. Specify retain_graph=True the first time.");
-    for (const auto& [counter, version] : versions_) {
-      TORCH_CHECK(counter.current_version() == version,
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      TORCH_CHECK(saved_[i].defined() || !variant.is_read[i],
+                  "Trying to backward through the graph a second time, after the tensors that ",
+                  settings_->name, " saved were freed. Specify retain_graph=True the first time.");
+    }
+    for (const auto& [saved, counter, expected] : versions_) {
+      TORCH_CHECK(counter.current_version() == expected || !variant.is_read[saved],
                   "one of the variables needed for gradient computation has been modified by an "
                   "inplace operation: an input, a parameter or an output of ",
                   settings_->name);
     }
-    return is_last_run_ ? std::exchange(saved_, {}) : saved_;
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      inputs.push_back(releases && !variant.is_kept[i] ? std::exchange(saved_[i], {}) : saved_[i]);
+    }
   }
 
   Tensors apply(Tensors&& gradients) override {
+    const bool releases = is_last_run_.exchange(false);
     std::vector<bool> given;
     for (at::Tensor& gradient : gradients) {
       given.push_back(gradient.defined());
       if (gradient.defined() && gradient.layout() != at::kStrided) gradient = gradient.to_dense();
     }
-    if (std::ranges::count(given, true) == 0) return Tensors(num_outputs());
-    TORCH_CHECK(!at::GradMode::is_enabled(), settings_->name,
+    TORCH_CHECK(!at::GradMode::is_enabled() || std::ranges::count(given, true) == 0,
+                settings_->name,
                 " was traced with nderivs=1, so its "
                 "backward cannot be differentiated (create_graph=True). Trace it with nderivs=2.");
-    const std::shared_ptr<Plan> plan = stage_->plan_for(given, settings_);
-    std::ranges::move(take_saved(), std::back_inserter(gradients));
+    std::vector<bool> unwanted(num_outputs());
+    for (size_t i = 0; i < unwanted.size(); ++i) unwanted[i] = !task_should_compute_output(i);
+    const auto variant = stage_->variant_for(given, unwanted, settings_);
+    append_saved(*variant, releases, gradients);
     Tensors results;
-    for (c10::IValue& result : run(*plan, std::move(gradients))) {
+    for (c10::IValue& result : run(*variant->plan, std::move(gradients))) {
       results.push_back(result.isTensor() ? std::move(result).toTensor() : at::Tensor());
     }
-    plan->count_run();
+    variant->plan->count_run(*stage_->failure);
     return results;
   }
 
@@ -121,7 +131,7 @@ class ReplayBackward : public autograd::Node {
   std::shared_ptr<const Settings> settings_;
   std::vector<uint64_t> sequence_numbers_;
   Tensors saved_;
-  std::vector<std::pair<c10::VariableVersion, int64_t>> versions_;
+  std::vector<Version> versions_;
   std::atomic<bool> is_last_run_ = false;
 };
 
@@ -139,17 +149,35 @@ void attach_error(const Derivative& derivative, const Settings& settings, const 
 
 }  // namespace
 
-std::shared_ptr<Plan> Stage::plan_for(const std::vector<bool>& given,
-                                      const std::shared_ptr<const Settings>& settings) {
-  constexpr size_t kMostPlans = 32;
+std::shared_ptr<const Stage::Variant> Stage::variant_for(
+    const std::vector<bool>& given, const std::vector<bool>& unwanted,
+    const std::shared_ptr<const Settings>& settings) {
+  constexpr size_t kMostVariants = 32;
+  std::vector<bool> key = given;
+  key.insert(key.end(), unwanted.begin(), unwanted.end());
   {
     const std::lock_guard lock(mutex_);
-    if (const auto found = plans_.find(given); found != plans_.end()) return found->second;
+    if (const auto found = variants_.find(key); found != variants_.end()) return found->second;
   }
-  auto plan = std::make_shared<Plan>(gradients.assemble(given), constants, settings);
+  graph::Graph assembled = gradients.assemble(given, unwanted);
+  std::vector<bool> is_read(assembled.values.size());
+  const auto read = [&](graph::ValueId value) { is_read[index_of(value)] = true; };
+  for (const graph::Node& node : assembled.body.nodes) for_each_value(node, read);
+  for (const graph::Operand& result : assembled.body.results) for_each_value(result, read);
+  const std::vector<bool> is_kept = gradients.used_by_skipped_steps(unwanted);
+  auto variant = std::make_shared<Variant>();
+  for (const graph::ValueId value : std::span(assembled.body.parameters).subspan(given.size())) {
+    variant->is_read.push_back(is_read[index_of(value)]);
+    variant->is_kept.push_back(is_kept[index_of(value)]);
+  }
+  // Forward has been replayed, and so it is too late for eager.
+  if (!failure->attempt(
+          [&] { variant->plan = std::make_unique<Plan>(assembled, constants, settings); })) {
+    variant->plan = std::make_unique<Plan>(std::move(assembled), constants);
+  }
   const std::lock_guard lock(mutex_);
-  if (plans_.size() == kMostPlans) plans_.erase(plans_.begin());
-  return plans_[given] = std::move(plan);
+  if (variants_.size() == kMostVariants) variants_.erase(variants_.begin());
+  return variants_[key] = std::move(variant);
 }
 
 void attach_history(const Derivative& derivative, const std::shared_ptr<const Settings>& settings,
@@ -169,8 +197,9 @@ void attach_history(const Derivative& derivative, const std::shared_ptr<const Se
                                           sequence_numbers);
     for (const at::Tensor& slot : stage.slots) node->add_input_metadata(slot);
     for (const size_t position : stage.saved) node->save(results[position].toTensor());
-    for (const size_t input : stage.watched_inputs) node->watch(inputs[input]);
-    for (const size_t output : stage.watched_outputs) node->watch(outputs[output]);
+    for (const auto& [saved, is_input, index] : stage.watched) {
+      node->watch(saved, is_input ? inputs[index] : outputs[index]);
+    }
     nodes[i] = std::move(node);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {

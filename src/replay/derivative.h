@@ -8,8 +8,9 @@
 
 namespace opscope::replay {
 
-/// A stretch of backward that becomes one autograd node. A new one starts at each output, so that
-/// hooks, retain_grad() and autograd.grad() see an output's whole gradient, as they do in eager.
+/// A stretch of backward that becomes one autograd node. The same outputs lead to all of its
+/// steps. So hooks, retain_grad() and autograd.grad() see an output's whole gradient, and backward
+/// from one output touches nothing that is only another's, as in eager.
 class Stage {
  public:
   /// Where a result goes: to an input of the function, or to a slot of a later stage.
@@ -18,22 +19,36 @@ class Stage {
     size_t index = 0;
   };
 
+  /// An input or an output that shares memory with a saved tensor, and so must not change.
+  struct Watched {
+    size_t saved;
+    bool is_input;
+    size_t index;
+  };
+  /// The work for one pattern of gradients that arrive, and of results that are asked for.
+  struct Variant {
+    std::unique_ptr<Plan> plan;
+    // For each saved tensor.
+    std::vector<bool> is_read;
+    std::vector<bool> is_kept;  // For a later pass, which asks for the other results.
+  };
+
   graph::Gradients gradients;
   std::vector<Target> targets;  // One for each result.
   Tensors slots;                // For each incoming gradient, a tensor of its sizes and dtype.
   std::vector<size_t> saved;    // Positions among the forward graph's results.
-  // Those of the inputs and outputs that backward reads, and that must not change until then.
-  std::vector<size_t> watched_inputs;
-  std::vector<size_t> watched_outputs;
+  std::vector<Watched> watched;
   Tensors constants;
+  std::shared_ptr<CompileFailure> failure;
 
-  /// Compiles at the first use of each pattern of gradients.
-  std::shared_ptr<Plan> plan_for(const std::vector<bool>& given,
-                                 const std::shared_ptr<const Settings>& settings);
+  /// Compiles at the first use of each pattern.
+  std::shared_ptr<const Variant> variant_for(const std::vector<bool>& given,
+                                             const std::vector<bool>& unwanted,
+                                             const std::shared_ptr<const Settings>& settings);
 
  private:
   std::mutex mutex_;
-  std::map<std::vector<bool>, std::shared_ptr<Plan>> plans_;
+  std::map<std::vector<bool>, std::shared_ptr<const Variant>> variants_;
 };
 
 struct Derivative {

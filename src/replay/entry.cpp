@@ -17,6 +17,7 @@ Entry::Entry(Call& call, const std::shared_ptr<const Settings>& settings, const 
       constants(base != nullptr ? base->constants : std::make_shared<Constants>()) {
   if (base != nullptr) {
     paths = base->paths;
+    failure = base->failure;
     calls = base->calls;
     assumptions_ = base->assumptions_;
     input_names_ = base->input_names_;
@@ -33,13 +34,15 @@ Entry::Entry(Call& call, const std::shared_ptr<const Settings>& settings, const 
     if (reporting.fail) reporting.fail(error.what());
     throw;
   }
-  if (refusal) {
-    paths.clear();
-    captured_.clear();
-    offsets_.clear();
-    return;
+  if (!refusal && !failure->attempt(
+                      [&] { plan = std::make_shared<Plan>(joined, constants->all(), settings); })) {
+    refusal = failure->refusal();
   }
-  plan = std::make_shared<Plan>(joined, constants->all(), settings);
+  if (!refusal) return;
+  if (refusal->source.empty()) refusal->source = call.source();
+  paths.clear();
+  captured_.clear();
+  offsets_.clear();
 }
 
 void Entry::trace(Call& call, const Settings& settings, const Tensors& inputs) {
@@ -48,7 +51,7 @@ void Entry::trace(Call& call, const Settings& settings, const Tensors& inputs) {
   at::autocast::clear_cache();  // Or a weight's cast from an earlier call would stand in for it.
   {
     Tracer tracer(*constants, calls, [&] { return call.source(); });
-    std::vector<torch::autograd::Edge> edges;
+    Edges edges;
     for (const at::Tensor& input : inputs) {
       tracer.add_external(input);
       edges.push_back(edge_of(input));
@@ -64,8 +67,8 @@ void Entry::trace(Call& call, const Settings& settings, const Tensors& inputs) {
       if (!tracer.refusal) add_path(tracer, seen, std::move(edges), call.signature, settings);
     } catch (Refusal& why) {
       tracer.refuse(std::move(why));
-    } catch (const c10::Error& error) {
-      tracer.refuse(std::string("tracing failed: ") + error.what_without_backtrace());
+    } catch (const std::exception& error) {
+      tracer.refuse("tracing failed: " + summary_of(error));
     }
     refusal = tracer.refusal;
   }
@@ -73,11 +76,10 @@ void Entry::trace(Call& call, const Settings& settings, const Tensors& inputs) {
     refusal = {
         "it uses a tensor that was made without an operator, or by another thread", {}, true};
   }
-  if (refusal && refusal->source.empty()) refusal->source = call.source();
 }
 
-void Entry::add_path(Tracer& tracer, Observation& seen, std::vector<torch::autograd::Edge> edges,
-                     const Signature& signature, const Settings& settings) {
+void Entry::add_path(Tracer& tracer, Observation& seen, Edges edges, const Signature& signature,
+                     const Settings& settings) {
   auto path = std::make_shared<Path>(tracer, seen.outputs, std::move(edges), settings);
   const size_t argument_count = signature.tensors().size();
   if (tracer.depends_on_offsets) offsets_.clear();
@@ -99,7 +101,7 @@ void Entry::add_path(Tracer& tracer, Observation& seen, std::vector<torch::autog
   std::vector<std::string> modules;
   for (const ModuleCalls::Call& made : calls.all())
     modules.push_back(seen.module_paths[made.module]);
-  path->label(settings.name, input_names_, modules, constants->all());
+  path->label(settings.name, input_names_, modules, constants->all(), failure);
   path->structure = seen.structure;
   paths.push_back(path);
   std::vector<const graph::Graph*> traces;
@@ -128,7 +130,8 @@ Assumptions::Verdict Entry::match(const Signature& signature, Tensors& inputs) c
   for (size_t i = 0; i < offsets_.size(); ++i) {
     if (inputs[i].storage_offset() != offsets_[i]) return kDiffer;
   }
-  return kHold;
+  return std::ranges::all_of(paths, [&](auto& path) { return path->accepts(inputs); }) ? kHold
+                                                                                       : kDiffer;
 }
 
 const Path& Entry::path_of(const Run& run) const {

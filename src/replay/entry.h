@@ -19,6 +19,7 @@ class Entry {
   /// If it holds for the call, gives the graph's inputs: the arguments, then what was captured.
   Assumptions::Verdict match(const Signature& signature, Tensors& inputs) const;
 
+  [[nodiscard]] const std::vector<std::string>& input_names() const { return input_names_; }
   [[nodiscard]] const Path& path_of(const Run& run) const;
   /// The paths joined, without what they save for backward.
   [[nodiscard]] graph::Graph forward_graph() const;
@@ -30,6 +31,7 @@ class Entry {
   graph::Graph joined;
   std::shared_ptr<Plan> plan;
   std::shared_ptr<Constants> constants;
+  std::shared_ptr<CompileFailure> failure = std::make_shared<CompileFailure>();
   ModuleCalls calls;
 
   int fruitless_traces = 0;  // Of this signature, in a row, before this one.
@@ -46,8 +48,8 @@ class Entry {
   };
 
   void trace(Call& call, const Settings& settings, const Tensors& inputs);
-  void add_path(Tracer& tracer, Observation& seen, std::vector<torch::autograd::Edge> edges,
-                const Signature& signature, const Settings& settings);
+  void add_path(Tracer& tracer, Observation& seen, Edges edges, const Signature& signature,
+                const Settings& settings);
 
   std::vector<std::shared_ptr<const Assumptions>> assumptions_;
   std::vector<std::string> input_names_;

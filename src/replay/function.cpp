@@ -1,5 +1,7 @@
 #include "replay/function.h"
 
+#include <ATen/SequenceNumber.h>
+
 #include "graph/paths.h"
 #include "replay/comparison.h"
 #include "replay/stopwatch.h"
@@ -23,7 +25,9 @@ Refusal explain(const graph::Node& guard) {
   const char* reason =
       "the size of a result depends on a tensor's values, as with a mask, and differs from the one "
       "traced";
-  if (is_branch(guard)) {
+  if (!guard.is_guard()) {
+    reason = "a custom operator returned another number of tensors than when it was traced";
+  } else if (is_branch(guard)) {
     reason = "a branch on a tensor's value went a way that had not been traced";
   } else if (guard.op == graph::kGuard) {
     reason = "a number read from a tensor, as by .item(), differs from the one traced";
@@ -82,6 +86,7 @@ void Function::call(Call& call) {
   cache_.touch(entry);
   const uint64_t use = entry.uses++;
   if (entry.refusal) return run_eagerly(call, *entry.refusal);
+  if (const auto failure = entry.failure->refusal()) return run_eagerly(call, *failure);
   if (entry.misses >= kPatience && use % kPause != 0) {
     return run_eagerly(call, {"its guards keep failing, so replays are tried only now and then"});
   }
@@ -121,12 +126,12 @@ void Function::replay(Call& call, const Found& found) {
     }
     // Some kernels keep what their backward needs only in grad mode.
     const at::AutoGradMode grad_mode(at::GradMode::is_enabled() ||
-                                     entry.paths[0]->is_differentiable());
+                                     std::ranges::any_of(entry.paths, &Path::is_differentiable));
     call.run_unlocked([&] { entry.plan->run(found.inputs, run); });
     if (spans) sequence_numbers = spans->sequence_numbers();
-  } catch (const c10::Error&) {
+  } catch (const std::exception&) {
     // The function may catch it, and otherwise gives the better traceback.
-    if (!run.undo.is_complete()) throw;
+    if (!run.undo.is_complete() || !call.dismiss_error()) throw;
     run.undo.roll_back();
     return run_eagerly(call, {"an operator raised an error"});
   }
@@ -135,27 +140,37 @@ void Function::replay(Call& call, const Found& found) {
     return recover(call, found, *run.failed_guard);
   }
   entry.misses = 0;
-  const Path& path = entry.path_of(run);
   if (settings_->check) {
-    check(call, path, run);
+    check(call, found, run);
   } else {
+    const Path& path = entry.path_of(run);
+    path.bump_versions(found.inputs);
     call.finish(path.structure.get(),
                 path.finish(settings_, found.inputs, std::move(run.results), sequence_numbers));
   }
   ++replays_;
-  entry.plan->count_run();
+  entry.plan->count_run(*entry.failure);
 }
 
-void Function::check(Call& call, const Path& path, const Run& run) {
+void Function::check(Call& call, const Found& found, Run& run) {
+  const Path& path = found.entry->path_of(run);
   Tensors outputs;
   for (size_t i = 0; i < path.output_count(); ++i) {
     outputs.push_back(run.results[i].toTensor().detach().clone());  // It may alias an input.
   }
-  const UndoLog replayed_state = run.undo.current();
+  const auto [replayed_state, temporaries] = run.undo.current(found.inputs);
   run.undo.roll_back();
+  Edges edges;
+  for (const at::Tensor& input : found.inputs) edges.push_back(edge_of(input));
+  const CallBoundary boundary(edges, at::sequence_number::peek());
   call.run();
-  const std::string how = compare_with_eager(outputs, call.outputs_like(path.structure.get()),
-                                             replayed_state, !settings_->optimize);
+  const std::optional<Tensors> eager = call.outputs_like(path.structure.get());
+  std::string how = compare_with_eager(outputs, eager, replayed_state, !settings_->optimize);
+  if (how.empty() && eager && settings_->nderivs == 1) {
+    temporaries.roll_back();  // Backward may read them. Eager has redone the writes to the inputs.
+    how = compare_gradients(path.finish(settings_, found.inputs, std::move(run.results), {}),
+                            *eager, boundary, found.entry->input_names());
+  }
   if (how.empty()) return;
   throw Mismatch(
       "the replay of " + settings_->name + " does not match eager: " + how +
@@ -223,6 +238,7 @@ Function::Graphs Function::graphs_for(Call& call) {
   }
   if (!found.entry) throw fail("its state changes with each call");
   const Entry& entry = *found.entry;
+  if (const auto failure = entry.failure->refusal()) throw fail(failure->reason);
   if (entry.refusal) throw fail(entry.refusal->reason + " (" + entry.refusal->source + ")");
   Graphs graphs = {entry.plan->graph(), entry.forward_graph(), found.inputs,
                    call.signature.tensors().size(), entry.constants->all()};

@@ -47,7 +47,7 @@ class Function {
   Found find(const Signature& signature);
   void trace(Call& call, const Found& found);
   void replay(Call& call, const Found& found);
-  void check(Call& call, const Path& path, const Run& run);
+  void check(Call& call, const Found& found, Run& run);
   void recover(Call& call, const Found& found, const graph::Node& guard);
   void run_eagerly(Call& call, const Refusal& why);
   void note(const Refusal& why);

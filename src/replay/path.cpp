@@ -9,36 +9,30 @@
 
 namespace opscope::replay {
 
-torch::autograd::Edge edge_of(const at::Tensor& tensor) {
-  const bool has_edge =
-      tensor.requires_grad() && !tensor.is_inference() && !c10::InferenceMode::is_enabled();
-  return has_edge ? torch::autograd::impl::gradient_edge(tensor) : torch::autograd::Edge();
-}
-
-Path::Path(Tracer& tracer, const Tensors& outputs, std::vector<torch::autograd::Edge> input_edges,
-           const Settings& settings) {
-  for (const at::Tensor& output : outputs) {
-    tracer.graph.body.results.emplace_back().content = tracer.result(output);
-  }
+Path::Path(Tracer& tracer, Tensors outputs, Edges input_edges, const Settings& settings)
+    : outputs_(tracer, outputs) {
   // The rest are leaves, or were refused.
   for (size_t i = input_edges.size(); i < tracer.externals.size(); ++i) {
     const at::Tensor& tensor = tracer.externals[i].tensor;
     input_edges.push_back(tensor.grad_fn() ? torch::autograd::Edge() : edge_of(tensor));
   }
   note_mutations(tracer, input_edges);
-  while (outputs_.size() < outputs.size()) add_output(tracer, outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    derivative_.seeds.emplace_back();
+    if (outputs_.has_history(i)) derivative_.seeds.back().emplace();
+    is_differentiable_ |= outputs_.has_history(i);
+  }
   if (is_differentiable_ && settings.nderivs > 1) {
     throw Refusal{"higher derivatives are left to eager autograd (nderivs=" +
                   std::to_string(settings.nderivs) + ")"};
   }
   if (is_differentiable_ && settings.nderivs == 1) {
     trace_backward(tracer, input_edges, outputs, derivative_);
-    watch_shared_outputs();
   }
   graph_ = std::move(tracer.graph);
 }
 
-void Path::note_mutations(Tracer& tracer, const std::vector<torch::autograd::Edge>& input_edges) {
+void Path::note_mutations(Tracer& tracer, const Edges& input_edges) {
   for (size_t i = 0; i < tracer.externals.size(); ++i) {
     const Tracer::External& external = tracer.externals[i];
     const at::Tensor& tensor = external.tensor;
@@ -59,40 +53,9 @@ void Path::note_mutations(Tracer& tracer, const std::vector<torch::autograd::Edg
   }
 }
 
-void Path::add_output(Tracer& tracer, const Tensors& outputs) {
-  const at::Tensor& tensor = outputs[outputs_.size()];
-  Output output;
-  for (size_t i = tracer.externals.size(); i-- > 0;) {
-    if (tracer.externals[i].tensor.is_same(tensor)) output.same_input = i;
-    if (tracer.externals[i].storage == storage_of(tensor)) output.base_input = i;
-  }
-  for (size_t i = outputs_.size(); i-- > 0;) {
-    if (storage_of(outputs[i]) == storage_of(tensor)) output.base_output = i;
-  }
-  const bool has_history = tensor.requires_grad() && !output.same_input;
-  if (has_history && output.base_input) {
-    throw Refusal{"it returns a view of a tensor that requires a gradient; return a clone"};
-  }
-  if (has_history && !tensor.grad_fn()) {
-    throw Refusal{"it returns a new tensor that requires a gradient"};
-  }
-  outputs_.push_back(output);
-  derivative_.seeds.push_back(has_history ? std::optional(Stage::Target()) : std::nullopt);
-  is_differentiable_ |= has_history;
-}
-
-// Autograd does not know that two outputs are views of one another, and so would miss what an
-// in-place operator on one does to the other.
-void Path::watch_shared_outputs() {
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const std::optional<size_t> base = outputs_[i].base_output;
-    if (!base || !derivative_.seeds[i]) continue;
-    for (const auto& stage : derivative_.stages) stage->watched_outputs.push_back(*base);
-  }
-}
-
 void Path::label(const std::string& name, const std::vector<std::string>& inputs,
-                 const std::vector<std::string>& modules_of_calls, const Tensors& constants) {
+                 const std::vector<std::string>& modules_of_calls, const Tensors& constants,
+                 const std::shared_ptr<CompileFailure>& failure) {
   graph_.name = name;
   std::unordered_set<std::string> taken;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -109,37 +72,27 @@ void Path::label(const std::string& name, const std::vector<std::string>& inputs
   std::ranges::for_each(graph_.body.nodes, place);
   for (const auto& stage : derivative_.stages) {
     stage->constants = constants;
-    for (auto& step : stage->gradients.steps) std::ranges::for_each(step.nodes, place);
+    stage->failure = failure;
+    for (auto& step : stage->gradients.steps) {
+      step.for_each_formula([&](auto& nodes) { std::ranges::for_each(nodes, place); });
+    }
     stage->gradients.frame.name = name + ".backward";
     stage->gradients.adopt_values(graph_.values);
   }
 }
 
+void Path::bump_versions(const Tensors& inputs) const {
+  for (const size_t input : changed_inputs_) torch::autograd::impl::bump_version(inputs[input]);
+}
+
 Tensors Path::finish(const std::shared_ptr<const Settings>& settings, const Tensors& inputs,
                      std::vector<c10::IValue> results,
                      const std::vector<uint64_t>& sequence_numbers) const {
-  for (const size_t input : changed_inputs_) torch::autograd::impl::bump_version(inputs[input]);
-  Tensors tensors;
-  tensors.reserve(outputs_.size());
-  for (const Output& output : outputs_) {
-    at::Tensor tensor = std::move(results[tensors.size()]).toTensor();
-    if (output.same_input) {
-      tensors.push_back(inputs[*output.same_input]);
-      continue;
-    }
-    // If backward has saved it too, it must not come to own its own history.
-    if (tensor.use_count() > 1) tensor = tensor.variable_data();
-    const at::Tensor* base = output.base_output ? &tensors[*output.base_output] : nullptr;
-    if (output.base_input) base = &inputs[*output.base_input];
-    if (base != nullptr && !base->is_inference() && !tensor.is_inference()) {
-      tensor.unsafeGetTensorImpl()->set_version_counter(
-          base->unsafeGetTensorImpl()->version_counter());
-    }
-    tensors.push_back(std::move(tensor));
-  }
+  Tensors tensors = outputs_.take(results, inputs);
   if (is_differentiable_) {
     attach_history(derivative_, settings, inputs, tensors, results, sequence_numbers);
   }
+  tensors.resize(output_count());
   return tensors;
 }
 

@@ -21,6 +21,26 @@ std::vector<graph::Pass> without_skipped(std::vector<graph::Pass> passes) {
 
 }  // namespace
 
+bool CompileFailure::attempt(c10::function_ref<void()> compile) {
+  try {
+    compile();
+    return true;
+  } catch (const std::filesystem::filesystem_error&) {
+    throw;
+  } catch (const std::exception& error) {
+    std::call_once(once_, [&] { reason_ = "opscope failed to compile it: " + summary_of(error); });
+    has_failed_ = true;
+    return false;
+  }
+}
+
+std::optional<Refusal> CompileFailure::refusal() const {
+  return has_failed_ ? std::optional(Refusal{reason_}) : std::nullopt;
+}
+
+Plan::Plan(graph::Graph trace, const Tensors& constants)
+    : profile_(0), program_(std::make_shared<Program>(std::move(trace), constants)) {}
+
 Plan::Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings> settings)
     : settings_(std::move(settings)),
       constants_(std::move(constants)),
@@ -42,8 +62,8 @@ Plan::Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings
   program_ = std::make_shared<Program>(std::move(trace), constants_, &profile_);
 }
 
-void Plan::count_run() {
-  if (profile_.finish_run()) end_profiling();
+void Plan::count_run(CompileFailure& failure) {
+  if (profile_.finish_run()) failure.attempt([&] { end_profiling(); });
 }
 
 void Plan::end_profiling() {

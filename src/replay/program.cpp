@@ -99,7 +99,8 @@ Program::Code Program::translate(const graph::Block& block, Future& future,
       instruction.blocks.push_back(translate(node->blocks[0], future, aliases, constants));
     }
     for_each_value(*node, release_if_last);
-    future.has_guard |= node->is_guard();
+    // An operator without results is there to raise an error, which the function may catch.
+    future.has_guard |= node->is_guard() || (node->outputs.empty() && !node->mutates());
     future.has_nodes = true;
     if (const auto kind = kinds.find(node->op); kind != kinds.end()) {
       instruction.kind = kind->second;

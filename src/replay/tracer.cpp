@@ -33,6 +33,20 @@ torch::jit::Stack results_on(const torch::jit::Stack& stack, const c10::Operator
   return results;
 }
 
+bool needs_gradient(c10::ArrayRef<c10::IValue> arguments) {
+  bool needs = false;
+  for (const c10::IValue& argument : arguments) {
+    for_each_tensor(argument, [&](const at::Tensor& tensor) { needs |= tensor.requires_grad(); });
+  }
+  return needs && at::GradMode::is_enabled();
+}
+
+struct NestedClone : at::ObserverContext {
+  c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow("aten::clone", "");
+  torch::jit::Stack arguments;
+  graph::Node node;
+};
+
 }  // namespace
 
 Tracer::Activation::Activation(Tracer& tracer)
@@ -90,10 +104,7 @@ std::unique_ptr<at::ObserverContext> Tracer::notice_hidden_read(const at::Record
 
 void Tracer::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   keys = keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kTracingKey);
-  Tracer* tracer = t_tracer;
-  if (tracer != nullptr && tracer->operator_depth_ > 0) {
-    tracer->dispatch_nested(op, keys, *stack);
-  } else if (tracer != nullptr) {
+  if (Tracer* tracer = watching()) {
     tracer->dispatch(op, keys, *stack);
   } else {
     op.redispatchBoxed(keys, stack);
@@ -107,8 +118,8 @@ bool Tracer::attempt(c10::function_ref<void()> work) {
   } catch (Refusal& why) {
     if (why.source.empty()) why.source = origin().source;
     refuse(std::move(why));
-  } catch (const c10::Error& error) {
-    refuse(std::string("tracing failed: ") + error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    refuse("tracing failed: " + summary_of(error));
   }
   // The program did not ask for this backward, so it can and must stop.
   TORCH_CHECK(!refusal || !is_in_backward(), "opscope has stopped tracing backward");
@@ -140,10 +151,7 @@ void Tracer::dispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, S
       throw Refusal{op.schema().name() + " does work that the dispatcher does not show"};
     }
   });
-  if (!is_traced || treatment == Treatment::kIgnore) {
-    const auto inside = raised(operator_depth_);
-    return op.redispatchBoxed(keys, &stack);
-  }
+  if (!is_traced || treatment == Treatment::kIgnore) return run_untraced(op, keys, stack);
   try {
     if (treatment == Treatment::kRecord) {
       record(op, keys, stack);
@@ -178,8 +186,7 @@ void Tracer::record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Sta
   const Stack arguments = arguments_on(stack, op).vec();
   if (op.schema().name() == "aten::lift_fresh" && !table.find(arguments[0].toTensor())) {
     attempt([&] { add_constant(arguments[0].toTensor()); });
-    const auto inside = raised(operator_depth_);
-    return op.redispatchBoxed(keys, &stack);
+    return run_untraced(op, keys, stack);
   }
   graph::Node node;
   attempt([&] {
@@ -189,10 +196,21 @@ void Tracer::record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Sta
     backward_draws |= is_in_backward();
   });
   {
-    const auto inside = raised(operator_depth_);
     running_ = &node;
-    const auto finished = c10::make_scope_exit([&] { running_ = nullptr; });
-    op.redispatchBoxed(keys, &stack);
+    const bool watches_inside =
+        (node.mutates() || node.effect == graph::Effect::kOpaque) && needs_gradient(arguments);
+    const at::CallbackHandle callback =
+        !watches_inside
+            ? 0
+            : at::addThreadLocalCallback(at::RecordFunctionCallback(begin_nested, end_nested)
+                                             .scopes({at::RecordScope::FUNCTION})
+                                             .needsInputs(true)
+                                             .needsOutputs(true));
+    const auto finished = c10::make_scope_exit([&] {
+      if (watches_inside) at::removeCallback(callback);
+      running_ = nullptr;
+    });
+    run_untraced(op, keys, stack);
   }
   attempt([&] {
     if (node.effect != graph::Effect::kNone) random_state_ = random_state(at::kCPU);
@@ -201,24 +219,44 @@ void Tracer::record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Sta
   });
 }
 
-void Tracer::dispatch_nested(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
-                             Stack& stack) {
-  const bool is_above_autograd = running_ != nullptr && !refusal && running_needs_grad_ &&
-                                 keys.has_any(c10::autograd_dispatch_keyset);
-  const std::string& name = op.schema().name();
-  // Autograd keeps a copy of what an in-place operator overwrites.
-  if (is_above_autograd && operator_depth_ == 1 && running_->mutates() && name == "aten::clone" &&
-      table.find(arguments_on(stack, op)[0].toTensor())) {
-    const graph::Node* outer = std::exchange(running_, nullptr);
-    record(op, keys, stack);
-    running_ = outer;
-    return;
-  }
-  if (is_above_autograd && running_->effect == graph::Effect::kOpaque && name == "aten::item") {
-    refuse({running_->op + " reads a value that its backward may keep", running_->origin.source});
-  }
+// What a kernel calls must not come through the fallback. That passes copies of the handles, and
+// some kernels compare their addresses: addr_ would take itself for an out= call, and resize.
+void Tracer::run_untraced(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack) {
   const auto inside = raised(operator_depth_);
+  const c10::impl::ExcludeDispatchKeyGuard untraced(kTracingKey);
   op.redispatchBoxed(keys, &stack);
+}
+
+std::unique_ptr<at::ObserverContext> Tracer::begin_nested(const at::RecordFunction& call) {
+  if (t_tracer == nullptr) return nullptr;  // Callbacks follow work on to other threads.
+  Tracer& tracer = *t_tracer;
+  const bool is_outermost = tracer.nested_depth_++ == 0;
+  if (c10::impl::tls_is_dispatch_keyset_excluded(c10::autograd_dispatch_keyset)) return nullptr;
+  const graph::Node& outer = *tracer.running_;
+  const std::string_view name = call.name();
+  if (outer.effect == graph::Effect::kOpaque && name == "aten::item") {
+    tracer.refuse({outer.op + " reads a value that its backward may keep", outer.origin.source});
+  }
+  // Autograd keeps a copy of what an in-place operator overwrites.
+  if (!is_outermost || !outer.mutates() || name != "aten::clone" ||
+      !tracer.table.find(call.inputs()[0].toTensor())) {
+    return nullptr;
+  }
+  auto clone = std::make_unique<NestedClone>();
+  clone->arguments.assign(call.inputs().begin(), call.inputs().end());
+  tracer.attempt([&] { clone->node = tracer.describe(clone->op, clone->arguments); });
+  return clone;
+}
+
+void Tracer::end_nested(const at::RecordFunction& call, at::ObserverContext* context) {
+  if (t_tracer == nullptr) return;
+  Tracer& tracer = *t_tracer;
+  if (auto* clone = static_cast<NestedClone*>(context)) {
+    tracer.attempt([&] {
+      tracer.complete(clone->op, std::move(clone->node), clone->arguments, call.outputs());
+    });
+  }
+  --tracer.nested_depth_;
 }
 
 void Tracer::add_alias(const at::Tensor& alias, const at::Tensor& original) {

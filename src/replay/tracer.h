@@ -5,16 +5,10 @@
 #include <ATen/record_function.h>
 
 #include "replay/module_calls.h"
+#include "replay/refusal.h"
 #include "replay/tensor_table.h"
 
 namespace opscope::replay {
-
-/// Why calls run eagerly.
-struct Refusal {
-  std::string reason;
-  std::string source = {};
-  bool may_pass = false;  // It may be a matter of the first call alone, such as a lazy set-up.
-};
 
 class Tracer {
  public:
@@ -71,6 +65,9 @@ class Tracer {
   /// change nothing older.
   void begin_backward_step(uint64_t sequence_number);
 
+  /// Of a node that is made now.
+  graph::Origin origin();
+
   ModuleCalls& calls;
   uint64_t first_sequence_number;  // Of the autograd nodes that the function makes.
   graph::Graph graph;
@@ -85,9 +82,11 @@ class Tracer {
 
   static void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
   static std::unique_ptr<at::ObserverContext> notice_hidden_read(const at::RecordFunction& call);
+  static std::unique_ptr<at::ObserverContext> begin_nested(const at::RecordFunction& call);
+  static void end_nested(const at::RecordFunction& call, at::ObserverContext* context);
 
   void dispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
-  void dispatch_nested(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
+  void run_untraced(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
   void look_inside(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
   void record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
   graph::Node describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
@@ -103,7 +102,6 @@ class Tracer {
   graph::Operand operand_of(const c10::IValue& value, const c10::TypePtr& type);
   graph::ValueId value_of(const at::Tensor& tensor);
   graph::ValueId add_constant(const at::Tensor& tensor);
-  graph::Origin origin();
 
   Constants& constants_;
   std::function<std::string()> locate_;
@@ -112,8 +110,8 @@ class Tracer {
   int composite_depth_ = 0;
   int operator_depth_ = 0;                // Also raised while the tracer itself calls operators.
   const graph::Node* running_ = nullptr;  // The operator that is being recorded.
-  bool running_needs_grad_ = false;
-  bool has_lasting_effect_ = false;            // One that a failed guard could not undo.
+  int nested_depth_ = 0;                  // Of the operators inside it.
+  bool has_lasting_effect_ = false;       // One that a failed guard could not undo.
   std::optional<graph::Origin> fixed_origin_;  // Inside a composite operator, and in backward.
   std::map<uint64_t, graph::Origin> origins_;  // By the autograd sequence number that came next.
   size_t forward_value_count_ = SIZE_MAX;

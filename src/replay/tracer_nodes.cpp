@@ -105,12 +105,10 @@ graph::Node Tracer::describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::I
     node.inputs.push_back({formal.name(), operand_of(arguments[i], formal.real_type())});
   }
   mark_effects(op, node);
-  if (operator_depth_ == 1) running_needs_grad_ = false;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const bool is_written = writes(node.inputs[i].access);
     const bool is_viewed = op.schema().arguments()[i].alias_info() != nullptr && !is_written;
     for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
-      running_needs_grad_ |= at::GradMode::is_enabled() && tensor.requires_grad();
       if (node.autocast.empty()) node.autocast = live_autocast(tensor.device().type());
       TensorTable::Memory* memory = table.memory_of(tensor);
       if (memory == nullptr) return;

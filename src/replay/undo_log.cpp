@@ -38,10 +38,13 @@ void UndoLog::roll_back() const {
   }
 }
 
-UndoLog UndoLog::current() const {
-  UndoLog now;
-  for (const Saved& saved : tensors_) now.save(saved.tensor);
-  for (const SavedGenerator& saved : generators_) now.save_generator(saved.device);
+std::pair<UndoLog, UndoLog> UndoLog::current(const Tensors& inputs) const {
+  std::pair<UndoLog, UndoLog> now;
+  for (const Saved& saved : tensors_) {
+    const bool is_input = std::ranges::count(inputs, storage_of(saved.tensor), storage_of) != 0;
+    (is_input ? now.first : now.second).save(saved.tensor);
+  }
+  for (const SavedGenerator& saved : generators_) now.first.save_generator(saved.device);
   return now;
 }
 

@@ -31,8 +31,9 @@ class UndoLog {
 
   /// Puts everything back, without a change to any tensor's version.
   void roll_back() const;
-  /// A log of the same tensors and generators, as they are now.
-  [[nodiscard]] UndoLog current() const;
+  /// Logs of the same state as it is now: the generators and the tensors that are in the memory of
+  /// `inputs`, then the other tensors, for which the graph could not rule that out.
+  [[nodiscard]] std::pair<UndoLog, UndoLog> current(const Tensors& inputs) const;
 
   [[nodiscard]] const std::vector<Saved>& tensors() const { return tensors_; }
   [[nodiscard]] const std::vector<SavedGenerator>& generators() const { return generators_; }

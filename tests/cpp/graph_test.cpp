@@ -181,5 +181,34 @@ TEST(GraphGradients, StepsThatNoGradientReachesAreLeftOut) {
   EXPECT_EQ(outline({true, false}), "a::first None");
 }
 
+TEST(GraphGradients, AStepThatLacksAGradientUsesItsOwnFormulaAndUnwantedStepsAreLeftOut) {
+  const Graph traced = parse(R"(graph(%g : float32[2], %h : float32[2], %saved : float32[2]) {
+      %g1 : float32[2], %h1 : float32[2], %b1 : float32[2] = a::totals()
+      %a : float32[2], %b : float32[2] = a::both(first=%g1, second=%h1)
+      %c : float32[2] = a::only_first(first=%g1)
+      %d : float32[2] = a::next(grad=%b1, self=%saved)
+      return () })");
+  const auto id = [](int number) { return static_cast<ValueId>(number); };
+  const std::vector<Node>& nodes = traced.body.nodes;
+  Gradients gradients = {traced, 2};
+  gradients.frame.body.nodes.clear();
+  gradients.steps = {{{{{id(0)}, id(3)}, {{id(1)}, id(4)}}, {nodes[1]}, {id(6), id(7)}},
+                     {{{{id(7)}, id(5)}}, {nodes[3]}, {id(9)}}};
+  gradients.steps[0].partial = {{{true, false}, {nodes[2]}, {id(8), std::nullopt}}};
+  gradients.results = {{{id(6)}, id(6)}, {{id(9)}, id(9)}};
+  const auto outline = [&](const std::vector<bool>& given, const std::vector<bool>& unwanted) {
+    const Graph graph = gradients.assemble(given, unwanted);
+    lint(graph);
+    std::string text;
+    for (const Node& node : graph.body.nodes) text += node.op == kRestride ? "" : node.op + " ";
+    return text + (graph.body.results[1].is_none() ? "None" : "gradient");
+  };
+  EXPECT_EQ(outline({true, true}, {}), "a::both a::next gradient");
+  EXPECT_EQ(outline({true, false}, {}), "a::only_first None");
+  EXPECT_EQ(outline({true, true}, {false, true}), "a::both None");
+  EXPECT_TRUE(gradients.used_by_skipped_steps({false, true})[2]);
+  EXPECT_FALSE(gradients.used_by_skipped_steps({true, false})[2]);
+}
+
 }  // namespace
 }  // namespace opscope::graph

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from opscope.tracing._graph import GraphError
 from opscope.tracing._options import ReplayMismatch
 from opscope.tracing._state import Assumptions, State, attributes_of
 from opscope.tracing._structure import Opaque, Structure, argument_parts, leaves
-from opscope.tracing._watch import source, watching
+from opscope.tracing._watch import refusing_on_error, source, watching
 
 # What the C++ side looks up here.
 __all__ = [
@@ -92,22 +94,33 @@ def _registered_tensors(paths: list[tuple[Any, str]]) -> Iterator[tuple[Any, str
 
 
 def _other_random_states() -> tuple[Any, ...]:
-    generator = sys.modules.get("numpy.random")
-    parts = generator.get_state() if generator else ()
+    # NumPy loads this late, and torch may be what loads it. That must not pass for a draw.
+    parts = importlib.import_module("numpy.random").get_state() if sys.modules.get("numpy") else ()
     return random.getstate(), [bytes(part) if hasattr(part, "tobytes") else part for part in parts]
 
 
 def observe(function: Callable[..., Any], args: Any, kwargs: Any) -> Observation:
+    """Raises only what the function raises."""
     state = State()
-    arguments = list(_named_arguments(function, args, kwargs))
-    state.scan(function, "self", 0)
-    for value, name in arguments:
-        if inspect.isfunction(value):
-            state.scan(value, name, 0)
-    random_states = _other_random_states()
+    arguments: list[tuple[Any, str]] = []
+    random_states = None
+    with refusing_on_error():
+        arguments += _named_arguments(function, args, kwargs)
+        state.scan(function, "self", 0)
+        for value, name in arguments:
+            if inspect.isfunction(value):
+                state.scan(value, name, 0)
+        random_states = _other_random_states()
     with watching(state):
         result = function(*args, **kwargs)
+    with refusing_on_error():
+        return _describe(function, arguments, result, state, random_states)
+    return Observation(result, [], None, Assumptions([], [], [], []), [], [])
 
+
+def _describe(
+    function: Any, arguments: list[tuple[Any, str]], result: Any, state: State, random_states: Any
+) -> Observation:
     def refuse(reason: str, may_pass: bool = False) -> None:
         _native.load().refuse(reason, _definition(function), may_pass)
 
@@ -116,7 +129,8 @@ def observe(function: Callable[..., Any], args: Any, kwargs: Any) -> Observation
     if state.obstacle:
         refuse(state.obstacle)
     if _other_random_states() != random_states:
-        refuse("it draws from Python's or NumPy's random generator; draw with torch", True)
+        doubt = ", or another thread did meanwhile" if threading.active_count() > 1 else ""
+        refuse(f"it draws from Python's or NumPy's random generator{doubt}; draw with torch", True)
     outputs: list[Any] = []
     try:
         structure = Structure(result, outputs)

@@ -24,8 +24,9 @@ from torch.nn import Module
 from opscope.tracing import _native
 from opscope.tracing._state import State
 
-_LIBRARIES = tuple(
-    os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))
+_LIBRARIES = (
+    *(os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))),
+    contextlib.__file__,
 )
 _ABSENT = object()
 
@@ -67,6 +68,15 @@ def _refuse(reason: str) -> None:
         _native.load().refuse(reason, source(), False)
 
 
+@contextlib.contextmanager
+def refusing_on_error() -> Iterator[None]:
+    """For looking at the program's objects, which may raise anything when they are asked."""
+    try:
+        yield
+    except Exception as error:
+        _native.load().refuse(f"tracing failed: {type(error).__name__}: {error}", source(), False)
+
+
 def _refusing(function: Callable[..., Any], reason: str) -> Callable[..., Any]:
     @functools.wraps(function)
     def refusing(*args: Any, **kwargs: Any) -> Any:
@@ -84,7 +94,8 @@ def _module_patches() -> Iterator[tuple[Any, str, Any]]:
         if state is not None and native.is_watching():
             _thread.state = None  # Looking at a module reads its attributes too.
             try:
-                state.read(module, name)
+                with refusing_on_error():
+                    state.read(module, name)
             finally:
                 _thread.state = state
         return object.__getattribute__(module, name)

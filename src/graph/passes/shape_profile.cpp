@@ -59,6 +59,10 @@ void ShapeProfile::remove_nodes(Graph& graph) const {
   for (size_t i = 0; i < originals.size(); ++i) originals[i] = static_cast<ValueId>(i);
   std::vector<bool> is_profiled(graph.values.size());
   for_each_node(graph.body, [&](const Node& node) {
+    // A conditional's results keep their types, which also cover a branch that no run took.
+    if (node.op == kIf) {
+      for (const ValueId output : node.outputs) is_profiled[index_of(output)] = true;
+    }
     if (node.op != kProfile) return;
     const ValueId value = originals[index_of(node.at("value").as<ValueId>())];
     originals[index_of(node.outputs[0])] = value;

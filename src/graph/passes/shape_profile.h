@@ -23,7 +23,7 @@ class ShapeProfile {
   bool finish_run() { return remaining_runs_.fetch_sub(1) == 1; }
 
   /// Removes the nodes, and gives each tensor the merge of the types that its uses saw. One whose
-  /// uses never ran keeps the type that it had.
+  /// uses never ran keeps the type that it had, and that of a prim::If's result only widens.
   void remove_nodes(Graph& graph) const;
 
  private:

@@ -67,7 +67,14 @@ void PythonCall::add_argument(PyObject* object, int depth) {
 }
 
 void PythonCall::add_other(PyObject* object, int depth) {
-  const py::object parts = host_.helpers.attr("argument_parts")(py::handle(object));
+  py::object parts;
+  try {
+    parts = host_.helpers.attr("argument_parts")(py::handle(object));
+  } catch (const py::error_already_set& error) {
+    if (!dismiss_error()) throw;
+    obstacle = "an argument cannot be inspected: " + summary_of(error);
+    return;
+  }
   if (PyUnicode_Check(parts.ptr())) {
     obstacle = to_string(parts);
   } else if (parts.is_none()) {
@@ -127,6 +134,21 @@ std::string PythonCall::source() {
   const py::gil_scoped_acquire gil;
   const py::error_scope pending;
   return to_string(host_.helpers.attr("source")());
+}
+
+bool PythonCall::dismiss_error() {
+  try {
+    throw;
+  } catch (const py::error_already_set& error) {
+    return error.matches(PyExc_Exception);
+  } catch (python_error& error) {
+    error.restore();
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return false;
+    PyErr_Clear();
+    return true;
+  } catch (const std::exception&) {
+    return true;
+  }
 }
 
 void PythonCall::run_unlocked(c10::function_ref<void()> work) {

@@ -25,6 +25,7 @@ class PythonCall : public Call {
   void finish(const void* structure, Tensors outputs) override;
   std::optional<Tensors> outputs_like(const void* structure) override;
   std::string source() override;
+  bool dismiss_error() override;
   void run_unlocked(c10::function_ref<void()> work) override;
   std::optional<SpanSink> span_sink(const ModuleCalls& calls) override;
 
