@@ -21,6 +21,7 @@ from pathlib import Path
 import torch
 
 from opscope import _core
+from opscope._messages import say
 
 OLDEST_TORCH = (2, 10)
 
@@ -136,12 +137,7 @@ def _compile(library: Library, target: Path) -> None:
         *others, last = _files(pattern)
         run("-c", *(word for other in others for word in ("-include", other)), last, "-o", output)
 
-    print(
-        f"opscope: building {library.title} for torch {torch.__version__} "
-        f"(once, about {library.seconds} s)",
-        file=sys.stderr,
-        flush=True,
-    )
+    say(f"building {library.title} for torch {torch.__version__} (once, about {library.seconds} s)")
     start = time.monotonic()
     with tempfile.TemporaryDirectory(suffix=".partial", dir=target.parent) as folder:
         objects = [Path(folder, f"{number}.o") for number in range(len(library.units))]
@@ -152,7 +148,7 @@ def _compile(library: Library, target: Path) -> None:
                 list(pool.map(compile_unit, library.units, objects))
         run(*objects, "-o", Path(folder, target.name))
         Path(folder, target.name).replace(target)
-    print(f"opscope: built it in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+    say(f"built it in {time.monotonic() - start:.0f} s")
 
 
 def build(library: Library = ADAPTER) -> Path:

@@ -54,7 +54,7 @@ class _TimedMethod:
 class _Decoration:
     methods: list[str]
     module_id: int
-    trace_fd: int
+    trace: _core.KeptFile
     undo: Callable[[], object]
 
 
@@ -104,19 +104,19 @@ def _methods_to_wrap(model: Any, methods: list[str]) -> list[tuple[type, str, in
     return found
 
 
-def _start_hidden_recording() -> tuple[int, int]:
+def _start_hidden_recording() -> tuple[int, _core.KeptFile]:
     """The session and its file, which is unlinked at once so that no exit leaves it behind."""
     folder = Path(tempfile.mkdtemp(prefix="opscope-"))
     try:
-        session = _sessions.start(_core.Options("modules", inherited=False, gpu=False), folder)
-        return session, os.open(next(folder.iterdir()), os.O_RDONLY)
+        session, _ = _sessions.start(_core.Options("modules", temporary=True, gpu=False), folder)
+        return session, _core.KeptFile(next(folder.glob("*.opscope")), os.O_RDONLY)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def _undo(address: int, session: int, wrapped: list[tuple[type, str, int]]) -> None:
     _sessions.stop(session)
-    os.close(_decorations.pop(address).trace_fd)
+    del _decorations[address]
     for owner, name, instance in wrapped:
         _timed_methods[owner, name].instances.remove(instance)
         if not _timed_methods[owner, name].instances:
@@ -138,7 +138,7 @@ def decorate(model: Any, methods: Iterable[str] | None = None) -> Any:
     names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     wrapped = _methods_to_wrap(inner, names)
     undecorate(inner)
-    session, trace_fd = _start_hidden_recording()
+    session, trace = _start_hidden_recording()
     for owner, name, instance in wrapped:
         if (owner, name) not in _timed_methods:
             _timed_methods[owner, name] = _TimedMethod(owner, name)
@@ -146,7 +146,9 @@ def decorate(model: Any, methods: Iterable[str] | None = None) -> Any:
     undo = weakref.finalize(inner, _undo, id(inner), session, wrapped)
     undo.atexit = False
     module_id = _core.module_id(_untraced(model))
-    _decorations[id(inner)] = _Decoration(names, module_id, trace_fd, undo)
+    for module in model.modules():  # Those that are never called get a line too.
+        _core.require_module(_core.module_id(_untraced(module)))
+    _decorations[id(inner)] = _Decoration(names, module_id, trace, undo)
     return model
 
 
@@ -169,7 +171,14 @@ def print_modules(model: Any, samples: int | None = None, color: bool | None = N
             f"this {type(model).__name__} is not decorated: call opscope.decorate(model), "
             "run it, then print it"
         )
-    trace = f"/proc/self/fd/{decoration.trace_fd}"
+    try:
+        trace = f"/proc/self/fd/{decoration.trace.fileno()}"
+    except OSError:
+        raise _core.TraceError(
+            "the totals are lost, since the program closed the descriptor of the file that held "
+            "them. Call opscope.decorate(model) after closing descriptors"
+        ) from None
+    _core.place_deferred_modules()
     count = sample_count(samples)
     report = _core.methods_report(trace, decoration.module_id, decoration.methods, count)
     print_report(report, sys.stdout, color)

@@ -7,26 +7,27 @@ import signal
 import sys
 
 from opscope import _core, _sessions
+from opscope._messages import say
 
 
-def _run(recording: str, program: list[str]) -> int:
+def _run(recording: str, default_signals: str, program: list[str]) -> int:
     """Becomes the program, so that it sees exactly what it would under `python`."""
     outer = os.environ.get(_core.RECORDING_VARIABLE, "")
     _sessions.pass_on(os.fsencode(outer + recording))
     command = program[1:] if program[0] == "--" else [sys.executable, *program]
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+    for ignored_by_python in default_signals.split():
+        signal.signal(int(ignored_by_python), signal.SIG_DFL)
     try:
         os.execvp(command[0], command)
     except OSError as error:
-        print(f"opscope: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        say(f"cannot run {command[0]}: {error.strerror}")
         return 126
 
 
 def main() -> int:
     match sys.argv[1:]:
-        case ["run", recording, *program] if program:
-            return _run(recording, program)
+        case ["run", recording, default_signals, *program] if program:
+            return _run(recording, default_signals, program)
         case ["doctor"]:
             from opscope import _doctor
 

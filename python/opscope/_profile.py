@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from opscope import _core, _sessions
+from opscope._messages import say
 from opscope._recording import Recording, Steps, StrPath, sample_count, steps_text
 
 
@@ -24,12 +25,10 @@ class Run(Recording):
     def __enter__(self) -> Run:
         if self._paths:
             raise RuntimeError("a Run records once: call opscope.profile() again for another")
-        _sessions.prepare()
-        folder = _core.prepare_folder(self._output or "", self._force)
+        self._session, folder = _sessions.start(self._options, self._output or "", self._force)
         if not self._output:
-            print(f"opscope: recording into {folder}", file=sys.stderr)
+            say(f"recording into {folder}")
         self._paths = [Path(os.path.abspath(folder))]
-        self._session = _sessions.start(self._options, self.path)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -70,8 +69,10 @@ def profile(
         memory: Record allocations too, for the "memory" view.
         steps: Record only these, as "10:20" or (10, 20). The end is left out.
         every: Record operators in one step of this many, and modules in all.
-        keep: Keep only the newest data, in bytes or as "500M". By default 2 GiB; 0 keeps all.
+        keep: Keep only the newest data, in bytes or as "500M": of each process, and of its
+            workers together. By default 2 GiB; 0 keeps all.
         force: Replace the traces in a folder that exists, which otherwise is a FileExistsError.
+            One that another job is recording into is always a FileExistsError.
         gpu: Record the GPU's work too, if the program uses CUDA.
     """
     size = None if keep is None else str(keep)

@@ -86,8 +86,19 @@ def _note_rank() -> None:
         _core.set_rank(int(rank))
 
 
-def start(options: _core.Options, folder: Path) -> int:
-    """Returns the session's number."""
+def _launch_options() -> list[str]:
+    """The process group, if there is one, in a launcher's words."""
+    from torch import distributed
+
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return []
+    return [f"--world-size={distributed.get_world_size()}", f"--rank={distributed.get_rank()}"]
+
+
+def start(
+    options: _core.Options, folder: str | os.PathLike[str], force: bool = False
+) -> tuple[int, Path]:
+    """Returns the session's number and its folder, which is a new one if `folder` is empty."""
     prepare()
     from opscope import _gpu
 
@@ -95,12 +106,12 @@ def start(options: _core.Options, folder: Path) -> int:
         _note_rank()
         # Listed first, since that takes long enough to spoil the first step.
         objects = gc.get_objects() if options.memory else []
-        session = _core.start(options, folder)
+        started = _core.start(options, folder, force, _launch_options())
         if options.memory:
             _core.adopt_tensors(objects)
             _gpu.follow_memory()
         _sessions_changed()
-    return session
+    return started
 
 
 def stop(session: int) -> None:

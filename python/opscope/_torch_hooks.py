@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import functools
 import gc
+import importlib
 import os
 import sys
 import weakref
@@ -127,6 +129,28 @@ def _hook_ranks() -> None:
     note_rank(groups.GroupMember.WORLD)
 
 
+def _hook_signal_handlers() -> None:
+    """The recorder's handler for SIGBUS must stay in front of those that these install."""
+    from torch.utils.data._utils import signal_handling
+
+    def follow(module: object, name: str) -> None:
+        install = getattr(module, name)
+
+        @functools.wraps(install)
+        def install_behind_the_recorders(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return install(*args, **kwargs)
+            finally:
+                _core.install_sigbus_handler()
+
+        setattr(module, name, install_behind_the_recorders)
+
+    follow(faulthandler, "enable")
+    follow(faulthandler, "disable")
+    follow(importlib.import_module("_signal"), "signal")
+    follow(signal_handling, "_set_worker_signal_handlers")
+
+
 _HOOKS: dict[str, Callable[[], None]] = {
     "Modules are": _hook_modules,
     "Operators and backward times are": _hook_operators,
@@ -138,6 +162,7 @@ _HOOKS: dict[str, Callable[[], None]] = {
     "Compilations are": lambda: _compiles.install(torch._logging),
     "GPU work is": _gpu.install,
     "Ranks are": _hook_ranks,
+    "Changes of signal handlers are": _hook_signal_handlers,
 }
 
 

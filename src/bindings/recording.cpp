@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -13,9 +14,10 @@
 #include "adapters/cupti/adapter.h"
 #include "bindings/bindings.h"
 #include "record/events.h"
-#include "record/folder.h"
 #include "record/recorder.h"
 #include "record/span_api.h"
+#include "record/standard_error.h"
+#include "trace/kept_file.h"
 #include "views/kernel_log.h"
 #include "views/report.h"
 
@@ -30,13 +32,14 @@ using record::SessionId;
 
 void make_options(record::Options* place, const std::string& level,
                   const std::optional<std::string>& steps, int64_t every,
-                  const std::optional<std::string>& keep, bool inherited, bool memory, bool gpu) {
+                  const std::optional<std::string>& keep, bool temporary, bool memory, bool gpu) {
   record::Options options;
   options.level = record::parse_level(level);
   if (steps) options.steps = record::parse_steps(*steps);
   options.every = static_cast<uint64_t>(std::max<int64_t>(every, 0));
   if (keep) options.keep_bytes = record::parse_size(*keep);
-  options.inherited = inherited;
+  options.inherited = !temporary;
+  options.is_temporary = temporary;
   options.memory = memory;
   options.devices = gpu;
   record::validate(options);
@@ -97,13 +100,15 @@ void adopt_tensors(const nb::list& objects) {
 void bind_sessions(nb::module_& module) {
   nb::class_<record::Options>(module, "Options")
       .def("__init__", make_options, "level"_a, "steps"_a = nb::none(), "every"_a = 1,
-           "keep"_a = nb::none(), "inherited"_a = true, "memory"_a = false, "gpu"_a = true)
+           "keep"_a = nb::none(), "temporary"_a = false, "memory"_a = false, "gpu"_a = true)
       .def_ro("memory", &record::Options::memory);
   module.attr("RECORDING_VARIABLE") = record::kRecordingVariable;
-  module.def("prepare_folder", record::prepare_folder);
-  module.def("start", [](record::Options options, const fs::path& folder) {
+  module.def("start", [](record::Options options, const fs::path& folder, bool force,
+                         const std::vector<std::string>& launch_options) {
     options.folder = folder;
-    return static_cast<uint64_t>(Recorder::get().start(options));
+    const SessionId id =
+        Recorder::get().claim_and_start(options, force, record::identify_job(launch_options));
+    return std::pair(static_cast<uint64_t>(id), options.folder);
   });
   module.def("join", [](const nb::bytes& recordings) {
     for (const auto& options : record::deserialize({recordings.c_str(), recordings.size()})) {
@@ -115,8 +120,14 @@ void bind_sessions(nb::module_& module) {
     const std::string text = record::serialize(Recorder::get().options_for_children());
     return nb::bytes(text.data(), text.size());
   });
-  module.def("stop", [](uint64_t id) { Recorder::get().stop(static_cast<SessionId>(id)); });
-  module.def("stop_all", [] { Recorder::get().stop_all(); });
+  module.def("stop", [](uint64_t id) {
+    cpython::ModuleRegistry::get().place_deferred();
+    Recorder::get().stop(static_cast<SessionId>(id));
+  });
+  module.def("stop_all", [] {
+    cpython::ModuleRegistry::get().place_deferred();
+    Recorder::get().stop_all();
+  });
   module.def("is_recording", Recorder::is_active);
   module.def("end_step", [](uint64_t id, uint64_t samples) {
     Recorder::get().end_step(static_cast<SessionId>(id), samples);
@@ -128,6 +139,14 @@ void bind_sessions(nb::module_& module) {
   module.def("add_notice", [](const std::string& text) { Recorder::get().add_notice(text); });
   module.def("set_rank",
              [](uint64_t rank) { Recorder::get().set_property(trace::Property::kRank, rank); });
+}
+
+void bind_process(nb::module_& module) {
+  module.def("has_standard_error", record::has_standard_error);
+  module.def("install_sigbus_handler", trace::install_sigbus_handler);
+  nb::class_<trace::KeptFile>(module, "KeptFile")
+      .def(nb::init<const fs::path&, int>())
+      .def("fileno", [](trace::KeptFile& file) { return file.status().fd; });
 }
 
 void bind_compilations(nb::module_& module) {
@@ -187,6 +206,9 @@ void bind_probes(nb::module_& module) {
   module.def("module_id", [](nb::handle instance) {
     return static_cast<uint32_t>(cpython::ModuleRegistry::get().id_of(instance.ptr(), nullptr));
   });
+  module.def("require_module",
+             [](uint32_t id) { Recorder::get().require_module(record::ModuleId{id}); });
+  module.def("place_deferred_modules", [] { cpython::ModuleRegistry::get().place_deferred(); });
   module.def("call_method", [](const char* method, nb::handle function, const nb::tuple& args,
                                const nb::dict& kwargs) {
     return nb::steal(cpython::call_method(nb::handle(args[0]).ptr(), method, function.ptr(),
@@ -198,6 +220,7 @@ void bind_probes(nb::module_& module) {
 
 void bind_recording(nb::module_& module) {
   bind_sessions(module);
+  bind_process(module);
   bind_compilations(module);
   bind_gpu(module);
   bind_probes(module);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct RunArguments {
   bool force = false;
   /// "SCRIPT ...", "-m MODULE ..." or "-- COMMAND ...".
   std::vector<std::string> program;
+  /// The part of argv that comes before it.
+  std::span<char*> own_words;
 };
 
 [[noreturn]] void run(RunArguments arguments);

@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/supervisor.h"
+#include "trace/descriptor.h"
 #include "views/report.h"
 
 namespace opscope::cli {
@@ -51,8 +52,10 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
              [&](const std::string& text) { options.steps = record::parse_steps(text); });
   add_parsed(command, "--every", "N", "Record operators in one step of N, modules in all",
              [&](const std::string& text) { options.every = parse_positive("--every", text); });
-  add_parsed(command, "--keep", "SIZE", "Keep the newest SIZE a process (default 2G; 0 keeps all)",
-             [&](const std::string& text) { options.keep_bytes = record::parse_size(text); });
+  add_parsed(
+      command, "--keep", "SIZE",
+      "Keep the newest SIZE of each process, and of its workers together (default 2G; 0 keeps all)",
+      [&](const std::string& text) { options.keep_bytes = record::parse_size(text); });
   command.callback([&] { run(arguments); });
   return &command;
 }
@@ -188,7 +191,8 @@ void protect_queries(Words& words) {
   }
 }
 
-int parse_and_run(Words words) {
+int parse_and_run(std::span<char*> command_line) {
+  Words words(command_line.begin() + 1, command_line.end());
   CLI::App app("A profiler for PyTorch: which layer, operator or step is slow, and why?",
                "opscope");
   app.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
@@ -212,7 +216,10 @@ int parse_and_run(Words words) {
     std::cerr << app.help();
     return kWrongUsage;
   }
-  if (words.front() == "run") run_arguments.program = split_program(*run_command, words);
+  if (words.front() == "run") {
+    run_arguments.program = split_program(*run_command, words);
+    run_arguments.own_words = command_line.first(1 + words.size());
+  }
   if (words.front() == "sql") protect_queries(words);
   std::reverse(words.begin(), words.end());  // As CLI11 takes them.
   try {
@@ -229,8 +236,9 @@ int parse_and_run(Words words) {
 }  // namespace opscope::cli
 
 int main(int argc, char** argv) {
+  const opscope::trace::StandardStreamGuard streams;
   try {
-    return opscope::cli::parse_and_run({argv + 1, argv + argc});
+    return opscope::cli::parse_and_run({argv, argv + argc});
   } catch (const std::invalid_argument& error) {
     opscope::cli::say(error.what());
     return opscope::cli::kWrongUsage;

@@ -12,6 +12,7 @@
 #include "cli/supervisor.h"
 #include "output/text.h"
 #include "record/folder.h"
+#include "record/standard_error.h"
 #include "views/report.h"
 
 namespace opscope::cli {
@@ -50,6 +51,17 @@ void check_program(std::vector<std::string>& program) {
   program[1] = beside;
 }
 
+/// The Python that starts the program ignores these two, and must put them back as they were.
+std::string default_signals() {
+  std::string numbers;
+  for (const int signal : {SIGPIPE, SIGXFSZ}) {
+    struct sigaction action {};
+    sigaction(signal, nullptr, &action);
+    if (action.sa_handler == SIG_DFL) numbers += std::to_string(signal) + " ";
+  }
+  return numbers;
+}
+
 void print_closing_report(const fs::path& shown, const fs::path& folder, bool is_default) {
   std::error_code error;
   if (fs::is_empty(folder, error)) {
@@ -74,15 +86,17 @@ void run(RunArguments arguments) {
   record::validate(options);
   check_program(arguments.program);
   const bool is_default = options.folder.empty();
-  const fs::path shown = record::prepare_folder(options.folder, arguments.force);
-  options.folder = fs::absolute(shown);
+  record::FolderClaim claim(options.folder, arguments.force,
+                            record::identify_job(arguments.program));
+  options.folder = fs::absolute(claim.folder());
   options.ends_followers = false;
-  say("recording into " + shown.string());
+  record::warn("recording into " + output::printable(claim.folder().string()));
 
-  arguments.program.insert(arguments.program.begin(), {"run", record::serialize({options})});
-  const int status = supervise(python_command(arguments.program));
-  std::signal(SIGPIPE, SIG_IGN);  // A closed stderr must not change the exit code.
-  print_closing_report(shown, options.folder, is_default);
+  arguments.program.insert(arguments.program.begin(),
+                           {"run", record::serialize({options}), default_signals()});
+  const int status = supervise(python_command(arguments.program), arguments.own_words);
+  claim.release();
+  print_closing_report(claim.folder(), options.folder, is_default);
   exit_like(status);
 }
 

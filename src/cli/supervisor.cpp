@@ -1,80 +1,118 @@
 #include "cli/supervisor.h"
 
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <array>
-#include <cerrno>
-#include <csignal>
 #include <cstdio>
+#include <fstream>
 #include <system_error>
+#include <thread>
 
-#include "trace/descriptor.h"
+#include "cli/child_process.h"
+#include "cli/signal_witness.h"
 
 namespace opscope::cli {
 namespace {
 
-[[noreturn]] void fail(const std::string& what) {
-  throw std::system_error(errno, std::generic_category(), what);
+using namespace std::chrono_literals;
+
+// A scheduler may signal a job's processes one after the other.
+constexpr auto kWitnessPatience = 20ms;
+
+sigset_t all_signals() {
+  sigset_t all;
+  sigfillset(&all);
+  return all;
 }
 
-sigset_t set_of(std::initializer_list<int> signals) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) sigaddset(&set, signal);
-  return set;
-}
-
-/// Forks a child that dies with this process, as it would have if it had been the one killed.
-pid_t fork_dependent() {
-  const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child < 0) fail("cannot start a process");
-  if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)) _exit(1);
-  return child;
-}
-
-/// A signal sent to this process alone must be passed on; one sent to its whole group (Ctrl-C, a
-/// job scheduler) has reached the program already, and a second would interrupt its clean-up.
-/// Nothing in a signal says which it was, so an idle third member of the group is asked.
-class Witness {
- public:
-  Witness() {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail("socketpair");
-    line_ = trace::Descriptor(ends[0]);
-    const trace::Descriptor far_end(ends[1]);
-    pid_ = fork_dependent();
-    if (pid_ != 0) return;
-    line_.close();
-    for (unsigned char signal = 0; read(far_end.get(), &signal, 1) == 1;) {
-      const sigset_t asked = set_of({signal});
-      const timespec patience{0, 20'000'000};
-      const bool received = sigtimedwait(&asked, nullptr, &patience) == signal;
-      if (write(far_end.get(), &received, 1) != 1) break;
+/// Those that are pending, in order. With `waits`, at least one.
+std::vector<siginfo_t> take_signals(bool waits) {
+  const sigset_t all = all_signals();
+  const timespec at_once{};
+  std::vector<siginfo_t> taken;
+  for (siginfo_t info;;) {
+    const bool must_wait = waits && taken.empty();
+    if (sigtimedwait(&all, &info, must_wait ? nullptr : &at_once) > 0) {
+      taken.push_back(info);
+    } else if (!must_wait) {
+      return taken;
     }
-    _exit(0);
   }
-  Witness(const Witness&) = delete;
-  Witness& operator=(const Witness&) = delete;
-  ~Witness() {
-    kill(pid_, SIGKILL);
-    waitpid(pid_, nullptr, 0);
-  }
+}
 
-  [[nodiscard]] bool also_received(int signal) const {
-    const auto asked = static_cast<unsigned char>(signal);
-    bool received = false;
-    return send(line_.get(), &asked, 1, MSG_NOSIGNAL) == 1 &&
-           read(line_.get(), &received, 1) == 1 && received;
-  }
+/// Lets the signal's default action happen, though the signal is blocked.
+void raise_by_default(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+  const sigset_t raised = set_of({signal});
+  pthread_sigmask(SIG_UNBLOCK, &raised, nullptr);
+  pthread_sigmask(SIG_BLOCK, &raised, nullptr);
+}
 
- private:
-  trace::Descriptor line_;
-  pid_t pid_ = 0;
-};
+[[noreturn]] void die_by(int signal) {
+  const rlimit no_core{0, 0};  // Ours would overwrite the program's.
+  setrlimit(RLIMIT_CORE, &no_core);
+  raise_by_default(signal);
+  _exit(128 + signal);  // A container's first process has no default actions.
+}
+
+bool is_stopped(pid_t process) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), line, '\0');
+  const size_t name_end = line.rfind(')');
+  return name_end == std::string::npos || line.compare(name_end, 3, ") T") == 0;
+}
+
+/// Stops this process as the program has stopped, which is how a shell learns of it. The program
+/// may be continued or killed by its own id, so another child looks out for that. Returns its id.
+pid_t stop_with(pid_t program, int signal) {
+  const pid_t watcher = fork_dependent();
+  while (watcher == 0) {
+    std::this_thread::sleep_for(100ms);
+    if (!is_stopped(program)) kill(getppid(), SIGCONT);
+  }
+  sigset_t pending;
+  sigpending(&pending);
+  if (sigismember(&pending, SIGCONT) == 0) raise_by_default(signal);
+  end_child(watcher);
+  return watcher;
+}
+
+/// Returns the program's wait status.
+int forward_signals(pid_t program, const SignalWitness& witness) {
+  for (pid_t watcher = -1;;) {
+    const std::vector<siginfo_t> signals = take_signals(true);
+    const auto deadline = std::chrono::steady_clock::now() + kWitnessPatience;
+    for (const siginfo_t& info : signals) {
+      const int signal = info.si_signo;
+      if (signal == SIGCHLD && info.si_code > 0) continue;  // From the kernel, about a child.
+      if (info.si_code == SI_USER && info.si_pid == watcher) continue;
+      if (info.si_code == SI_QUEUE) {  // It has a value, and cannot have been sent to a group.
+        sigqueue(program, signal, info.si_value);
+      } else if (!witness.also_received(signal, deadline) || getpgid(program) != getpgrp()) {
+        kill(program, signal);
+      }
+    }
+    int status = 0;
+    if (waitpid(program, &status, WNOHANG | WUNTRACED) != program) continue;
+    if (!WIFSTOPPED(status)) return status;
+    try {
+      watcher = stop_with(program, WSTOPSIG(status));
+    } catch (const std::system_error&) {
+      // With no process to spare, only the program stops.
+    }
+  }
+}
+
+void allow_interruption(const sigset_t& blocked_at_start) {
+  take_signals(false);  // They were meant for the program.
+  sigset_t allowed = set_of({SIGTSTP});
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
+    const bool is_ignored = std::signal(signal, die_by) == SIG_IGN;
+    if (!is_ignored && sigismember(&blocked_at_start, signal) == 0) sigaddset(&allowed, signal);
+  }
+  pthread_sigmask(SIG_UNBLOCK, &allowed, nullptr);
+}
 
 }  // namespace
 
@@ -84,16 +122,15 @@ void become(const std::vector<std::string>& command) {
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
   arguments.push_back(nullptr);
   execvp(arguments.front(), arguments.data());
-  fail("cannot run " + command.front());
+  throw std::system_error(errno, std::generic_category(), "cannot run " + command.front());
 }
 
-int supervise(const std::vector<std::string>& command) {
-  const sigset_t watched =
-      set_of({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM});
+int supervise(const std::vector<std::string>& command, std::span<char*> own_words) {
+  const sigset_t all = all_signals();
   sigset_t original;
-  pthread_sigmask(SIG_BLOCK, &watched, &original);
+  pthread_sigmask(SIG_BLOCK, &all, &original);
   const auto on_child = std::signal(SIGCHLD, SIG_DFL);  // If ignored, the status would be lost.
-  const Witness witness;
+  const SignalWitness witness(own_words);
   const pid_t child = fork_dependent();
   if (child == 0) {
     std::signal(SIGCHLD, on_child);
@@ -105,27 +142,16 @@ int supervise(const std::vector<std::string>& command) {
       _exit(127);
     }
   }
-  for (int status = 0;;) {
-    const int signal = sigwaitinfo(&watched, nullptr);
-    if (signal == SIGCHLD) {
-      if (waitpid(child, &status, WNOHANG) == child) return status;
-    } else if (signal > 0 && (!witness.also_received(signal) || getpgid(child) != getpgrp())) {
-      kill(child, signal);
-    }
-  }
+  close_inherited_descriptors();
+  const int status = forward_signals(child, witness);
+  allow_interruption(original);
+  return status;
 }
 
 void exit_like(int wait_status) {
   std::fflush(nullptr);
   if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
-  const int signal = WTERMSIG(wait_status);
-  const rlimit no_core{0, 0};  // Ours would overwrite the program's.
-  setrlimit(RLIMIT_CORE, &no_core);
-  std::signal(signal, SIG_DFL);
-  const sigset_t fatal = set_of({signal});
-  pthread_sigmask(SIG_UNBLOCK, &fatal, nullptr);
-  std::raise(signal);
-  _exit(128 + signal);
+  die_by(WTERMSIG(wait_status));
 }
 
 }  // namespace opscope::cli

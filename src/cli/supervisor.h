@@ -1,14 +1,16 @@
 // Runs a program as a child that sees the same signals as it would on its own.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
 namespace opscope::cli {
 
-/// Returns the child's wait status. Signals stay blocked afterwards, so that a second Ctrl-C does
-/// not cut the closing report short.
-int supervise(const std::vector<std::string>& command);
+/// Returns the child's wait status. From then on, the signals that ask a process to end do so, and
+/// those that only the program could have had a use for stay blocked. `own_words` is the part of
+/// argv that is not the program's.
+int supervise(const std::vector<std::string>& command, std::span<char*> own_words);
 
 /// Replaces this process. Throws std::system_error if it cannot.
 [[noreturn]] void become(const std::vector<std::string>& command);

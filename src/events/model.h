@@ -33,6 +33,7 @@ struct Module {
   NameIndex attribute = 0;
   ModuleIndex wraps = kNoModule;
   bool compiled = false;
+  uint64_t recorded_id = 0;  // The recorder's number for it, in a native trace.
 };
 
 /// A module together with the chain of modules that called it.

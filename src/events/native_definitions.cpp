@@ -8,15 +8,11 @@ namespace {
 using trace::Kind;
 using trace::Property;
 
-// Ids are dense, so even after damage a real one is never far beyond those already seen.
-constexpr uint64_t kMaxIdLeap = uint64_t{1} << 16U;
-
-template <class Item>
-Item* slot_for(std::vector<Item>& items, uint64_t id, uint64_t most) {
-  if (id == 0 || id > most) return nullptr;
-  if (id >= items.size()) items.resize(id + 1);
-  return &items[id];
-}
+/// By id. A later definition replaces an earlier one.
+struct Stated {
+  std::map<uint64_t, std::string> names;
+  std::map<uint64_t, std::array<uint64_t, trace::kMaxFields>> modules;
+};
 
 void set_property(Process& process, uint64_t property, uint64_t number, std::string_view text) {
   if (property > UINT8_MAX) return;
@@ -57,42 +53,39 @@ void set_property(Process& process, uint64_t property, uint64_t number, std::str
   }
 }
 
-bool define(Process& process, const trace::Record& record, std::string_view text,
-            uint64_t highest_id) {
+bool define(Process& process, Stated& stated, const trace::Record& record, std::string_view text) {
   const auto& fields = record.fields;
-  const auto index = [&](size_t field) { return static_cast<uint32_t>(fields[field]); };
+  if (record.kind == Kind::kProperty) set_property(process, fields[0], fields[1], text);
+  if (record.kind != Kind::kName && record.kind != Kind::kModuleDef) return true;
+  if (fields[0] == 0) return false;
   if (record.kind == Kind::kName) {
-    const size_t known = process.names.size();
-    std::string* name = slot_for(process.names, fields[0], highest_id);
-    if (name == nullptr) return false;
-    for (size_t id = known; id < fields[0]; ++id) process.names[id] = process.names[0];
-    *name = text;
-  } else if (record.kind == Kind::kModuleDef) {
-    Module* module = slot_for(process.modules, fields[0], highest_id);
-    if (module == nullptr) return false;
-    *module = {index(1), index(2), index(3), index(4), (fields[5] & trace::kCompiledModule) != 0};
-  } else if (record.kind == Kind::kProperty) {
-    set_property(process, fields[0], fields[1], text);
+    stated.names[fields[0]] = text;
+  } else {
+    stated.modules[fields[0]] = fields;
   }
   return true;
 }
 
-void clear_dangling_indices(Process& process) {
-  for (Module& module : process.modules) {
-    for (NameIndex* name : {&module.type, &module.attribute}) {
-      if (*name >= process.names.size()) *name = 0;
-    }
-    for (ModuleIndex* other : {&module.parent, &module.wraps}) {
-      if (*other >= process.modules.size()) *other = kNoModule;
-    }
+void number_definitions(Stated stated, NativeDefinitions& definitions) {
+  auto& [process, names, modules] = definitions;
+  for (auto& [id, text] : stated.names) {
+    names.add(id);
+    process.names.push_back(std::move(text));
+  }
+  for (const auto& entry : stated.modules) modules.add(entry.first);
+  for (const auto& [id, fields] : stated.modules) {
+    process.modules.push_back({names.find(fields[1]), modules.find(fields[2]),
+                               names.find(fields[3]), modules.find(fields[4]),
+                               (fields[5] & trace::kCompiledModule) != 0, id});
   }
 }
 
 }  // namespace
 
-Process read_definitions(trace::FileReader& file) {
+NativeDefinitions read_definitions(trace::FileReader& file) {
   const trace::Opening& opening = file.opening();
-  Process process;
+  NativeDefinitions definitions;
+  Process& process = definitions.process;
   process.pid = opening.pid;
   process.level = opening.level;
   process.every = opening.every;
@@ -101,7 +94,7 @@ Process read_definitions(trace::FileReader& file) {
                                                 static_cast<uint64_t>(opening.start.monotonic_ns));
 
   std::vector<uint8_t> body;
-  uint64_t highest_id = kMaxIdLeap;
+  Stated stated;
   for (const trace::ChunkEntry& chunk : file.chunks()) {
     if (chunk.header.stream != trace::kDefinitionStream) break;
     if (!file.load(chunk, body)) continue;
@@ -109,12 +102,12 @@ Process read_definitions(trace::FileReader& file) {
     trace::Record record;
     std::string_view text;
     while (decoder.next(record) && decoder.take_text(record.lead, text)) {
-      if (!define(process, record, text, ++highest_id)) ++process.lost["malformed_records"];
+      if (!define(process, stated, record, text)) ++process.lost["malformed_records"];
     }
     if (decoder.malformed()) ++process.lost["malformed_records"];
   }
-  clear_dangling_indices(process);
-  return process;
+  number_definitions(std::move(stated), definitions);
+  return definitions;
 }
 
 }  // namespace opscope::events

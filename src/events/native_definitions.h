@@ -1,12 +1,44 @@
-// Reads the definition stream of a trace file: names, modules and the facts about its process.
+// Reads a trace's definition stream: its names, modules and properties.
 #pragma once
+
+#include <algorithm>
+#include <vector>
 
 #include "events/model.h"
 #include "trace/file_reader.h"
 
 namespace opscope::events {
 
-/// Every index inside the result is in range, whatever the file held.
-Process read_definitions(trace::FileReader& file);
+/// Turns a file's ids, which may have gaps, into indices, which keep their order and have none.
+class IdIndex {
+ public:
+  /// Call in ascending order. The first gets index 1.
+  void add(uint64_t id) {
+    ids_.push_back(id);
+    if (id == ids_.size()) gapless_ = id;
+  }
+
+  /// Zero for an id that was not added.
+  [[nodiscard]] uint32_t find(uint64_t id) const {
+    if (id <= gapless_) [[likely]] {
+      return static_cast<uint32_t>(id);
+    }
+    const auto found = std::lower_bound(ids_.begin(), ids_.end(), id);
+    return found != ids_.end() && *found == id ? static_cast<uint32_t>(found - ids_.begin() + 1)
+                                               : 0;
+  }
+
+ private:
+  uint64_t gapless_ = 0;
+  std::vector<uint64_t> ids_;
+};
+
+struct NativeDefinitions {
+  Process process;
+  IdIndex names;
+  IdIndex modules;
+};
+
+NativeDefinitions read_definitions(trace::FileReader& file);
 
 }  // namespace opscope::events

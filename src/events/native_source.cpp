@@ -53,21 +53,23 @@ uint64_t dropped_until_ticks(const trace::FileReader& file) {
 
 class NativeSource {
  public:
-  NativeSource(trace::FileReader& file, Process& process, StepFilter filter, Observer& observer)
+  NativeSource(trace::FileReader& file, NativeDefinitions& definitions, StepFilter filter,
+               Observer& observer)
       : file_(file),
-        process_(process),
+        definitions_(definitions),
+        process_(definitions.process),
         clock_(file),
         now_ns_(clock_.to_ns(file.opening().start.ticks)),
-        attributor_(process, observer),
-        steps_(process, attributor_, observer,
+        attributor_(process_, observer),
+        steps_(process_, attributor_, observer,
                {std::max(filter.first, file.opening().first_step),
                 std::min(filter.end, file.opening().end_step)},
                now_ns_, now_ns_ + dropped_ns(),
-               file.opening().first_step == 0 ? process.level : Level::kOff),
-        heap_(process, attributor_, observer),
-        launches_(process, attributor_, observer),
-        devices_(file, process) {
-    process.dropped_ns = dropped_ns();
+               file.opening().first_step == 0 ? process_.level : Level::kOff),
+        heap_(process_, attributor_, observer),
+        launches_(process_, attributor_, observer),
+        devices_(file, process_) {
+    process_.dropped_ns = dropped_ns();
   }
 
   void run() {
@@ -179,23 +181,19 @@ class NativeSource {
     if (cursor.after_gap) steps_.resume(now_ns_, trace::Progress::unpack(chunk.header.progress));
   }
 
-  NameIndex name(uint64_t id) {
-    if (id != 0 && id < process_.names.size()) [[likely]] {
-      return static_cast<NameIndex>(id);
+  uint32_t index_in(const IdIndex& ids, uint64_t id) {
+    const uint32_t index = ids.find(id);
+    if (index == 0) [[unlikely]] {
+      ++process_.lost["unnamed_records"];
     }
-    ++process_.lost["unnamed_records"];
-    return 0;
+    return index;
   }
 
+  NameIndex name(uint64_t id) { return index_in(definitions_.names, id); }
+  ModuleIndex module(uint64_t id) { return index_in(definitions_.modules, id); }
   NameIndex optional_name(uint64_t id) { return id == 0 ? 0 : name(id); }
 
   static int32_t device(uint64_t field) { return static_cast<int32_t>(field % 1024) - 1; }
-
-  ModuleIndex module(uint64_t id) {
-    if (id != 0 && id < process_.modules.size()) return static_cast<ModuleIndex>(id);
-    ++process_.lost["unnamed_records"];
-    return kNoModule;
-  }
 
   /// False if `kind` is not one that nests.
   bool begin(Attributor::Thread& thread, Kind kind, std::span<const uint64_t> fields) {
@@ -316,6 +314,7 @@ class NativeSource {
   }
 
   trace::FileReader& file_;
+  const NativeDefinitions& definitions_;
   Process& process_;
   TickConverter clock_;
   int64_t now_ns_;  // Never goes back.
@@ -346,6 +345,7 @@ void count_damage(const trace::FileReader& file, Process& process) {
   count("missing_bytes", damage.missing_bytes);
   count("damaged_headers", damage.damaged_closing ? 1 : 0);
   count(process.dropped_ns > 0 ? "dropped_chunks" : "missing_chunks", damage.absent_chunks);
+  count("dropped_workers", file.workers().dropped_files);
   count("write_errors", process.state == State::kWriteError ? 1 : 0);
 }
 
@@ -353,12 +353,13 @@ void count_damage(const trace::FileReader& file, Process& process) {
 
 void read_native(const std::filesystem::path& path, StepFilter filter, Observer& observer) {
   trace::FileReader file(path);
-  Process process = read_definitions(file);
+  NativeDefinitions definitions = read_definitions(file);
+  Process& process = definitions.process;
   process.file = path.string();
   process.state = state_of(file);
   process.error_number = file.closing().error_number;
   observer.begin_process(process);
-  NativeSource(file, process, filter, observer).run();
+  NativeSource(file, definitions, filter, observer).run();
   count_damage(file, process);
   observer.end_process(process);
 }

@@ -74,6 +74,7 @@ OutputFile::OutputFile(fs::path target, bool replaces)
                             "cannot write " + target_.string() + ", which is no regular file");
   }
   if (fs::exists(status) && !replaces_) fail(EEXIST);
+  const trace::StandardStreamGuard streams;
   // A file without a name leaves nothing behind even after SIGKILL, but not every file system has
   // them, and naming one needs /proc.
   descriptor_ =

@@ -105,6 +105,7 @@ void Spool::add(Event event) {
 void Spool::store_batch() {
   if (!file_) {
     std::string name = folder_ / ".opscope-XXXXXX";
+    const trace::StandardStreamGuard streams;
     file_ = trace::Descriptor(mkostemp(name.data(), O_CLOEXEC));
     if (!file_) fail();
     unlink(name.c_str());

@@ -11,6 +11,12 @@ constexpr size_t kNameBudgetBytes = size_t{16} << 20U;
 constexpr size_t kBytesPerEntry = 96;
 static_assert(kNameBudgetBytes / kBytesPerEntry + 1 < size_t{1} << NameCache::kIdBits);
 
+/// Numbers start at 1.
+template <class Id>
+size_t index_of(Id id) {
+  return static_cast<size_t>(id) - 1;
+}
+
 }  // namespace
 
 NameId Definitions::intern(std::string_view text, Sessions sessions) {
@@ -20,28 +26,47 @@ NameId Definitions::intern(std::string_view text, Sessions sessions) {
     name_bytes_ += text.size() + kBytesPerEntry;
     names_.emplace_back(text);
     found = ids_.emplace(names_.back(), static_cast<NameId>(names_.size())).first;
-    for (const auto& session : sessions) session->define_name(found->second, text);
   }
+  for (const auto& session : sessions) require_name(found->second, *session);
   return found->second;
 }
 
 ModuleId Definitions::new_module() {
   modules_.emplace_back();
-  return static_cast<ModuleId>(modules_.size());
+  return last_module();
 }
 
 void Definitions::define_module(const ModuleDefinition& module, Sessions sessions) {
-  const size_t index = static_cast<size_t>(module.id) - 1;
-  if (index >= modules_.size()) return;  // Numbered before the last session stopped.
-  modules_[index] = module;
-  for (const auto& session : sessions) session->define_module(module);
+  if (!knows(module.id)) return;  // Numbered before the last session stopped.
+  modules_[index_of(module.id)].definition = module;
+  if (knows(module.wraps)) modules_[index_of(module.wraps)].wrapper = module.id;
+  for (const auto& session : sessions) {
+    const IdSet<ModuleId>& used = session->used_modules();
+    if (module.id > session->last_older_module() || used.contains(module.id) ||
+        used.contains(module.wraps)) {
+      write_module(module.id, *session);
+    }
+  }
 }
 
-void Definitions::replay(Session& session) const {
-  uint32_t id = 0;
-  for (const std::string& name : names_) session.define_name(static_cast<NameId>(++id), name);
-  for (const ModuleDefinition& module : modules_) {
-    if (module.id != ModuleId::kNone) session.define_module(module);
+void Definitions::require_name(NameId name, Session& session) const {
+  if (index_of(name) < names_.size() && session.used_names().insert(name)) {
+    session.define_name(name, names_[index_of(name)]);
+  }
+}
+
+void Definitions::require_module(ModuleId module, Session& session) const {
+  if (knows(module) && !session.used_modules().contains(module)) write_module(module, session);
+}
+
+void Definitions::write_module(ModuleId module, Session& session) const {
+  session.used_modules().insert(module);
+  const auto& [definition, wrapper] = modules_[index_of(module)];
+  if (definition.id == ModuleId::kNone) return;  // A parent is defined after its children.
+  for (const NameId name : {definition.type, definition.attribute}) require_name(name, session);
+  session.define_module(definition);
+  for (const ModuleId other : {definition.parent, definition.wraps, wrapper}) {
+    require_module(other, session);
   }
 }
 

@@ -63,8 +63,8 @@ struct EngineEvents {
 /// What the recorder calls.
 struct Engine {
   /// Registers the callbacks that this level needs, and no others. Called under the recorder's
-  /// lock.
-  void (*set_level)(trace::Level level) noexcept;
+  /// lock. False in a forked child that cannot change them.
+  bool (*set_level)(trace::Level level) noexcept;
   uint64_t (*thread_id)() noexcept;
   uint64_t (*next_sequence)() noexcept;
   void (*before_fork)() noexcept;

@@ -17,6 +17,7 @@ template <class Id, class... Names>
   at_level(
       Level::kModules, [&](ThreadState & state, ThreadWriter & writer)
                            __attribute__((always_inline)) {
+                             if constexpr (std::is_same_v<Id, ModuleId>) writer.require_module(id);
                              state.note_sequence(writer);
                              writer.begin(key, kind, id, state.name_id(names)...);
                            });

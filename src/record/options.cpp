@@ -87,10 +87,10 @@ std::string serialize(const std::vector<Options>& recordings) {
   std::ostringstream out;
   out.imbue(std::locale::classic());
   for (const Options& options : recordings) {
-    out << options.folder << ' ' << options.leader << ' ' << level_name(options.level) << ' '
-        << options.steps.first << ' ' << options.steps.end << ' ' << options.every << ' '
-        << options.keep_bytes << ' ' << options.ends_followers << ' ' << options.memory << ' '
-        << options.devices << ' ';
+    out << options.folder << ' ' << options.leader << ' ' << options.owner << ' '
+        << level_name(options.level) << ' ' << options.steps.first << ' ' << options.steps.end
+        << ' ' << options.every << ' ' << options.keep_bytes << ' ' << options.ends_followers << ' '
+        << options.memory << ' ' << options.devices << ' ';
   }
   return out.str();
 }
@@ -102,7 +102,7 @@ std::vector<Options> deserialize(std::string_view text) {
   while (!(in >> std::ws).eof()) {
     Options options;
     std::string level;
-    if (!(in >> options.folder >> options.leader >> level >> options.steps.first >>
+    if (!(in >> options.folder >> options.leader >> options.owner >> level >> options.steps.first >>
           options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers >>
           options.memory >> options.devices)) {
       throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");

@@ -28,12 +28,16 @@ struct Options {
   uint64_t keep_bytes = kDefaultKeepBytes;
   /// The file of the process whose steps this one follows until it takes a step of its own.
   std::filesystem::path leader = {};
+  /// The file of the process whose worker this one is, unless it turns out to be a rank.
+  std::filesystem::path owner = {};
   /// Whether stopping also stops the processes that follow this one.
   bool ends_followers = true;
   /// Whether child processes record too.
   bool inherited = true;
   /// Off forces the plain writes that otherwise serve only where a file cannot be mapped.
   bool try_mapping = true;
+  /// Whether the file is meant to be deleted while it is being written.
+  bool is_temporary = false;
 
   [[nodiscard]] trace::Level level_in(uint64_t step) const;
 };

@@ -6,6 +6,7 @@
 
 #include "record/cost.h"
 #include "record/events.h"
+#include "record/standard_error.h"
 
 namespace opscope::record {
 namespace {
@@ -17,6 +18,7 @@ using trace::StepSource;
 Options options_of_child(const Session& parent) {
   Options options = parent.options();
   options.leader = parent.path();
+  options.owner = parent.owner_of_children();
   return options;
 }
 
@@ -51,10 +53,12 @@ Recorder::Recorder() {
 void Recorder::after_fork_in_child() {
   abandon_thread();
   devices_ = nullptr;
+  for (const auto& entry : std::exchange(claims_, {})) entry.second.claim->disown();
   for (size_t i = 0; i < sessions_.size(); ++i) {
     if (passes_on(*sessions_[i])) inherited_[ids_[i]] = options_of_child(*sessions_[i]);
     sessions_[i]->disown();
   }
+  trace::forget_mappings();
   // Leaked: their mappings are gone, and their locks may be held by threads that are too.
   if (!sessions_.empty()) new std::vector(std::move(sessions_));
   sessions_.clear();
@@ -95,10 +99,11 @@ const Engine* Recorder::engine() {
 }
 
 void Recorder::open_session(SessionId id, const Options& options) {
-  auto session = std::make_shared<Session>(options);
+  auto session = std::make_shared<Session>(options, definitions_.last_module());
   for (const auto& [key, value] : properties_) session->set_property(key, value.number, value.text);
   for (const std::string& notice : notices_) session->add_notice(notice);
-  definitions_.replay(*session);
+  session->make_room_among_workers();
+  ++names_version_;  // Its file lacks the names that threads have cached.
   ids_.push_back(id);
   sessions_.push_back(std::move(session));
 }
@@ -130,7 +135,12 @@ void Recorder::update_engine() {
     memory |= entry.second.memory;
   }
   if (engine_ == nullptr) return;
-  if (std::exchange(engine_level_, level) != level) engine_->set_level(level);
+  if (level != engine_level_ && engine_->set_level(level)) engine_level_ = level;
+  if (level > engine_level_) {
+    keep_notice(
+        "A forked process lacks some operators and backward times: at the fork, another thread "
+        "held torch's lock on its callbacks.");
+  }
   if (engine_memory_.exchange(memory) != memory) engine_->set_memory(memory);
 }
 
@@ -149,6 +159,18 @@ SessionId Recorder::start(const Options& options) {
   return id;
 }
 
+SessionId Recorder::claim_and_start(Options& options, bool force, const Job& job) {
+  std::unique_lock held(mutex_);
+  std::erase_if(claims_, [&](const auto& entry) { return !std::ranges::count(ids_, entry.first); });
+  held.unlock();
+  auto claim = std::make_unique<FolderClaim>(options.folder, force, job);
+  options.folder = claim->folder();
+  const SessionId id = start(options);
+  held.lock();
+  claims_[id] = {std::move(claim), job.is_rank};
+  return id;
+}
+
 template <class Predicate>
 void Recorder::stop_where(Predicate is_stopping) {
   if (DeviceAdapter* devices = devices_) devices->drain(true);
@@ -161,6 +183,9 @@ void Recorder::stop_where(Predicate is_stopping) {
     sessions_.erase(sessions_.begin() + index);
     ids_.erase(ids_.begin() + index);
   }
+  std::erase_if(claims_, [&](const auto& entry) {
+    return is_stopping(entry.first) && !entry.second.outlasts_session;
+  });
   sessions_changed();
 }
 
@@ -171,6 +196,8 @@ void Recorder::stop(SessionId id) {
 
 void Recorder::stop_all() {
   stop_where([](SessionId) { return true; });
+  const std::lock_guard held(mutex_);
+  claims_.clear();
 }
 
 std::vector<Options> Recorder::options_for_children() {
@@ -229,6 +256,10 @@ void Recorder::set_property(Property property, uint64_t number, const std::strin
 
 void Recorder::add_notice(const std::string& text) {
   const std::lock_guard held(mutex_);
+  keep_notice(text);
+}
+
+void Recorder::keep_notice(const std::string& text) {
   if (std::find(notices_.begin(), notices_.end(), text) != notices_.end()) return;
   notices_.push_back(text);
   warn("warning: " + text);
@@ -264,9 +295,14 @@ void Recorder::define_module(const ModuleDefinition& module) {
   definitions_.define_module(module, sessions_);
 }
 
+void Recorder::require_module(ModuleId module) {
+  const auto held = lock();
+  for (const auto& session : sessions_) definitions_.require_module(module, *session);
+}
+
 Attachment Recorder::attach() {
   const auto held = lock();
-  return {generation(), epoch() + address_epoch_, sessions_, engine_};
+  return {generation(), names_version_, sessions_, engine_};
 }
 
 bool Recorder::follow_leader(Session& session) {

@@ -12,6 +12,7 @@
 #include "record/definitions.h"
 #include "record/devices.h"
 #include "record/engine.h"
+#include "record/folder.h"
 #include "record/session.h"
 
 namespace opscope::record {
@@ -52,6 +53,9 @@ class Recorder {
 
   /// Throws if the file cannot be created.
   SessionId start(const Options& options);
+  /// The same after a FolderClaim on `options.folder`, which is set to the folder that was chosen.
+  /// A rank keeps its claim until its next one, so that it does not matter which rank is quicker.
+  SessionId claim_and_start(Options& options, bool force, const Job& job);
   void stop(SessionId id);
   /// For the end of the process.
   void stop_all();
@@ -73,10 +77,12 @@ class Recorder {
   NameId intern(std::string_view text);
   ModuleId new_module();
   void define_module(const ModuleDefinition& module);
+  /// Call before a session first uses a module that is older than it.
+  void require_module(ModuleId module);
 
   /// Makes threads forget the names that they know by address, since one has been freed.
   static void forget_addresses() {
-    ++address_epoch_;
+    ++names_version_;
     ++generation_;
   }
 
@@ -90,11 +96,17 @@ class Recorder {
     std::string text;
   };
 
+  struct Claim {
+    std::unique_ptr<FolderClaim> claim;
+    bool outlasts_session;
+  };
+
   Recorder();
   std::unique_lock<std::mutex> lock();
   void open_session(SessionId id, const Options& options);
   void sessions_changed();
   void update_engine();
+  void keep_notice(const std::string& text);
   void tell_devices();
   template <class Counts>
   void end_steps(trace::StepSource source, uint64_t samples, Counts counts);
@@ -104,7 +116,7 @@ class Recorder {
 
   static inline std::atomic<uint64_t> generation_{1};
   static inline std::atomic<uint64_t> epoch_{1};
-  static inline std::atomic<uint64_t> address_epoch_{0};
+  static inline std::atomic<uint64_t> names_version_{1};
   static inline std::atomic<bool> active_{false};
 
   std::mutex mutex_;
@@ -118,6 +130,7 @@ class Recorder {
   std::vector<std::shared_ptr<Session>> sessions_;
   // A forked child opens its files at its first event, so that fork and exec leaves none.
   std::map<SessionId, Options> inherited_;
+  std::map<SessionId, Claim> claims_;
   Definitions definitions_;
   std::map<trace::Property, Value> properties_;
   std::vector<std::string> notices_;

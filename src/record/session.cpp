@@ -1,16 +1,13 @@
 #include "record/session.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/uio.h>
-
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <string>
 #include <system_error>
 
 #include "record/clock.h"
+#include "record/job.h"
+#include "record/standard_error.h"
+#include "trace/write_error.h"
 
 namespace opscope::record {
 namespace {
@@ -38,60 +35,56 @@ trace::Opening make_opening(const Options& options) {
   return opening;
 }
 
-std::string file_stem() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  std::string stem = host.data();
-  std::replace(stem.begin(), stem.end(), '/', '_');
-  return stem + "-" + std::to_string(getpid());
-}
-
 }  // namespace
 
-void warn(std::string_view message) noexcept {
-  const auto part = [](std::string_view text) {
-    return iovec{const_cast<char*>(text.data()), text.size()};
-  };
-  const std::array parts = {part("opscope: "), part(message), part("\n")};
-  [[maybe_unused]] const ssize_t written = writev(STDERR_FILENO, parts.data(), parts.size());
-}
-
-Session::Session(Options options) : options_(std::move(options)) {
+Session::Session(Options options, ModuleId last_older_module)
+    : options_(std::move(options)), last_older_module_(last_older_module) {
   validate(options_);
   options_.folder = std::filesystem::absolute(options_.folder);
-  const std::string stem = file_stem();
-  for (int attempt = 1; !file_; ++attempt) {  // Process ids repeat, and survive exec.
-    path_ = options_.folder / (attempt == 1 ? stem : stem + "-" + std::to_string(attempt));
-    path_ += trace::kFileExtension;
-    try {
-      file_ =
-          std::make_unique<trace::FileWriter>(path_, make_opening(options_), options_.try_mapping);
-    } catch (const std::system_error& error) {
-      if (error.code() == std::errc::file_exists) continue;
-      throw std::system_error(error.code(), "cannot record into " + options_.folder.string());
-    }
+  open_file();
+  if (!options_.leader.empty() && leader_.emplace(options_.leader, false).get() != nullptr) {
+    leader_word_ = &leader_->get()->progress;
   }
-  map_leader();
-  const StepSource source =
-      leader_mapping_ != nullptr ? StepSource::kParent : StepSource::kAutomatic;
+  // A network file system would write back the whole of a header that another host changed.
+  if (is_from_this_host(options_.owner)) {
+    workers_.emplace(options_.owner);
+    guarded([&] { file_->publish_owner(workers_->owner_id()); });
+  }
+  const StepSource source = leader_word_ != nullptr ? StepSource::kParent : StepSource::kAutomatic;
   set_progress({0, options_.level_in(0), source});
   set_property(trace::Property::kStepSource, static_cast<uint64_t>(source));
   if (options_.memory) set_property(trace::Property::kHasMemory, 1);
 }
 
-Session::~Session() {
-  stop();
-  if (leader_mapping_ != nullptr) munmap(leader_mapping_, trace::kBlockBytes);
+Session::~Session() { stop(); }
+
+void Session::open_file() {
+  const std::string stem = host_name() + "-" + std::to_string(getpid());
+  for (int attempt = 1; !file_; ++attempt) {  // Process ids repeat, and survive exec.
+    path_ = options_.folder / (attempt == 1 ? stem : stem + "-" + std::to_string(attempt));
+    path_ += trace::kFileExtension;
+    try {
+      file_ = std::make_unique<trace::FileWriter>(
+          path_, make_opening(options_),
+          trace::FileWriter::Settings{options_.try_mapping, options_.is_temporary});
+    } catch (const std::system_error& error) {
+      if (error.code() == std::errc::file_exists) continue;
+      throw std::system_error(error.code(), "cannot record into " + options_.folder.string());
+    }
+  }
 }
 
-void Session::map_leader() {
-  if (options_.leader.empty()) return;
-  const trace::Descriptor file(open(options_.leader.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file || lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(trace::kBlockBytes)) return;
-  void* mapping = mmap(nullptr, trace::kBlockBytes, PROT_READ, MAP_SHARED, file.get(), 0);
-  if (mapping == MAP_FAILED) return;
-  leader_mapping_ = mapping;
-  leader_word_ = &static_cast<const trace::FileHeader*>(mapping)->progress;
+void Session::make_room_among_workers() {
+  has_started_ = true;
+  if (workers_) guarded([&] { workers_->drop_oldest(options_.keep_bytes); });
+}
+
+// A rank's workers inherit its number, and never join a process group themselves.
+void Session::note_rank(uint64_t rank) {
+  guarded([&] { file_->publish_rank(rank); });
+  if (!workers_ || (!has_started_ && workers_->owner_has_rank(rank))) return;
+  workers_->leave();
+  guarded([&] { file_->publish_owner(0); });
 }
 
 template <class Action>
@@ -100,6 +93,7 @@ void Session::guarded(Action action) noexcept {
   int error_number = 0;
   try {
     action();
+    if (workers_) workers_->note_own_size(file_->file_bytes());
   } catch (const std::system_error& error) {
     error_number = error.code().value();
   } catch (const std::exception&) {
@@ -110,8 +104,8 @@ void Session::guarded(Action action) noexcept {
     progress_ = Progress{progress().step, Level::kOff, progress().source, true}.pack();
     file_->close(trace::Ending::kWriteError, error_number, Clock::get().read_pair());
     warn("warning: recording stopped, since " + path_.string() +
-         " cannot be written: " + std::generic_category().message(error_number) +
-         ". The program goes on, and what was written can be read.");
+         " cannot be written: " + trace::describe_write_error(error_number) +
+         ". The program goes on, and whatever is left in the file can be read.");
   }
   errno = program_errno;
 }
@@ -154,6 +148,7 @@ void Session::define_module(const ModuleDefinition& module) {
 
 void Session::set_property(trace::Property property, uint64_t number, std::string_view text) {
   define(trace::Kind::kProperty, text, property, number);
+  if (property == trace::Property::kRank) note_rank(number);
 }
 
 bool Session::add_notice(const std::string& text) {
@@ -200,9 +195,10 @@ Level Session::engine_level() const {
 
 bool Session::follow_leader() {
   if (!is_behind_leader()) return false;
-  followed_ = __atomic_load_n(leader_word_.load(), __ATOMIC_RELAXED);
+  // Not through `leader_word_`, which a failed write on another thread clears without the lock.
+  followed_ = __atomic_load_n(&leader_->get()->progress, __ATOMIC_RELAXED);
   const Progress leader = Progress::unpack(followed_);
-  if (leader.ended) {
+  if (leader.ended || !leader_->is_intact()) {
     stop();
   } else {
     set_progress({leader.step, options_.level_in(leader.step), StepSource::kParent});
@@ -211,6 +207,7 @@ bool Session::follow_leader() {
 }
 
 void Session::stop() {
+  if (!over_) guarded([&] { file_->check(); });
   const Progress last{progress().step, Level::kOff, progress().source, true};
   if (options_.ends_followers) set_progress(last);
   if (over_.exchange(true)) return;

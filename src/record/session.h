@@ -6,7 +6,9 @@
 #include <set>
 #include <string_view>
 
+#include "record/id_set.h"
 #include "record/options.h"
+#include "record/worker_files.h"
 #include "trace/file_writer.h"
 
 namespace opscope::record {
@@ -29,7 +31,8 @@ struct ModuleDefinition {
 /// member says otherwise, call it under the recorder's lock.
 class Session {
  public:
-  explicit Session(Options options);
+  /// Modules up to `last_older_module` were numbered before it.
+  Session(Options options, ModuleId last_older_module);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -37,6 +40,15 @@ class Session {
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
+  /// The file of the process whose workers this one's children are.
+  [[nodiscard]] const std::filesystem::path& owner_of_children() const {
+    return workers_ && workers_->owner_id() != 0 ? options_.owner : path_;
+  }
+  /// Call once it has the properties that the process started with.
+  void make_room_among_workers();
+
+  IdSet<NameId>& used_names() { return used_names_; }
+  IdSet<ModuleId>& used_modules() { return used_modules_; }
   void define_name(NameId id, std::string_view text);
   void define_module(const ModuleDefinition& module);
   void set_property(trace::Property property, uint64_t number, std::string_view text = {});
@@ -69,6 +81,7 @@ class Session {
     return word != nullptr &&
            __atomic_load_n(word, __ATOMIC_RELAXED) != followed_.load(std::memory_order_relaxed);
   }
+  [[nodiscard]] ModuleId last_older_module() const { return last_older_module_; }
   uint32_t new_stream() { return ++streams_; }
   /// Finishes `chunk`, if there is one, and opens the next. It is left null once the session is
   /// over.
@@ -81,7 +94,8 @@ class Session {
   void define(trace::Kind kind, std::string_view text, Fields... fields);
   template <class Action>
   void guarded(Action action) noexcept;
-  void map_leader();
+  void open_file();
+  void note_rank(uint64_t rank);
   void set_progress(trace::Progress progress);
 
   std::atomic<uint64_t> progress_{0};
@@ -94,13 +108,15 @@ class Session {
   std::unique_ptr<trace::FileWriter> file_;
   std::unique_ptr<trace::Chunk> definitions_;
   uint32_t definition_chunks_ = 0;
-  void* leader_mapping_ = nullptr;
+  ModuleId last_older_module_;
+  IdSet<NameId> used_names_;
+  IdSet<ModuleId> used_modules_;
+  std::optional<trace::HeaderMapping> leader_;
+  std::optional<WorkerFiles> workers_;
+  bool has_started_ = false;
   const void* optimizer_ = nullptr;
   std::set<std::string> notices_;
   std::optional<uint64_t> dropped_device_records_;  // Set once it has any device records.
 };
-
-/// Prints one line on the program's standard error.
-void warn(std::string_view message) noexcept;
 
 }  // namespace opscope::record

@@ -35,6 +35,7 @@ pthread_key_t exit_key() {
     }
     ThreadState& state = *t_state;
     const Attachment now = Recorder::get().attach();
+    if (!now.sessions.empty()) trace::unblock_sigbus();
     std::vector<std::unique_ptr<ThreadWriter>> writers;
     for (const auto& session : now.sessions) {
       const auto kept = std::find_if(state.writers.begin(), state.writers.end(), [&](auto& writer) {

@@ -2,6 +2,8 @@
 
 #include <sys/syscall.h>
 
+#include "record/recorder.h"
+
 namespace opscope::record {
 namespace {
 
@@ -16,7 +18,10 @@ constexpr size_t kUsualDepth = 64;
 }  // namespace
 
 ThreadWriter::ThreadWriter(std::shared_ptr<Session> session)
-    : clock_(Clock::get().kind), session_(std::move(session)), stream_(session_->new_stream()) {
+    : clock_(Clock::get().kind),
+      last_older_module_(session->last_older_module()),
+      session_(std::move(session)),
+      stream_(session_->new_stream()) {
   open_.reserve(kUsualDepth);
 }
 
@@ -41,6 +46,11 @@ bool ThreadWriter::next_chunk() {
     out_.append(trace::Kind::kStillOpen, 0, {}, open_[i].kind, open_[i].id);
   }
   return true;
+}
+
+void ThreadWriter::require_older_module(ModuleId module) {
+  Recorder::get().require_module(module);
+  older_modules_.insert(module);
 }
 
 void ThreadWriter::end_out_of_order(const void* key) {

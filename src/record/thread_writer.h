@@ -33,6 +33,13 @@ class ThreadWriter {
     open_.push_back({key, static_cast<uint32_t>(id), kind, kind != trace::Kind::kOperator});
   }
 
+  /// Call before a module begins.
+  [[gnu::always_inline]] void require_module(ModuleId module) {
+    if (module <= last_older_module_ && !older_modules_.contains(module)) [[unlikely]] {
+      require_older_module(module);
+    }
+  }
+
   /// Asking a node for its hooks costs a quarter of recording it. So until one has had any, only a
   /// node that comes late enough for a hook to have run before it is asked.
   [[gnu::always_inline]] void begin_node(const void* key, NameId name, const NodeOrigin& origin) {
@@ -139,6 +146,7 @@ class ThreadWriter {
   [[gnu::cold, gnu::noinline]] bool next_chunk();
   [[gnu::noinline]] void make_signature_slots() { signatures_.resize(trace::kSignatureSlots); }
   [[gnu::noinline]] void grow_positions() { positions_.resize(open_.size()); }
+  [[gnu::cold]] void require_older_module(ModuleId module);
   [[gnu::cold]] void end_out_of_order(const void* key);
 
   // What an operator touches comes first, in one cache line.
@@ -147,6 +155,7 @@ class ThreadWriter {
   std::vector<OpenSpan> open_;
   trace::ClockKind clock_;
   bool has_seen_hooks_ = false;
+  ModuleId last_older_module_;
   uint64_t last_node_ticks_ = 0;
   std::shared_ptr<Session> session_;
   std::unique_ptr<trace::Chunk> chunk_;
@@ -156,6 +165,7 @@ class ThreadWriter {
   uint32_t chunks_ = 0;
   std::vector<uint64_t> signatures_;  // The fingerprints of those in this chunk, by slot.
   std::vector<uint64_t> positions_;   // Beside `open_`.
+  IdSet<ModuleId> older_modules_;     // Those that this thread has required.
 };
 
 }  // namespace opscope::record

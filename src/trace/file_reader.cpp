@@ -69,7 +69,8 @@ size_t FileReader::read_at(uint64_t offset, void* out, size_t size) const {
 
 void FileReader::read_header() {
   const size_t got = read_at(0, &header_, sizeof header_);
-  if (got == 0) refuse("is empty: nothing was recorded into it, or a copy of it failed");
+  if (got == 0)
+    refuse("is empty: nothing was recorded into it, it was emptied, or a copy of it failed");
   const Opening& opening = header_.opening;
   if (std::memcmp(opening.magic.data(), kFileMagic.data(), std::min(got, kFileMagic.size())) != 0) {
     refuse("is not an opscope trace: " +

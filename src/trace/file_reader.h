@@ -37,6 +37,7 @@ class FileReader {
 
   [[nodiscard]] const Opening& opening() const { return header_.opening; }
   [[nodiscard]] const Closing& closing() const { return header_.closing; }
+  [[nodiscard]] const Workers& workers() const { return header_.workers; }
   [[nodiscard]] bool is_live() const { return live_; }
   [[nodiscard]] const Damage& damage() const { return damage_; }
 

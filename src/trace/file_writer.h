@@ -10,8 +10,8 @@
 #include <unordered_set>
 
 #include "trace/codec.h"
-#include "trace/descriptor.h"
 #include "trace/format.h"
+#include "trace/kept_file.h"
 #include "trace/region.h"
 
 namespace opscope::trace {
@@ -43,8 +43,9 @@ class Appender {
 
 class Chunk {
  public:
-  Chunk(int fd, uint64_t offset, size_t size, bool try_mapping)
-      : region_(fd, offset, size, try_mapping), cursor_(region_.data() + sizeof(ChunkHeader)) {}
+  Chunk(int fd, uint64_t offset, size_t size, bool try_mapping, std::atomic<bool>& has_faulted)
+      : region_(fd, offset, size, try_mapping, has_faulted),
+        cursor_(region_.data() + sizeof(ChunkHeader)) {}
 
   /// Use one at a time.
   Appender appender() { return {cursor_, region_.data() + region_.size(), cursor_}; }
@@ -52,16 +53,23 @@ class Chunk {
  private:
   friend class FileWriter;
   Region region_;
+  ChunkHeader header_;  // The one in the file may be changed from outside, and is never read.
   // Atomic because closing the file seals a chunk while its thread may still append. Whatever
   // comes later lands past `used_bytes`, where no reader looks.
   std::atomic<uint8_t*> cursor_;
 };
 
-/// Thread-safe. Failures throw std::system_error.
+/// Thread-safe. Failures throw std::system_error, which describe_write_error() puts into words.
+/// That someone else has changed or deleted the file is a failure too.
 class FileWriter {
  public:
+  struct Settings {
+    bool try_mapping = true;
+    bool is_temporary = false;  // It is meant to be deleted while it is open.
+  };
+
   /// Never replaces a file: where `path` exists, the error is EEXIST.
-  FileWriter(const std::filesystem::path& path, Opening opening, bool try_mapping = true);
+  FileWriter(const std::filesystem::path& path, Opening opening, Settings settings);
 
   /// Opens a chunk of about `wanted_bytes` and at least `needed_bytes`. Once the file has reached
   /// `keep_bytes`, the chunk takes the place of the oldest full one. Null after close().
@@ -74,13 +82,19 @@ class FileWriter {
   /// Where the file is not mapped, writes out what a chunk holds so far.
   void flush_chunk(const Chunk& chunk);
 
-  void publish(Progress progress);
+  void publish(Progress progress) { store(offsetof(FileHeader, progress), progress.pack()); }
+  void publish_owner(uint64_t owner) { store(offsetof(FileHeader, workers.owner), owner); }
+  void publish_rank(uint64_t rank) { store(offsetof(FileHeader, workers.rank), rank + 1); }
+
+  /// Throws if the file is no longer as this left it.
+  void check();
+  [[nodiscard]] uint64_t file_bytes() const { return file_bytes_; }
 
   /// Seals every open chunk and writes the closing. Later calls do nothing.
   void close(Ending ending, int error_number, ClockPair now) noexcept;
 
   /// For a forked child, which must not keep the parent's file open. Takes no lock.
-  void disown() noexcept { fd_.close(); }
+  void disown() noexcept { file_.close(); }
 
  private:
   struct FullChunk {
@@ -89,18 +103,26 @@ class FileWriter {
     uint64_t sealed_ticks;
   };
 
-  void grow(size_t bytes);
+  [[nodiscard]] bool has_own_header() const;
+  /// Makes every check. check_mappings() makes those that need no system call.
+  int descriptor();
+  void check_mappings();
+  void flush(const Region& region, size_t bytes);
+  void store(size_t offset, uint64_t word);
+  void grow(int fd, size_t bytes);
   void seal(Chunk& chunk);
   void trim(Chunk& chunk);
 
   std::mutex mutex_;
-  Descriptor fd_;
-  bool try_mapping_;
+  KeptFile file_;
+  Settings settings_;
   uint64_t keep_bytes_;
-  uint64_t file_bytes_ = 0;
+  uint64_t checksum_ = 0;  // Of the opening.
+  std::atomic<bool> has_faulted_ = false;
+  std::atomic<uint64_t> file_bytes_ = 0;
   uint64_t chunks_ = 0;
   uint64_t dropped_until_ticks_ = 0;
-  std::optional<Region> header_;
+  std::optional<Region> header_;  // Until close().
   std::unordered_set<Chunk*> open_;
   std::deque<FullChunk> reusable_;  // Oldest first. Definitions are never reused.
 };

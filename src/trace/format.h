@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::array<char, 8> kFileMagic = {'O', 'P', 'S', 'C', 'O', 'P', 'E', '\x1a'};
 inline constexpr uint32_t kChunkMagic = 0x4b4e4843;  // "CHNK"
-inline constexpr uint32_t kFormatVersion = 2;
+inline constexpr uint32_t kFormatVersion = 3;
 inline constexpr std::string_view kFileExtension = ".opscope";
 
 /// The file header and every chunk take a whole number of blocks.
@@ -88,10 +88,21 @@ struct Closing {
   uint64_t checksum = 0;
 };
 
+/// A worker is a descendant of a recorded process, its owner, and is not a rank of its own. The
+/// files of an owner's workers share one `keep`. All four words change in place.
+struct Workers {
+  uint64_t owner = 0;  // In a worker's file: the checksum of its owner's Opening.
+  uint64_t rank = 0;   // Plus one.
+  // In an owner's file, where its workers keep count.
+  uint64_t bytes = 0;
+  uint64_t dropped_files = 0;
+};
+
 struct FileHeader {
   Opening opening;
   uint64_t progress = 0;  // Updated in place at every step.
   Closing closing;
+  Workers workers;
 };
 
 struct ChunkHeader {
@@ -110,7 +121,7 @@ struct ChunkHeader {
   uint64_t body_checksum = 0;
 };
 
-static_assert(sizeof(Opening) == 112 && sizeof(Closing) == 48 && sizeof(FileHeader) == 168);
+static_assert(sizeof(Opening) == 112 && sizeof(Closing) == 48 && sizeof(FileHeader) == 200);
 static_assert(sizeof(ChunkHeader) == 88);
 
 /// A record is a tag byte, one varint, then as many varint fields as the tag's top three bits say,

@@ -1,6 +1,5 @@
 #include "trace/region.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,30 +7,20 @@
 
 namespace opscope::trace {
 
-Region::Region(int fd, uint64_t offset, size_t size, bool try_mapping)
-    : offset_(offset), size_(size), page_slack_(offset % static_cast<size_t>(getpagesize())) {
-  void* mapping = try_mapping ? mmap(nullptr, size + page_slack_, PROT_READ | PROT_WRITE,
-                                     MAP_SHARED, fd, static_cast<off_t>(offset - page_slack_))
-                              : MAP_FAILED;
-  if (mapping == MAP_FAILED) {
-    buffer_.resize(size);
-    data_ = buffer_.data();
+Region::Region(int fd, uint64_t offset, size_t size, bool try_mapping,
+               std::atomic<bool>& has_faulted)
+    : offset_(offset), size_(size) {
+  if (try_mapping) data_ = mapping_.emplace(fd, offset, size, true, has_faulted).data();
+  if (data_ != nullptr) {
+    mapping_->populate();
     return;
   }
-  madvise(mapping, size + page_slack_, MADV_DONTFORK);
-#ifdef MADV_POPULATE_WRITE
-  // One call now, and not a page fault inside some operator's time for every page.
-  madvise(mapping, size + page_slack_, MADV_POPULATE_WRITE);
-#endif
-  data_ = static_cast<uint8_t*>(mapping) + page_slack_;
+  mapping_.reset();
+  buffer_.resize(size);
+  data_ = buffer_.data();
 }
 
-Region::~Region() {
-  if (buffer_.empty()) munmap(data_ - page_slack_, size_ + page_slack_);
-}
-
-void Region::flush(int fd, size_t bytes) const {
-  if (buffer_.empty()) return;
+void Region::write(int fd, size_t bytes) const {
   for (size_t done = 0; done < bytes;) {
     const ssize_t written =
         pwrite(fd, data_ + done, bytes - done, static_cast<off_t>(offset_ + done));
@@ -39,6 +28,10 @@ void Region::flush(int fd, size_t bytes) const {
     if (written <= 0) throw std::system_error(written < 0 ? errno : EIO, std::generic_category());
     done += static_cast<size_t>(written);
   }
+}
+
+void Region::detach() const {
+  if (mapping_) mapping_->detach();
 }
 
 }  // namespace opscope::trace

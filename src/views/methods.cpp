@@ -1,5 +1,6 @@
 #include "views/methods.h"
 
+#include <algorithm>
 #include <set>
 
 #include "events/module_tree.h"
@@ -39,7 +40,9 @@ std::set<std::string> running_methods(const events::Process& process, const Modu
 }  // namespace
 
 void MethodsView::finish(const Totals& totals, Report& report) {
-  const ModuleTree tree(process_, model_);
+  const auto model = std::ranges::find(process_.modules, model_, &events::Module::recorded_id);
+  const ModuleTree tree(process_,
+                        static_cast<events::ModuleIndex>(model - process_.modules.begin()));
   const std::span<const ModuleTree::Node> nodes = tree.nodes();
   std::vector<Lines> lines(nodes.size());
   int64_t total_ns = 0;

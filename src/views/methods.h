@@ -9,8 +9,8 @@ namespace opscope::views {
 class MethodsView : public View {
  public:
   /// Besides the modules' own methods, "forward" stands for their calls and "backward" for
-  /// autograd.
-  MethodsView(events::ModuleIndex model, std::vector<std::string> methods)
+  /// autograd. `model` is the recorder's number for it.
+  MethodsView(uint64_t model, std::vector<std::string> methods)
       : model_(model), methods_(std::move(methods)) {}
 
   void on_span(const events::Span& span) override { own_.add(span); }
@@ -19,7 +19,7 @@ class MethodsView : public View {
   void finish(const Totals& totals, Report& report) override;
 
  private:
-  events::ModuleIndex model_;
+  uint64_t model_;
   std::vector<std::string> methods_;
   OwnTimes own_;
   events::Process process_;

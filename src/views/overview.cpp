@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <set>
-#include <system_error>
 
 #include "events/module_tree.h"
+#include "trace/write_error.h"
 #include "views/units.h"
 
 namespace opscope::views {
@@ -91,8 +91,7 @@ void Overview::warn_of_ending(const Process& process) {
   if (process.state == State::kWriteError) {
     warn(fmt::format(
         "The recording of {} stopped in step {}, when its file could not be written: {}.",
-        describe(process), process.last_step,
-        std::generic_category().message(process.error_number)));
+        describe(process), process.last_step, trace::describe_write_error(process.error_number)));
     return;
   }
   warn(fmt::format(fmt::runtime(process.state == State::kRunning
@@ -113,6 +112,11 @@ void Overview::warn_of_gaps(const Process& process) {
                      counts_.first_step == UINT64_MAX
                          ? ""
                          : fmt::format("; this report starts in step {}", counts_.first_step)));
+  }
+  if (const auto dropped = process.lost.find("dropped_workers"); dropped != process.lost.end()) {
+    warn(fmt::format("To keep its workers' files under {} together, {} dropped the first {}.",
+                     format_bytes(static_cast<double>(process.keep_bytes)), describe(process),
+                     count_of(dropped->second, "worker")));
   }
   if (process.every > 1 && process.level > Level::kModules &&
       process.step_source != events::StepSource::kParent) {

@@ -105,7 +105,8 @@ TEST_F(DamageTest, AChangedByteIsHarmlessOrCountedAndNeverASilentlyWrongNumber) 
     std::string bytes = whole;
     // Half of the rounds aim at where a header may be.
     size_t at = random() % whole.size();
-    if (round % 2 == 0) at = at / trace::kBlockBytes * trace::kBlockBytes + random() % 168;
+    if (round % 2 == 0)
+      at = at / trace::kBlockBytes * trace::kBlockBytes + random() % sizeof(trace::FileHeader);
     if (at < sizeof(trace::Opening)) continue;
     bytes[at] = static_cast<char>(bytes[at] ^ (1 + random() % 255));
     store(bytes);

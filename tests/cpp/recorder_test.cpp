@@ -1,4 +1,5 @@
 #include <atomic>
+#include <random>
 #include <thread>
 
 #include "scratch.h"
@@ -56,6 +57,27 @@ TEST_F(RecorderTest, StoppingUnderLoadLeavesWholeFilesWithTheRightNames) {
     EXPECT_EQ(calls(ops)["own"], 1);
     ops.lost.erase("unfinished_spans");
     EXPECT_TRUE(ops.lost.empty()) << ops.lost.begin()->first;
+    std::filesystem::remove(file());
+  }
+}
+
+TEST_F(RecorderTest, AFileThatIsCutAnywhereGivesOneWarningAndNeverGrowsAgainMappedOrNot) {
+  std::mt19937_64 random(7);
+  for (int round = 0; round < 40; ++round) {
+    const auto session = start({.keep_bytes = 1 << 20, .try_mapping = round % 3 != 0});
+    for (uint64_t i = random() % 20'000; i > 0; --i) run_operator("mul");
+    const uint64_t left = round % 2 == 0 ? 0 : random() % std::filesystem::file_size(file());
+    testing::internal::CaptureStderr();
+    std::filesystem::resize_file(file(), left);
+    std::vector<std::jthread> threads(2);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([] { run_operator("add"); });
+    }
+    for (int i = 0; i < 20'000; ++i) run_operator("mul");
+    threads.clear();
+    stop(session);
+    ASSERT_EQ(std::ranges::count(testing::internal::GetCapturedStderr(), '\n'), 1) << round;
+    ASSERT_EQ(std::filesystem::file_size(file()), left) << round;
     std::filesystem::remove(file());
   }
 }

@@ -22,6 +22,8 @@ def _import_opscope() -> None:
     """Falls back on the copy that this file belongs to, for a Python in another environment."""
     from importlib import util
 
+    if "t" in sys.abiflags:
+        raise ImportError("opscope does not support free-threaded Python")
     found = util.find_spec("opscope")
     if found is not None and found.origin is not None:
         return
@@ -42,7 +44,9 @@ def _start(recordings: bytes) -> None:
 
         _sessions.join_parent(recordings)
     except Exception as error:
-        print(f"opscope: warning: process {os.getpid()} is not recorded: {error}", file=sys.stderr)
+        if sys.stderr is not None:  # print() would take None for stdout.
+            message = f"opscope: warning: process {os.getpid()} is not recorded: {error}"
+            print(message, file=sys.stderr)
 
 
 class _TorchWatcher:

@@ -1,5 +1,6 @@
 #include "adapters/cpython/module_registry.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <string_view>
@@ -13,6 +14,25 @@ namespace {
 
 using record::ModuleId;
 using record::Recorder;
+
+// Only a walk of its caller's tree tells a module that was made on the fly from one that was
+// registered deep inside. So that a forward which makes many stays linear, walks of large trees
+// are rationed. Most modules whose walk is put off are dead by then, and need none; the others get
+// their names late, which readers apply to their earlier calls too.
+constexpr uint64_t kSmallTree = 32;
+constexpr uint64_t kVisitsPerCall = 4;
+
+/// A collection could run any code, and so let another thread in, while entries are half made.
+template <class Work>
+void without_collection(Work work) {
+  const bool collecting = PyGC_Disable() != 0;
+  try {
+    work();
+  } catch (const std::exception&) {
+    // Out of memory: a call is recorded as one of an unknown module.
+  }
+  if (collecting) PyGC_Enable();
+}
 
 struct Wrapper {
   std::string_view type;
@@ -83,6 +103,9 @@ ModuleRegistry& ModuleRegistry::get() {
 
 [[gnu::hot]] ModuleId ModuleRegistry::id_of(PyObject* module, PyObject* caller) {
   if (epoch_ != Recorder::epoch()) restart();
+  if (++calls_ >= place_deferred_at_) [[unlikely]] {
+    place_deferred();
+  }
   if (recent(module).module == module) return recent(module).id;
   const auto found = entries_.find(module);
   const ModuleId id =
@@ -97,31 +120,65 @@ void ModuleRegistry::restart() {
   recent_ = {};
   parents_.clear();
   spare_ids_.clear();
+  deferred_.clear();
+  next_large_walk_at_ = 0;
 }
 
 ModuleId ModuleRegistry::discover(PyObject* module, PyObject* caller) {
-  // A collection could run any code, and so let another thread in, while entries are half made.
-  const bool collecting = PyGC_Disable() != 0;
   ModuleId id = ModuleId::kNone;
-  try {
+  without_collection([&] {
     ++walks_;
     // Its owner names it. That is the caller, or a module in one of whose other methods we are,
     // such as `generate`, `training_step` or a directly called `forward`.
     for (PyObject* owner : caller != nullptr ? std::vector{caller} : selves_on_stack()) {
-      if (PyObject_TypeCheck(owner, module_type_)) walk(untraced(owner), ModuleId::kNone, nullptr);
+      if (!PyObject_TypeCheck(owner, module_type_) || search(untraced(owner), module)) continue;
+      deferred_.emplace(module, untraced(owner));
+      place_deferred_at_ = next_large_walk_at_;
     }
     walk(module, ModuleId::kNone, nullptr);
     id = entries_.at(module).definition.id;
-  } catch (const std::exception&) {
-    // Out of memory: the call is recorded as one of an unknown module.
-  }
-  if (collecting) PyGC_Enable();
+  });
   return id;
 }
 
+/// False if the search is left unfinished.
+bool ModuleRegistry::search(PyObject* owner, PyObject* module) {
+  const auto known = entries_.find(owner);
+  if (known == entries_.end() || known->second.tree_size <= kSmallTree) {
+    walk(owner, ModuleId::kNone, nullptr);
+  } else if (calls_ >= next_large_walk_at_) {
+    walk_and_charge(owner);
+  } else {
+    walk(owner, ModuleId::kNone, nullptr, module);
+    return entries_.contains(module);
+  }
+  return true;
+}
+
+void ModuleRegistry::walk_and_charge(PyObject* owner) {
+  const uint64_t visits_before = visits_;
+  walk(owner, ModuleId::kNone, nullptr);
+  next_large_walk_at_ =
+      std::max(next_large_walk_at_, calls_) + (visits_ - visits_before) / kVisitsPerCall;
+}
+
+void ModuleRegistry::place_deferred() {
+  place_deferred_at_ = UINT64_MAX;
+  if (epoch_ != Recorder::epoch()) return;
+  without_collection([&] {
+    ++walks_;
+    for (const auto& [module, owner] : std::exchange(deferred_, {})) {
+      const auto known = entries_.find(owner);
+      if (known != entries_.end() && known->second.last_walk != walks_) walk_and_charge(owner);
+    }
+  });
+}
+
 // Visits modules in the order of named_modules(), so a shared module gets the same, first, name.
-void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribute) {
+void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribute,
+                          PyObject* only_child) {
   Entry& entry = entry_of(module, parent == ModuleId::kNone);
+  const uint64_t visits_before = visits_++;
   if (std::exchange(entry.last_walk, walks_) == walks_) return;
   const record::ModuleDefinition before = entry.definition;
   if (parent != ModuleId::kNone) adopt(entry, parent, attribute);
@@ -138,8 +195,10 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
   PyObject* key = nullptr;
   PyObject* child = nullptr;
   Py_ssize_t position = 0;
-  while (children != nullptr && PyDict_Check(children) &&
+  uint64_t left = only_child != nullptr ? kSmallTree : UINT64_MAX;
+  while (children != nullptr && PyDict_Check(children) && left-- != 0 &&
          PyDict_Next(children, &position, &key, &child) != 0) {
+    if (only_child != nullptr && child != only_child) continue;
     if (!PyObject_TypeCheck(child, module_type_)) continue;
     child = untraced(child);
     const char* name = utf8_or_placeholder(key);
@@ -149,6 +208,7 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
     if (is_wrapped) definition.wraps = inner.id;
     entry.has_children |= is_wrapped || inner.parent == definition.id;
   }
+  if (only_child == nullptr) entry.tree_size = visits_ - visits_before;
   if (definition != before) Recorder::get().define_module(definition);
 }
 
@@ -198,6 +258,7 @@ void ModuleRegistry::forget(PyObject* module) {
   const auto node = entries_.extract(module);
   if (node.empty()) return;
   recent(module) = {};
+  deferred_.erase(module);
   const Entry& entry = node.mapped();
   if (entry.definition.parent == ModuleId::kNone && !entry.has_children) {
     spare_ids_.emplace(entry.definition.type, entry.definition.id);

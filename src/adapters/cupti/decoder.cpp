@@ -113,17 +113,17 @@ std::optional<uint64_t> Decoder::to_ticks(uint64_t timestamp) const {
 
 void Decoder::catch_up() {
   read_clocks();
-  const auto sessions = record::Recorder::get().attach().sessions;
+  const record::Attachment now = record::Recorder::get().attach();
   writers_.remove_if([](const auto& writer) { return writer.session().progress().ended; });
-  for (const auto& session : sessions) {
+  for (const auto& session : now.sessions) {
     const auto is_its = [&](const auto& writer) { return &writer.session() == session.get(); };
     if (session->options().devices && !session->progress().ended &&
         std::none_of(writers_.begin(), writers_.end(), is_its)) {
       writers_.emplace_back(session);
     }
   }
-  if (epoch_ != record::Recorder::epoch() || names_.size() > kMostNames) names_.clear();
-  epoch_ = record::Recorder::epoch();
+  if (names_version_ != now.names_version || names_.size() > kMostNames) names_.clear();
+  names_version_ = now.names_version;
 }
 
 record::NameId Decoder::name_id(const std::string& name, bool mangled) {

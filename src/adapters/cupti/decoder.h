@@ -48,7 +48,7 @@ class Decoder {
   std::map<uint32_t, std::string> driver_calls_;
   std::deque<ClockReading> clock_;
   std::list<record::DeviceWriter> writers_;
-  uint64_t epoch_ = 0;
+  uint64_t names_version_ = 0;
   std::unordered_map<std::string, record::NameId> names_;
 };
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <typeinfo>
 #include <unordered_map>
+#include <vector>
 
 #include "adapters/cupti/adapter.h"
 #include "opscope/opscope.h"
@@ -39,6 +40,12 @@ std::string_view short_type_name(std::string_view name) {
   return name;
 }
 
+/// A call of a module that has not returned.
+struct Running {
+  const Module* module;
+  size_t unknown_callees = 0;
+};
+
 class Registry {
  public:
   static Registry& get() {
@@ -46,18 +53,32 @@ class Registry {
     return *registry;
   }
 
-  Known find(const Module& module, const Module* caller) {
-    const std::lock_guard lock(mutex_);
-    if (epoch_ != Recorder::epoch()) known_.clear();
-    epoch_ = Recorder::epoch();
+  /// Walks the caller's tree for an unknown module, at most once in each call: one that makes many
+  /// modules on the fly would be quadratic. What else it registers is named as it returns.
+  Known find(const Module& module, Running* caller) {
+    const auto lock = lock_in_epoch();
     if (!known_[&module].describes(module)) {
-      if (caller != nullptr) walk(*caller, ModuleId::kNone, {});
+      if (caller != nullptr && caller->unknown_callees++ == 0) {
+        walk(*caller->module, ModuleId::kNone, {});
+      }
       walk(module, ModuleId::kNone, {});
     }
     return known_[&module];
   }
 
+  void walk_again(const Module& module) {
+    const auto lock = lock_in_epoch();
+    walk(module, ModuleId::kNone, {});
+  }
+
  private:
+  std::unique_lock<std::mutex> lock_in_epoch() {
+    std::unique_lock lock(mutex_);
+    if (epoch_ != Recorder::epoch()) known_.clear();
+    epoch_ = Recorder::epoch();
+    return lock;
+  }
+
   void walk(const Module& module, ModuleId parent, std::string_view attribute) {
     Recorder& recorder = Recorder::get();
     Known& known = known_[&module];
@@ -83,10 +104,10 @@ class Registry {
   std::unordered_map<const Module*, Known> known_;
 };
 
-thread_local const Module* t_running = nullptr;
+thread_local std::vector<Running> t_running;
 
 // Each thread keeps its own copy, so that the steady state takes no lock.
-ModuleId id_of(const Module& module, const Module* caller) {
+ModuleId id_of(const Module& module, Running* caller) {
   thread_local std::unordered_map<const Module*, Known> t_known;
   Known& known = t_known[&module];
   if (!known.describes(module)) known = Registry::get().find(module, caller);
@@ -96,18 +117,22 @@ ModuleId id_of(const Module& module, const Module* caller) {
 }  // namespace
 
 ModuleSpan::ModuleSpan(const Module& module)
-    : module_(&module), caller_(std::exchange(t_running, &module)) {
-  // opscope::call on a module that opens its own span is still one call.
-  if (caller_ != module_ && Recorder::is_active() && record::wants_modules()) {
+    : module_(&module), caller_(t_running.empty() ? nullptr : t_running.back().module) {
+  if (caller_ == module_) return;  // opscope::call on a module that opens its own span is one call.
+  if (Recorder::is_active() && record::wants_modules()) {
     if (caller_ == nullptr) cupti::watch_if_cuda_is_initialized();
-    record::begin_module(this, id_of(module, caller_));
+    record::begin_module(this, id_of(module, caller_ != nullptr ? &t_running.back() : nullptr));
   }
+  t_running.push_back({module_});
 }
 
 ModuleSpan::~ModuleSpan() {
-  t_running = caller_;
-  if (caller_ == module_ || !Recorder::is_active()) return;
+  if (caller_ == module_ || t_running.empty()) return;
+  const Running call = t_running.back();
+  t_running.pop_back();
+  if (!Recorder::is_active()) return;
   record::end_span(this);
+  if (call.unknown_callees > 1) Registry::get().walk_again(*module_);
   if (caller_ == nullptr) Recorder::get().root_returned();
 }
 

@@ -3,8 +3,8 @@
 #include "adapters/torch/adapter.h"
 #include "opscope/opscope.h"
 #include "record/events.h"
-#include "record/folder.h"
 #include "record/recorder.h"
+#include "record/standard_error.h"
 
 namespace opscope {
 
@@ -18,11 +18,13 @@ Session::Session(const Options& options) {
   parsed.every = options.every;
   parsed.keep_bytes = record::parse_size(options.keep);
   record::validate(parsed);
-  parsed.folder = record::prepare_folder(options.output, options.force);
+  parsed.folder = options.output;
+  Recorder& recorder = Recorder::get();
+  recorder.connect(opscope_connect_torch);
+  id_ = static_cast<uint64_t>(
+      recorder.claim_and_start(parsed, options.force, record::identify_job({})));
   if (options.output.empty()) record::warn("recording into " + parsed.folder.string());
   path_ = std::filesystem::absolute(parsed.folder);
-  Recorder::get().connect(opscope_connect_torch);
-  id_ = static_cast<uint64_t>(Recorder::get().start(parsed));
   cupti::watch_if_cuda_is_initialized();
 }
 

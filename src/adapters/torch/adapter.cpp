@@ -5,8 +5,10 @@
 #include <ATen/SequenceNumber.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
+#include <pthread.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -29,6 +31,7 @@ using trace::Level;
 
 record::EngineEvents g_events;
 at::CallbackHandle g_callback = 0;
+pid_t g_pid = 0;  // When the callback was last changed.
 
 // Hooks run outside the node's own range. Knowing which nodes have them lets the reader charge
 // the time between two nodes to the right one.
@@ -206,7 +209,7 @@ template <bool kDescribed>
 
 // Autograd rebuilds its list of callbacks twice for each node and observed scope, so each scope
 // here adds 0.3% to a step of tiny operators.
-void set_level(Level level) noexcept {
+void register_callback(Level level) {
   if (g_callback != 0) at::removeCallback(std::exchange(g_callback, 0));
   if (level == Level::kOff) return;
   if (level == Level::kModules) {
@@ -220,6 +223,35 @@ void set_level(Level level) noexcept {
       at::RecordFunctionCallback(described ? on_start<true> : on_start<false>, on_end)
           .needsInputs(described)
           .scopes({RecordScope::FUNCTION, RecordScope::USER_SCOPE}));
+}
+
+// A thread copies the callbacks under a lock of torch's after each change. If one was doing so at
+// a fork, the child's lock stays taken for ever. It cannot be tried, so a spare thread takes it.
+bool is_torchs_lock_free() {
+  constexpr time_t kPatienceSeconds = 2;
+  constexpr size_t kStackBytes = size_t{1} << 20U;
+  const auto copy_callbacks = [](void* /*unused*/) -> void* {
+    at::getStepCallbacksUnlessEmpty(RecordScope::FUNCTION);
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_t thread{};
+  const bool has_started = pthread_create(&thread, &attributes, copy_callbacks, nullptr) == 0;
+  pthread_attr_destroy(&attributes);
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += kPatienceSeconds;
+  return !has_started || pthread_timedjoin_np(thread, nullptr, &deadline) == 0;
+}
+
+bool set_level(Level level) noexcept {
+  static bool is_possible = true;
+  if (std::exchange(g_pid, getpid()) != getpid()) is_possible = is_torchs_lock_free();
+  if (!is_possible) return false;
+  register_callback(level);
+  return true;
 }
 
 // Brings this thread's copy of the callbacks up to date. The child would otherwise do so under a
@@ -278,6 +310,7 @@ constexpr record::Engine kEngine = {set_level,
 const opscope::record::Engine* opscope_connect_torch(const opscope::record::EngineEvents* events) {
   namespace adapter = opscope::torch_adapter;
   adapter::g_events = *events;
+  adapter::g_pid = getpid();
   // Never removed, like the library itself.
   static const auto* const registration =
       new c10::RegistrationHandleRAII(c10::Dispatcher::singleton().addRegistrationListener(

@@ -27,7 +27,8 @@ class WatchingAllocator final : public c10::Allocator {
   }
 
   c10::DataPtr allocate(size_t bytes) override {
-    c10::DataPtr block = inner_->allocate(bytes);
+    // Through get(), which orders this after the construction: torch hands the address on bare.
+    c10::DataPtr block = get().inner_->allocate(bytes);
     watch(block, bytes, false);
     return block;
   }

@@ -1,0 +1,32 @@
+// A signal sent to `opscope run` alone must be passed on. One sent to its whole group (Ctrl-C, a
+// job scheduler) has reached the program already, and a second would interrupt its clean-up.
+// Nothing in a signal says which it was, so an idle third member of the group is asked.
+#pragma once
+
+#include <chrono>
+#include <span>
+
+#include "trace/descriptor.h"
+
+namespace opscope::cli {
+
+class SignalWitness {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  /// Call with every signal blocked. The witness erases `own_words` from its copy of argv, so that
+  /// `pkill` finds it when it finds the program, and not when it finds opscope alone.
+  explicit SignalWitness(std::span<char*> own_words);
+  SignalWitness(const SignalWitness&) = delete;
+  SignalWitness& operator=(const SignalWitness&) = delete;
+  ~SignalWitness();
+
+  /// Whether it has got this signal too, or does before `deadline`.
+  [[nodiscard]] bool also_received(int signal, Time deadline) const;
+
+ private:
+  trace::Descriptor socket_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace opscope::cli
