@@ -50,6 +50,7 @@ bench-gpu:
 sanitize: setup
 	cmake --preset asan && cmake --build --preset asan && ctest --preset asan
 	cmake --preset tsan && cmake --build --preset tsan && ctest --preset tsan
+	$(VENV)/bin/python -m pytest tests/tsan
 
 lint: setup
 	scripts/lint.sh $(VENV)
