@@ -9,6 +9,7 @@ Importing opscope does not import torch, and reading traces never needs it.
 
 from pathlib import Path
 
+from opscope import _interpreter  # noqa: F401  # isort: skip (it must precede the extensions)
 from opscope import control
 from opscope._core import TraceError
 from opscope._core import version as __version__

@@ -111,3 +111,20 @@ def test_eight_ranks_share_one_build_on_a_cold_cache_with_no_home(tmp_path):
     result = run(opscope, "run", "-o", "trace", "--", shutil.which("sh"), "-c", ranks, **env)
     assert result.stderr.count("building") == 1, result.stderr
     assert backward_calls(opscope, "trace") == 24
+
+
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba to get that Python")
+def test_a_free_threaded_python_is_refused_and_keeps_its_gil_off(tmp_path):
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", tmp_path / "python"]
+    subprocess.run([*create, *channel, "python-freethreading"], check=True)
+    python = tmp_path / "python/bin/python"
+    imported = run(python, "-B", "-c", "import opscope", PYTHONPATH=REPOSITORY / "python")
+    assert "ImportError: opscope does not support free-threaded Python" in imported.stderr
+
+    (tmp_path / "torch.py").touch()  # Importing that name is what starts a recording.
+    program = [python, "-c", "import sys, torch; print(sys._is_gil_enabled())"]
+    opscope = Path(sys.executable).with_name("opscope")
+    recorded = run(opscope, "run", "-o", tmp_path / "trace", "--", *program, PYTHONPATH=tmp_path)
+    assert (recorded.returncode, recorded.stdout) == (0, "False\n")
+    assert "not recorded: opscope does not support free-threaded Python" in recorded.stderr
