@@ -1,7 +1,7 @@
 """Measures opscope against its targets, each beside its peer. docs/benchmarks.md has the method.
 
-Usage: run.py [PART...], where the parts are overhead, windows, shapes, report, scale, diff and
-models.
+Usage: run.py [PART...], where the parts are overhead, windows, shapes, report, scale, inline,
+diff and models.
 """
 
 from __future__ import annotations
@@ -172,6 +172,17 @@ def scaling() -> None:
     )
 
 
+def inline() -> None:
+    """Recorded time against bare time, for a forward that makes a module for each layer"""
+    for name, calls_forward in (("model(x)", False), ("model.forward(x)", True)):
+        ratios = []
+        for layers in (200, 2000):
+            step = workloads.inline_modules(layers, calls_forward)
+            ratios.append(1 + added_shares(step, {"ops": recorder()}, 15, 3, 2)[1]["ops"])
+            show(f"{name}, {layers:,} layers", ratios[-1], "x")
+        show(f"{name}, 2,000 layers against 200", ratios[1] / ratios[0], "x", most=1.2)
+
+
 def models() -> None:
     """Added time on full-size models"""
     for make in (workloads.distilgpt2, workloads.resnet18):
@@ -195,6 +206,7 @@ def main() -> int:
         "shapes": shapes,
         "report": report,
         "scale": scaling,
+        "inline": inline,
         "diff": diff,
         "models": models,
     }

@@ -57,6 +57,24 @@ def ever_new_shapes() -> Step:
     return step
 
 
+def inline_modules(layers: int, calls_forward: bool) -> Step:
+    """A forward that makes a module on the fly for each of its layers."""
+
+    class Net(torch.nn.ModuleList):  # type: ignore[misc]
+        def forward(self, x: Any) -> Any:
+            for layer in self:
+                x = torch.nn.ReLU()(layer(x))
+            return x
+
+    torch.set_num_threads(1)
+    model = Net(torch.nn.Linear(2, 2) for _ in range(layers)).requires_grad_(False)
+
+    def step() -> None:
+        (model.forward if calls_forward else model)(torch.ones(1, 2))
+
+    return step
+
+
 def launch_bound() -> Step:
     model, batch = _gpt2((2, 128), "cuda")
     return training_step(model, **batch)

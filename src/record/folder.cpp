@@ -118,7 +118,7 @@ bool is_own(const trace::ListedFile& file) {
   return pid == static_cast<uint32_t>(getpid()) && is_from_this_host(file.path);
 }
 
-/// A job's claim ends early if it closes its descriptors, or outlives `opscope run`. Idle workers
+/// A job may be running without a claim, as one that has closed its descriptors is. Idle workers
 /// do not count: they keep their files open until they next notice that the recording is over.
 void refuse_if_running(const fs::path& folder, const std::vector<trace::ListedFile>& traces) {
   for (const trace::ListedFile& file : traces) {

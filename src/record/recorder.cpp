@@ -166,6 +166,7 @@ SessionId Recorder::claim_and_start(Options& options, bool force, const Job& job
   auto claim = std::make_unique<FolderClaim>(options.folder, force, job);
   options.folder = claim->folder();
   const SessionId id = start(options);
+  if (job.name.empty() && !job.is_rank) return id;
   held.lock();
   claims_[id] = {std::move(claim), job.is_rank};
   return id;

@@ -54,7 +54,8 @@ class Recorder {
   /// Throws if the file cannot be created.
   SessionId start(const Options& options);
   /// The same after a FolderClaim on `options.folder`, which is set to the folder that was chosen.
-  /// A rank keeps its claim until its next one, so that it does not matter which rank is quicker.
+  /// The trace's own lock then keeps other jobs out, so the claim stays only for a job's other
+  /// members to find. A rank's stays until its next one: it must not matter which is quicker.
   SessionId claim_and_start(Options& options, bool force, const Job& job);
   void stop(SessionId id);
   /// For the end of the process.

@@ -62,7 +62,7 @@ struct Progress {
 struct Opening {
   std::array<char, 8> magic = kFileMagic;
   uint32_t version = kFormatVersion;
-  uint32_t oldest_reader = 2;
+  uint32_t oldest_reader = 3;
   uint32_t pid = 0;
   uint32_t parent_pid = 0;
   ClockKind clock = ClockKind::kMonotonic;

@@ -112,7 +112,7 @@ def test_writes_to_any_number_miss_the_trace_and_the_programs_numbers_stay():
                 pass
         work()
     """)
-    assert (result.returncode, result.stdout) == (0, "True 2\n"), result.stderr
+    assert (result.returncode, result.stdout) == (0, "True 1\n"), result.stderr
     assert_whole(60_000)
 
 

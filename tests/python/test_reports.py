@@ -159,6 +159,16 @@ def test_a_trace_of_format_1_opens_whole():
     ]
 
 
+def test_a_trace_of_format_3_opens_whole():
+    """Two steps of the last layer of `support.mlp()`, which an enclosing recording had numbered
+    with many other names. Six workers ran under keep="64K", and two of them were dropped."""
+    recording = opscope.load(REPOSITORY / "tests/data/format-3.opscope")
+    assert (recording.report().steps, recording.report().lost) == (2, {"dropped_workers": 2})
+    rows = [(path, row["type"], row["calls"]) for path, row in modules(recording).items()]
+    assert rows[:-1] == [("", "Sequential", 0), ("2", "Linear", 2)]
+    assert [calls(recording)[name] for name in ("aten::addmm", "batch 69999")] == [2, 1]
+
+
 def test_a_trace_of_format_2_opens_whole():
     """Three steps of `support.mlp()` at level shapes with memory, after one compilation. Each
     forward launches a kernel of 1 ms on the stand-in GPU."""

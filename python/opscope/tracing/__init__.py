@@ -56,7 +56,8 @@ def trace(  # type: ignore[misc]
             gradients run eagerly.
         profile_runs: How many replays record their tensors' types before fusion.
         dump: A folder for the graph at the start, after each pass and at the end.
-        check: Runs each replayed call eagerly too, and raises ReplayMismatch if they differ.
+        check: Runs each replayed call eagerly too, and raises ReplayMismatch if they or their
+            gradients differ.
         cache_size: How many traces are kept.
     """
     if not isinstance(enabled, int):

@@ -16,11 +16,10 @@ using record::ModuleId;
 using record::Recorder;
 
 // Only a walk of its caller's tree tells a module that was made on the fly from one that was
-// registered deep inside. So that a forward which makes many stays linear, walks of large trees
-// are rationed. Most modules whose walk is put off are dead by then, and need none; the others get
-// their names late, which readers apply to their earlier calls too.
+// registered deep inside. So that a forward which makes many stays linear, walks of larger trees
+// than this are rationed, to one visit for each module call. Most modules whose walk is put off die
+// before it. The others get their names late, which readers apply to their earlier calls too.
 constexpr uint64_t kSmallTree = 32;
-constexpr uint64_t kVisitsPerCall = 4;
 
 /// A collection could run any code, and so let another thread in, while entries are half made.
 template <class Work>
@@ -158,8 +157,7 @@ bool ModuleRegistry::search(PyObject* owner, PyObject* module) {
 void ModuleRegistry::walk_and_charge(PyObject* owner) {
   const uint64_t visits_before = visits_;
   walk(owner, ModuleId::kNone, nullptr);
-  next_large_walk_at_ =
-      std::max(next_large_walk_at_, calls_) + (visits_ - visits_before) / kVisitsPerCall;
+  next_large_walk_at_ = std::max(next_large_walk_at_, calls_) + visits_ - visits_before;
 }
 
 void ModuleRegistry::place_deferred() {
