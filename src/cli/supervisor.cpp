@@ -63,14 +63,18 @@ bool is_stopped(pid_t process) {
   return name_end == std::string::npos || line.compare(name_end, 3, ") T") == 0;
 }
 
+[[noreturn]] void continue_parent_with(pid_t program) {
+  for (;;) {
+    std::this_thread::sleep_for(100ms);
+    if (!is_stopped(program)) kill(getppid(), SIGCONT);
+  }
+}
+
 /// Stops this process as the program has stopped, which is how a shell learns of it. The program
 /// may be continued or killed by its own id, so another child looks out for that. Returns its id.
 pid_t stop_with(pid_t program, int signal) {
   const pid_t watcher = fork_dependent();
-  while (watcher == 0) {
-    std::this_thread::sleep_for(100ms);
-    if (!is_stopped(program)) kill(getppid(), SIGCONT);
-  }
+  if (watcher == 0) continue_parent_with(program);
   sigset_t pending;
   sigpending(&pending);
   if (sigismember(&pending, SIGCONT) == 0) raise_by_default(signal);

@@ -66,7 +66,7 @@ bool define(Process& process, Stated& stated, const trace::Record& record, std::
   return true;
 }
 
-void number_definitions(Stated stated, NativeDefinitions& definitions) {
+void number_definitions(Stated& stated, NativeDefinitions& definitions) {
   auto& [process, names, modules] = definitions;
   for (auto& [id, text] : stated.names) {
     names.add(id);
@@ -106,7 +106,7 @@ NativeDefinitions read_definitions(trace::FileReader& file) {
     }
     if (decoder.malformed()) ++process.lost["malformed_records"];
   }
-  number_definitions(std::move(stated), definitions);
+  number_definitions(stated, definitions);
   return definitions;
 }
 

@@ -9,6 +9,8 @@ import opscope
 import pytest
 from support import OPSCOPE, calls, check, execute, script
 
+pytestmark = pytest.mark.any_torch
+
 PRELUDE = """
     import os, sys, torch, opscope
     x = torch.ones(1)

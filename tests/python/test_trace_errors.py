@@ -151,7 +151,7 @@ def test_the_call_that_traces_rejects_what_eager_rejects(size, grad):
     assert str(traced.value) == str(eager.value)
 
 
-def test_loading_numpys_generator_is_no_draw_but_a_first_draw_is():
+def test_what_a_custom_operators_first_call_imports_is_no_draw_and_sees_no_patch():
     source = """
         import sys, torch, opscope
         @torch.library.custom_op("demo::twice", mutates_args=())
@@ -161,10 +161,12 @@ def test_loading_numpys_generator_is_no_draw_but_a_first_draw_is():
         for _ in range(3):
             traced(torch.ones(3))
         print(traced.replays, len(traced.fallbacks))
+        torch.compile(lambda x: x.data + 1, backend="eager", fullgraph=True)(torch.ones(1))
     """
     drawing = "lambda x: x * sys.modules['numpy'].random.rand()"
     assert check(sys.executable, script(source), "lambda x: twice(x).sin()") == "2 0\n"
     assert check(sys.executable, script(source), drawing) == "0 1\n"
+    assert check(sys.executable, script(source), "lambda x: twice(x) * x.tolist()[0]") == "0 1\n"
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType
 from typing import Any
 
@@ -162,7 +163,49 @@ def _function_patches() -> Iterator[tuple[Any, str, Any]]:
     yield frames, "_callback_from_stance", before_compiled_code
 
 
+class _DynamoFinder:
+    """Takes the patches off while Dynamo is imported, as it is by a custom operator's first call.
+
+    Dynamo lists torch's functions then. It would keep the patched ones, or fail on them.
+    """
+
+    def __init__(self) -> None:
+        self.importers: list[int] = []  # The threads that have done so.
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == "torch._dynamo" else None
+        if spec is None or spec.loader is None:
+            return None
+        loader, execute = spec.loader, spec.loader.exec_module
+
+        def execute_unpatched(module: Any) -> None:
+            del vars(loader)["exec_module"]
+            with _lock:
+                self.importers.append(threading.get_ident())
+                _restore()
+                try:
+                    execute(module)
+                finally:
+                    if _users != 0:
+                        _patch()
+
+        vars(loader)["exec_module"] = execute_unpatched
+        return spec
+
+
+_finder = _DynamoFinder()
+
+
+def _patch() -> None:
+    sys.meta_path.insert(0, _finder)
+    for owner, name, patch in [*_module_patches(), *_tensor_patches(), *_function_patches()]:
+        _undo.append((owner, name, vars(owner).get(name, _ABSENT)))
+        setattr(owner, name, patch)
+
+
 def _restore() -> None:
+    if _finder in sys.meta_path:
+        sys.meta_path.remove(_finder)
     while _undo:
         owner, name, original = _undo.pop()
         if original is _ABSENT:
@@ -190,15 +233,12 @@ def watching(state: State) -> Iterator[None]:
         with _lock:
             _users += 1
             _thread.state = state
+            imports = len(_finder.importers)
             if _users == 1:
-                for owner, name, patch in [
-                    *_module_patches(),
-                    *_tensor_patches(),
-                    *_function_patches(),
-                ]:
-                    _undo.append((owner, name, vars(owner).get(name, _ABSENT)))
-                    setattr(owner, name, patch)
+                _patch()
         yield
+        if set(_finder.importers[imports:]) - {threading.get_ident()}:
+            _native.load().refuse("another thread imported Dynamo meanwhile", source(), True)
     finally:
         _stop()
 
