@@ -1,5 +1,5 @@
 # Joins the HTML report's source files into one page, and writes that as C++.
-# Usage: cmake -DFOLDER=src/output/page -DOUTPUT=page_source.cpp -P EmbedPage.cmake
+# Usage: cmake -DFOLDER=src/render/page -DOUTPUT=page_source.cpp -P EmbedPage.cmake
 cmake_minimum_required(VERSION 3.25)
 
 # Appends a module after those it imports. They all end up in one scope.
@@ -35,6 +35,6 @@ file(READ ${FOLDER}/page.html page)
 replace_in_page("<link rel=\"stylesheet\" href=\"page.css\">" "<style>\n${style}</style>")
 replace_in_page(" src=\"main.js\">" ">${script}")
 replace_in_page("type=\"application/json\">"
-  "type=\"application/json\">)page\";\nconst char* const opscope::output::kPageAfterData = R\"page(")
-file(WRITE ${OUTPUT} "#include \"output/page/source.h\"
-const char* const opscope::output::kPageBeforeData = R\"page(${page})page\";\n")
+  "type=\"application/json\">)page\";\nconst char* const opscope::render::kPageAfterData = R\"page(")
+file(WRITE ${OUTPUT} "#include \"render/page/source.h\"
+const char* const opscope::render::kPageBeforeData = R\"page(${page})page\";\n")

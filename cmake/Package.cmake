@@ -3,7 +3,7 @@ opscope_layer(cpython adapters/cpython opscope_record Python::Module)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
-target_link_libraries(_core PRIVATE opscope_cpython opscope_cupti opscope_output ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE opscope_cpython opscope_cupti opscope_reading ${CMAKE_DL_LIBS})
 opscope_unite(_core)
 
 # A private libstdc++: the extension may load before torch, and the system's copy would then

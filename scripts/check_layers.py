@@ -6,25 +6,36 @@ from pathlib import Path
 
 FRONT_ENDS = ("cli", "bindings", "bindings/graph")
 MAY_INCLUDE = {
-    "trace": [],
-    "record": ["trace"],
-    "adapters/cpython": ["record", "trace"],
-    "adapters/torch": ["record", "trace"],
-    "adapters/libtorch": ["adapters/cupti", "adapters/torch", "opscope", "record", "trace"],
+    "format": [],
+    "record": ["format"],
+    "adapters/cpython": ["format", "record"],
+    "adapters/torch": ["format", "record"],
+    "adapters/libtorch": ["adapters/cupti", "adapters/torch", "format", "opscope", "record"],
     "adapters/cuda_memory": ["record"],
-    "adapters/cupti": ["record", "trace"],
-    "events": ["events/kineto", "trace"],
-    "events/kineto": ["events", "trace"],
+    "adapters/cupti": ["format", "record"],
+    "io": [],
+    "model": [],
+    "import/native": ["format", "io", "model"],
+    "import/kineto": ["io", "model"],
+    "import": ["format", "import/kineto", "import/native", "io", "model"],
+    "attribution": ["model"],
+    "analysis": ["attribution", "model"],
+    "findings": ["analysis", "model"],
+    "views": ["analysis", "findings", "model"],
+    "render": ["io", "model", "views"],
+    "render/page": ["analysis", "io", "model", "render", "views"],
+    "export": ["attribution", "io", "model"],
+    "query": [
+        *("analysis", "attribution", "export", "findings", "import", "import/kineto"),
+        *("import/native", "io", "model", "render", "render/page", "views"),
+    ],
     "graph": [],
     "graph/passes": ["graph"],
     "graph/onnx": ["graph", "graph/passes"],
-    "replay": ["graph", "graph/passes", "opscope", "record", "replay/kernel", "trace"],
+    "replay": ["format", "graph", "graph/passes", "opscope", "record", "replay/kernel"],
     "replay/kernel": ["graph"],
-    "replay/libtorch": ["graph", "graph/passes", "opscope", "record", "replay", "trace"],
-    "replay/python": ["graph", "graph/passes", "record", "replay", "trace"],
-    "views": ["events", "trace"],
-    "output": ["events", "events/kineto", "output/page", "trace", "views"],
-    "output/page": ["events", "output", "views"],
+    "replay/libtorch": ["format", "graph", "graph/passes", "opscope", "record", "replay"],
+    "replay/python": ["format", "graph", "graph/passes", "record", "replay"],
     "opscope": [],
 }
 # Foreign headers, and the only folders that see them.
@@ -42,8 +53,14 @@ SEAMS = {
         "replay/python",
     ),
     r"cupti|cuda": ("adapters/cuda_memory",),
-    r"simdjson|isa-l|zlib": ("events/kineto", "output"),
-    r"(fmt|nlohmann|CLI|cereal)/": ("events/kineto", "views", "output", "cli"),
+    r"isa-l|zlib|zstd": ("io",),
+    r"cereal/": ("analysis", "query"),
+    r"CLI/": ("cli",),
+    # What is compiled on the user's machine may need nothing but torch.
+    r"(fmt|nlohmann)/": (
+        *("io", "model", "import", "attribution", "analysis", "findings", "views", "render"),
+        *("export", "query", "cli"),
+    ),
 }
 
 

@@ -4,6 +4,6 @@
 set -euo pipefail
 deno=$(realpath -s "$1")/bin/deno
 export DENO_NO_UPDATE_CHECK=1
-cd "$(dirname "$0")/../src/output/page"
+cd "$(dirname "$0")/../src/render/page"
 if [[ ${2:-} == --fix ]]; then "$deno" fmt --quiet; else "$deno" fmt --quiet --check; fi
 "$deno" lint --quiet

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "events/model.h"
+#include "model/model.h"
 
 namespace opscope::bindings {
 
@@ -16,7 +16,7 @@ void bind_reports(nanobind::module_& module);
 void bind_exports(nanobind::module_& module);
 
 /// Takes "A:B". Throws std::invalid_argument.
-events::StepFilter step_filter(const std::optional<std::string>& steps);
+StepFilter step_filter(const std::optional<std::string>& steps);
 
 /// Bytes that are not UTF-8 become U+FFFD.
 inline nanobind::str to_str(std::string_view text) {

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "bindings/bindings.h"
-#include "output/chrome.h"
-#include "output/export.h"
-#include "output/file.h"
-#include "output/query_result.h"
+#include "export/chrome.h"
+#include "export/export.h"
+#include "io/output_file.h"
+#include "render/query_result.h"
 
 namespace opscope::bindings {
 namespace {
@@ -22,20 +22,20 @@ nb::bytes first_items(const std::vector<Item>& items, size_t count) {
 }
 
 /// As Arrow lays strings out: their count, their offsets and their bytes.
-nb::object dictionary_of(const output::EventColumn& column) {
+nb::object dictionary_of(const exporter::EventColumn& column) {
   if (!column.is_text) return nb::none();
   std::vector<int64_t> offsets = {0};
   std::string bytes;
   for (const std::string& text : column.dictionary.texts()) {
-    offsets.push_back(std::ssize(bytes += output::valid_utf8(text)));
+    offsets.push_back(std::ssize(bytes += render::valid_utf8(text)));
   }
   return nb::make_tuple(offsets.size() - 1, first_items(offsets, offsets.size()), to_bytes(bytes));
 }
 
 /// See Column in _parquet.py.
-nb::list columns_of(const output::EventBatch& batch) {
+nb::list columns_of(const exporter::EventBatch& batch) {
   nb::list columns;
-  for (const output::EventColumn& column : batch.columns) {
+  for (const exporter::EventColumn& column : batch.columns) {
     columns.append(nb::make_tuple(to_str(column.name),
                                   first_items(column.present, (batch.rows + 7) / 8),
                                   column.is_text ? first_items(column.codes, batch.rows)
@@ -49,8 +49,8 @@ views::Report export_recording(const std::vector<std::filesystem::path>& traces,
                                const std::filesystem::path& target,
                                const std::optional<std::string>& steps, bool force,
                                nb::handle parquet) {
-  const output::ParquetEncoder encoder{
-      [parquet](const output::EventBatch& batch) {
+  const exporter::ParquetEncoder encoder{
+      [parquet](const exporter::EventBatch& batch) {
         const nb::gil_scoped_acquire locked;
         return from_bytes(nb::bytes(parquet.attr("add")(batch.rows, columns_of(batch))));
       },
@@ -59,7 +59,7 @@ views::Report export_recording(const std::vector<std::filesystem::path>& traces,
         return from_bytes(nb::bytes(parquet.attr("close")()));
       }};
   const nb::gil_scoped_release unlocked;
-  return output::export_recording({traces, target, step_filter(steps), force}, encoder);
+  return exporter::export_recording({traces, target, step_filter(steps), force}, encoder);
 }
 
 /// What JSON has no type for, such as a date or an integer past 64 bits, becomes its text.
@@ -91,17 +91,17 @@ views::Value to_value(nb::handle object) {
 
 void bind_exports(nb::module_& module) {
   using nb::literals::operator""_a;
-  using output::QueryResult;
-  module.attr("EVENT_SCHEMA_VERSION") = output::kEventSchemaVersion;
+  using render::QueryResult;
+  module.attr("EVENT_SCHEMA_VERSION") = exporter::kEventSchemaVersion;
   module.def("is_parquet", [](const std::filesystem::path& target) {
-    return output::format_of(target) == output::FileFormat::kParquet;
+    return exporter::format_of(target) == exporter::FileFormat::kParquet;
   });
   module.def("export", export_recording, "traces"_a, "target"_a, "steps"_a.none(), "force"_a,
              "parquet"_a.none());
   module.def("write_timeline",
              [](const std::filesystem::path& trace, const std::filesystem::path& target) {
-               output::OutputFile out(target, true);  // The caller has chosen a free name.
-               output::write_chrome_json({&trace, 1}, {}, out);
+               io::OutputFile out(target, true);  // The caller has chosen a free name.
+               exporter::write_chrome_json({&trace, 1}, {}, out);
                out.commit();
              });
   nb::class_<QueryResult>(module, "QueryResult")
@@ -120,7 +120,7 @@ void bind_exports(nb::module_& module) {
           "end",
           [](QueryResult& result, const views::Report* source) {
             return to_bytes(result.end(source != nullptr ? *source : views::Report(),
-                                       output::Terminal::detect(STDOUT_FILENO)));
+                                       render::Terminal::detect(STDOUT_FILENO)));
           },
           "source"_a.none());
 }

@@ -13,11 +13,11 @@
 #include "adapters/cpython/tensors.h"
 #include "adapters/cupti/adapter.h"
 #include "bindings/bindings.h"
+#include "format/kept_file.h"
 #include "record/events.h"
 #include "record/recorder.h"
 #include "record/span_api.h"
 #include "record/standard_error.h"
-#include "trace/kept_file.h"
 #include "views/kernel_log.h"
 #include "views/report.h"
 
@@ -112,7 +112,8 @@ void bind_sessions(nb::module_& module) {
   });
   module.def("join", [](const nb::bytes& recordings) {
     for (const auto& options : record::deserialize({recordings.c_str(), recordings.size()})) {
-      if (!options.leader.empty()) Recorder::get().set_property(trace::Property::kRole, 0, "child");
+      if (!options.leader.empty())
+        Recorder::get().set_property(format::Property::kRole, 0, "child");
       Recorder::get().start(options);
     }
   });
@@ -138,28 +139,28 @@ void bind_sessions(nb::module_& module) {
   module.def("end_scope", [](nb::handle key) { record::end_scope(key.ptr()); });
   module.def("add_notice", [](const std::string& text) { Recorder::get().add_notice(text); });
   module.def("set_rank",
-             [](uint64_t rank) { Recorder::get().set_property(trace::Property::kRank, rank); });
+             [](uint64_t rank) { Recorder::get().set_property(format::Property::kRank, rank); });
 }
 
 void bind_process(nb::module_& module) {
   module.def("has_standard_error", record::has_standard_error);
-  module.def("install_sigbus_handler", trace::install_sigbus_handler);
-  nb::class_<trace::KeptFile>(module, "KeptFile")
+  module.def("install_sigbus_handler", format::install_sigbus_handler);
+  nb::class_<format::KeptFile>(module, "KeptFile")
       .def(nb::init<const fs::path&, int>())
-      .def("fileno", [](trace::KeptFile& file) { return file.status().fd; });
+      .def("fileno", [](format::KeptFile& file) { return file.status().fd; });
 }
 
 void bind_compilations(nb::module_& module) {
-  nb::enum_<trace::Note>(module, "Note")
-      .value("FUNCTION", trace::Note::kFunction)
-      .value("REASON", trace::Note::kReason)
-      .value("ERROR", trace::Note::kError)
-      .value("GRAPH_BREAK", trace::Note::kGraphBreak);
+  nb::enum_<format::Note>(module, "Note")
+      .value("FUNCTION", format::Note::kFunction)
+      .value("REASON", format::Note::kReason)
+      .value("ERROR", format::Note::kError)
+      .value("GRAPH_BREAK", format::Note::kGraphBreak);
   module.def("begin_compile_phase", [](nb::handle key, const nb::str& name) {
     with_utf8(name, [&](std::string_view text) { cpython::begin_compile_phase(key.ptr(), text); });
   });
   module.def("end_span", [](nb::handle key) { cpython::end_compile_phase(key.ptr()); });
-  module.def("note_compilation", [](trace::Note note, const nb::str& text) {
+  module.def("note_compilation", [](format::Note note, const nb::str& text) {
     with_utf8(text, [&](std::string_view utf8) { record::note_compilation(note, utf8); });
   });
   module.def("span_api", [] { return nb::capsule(&record::span_api()); });

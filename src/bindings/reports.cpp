@@ -6,12 +6,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
-#include "events/recording.h"
-#include "output/html.h"
-#include "output/page/page.h"
-#include "output/printing.h"
-#include "output/text.h"
+#include "import/trace_files.h"
 #include "record/options.h"
+#include "render/html.h"
+#include "render/page/page.h"
+#include "render/printing.h"
+#include "render/text.h"
 #include "views/diff.h"
 #include "views/events.h"
 #include "views/methods.h"
@@ -82,7 +82,7 @@ void make_query(views::Query* query, const std::string& view, const std::string&
 Report make_diff(const Paths& before, const Paths& after, const std::string& sort,
                  const std::optional<std::string>& steps,
                  const std::optional<std::filesystem::path>& output, bool force) {
-  std::optional<output::DiffPage> page;
+  std::optional<render::DiffPage> page;
   if (output) page.emplace(*output, force);
   Report report = views::make_diff(before, after, {.sort = sort, .steps = step_filter(steps)});
   if (page) page->write(report, before.at(0), after.at(0));
@@ -90,7 +90,7 @@ Report make_diff(const Paths& before, const Paths& after, const std::string& sor
 }
 
 void bind_reductions(nb::module_& module) {
-  module.def("find_traces", [](const Paths& paths) { return events::find_traces(paths); });
+  module.def("find_traces", [](const Paths& paths) { return importer::find_traces(paths); });
   module.def("reduce_trace",
              [](const std::filesystem::path& file, bool is_named, const views::Query& query) {
                std::string reduction;
@@ -109,13 +109,13 @@ void bind_reductions(nb::module_& module) {
 
 // Fails now if the first report would, without reading the events.
 void check_traces(const Paths& paths) {
-  const Paths files = events::find_traces(paths);
-  if (files.size() == 1) events::check_file(files.front());
+  const Paths files = importer::find_traces(paths);
+  if (files.size() == 1) importer::check_file(files.front());
 }
 
 }  // namespace
 
-events::StepFilter step_filter(const std::optional<std::string>& steps) {
+StepFilter step_filter(const std::optional<std::string>& steps) {
   const record::StepRange range = steps ? record::parse_steps(*steps) : record::StepRange();
   return {range.first, range.end};
 }
@@ -133,8 +133,8 @@ void bind_reports(nb::module_& module) {
       .def("facts", [](const Report& report) { return to_python(report.facts); })
       .def("tables", further_tables)
       .def("print", [](const Report& report,
-                       const std::string& format) { output::print_report(report, format); })
-      .def("print_warnings", output::print_warnings)
+                       const std::string& format) { render::print_report(report, format); })
+      .def("print_warnings", render::print_warnings)
       .def("warnings",
            [](const Report& report) {
              return to_python(views::List(report.warnings.begin(), report.warnings.end()));
@@ -142,13 +142,13 @@ void bind_reports(nb::module_& module) {
       .def(
           "text",
           [](const Report& report, int fd, std::optional<bool> color, bool fit) {
-            output::Terminal terminal = output::Terminal::detect(fd);
+            render::Terminal terminal = render::Terminal::detect(fd);
             terminal.color = color.value_or(terminal.color);
             if (!fit) terminal.columns = 0;
-            return to_str(output::to_text(report, terminal));
+            return to_str(render::to_text(report, terminal));
           },
           "fd"_a, "color"_a.none(), "fit"_a)
-      .def("html", [](const Report& report) { return to_str(output::to_html(report)); });
+      .def("html", [](const Report& report) { return to_str(render::to_html(report)); });
   module.def("methods_report", [](const std::filesystem::path& trace, uint32_t model,
                                   const std::vector<std::string>& methods, uint64_t samples) {
     views::MethodsView view(model, methods);
@@ -173,7 +173,7 @@ void bind_reports(nb::module_& module) {
       nb::call_guard<nb::gil_scoped_release>());
   module.def("make_diff", make_diff, "before"_a, "after"_a, "sort"_a, "steps"_a.none(),
              "output"_a.none(), "force"_a, nb::call_guard<nb::gil_scoped_release>());
-  module.def("say", [](const nb::bytes& message) { output::say(from_bytes(message)); });
+  module.def("say", [](const nb::bytes& message) { render::say(from_bytes(message)); });
   bind_reductions(module);
 }
 

@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "cli/supervisor.h"
-#include "output/export.h"
-#include "output/page/page.h"
+#include "export/export.h"
+#include "render/page/page.h"
 #include "views/diff.h"
 #include "views/report.h"
 #include "views/units.h"
@@ -34,7 +34,7 @@ std::vector<std::string> python_command(std::vector<std::string> words) {
   return words;
 }
 
-events::StepFilter Reading::filter() const {
+StepFilter Reading::filter() const {
   const record::StepRange range = steps.empty() ? record::StepRange() : record::parse_steps(steps);
   return {range.first, range.end};
 }
@@ -48,17 +48,17 @@ void report(ReportArguments arguments) {
                    arguments.reading);
   }
   query.steps = arguments.reading.filter();
-  output::print_report(views::make_report(arguments.reading.paths(), query), arguments.format);
+  render::print_report(views::make_report(arguments.reading.paths(), query), arguments.format);
 }
 
 void export_file(const ExportArguments& arguments) {
   const auto& [reading, destination] = arguments;
-  if (output::format_of(destination.file) == output::FileFormat::kParquet) {
+  if (exporter::format_of(destination.file) == exporter::FileFormat::kParquet) {
     hand_to_python({"export", destination.file, reading.steps, flag_word(destination.force)},
                    reading);
   }
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as any other does.
-  output::print_warnings(output::export_recording(
+  render::print_warnings(exporter::export_recording(
       {reading.paths(), destination.file, reading.filter(), destination.force}));
   say("wrote " + destination.file);
 }
@@ -75,13 +75,13 @@ void sql(SqlArguments arguments) {
 
 void diff(const DiffArguments& arguments) {
   const std::vector<std::filesystem::path> traces = arguments.reading.paths();
-  std::optional<output::DiffPage> page;
+  std::optional<render::DiffPage> page;
   if (!arguments.page.file.empty()) page.emplace(arguments.page.file, arguments.page.force);
   const views::Report report =
       views::make_diff({&traces[0], 1}, {&traces[1], 1},
                        {.sort = arguments.sort, .steps = arguments.reading.filter()});
   if (page) page->write(report, traces[0], traces[1]);
-  output::print_report(report, arguments.format);
+  render::print_report(report, arguments.format);
   if (page) say("wrote " + arguments.page.file);
   const double slowdown = views::slowdown_of(report);
   if (arguments.fail_over_percent && slowdown * 100 > *arguments.fail_over_percent) {

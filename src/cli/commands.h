@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "output/printing.h"
 #include "record/options.h"
+#include "render/printing.h"
 #include "views/view.h"
 
 namespace opscope::cli {
@@ -33,7 +33,7 @@ struct Reading {
   [[nodiscard]] std::vector<std::filesystem::path> paths() const {
     return {traces.begin(), traces.end()};
   }
-  [[nodiscard]] events::StepFilter filter() const;
+  [[nodiscard]] StepFilter filter() const;
 };
 
 struct Destination {
@@ -78,6 +78,6 @@ void diff(const DiffArguments& arguments);
 /// The command line that has the Python beside this program carry out `words`.
 std::vector<std::string> python_command(std::vector<std::string> words);
 
-using output::say;
+using render::say;
 
 }  // namespace opscope::cli

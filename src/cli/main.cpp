@@ -7,7 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/supervisor.h"
-#include "trace/descriptor.h"
+#include "format/descriptor.h"
 #include "views/report.h"
 
 namespace opscope::cli {
@@ -236,7 +236,7 @@ int parse_and_run(std::span<char*> command_line) {
 }  // namespace opscope::cli
 
 int main(int argc, char** argv) {
-  const opscope::trace::StandardStreamGuard streams;
+  const opscope::format::StandardStreamGuard streams;
   try {
     return opscope::cli::parse_and_run({argv, argv + argc});
   } catch (const std::invalid_argument& error) {

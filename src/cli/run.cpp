@@ -10,9 +10,9 @@
 
 #include "cli/commands.h"
 #include "cli/supervisor.h"
-#include "output/text.h"
 #include "record/folder.h"
 #include "record/standard_error.h"
+#include "render/text.h"
 #include "views/report.h"
 
 namespace opscope::cli {
@@ -72,7 +72,7 @@ void print_closing_report(const fs::path& shown, const fs::path& folder, bool is
   try {
     const views::Report report = views::make_report({&folder, 1}, {});
     std::fprintf(stderr, "\n%s\n",
-                 output::to_text(report, output::Terminal::detect(STDERR_FILENO)).c_str());
+                 render::to_text(report, render::Terminal::detect(STDERR_FILENO)).c_str());
     say("see more with: opscope report " + shown.string() + " --view modules");
   } catch (const std::exception& failure) {
     say(failure.what());
@@ -90,7 +90,7 @@ void run(RunArguments arguments) {
                             record::identify_job(arguments.program));
   options.folder = fs::absolute(claim.folder());
   options.ends_followers = false;
-  record::warn("recording into " + output::printable(claim.folder().string()));
+  record::warn("recording into " + render::printable(claim.folder().string()));
 
   arguments.program.insert(arguments.program.begin(),
                            {"run", record::serialize({options}), default_signals()});

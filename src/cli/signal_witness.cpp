@@ -47,8 +47,8 @@ SignalWitness::SignalWitness(std::span<char*> own_words) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "socketpair");
   }
-  socket_ = trace::Descriptor(ends[0]);
-  const trace::Descriptor far_end(ends[1]);
+  socket_ = format::Descriptor(ends[0]);
+  const format::Descriptor far_end(ends[1]);
   pid_ = fork_dependent();
   if (pid_ != 0) return;
   prctl(PR_SET_NAME, "signal-witness");

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <span>
 
-#include "trace/descriptor.h"
+#include "format/descriptor.h"
 
 namespace opscope::cli {
 
@@ -25,7 +25,7 @@ class SignalWitness {
   [[nodiscard]] bool also_received(int signal, Time deadline) const;
 
  private:
-  trace::Descriptor socket_;
+  format::Descriptor socket_;
   pid_t pid_ = 0;
 };
 

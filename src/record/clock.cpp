@@ -10,12 +10,12 @@
 #include <string_view>
 #include <thread>
 
-#include "trace/descriptor.h"
+#include "format/descriptor.h"
 
 namespace opscope::record {
 namespace {
 
-trace::ClockKind choose_kind() {
+format::ClockKind choose_kind() {
 #if defined(__x86_64__)
   unsigned eax = 0;
   unsigned ebx = 0;
@@ -24,14 +24,14 @@ trace::ClockKind choose_kind() {
   const bool invariant =
       __get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) != 0 && (edx & 0x100U) != 0;
   // The kernel withdraws the TSC from this list when it finds it out of step between cores.
-  const trace::Descriptor file(open(
+  const format::Descriptor file(open(
       "/sys/devices/system/clocksource/clocksource0/available_clocksource", O_RDONLY | O_CLOEXEC));
   std::array<char, 256> sources{};
   const bool trusted = file && read(file.get(), sources.data(), sources.size() - 1) > 0 &&
                        std::string_view(sources.data()).find("tsc ") != std::string_view::npos;
-  if (invariant && trusted) return trace::ClockKind::kTsc;
+  if (invariant && trusted) return format::ClockKind::kTsc;
 #endif
-  return trace::ClockKind::kMonotonic;
+  return format::ClockKind::kMonotonic;
 }
 
 }  // namespace
@@ -46,13 +46,13 @@ const Clock& Clock::get() {
   return clock;
 }
 
-trace::ClockPair Clock::read_pair() const {
-  if (kind == trace::ClockKind::kMonotonic) {
+format::ClockPair Clock::read_pair() const {
+  if (kind == format::ClockKind::kMonotonic) {
     const int64_t now_ns = read_clock_ns(CLOCK_MONOTONIC);
     return {static_cast<uint64_t>(now_ns), now_ns};
   }
   // The tightest of three tries: a pair split by preemption would skew every time in the trace.
-  trace::ClockPair best;
+  format::ClockPair best;
   uint64_t tightest = UINT64_MAX;
   for (int attempt = 0; attempt < 3; ++attempt) {
     const uint64_t before = read_ticks(kind);

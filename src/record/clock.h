@@ -4,7 +4,7 @@
 
 #include <ctime>
 
-#include "trace/format.h"
+#include "format/format.h"
 
 namespace opscope::record {
 
@@ -14,9 +14,9 @@ inline int64_t read_clock_ns(clockid_t clock) {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
-inline uint64_t read_ticks([[maybe_unused]] trace::ClockKind kind) {
+inline uint64_t read_ticks([[maybe_unused]] format::ClockKind kind) {
 #if defined(__x86_64__)
-  if (kind == trace::ClockKind::kTsc) [[likely]] {
+  if (kind == format::ClockKind::kTsc) [[likely]] {
     return __builtin_ia32_rdtsc();
   }
 #endif
@@ -24,13 +24,13 @@ inline uint64_t read_ticks([[maybe_unused]] trace::ClockKind kind) {
 }
 
 struct Clock {
-  trace::ClockKind kind;
-  trace::ClockPair calibration;
+  format::ClockKind kind;
+  format::ClockPair calibration;
 
   /// The first call waits a millisecond, so that any later pair gives the tick rate.
   static const Clock& get();
 
-  [[nodiscard]] trace::ClockPair read_pair() const;
+  [[nodiscard]] format::ClockPair read_pair() const;
 };
 
 }  // namespace opscope::record

@@ -16,7 +16,7 @@ constexpr uint64_t kOperatorsPerNode = 5;
 
 double clock_read_ns() {
   constexpr int kReads = 256;
-  const trace::ClockKind kind = Clock::get().kind;
+  const format::ClockKind kind = Clock::get().kind;
   int64_t best_ns = INT64_MAX;
   for (int round = 0; round < 32; ++round) {
     const int64_t start_ns = read_clock_ns(CLOCK_MONOTONIC);

@@ -6,10 +6,10 @@ namespace opscope::record {
 
 bool DeviceWriter::next_chunk() {
   constexpr size_t kDeviceChunkBytes = size_t{256} << 10U;
-  const trace::ClockPair now = Clock::get().read_pair();
+  const format::ClockPair now = Clock::get().read_pair();
   session_->replace_chunk(chunk_, {.stream = stream_, .index = chunks_++, .opened = now},
                           kDeviceChunkBytes);
-  out_ = chunk_ ? chunk_->appender() : trace::Appender();
+  out_ = chunk_ ? chunk_->appender() : format::Appender();
   last_ticks_ = now.ticks;
   return chunk_ != nullptr;
 }

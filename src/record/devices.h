@@ -32,9 +32,9 @@ class DeviceWriter {
   [[nodiscard]] Session& session() const { return *session_; }
 
   template <class... Fields>
-  void write(trace::Kind kind, uint64_t start_ticks, Fields... fields) {
+  void write(format::Kind kind, uint64_t start_ticks, Fields... fields) {
     if (!out_.has_room() && !next_chunk()) return;
-    out_.append(kind, trace::zigzag(static_cast<int64_t>(start_ticks - last_ticks_)), {},
+    out_.append(kind, format::zigzag(static_cast<int64_t>(start_ticks - last_ticks_)), {},
                 fields...);
     last_ticks_ = start_ticks;
   }
@@ -43,8 +43,8 @@ class DeviceWriter {
   bool next_chunk();
 
   std::shared_ptr<Session> session_;
-  std::unique_ptr<trace::Chunk> chunk_;
-  trace::Appender out_;
+  std::unique_ptr<format::Chunk> chunk_;
+  format::Appender out_;
   uint64_t last_ticks_ = 0;
   uint32_t stream_;
   uint32_t chunks_ = 0;

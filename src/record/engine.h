@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "trace/format.h"
+#include "format/format.h"
 
 namespace opscope::record {
 
@@ -27,7 +27,7 @@ struct NodeOrigin {
   int64_t sequence = -1;
   // Only where the span covers the node alone, and the reader must charge the time between nodes.
   int64_t pass = -1;             // Which run of the autograd engine this is.
-  uint8_t (*hooks)() = nullptr;  // Finds its trace::NodeHooks.
+  uint8_t (*hooks)() = nullptr;  // Finds its format::NodeHooks.
   bool makes_nodes = true;       // False if this pass builds no graph of its own.
 };
 
@@ -38,7 +38,7 @@ struct DescribedCall {
   /// Writes the schema's parameters' names, as the trace holds them, and returns their length.
   size_t (*parameters)(const void* schema, char* out, size_t room);
   uint64_t arguments_fingerprint;
-  /// Encodes them in at most trace::kMaxArgumentBytes, and returns the length. Seldom needed.
+  /// Encodes them in at most format::kMaxArgumentBytes, and returns the length. Seldom needed.
   size_t (*arguments)(const void* key, char* out);
 };
 
@@ -64,7 +64,7 @@ struct EngineEvents {
 struct Engine {
   /// Registers the callbacks that this level needs, and no others. Called under the recorder's
   /// lock. False in a forked child that cannot change them.
-  bool (*set_level)(trace::Level level) noexcept;
+  bool (*set_level)(format::Level level) noexcept;
   uint64_t (*thread_id)() noexcept;
   uint64_t (*next_sequence)() noexcept;
   void (*before_fork)() noexcept;
@@ -75,7 +75,7 @@ struct Engine {
   // These take a c10::TensorImpl.
   /// Reports a tensor's block and its gradient's as older than the recording, and their frees.
   void (*adopt_tensor)(void* tensor) noexcept;
-  /// Encodes tensors as arguments, in at most trace::kMaxArgumentBytes. Returns the length.
+  /// Encodes tensors as arguments, in at most format::kMaxArgumentBytes. Returns the length.
   size_t (*describe_tensors)(void* const* tensors, size_t count, char* out) noexcept;
 };
 

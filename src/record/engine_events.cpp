@@ -7,8 +7,8 @@
 namespace opscope::record {
 namespace {
 
-using trace::Kind;
-using trace::Level;
+using format::Kind;
+using format::Level;
 
 std::string_view view_of(Text text) { return {text.data, text.size}; }
 
@@ -48,7 +48,7 @@ SourceFinder g_sources = {[] { return uint64_t{0}; }, [] { return SourceLine(); 
 NameId find_parameters(ThreadState& state, const DescribedCall& call) {
   if (call.schema == nullptr) return {};
   return state.names.find(mix(NameCache::fingerprint(call.schema)), [&] {
-    std::array<char, trace::kMaxArgumentBytes> text;
+    std::array<char, format::kMaxArgumentBytes> text;
     return Recorder::get().intern(
         {text.data(), call.parameters(call.schema, text.data(), text.size())});
   });
@@ -61,7 +61,7 @@ struct CallSite {
 
 [[gnu::noinline]] void write_signature(ThreadState& state, ThreadWriter& writer, size_t slot,
                                        CallSite site, const void* key, const DescribedCall& call) {
-  std::array<char, trace::kMaxArgumentBytes> bytes;
+  std::array<char, format::kMaxArgumentBytes> bytes;
   const size_t size = call.arguments(key, bytes.data());
   writer.write_signature(slot, {bytes.data(), size}, site.name, find_parameters(state, call),
                          site.source);
@@ -111,7 +111,7 @@ template <class Action>
 void with_memory(Action action) {
   at_level(Level::kOff, [&](ThreadState&, ThreadWriter& writer) {
     const Options& options = writer.session().options();
-    const trace::Progress progress = writer.session().progress();
+    const format::Progress progress = writer.session().progress();
     if (options.memory && progress.step < options.steps.end) action(writer, progress.level);
   });
 }

@@ -7,8 +7,8 @@
 namespace opscope::record {
 namespace {
 
-using trace::Kind;
-using trace::Level;
+using format::Kind;
+using format::Level;
 
 /// Begins a span that autograd nodes can belong to.
 template <class Id, class... Names>
@@ -38,7 +38,7 @@ template <class Id, class... Names>
 void note_inputs(std::span<void* const> tensors) noexcept {
   at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
     if (state.engine == nullptr) return;
-    std::array<char, trace::kMaxArgumentBytes> bytes;
+    std::array<char, format::kMaxArgumentBytes> bytes;
     const size_t size =
         state.engine->describe_tensors(tensors.data(), tensors.size(), bytes.data());
     writer.write_text(Kind::kInputs, {bytes.data(), size});
@@ -49,15 +49,15 @@ void begin_method(const void* key, ModuleId module, std::string_view method) noe
   begin_owner(key, Kind::kModule, module, method);
 }
 
-void begin_phase(const void* key, trace::Phase phase) noexcept {
+void begin_phase(const void* key, format::Phase phase) noexcept {
   begin_owner(key, Kind::kPhase, phase);
 }
 
 void begin_compile_phase(const void* key, std::string_view name) noexcept {
-  if (Recorder::is_active()) begin_owner(key, Kind::kPhase, trace::Phase::kCompile, name);
+  if (Recorder::is_active()) begin_owner(key, Kind::kPhase, format::Phase::kCompile, name);
 }
 
-void note_compilation(trace::Note note, std::string_view text) noexcept {
+void note_compilation(format::Note note, std::string_view text) noexcept {
   if (!Recorder::is_active()) return;
   at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
     writer.write(Kind::kNote, note, state.name_id(text));

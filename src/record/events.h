@@ -20,11 +20,11 @@ void begin_module(const void* key, ModuleId module) noexcept;
 void note_inputs(std::span<void* const> tensors) noexcept;
 /// For a method other than the module's call, such as `generate`.
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept;
-void begin_phase(const void* key, trace::Phase phase) noexcept;
+void begin_phase(const void* key, format::Phase phase) noexcept;
 /// A phase of a compiler's work. They nest, and the outermost is one compilation.
 void begin_compile_phase(const void* key, std::string_view name) noexcept;
 /// Call inside a compilation.
-void note_compilation(trace::Note note, std::string_view text) noexcept;
+void note_compilation(format::Note note, std::string_view text) noexcept;
 /// Ends an operator, a node, a module or a phase.
 void end_span(const void* key) noexcept;
 
@@ -39,7 +39,7 @@ void set_source_finder(const SourceFinder& finder);
 /// Brings this thread's writers up to date with the running sessions. Takes the recorder's lock.
 void attach_thread() noexcept;
 /// Records that `session` has moved on to a new step, unless both steps are outside its window.
-void mark_step(const Session& session, trace::Progress before, uint64_t samples) noexcept;
+void mark_step(const Session& session, format::Progress before, uint64_t samples) noexcept;
 /// Finishes this thread's part of a session. Other threads do so at their next event or their exit.
 void detach_thread(const Session& session) noexcept;
 /// In a forked child, forgets this thread's writers without touching them.

@@ -6,9 +6,9 @@
 #include <sstream>
 #include <system_error>
 
+#include "format/checksum.h"
+#include "format/folder_listing.h"
 #include "record/standard_error.h"
-#include "trace/checksum.h"
-#include "trace/folder_listing.h"
 
 namespace opscope::record {
 namespace {
@@ -80,7 +80,7 @@ bool has_other_members(int fd) {
 }
 
 bool lock_member(int fd, const std::string& member) {
-  const uint64_t hash = trace::checksum(member.data(), member.size());
+  const uint64_t hash = format::checksum(member.data(), member.size());
   return lock_bytes(fd, F_OFD_SETLK, F_WRLCK, kChangeByte + 1 + static_cast<off_t>(hash >> 2U), 1);
 }
 
@@ -90,7 +90,7 @@ struct Holder {
   std::string process;
 
   static Holder read(int fd) {
-    std::string text(trace::kBlockBytes, '\0');
+    std::string text(format::kBlockBytes, '\0');
     text.resize(std::max<ssize_t>(pread(fd, text.data(), text.size(), 0), 0));
     std::istringstream in(text);
     Holder holder;
@@ -104,7 +104,7 @@ struct Holder {
   /// A whole block, which also shows that there is room for a trace's header.
   void write(int fd) const {
     std::string text = process + '\0' + job.name + '\0' + job.address;
-    text.resize(trace::kBlockBytes);
+    text.resize(format::kBlockBytes);
     const ssize_t written = pwrite(fd, text.data(), text.size(), 0);
     if (written == std::ssize(text)) return;
     throw std::system_error(written < 0 ? errno : ENOSPC, std::generic_category());
@@ -112,21 +112,21 @@ struct Holder {
 };
 
 /// Whether this process or one of its workers wrote the file.
-bool is_own(const trace::ListedFile& file) {
-  const trace::Opening& opening = file.header.opening;
+bool is_own(const format::ListedFile& file) {
+  const format::Opening& opening = file.header.opening;
   const uint32_t pid = file.header.workers.owner != 0 ? opening.parent_pid : opening.pid;
   return pid == static_cast<uint32_t>(getpid()) && is_from_this_host(file.path);
 }
 
 /// A job may be running without a claim, as one that has closed its descriptors is. Idle workers
 /// do not count: they keep their files open until they next notice that the recording is over.
-void refuse_if_running(const fs::path& folder, const std::vector<trace::ListedFile>& traces) {
-  for (const trace::ListedFile& file : traces) {
+void refuse_if_running(const fs::path& folder, const std::vector<format::ListedFile>& traces) {
+  for (const format::ListedFile& file : traces) {
     const uint32_t pid = file.header.opening.pid;
     const bool is_worker =
-        trace::Progress::unpack(file.header.progress).source == trace::StepSource::kParent ||
+        format::Progress::unpack(file.header.progress).source == format::StepSource::kParent ||
         (is_own(file) && file.header.workers.owner != 0);
-    if (file.state == trace::ListedFile::State::kRunning && !is_worker) {
+    if (file.state == format::ListedFile::State::kRunning && !is_worker) {
       refuse_as_in_use(folder, "process " + std::to_string(pid));
     }
   }
@@ -172,7 +172,7 @@ void FolderClaim::claim(bool force, const Job& job) {
   if (!job.is_same_as(holder.job) || !lock_member(fd, job.member)) {
     refuse_as_in_use(folder_, holder.process);
   }
-  std::vector<trace::ListedFile> earlier = trace::list_folder(folder_);
+  std::vector<format::ListedFile> earlier = format::list_folder(folder_);
   if (is_shared) {
     std::erase_if(earlier, [](const auto& file) { return !is_own(file); });
   } else {
@@ -184,7 +184,7 @@ void FolderClaim::claim(bool force, const Job& job) {
                     "already exists. Choose another output folder, or replace the traces in it "
                     "with --force (force=True in Python)");
   }
-  for (const trace::ListedFile& file : earlier) fs::remove(file.path);
+  for (const format::ListedFile& file : earlier) fs::remove(file.path);
   lock_bytes(fd, F_OFD_SETLK, F_UNLCK, kChangeByte, 1);
   if (is_shared && job.name.empty()) {
     warn("warning: " + holder.process + " is also recording into " + folder_.string() +

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <optional>
 
+#include "format/kept_file.h"
 #include "record/job.h"
-#include "trace/kept_file.h"
 
 namespace opscope::record {
 
@@ -35,7 +35,7 @@ class FolderClaim {
 
   std::filesystem::path folder_;
   std::filesystem::path path_;
-  std::optional<trace::KeptFile> file_;
+  std::optional<format::KeptFile> file_;
 };
 
 }  // namespace opscope::record

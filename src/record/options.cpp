@@ -23,17 +23,17 @@ bool parse_bound(std::string_view text, uint64_t& value) {
 
 }  // namespace
 
-trace::Level Options::level_in(uint64_t step) const {
-  if (step < steps.first || step >= steps.end) return trace::Level::kOff;
-  return (step - steps.first) % every == 0 ? level : trace::Level::kModules;
+format::Level Options::level_in(uint64_t step) const {
+  if (step < steps.first || step >= steps.end) return format::Level::kOff;
+  return (step - steps.first) % every == 0 ? level : format::Level::kModules;
 }
 
-std::string_view level_name(trace::Level level) {
+std::string_view level_name(format::Level level) {
   return kLevelNames.at(static_cast<size_t>(level) % kLevelNames.size());
 }
 
-trace::Level parse_level(std::string_view text) {
-  for (const auto level : {trace::Level::kModules, trace::Level::kOps, trace::Level::kShapes}) {
+format::Level parse_level(std::string_view text) {
+  for (const auto level : {format::Level::kModules, format::Level::kOps, format::Level::kShapes}) {
     if (text == level_name(level)) return level;
   }
   throw std::invalid_argument("unknown level " + in_quotes(text) +

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/format.h"
+#include "format/format.h"
 
 namespace opscope::record {
 
@@ -15,12 +15,12 @@ inline constexpr uint64_t kMinKeepBytes = uint64_t{64} << 10U;
 
 struct StepRange {
   uint64_t first = 0;
-  uint64_t end = trace::kNoStepLimit;  // Left out.
+  uint64_t end = format::kNoStepLimit;  // Left out.
 };
 
 struct Options {
   std::filesystem::path folder = {};
-  trace::Level level = trace::Level::kOps;
+  format::Level level = format::Level::kOps;
   bool memory = false;
   bool devices = true;
   StepRange steps = {};
@@ -39,16 +39,16 @@ struct Options {
   /// Whether the file is meant to be deleted while it is being written.
   bool is_temporary = false;
 
-  [[nodiscard]] trace::Level level_in(uint64_t step) const;
+  [[nodiscard]] format::Level level_in(uint64_t step) const;
 };
 
 // These throw std::invalid_argument with a message for the user.
-trace::Level parse_level(std::string_view text);
+format::Level parse_level(std::string_view text);
 StepRange parse_steps(std::string_view text);
 uint64_t parse_size(std::string_view text);
 void validate(const Options& options);
 
-std::string_view level_name(trace::Level level);
+std::string_view level_name(format::Level level);
 
 /// The environment variable through which spawned processes join their parent's recordings.
 inline constexpr const char* kRecordingVariable = "OPSCOPE_RECORDING";

@@ -8,8 +8,8 @@
 #include <charconv>
 #include <utility>
 
+#include "format/descriptor.h"
 #include "record/clock.h"
-#include "trace/descriptor.h"
 
 namespace opscope::record {
 namespace {
@@ -36,7 +36,7 @@ thread_local RunQueue t_queue;
 
 /// How long the calling thread has waited for a core in all its life. Zero if that is not known.
 int64_t read_queued_ns() {
-  const trace::Descriptor file(open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC));
+  const format::Descriptor file(open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC));
   std::array<char, 64> text{};
   const ssize_t size = file ? read(file.get(), text.data(), text.size()) : 0;
   const char* end = text.data() + std::max<ssize_t>(size, 0);

@@ -11,9 +11,9 @@
 namespace opscope::record {
 namespace {
 
-using trace::Level;
-using trace::Property;
-using trace::StepSource;
+using format::Level;
+using format::Property;
+using format::StepSource;
 
 Options options_of_child(const Session& parent) {
   Options options = parent.options();
@@ -58,7 +58,7 @@ void Recorder::after_fork_in_child() {
     if (passes_on(*sessions_[i])) inherited_[ids_[i]] = options_of_child(*sessions_[i]);
     sessions_[i]->disown();
   }
-  trace::forget_mappings();
+  format::forget_mappings();
   // Leaked: their mappings are gone, and their locks may be held by threads that are too.
   if (!sessions_.empty()) new std::vector(std::move(sessions_));
   sessions_.clear();
@@ -219,7 +219,7 @@ void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
   for (size_t i = 0; i < sessions_.size(); ++i) {
     Session& session = *sessions_[i];
     if (!session.accepts(source) || !counts(ids_[i], session)) continue;
-    const trace::Progress before = session.progress();
+    const format::Progress before = session.progress();
     session.end_step(source);
     mark_step(session, before, samples);
     if (session.progress().level != before.level) ++generation_;

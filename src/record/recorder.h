@@ -70,7 +70,7 @@ class Recorder {
   void root_returned();
 
   /// Written into the sessions that are running and those that start later.
-  void set_property(trace::Property property, uint64_t number, const std::string& text = {});
+  void set_property(format::Property property, uint64_t number, const std::string& text = {});
   void add_notice(const std::string& text);
   /// The same for the sessions that are running alone.
   void add_passing_notice(const std::string& text);
@@ -110,7 +110,7 @@ class Recorder {
   void keep_notice(const std::string& text);
   void tell_devices();
   template <class Counts>
-  void end_steps(trace::StepSource source, uint64_t samples, Counts counts);
+  void end_steps(format::StepSource source, uint64_t samples, Counts counts);
   template <class Predicate>
   void stop_where(Predicate is_stopping);
   void after_fork_in_child();
@@ -122,7 +122,7 @@ class Recorder {
 
   std::mutex mutex_;
   const Engine* engine_ = nullptr;
-  trace::Level engine_level_ = trace::Level::kOff;
+  format::Level engine_level_ = format::Level::kOff;
   std::atomic<bool> engine_memory_ = false;
   std::atomic<DeviceAdapter*> devices_ = nullptr;
   std::atomic<DeviceDemand> device_demand_ = DeviceDemand::kNone;
@@ -133,7 +133,7 @@ class Recorder {
   std::map<SessionId, Options> inherited_;
   std::map<SessionId, Claim> claims_;
   Definitions definitions_;
-  std::map<trace::Property, Value> properties_;
+  std::map<format::Property, Value> properties_;
   std::vector<std::string> notices_;
 };
 

@@ -4,23 +4,23 @@
 #include <string>
 #include <system_error>
 
+#include "format/write_error.h"
 #include "record/clock.h"
 #include "record/job.h"
 #include "record/standard_error.h"
-#include "trace/write_error.h"
 
 namespace opscope::record {
 namespace {
 
-using trace::Level;
-using trace::Progress;
-using trace::StepSource;
+using format::Level;
+using format::Progress;
+using format::StepSource;
 
 constexpr size_t kDefinitionChunkBytes = size_t{16} << 10U;
 
-trace::Opening make_opening(const Options& options) {
+format::Opening make_opening(const Options& options) {
   const Clock& clock = Clock::get();
-  trace::Opening opening;
+  format::Opening opening;
   opening.pid = static_cast<uint32_t>(getpid());
   opening.parent_pid = static_cast<uint32_t>(getppid());
   opening.clock = clock.kind;
@@ -52,8 +52,8 @@ Session::Session(Options options, ModuleId last_older_module)
   }
   const StepSource source = leader_word_ != nullptr ? StepSource::kParent : StepSource::kAutomatic;
   set_progress({0, options_.level_in(0), source});
-  set_property(trace::Property::kStepSource, static_cast<uint64_t>(source));
-  if (options_.memory) set_property(trace::Property::kHasMemory, 1);
+  set_property(format::Property::kStepSource, static_cast<uint64_t>(source));
+  if (options_.memory) set_property(format::Property::kHasMemory, 1);
 }
 
 Session::~Session() { stop(); }
@@ -62,11 +62,11 @@ void Session::open_file() {
   const std::string stem = host_name() + "-" + std::to_string(getpid());
   for (int attempt = 1; !file_; ++attempt) {  // Process ids repeat, and survive exec.
     path_ = options_.folder / (attempt == 1 ? stem : stem + "-" + std::to_string(attempt));
-    path_ += trace::kFileExtension;
+    path_ += format::kFileExtension;
     try {
-      file_ = std::make_unique<trace::FileWriter>(
+      file_ = std::make_unique<format::FileWriter>(
           path_, make_opening(options_),
-          trace::FileWriter::Settings{options_.try_mapping, options_.is_temporary});
+          format::FileWriter::Settings{options_.try_mapping, options_.is_temporary});
     } catch (const std::system_error& error) {
       if (error.code() == std::errc::file_exists) continue;
       throw std::system_error(error.code(), "cannot record into " + options_.folder.string());
@@ -102,20 +102,20 @@ void Session::guarded(Action action) noexcept {
   if (error_number != 0 && !over_.exchange(true)) {
     leader_word_ = nullptr;
     progress_ = Progress{progress().step, Level::kOff, progress().source, true}.pack();
-    file_->close(trace::Ending::kWriteError, error_number, Clock::get().read_pair());
+    file_->close(format::Ending::kWriteError, error_number, Clock::get().read_pair());
     warn("warning: recording stopped, since " + path_.string() +
-         " cannot be written: " + trace::describe_write_error(error_number) +
+         " cannot be written: " + format::describe_write_error(error_number) +
          ". The program goes on, and whatever is left in the file can be read.");
   }
   errno = program_errno;
 }
 
-void Session::finish_chunk(std::unique_ptr<trace::Chunk> chunk) noexcept {
+void Session::finish_chunk(std::unique_ptr<format::Chunk> chunk) noexcept {
   if (!chunk) return;
   guarded([&] { file_->finish_chunk(std::move(chunk), read_ticks(Clock::get().kind)); });
 }
 
-void Session::replace_chunk(std::unique_ptr<trace::Chunk>& chunk, trace::ChunkHeader header,
+void Session::replace_chunk(std::unique_ptr<format::Chunk>& chunk, format::ChunkHeader header,
                             size_t wanted_bytes, size_t needed_bytes) noexcept {
   finish_chunk(std::move(chunk));
   if (over_) return;
@@ -124,13 +124,13 @@ void Session::replace_chunk(std::unique_ptr<trace::Chunk>& chunk, trace::ChunkHe
 }
 
 template <class... Fields>
-void Session::define(trace::Kind kind, std::string_view text, Fields... fields) {
-  text = text.substr(0, trace::kMaxTextBytes);
+void Session::define(format::Kind kind, std::string_view text, Fields... fields) {
+  text = text.substr(0, format::kMaxTextBytes);
   if (over_) return;
   if (!definitions_ || !definitions_->appender().has_room(text.size())) {
     replace_chunk(definitions_, {.index = definition_chunks_++, .opened = Clock::get().read_pair()},
                   kDefinitionChunkBytes,
-                  sizeof(trace::ChunkHeader) + trace::kMaxRecordBytes + text.size() + 1);
+                  sizeof(format::ChunkHeader) + format::kMaxRecordBytes + text.size() + 1);
   }
   if (!definitions_) return;
   definitions_->appender().append(kind, text.size(), text, fields...);
@@ -138,29 +138,29 @@ void Session::define(trace::Kind kind, std::string_view text, Fields... fields) 
 }
 
 void Session::define_name(NameId id, std::string_view text) {
-  define(trace::Kind::kName, text, id);
+  define(format::Kind::kName, text, id);
 }
 
 void Session::define_module(const ModuleDefinition& module) {
-  define(trace::Kind::kModuleDef, {}, module.id, module.type, module.parent, module.attribute,
+  define(format::Kind::kModuleDef, {}, module.id, module.type, module.parent, module.attribute,
          module.wraps, module.flags);
 }
 
-void Session::set_property(trace::Property property, uint64_t number, std::string_view text) {
-  define(trace::Kind::kProperty, text, property, number);
-  if (property == trace::Property::kRank) note_rank(number);
+void Session::set_property(format::Property property, uint64_t number, std::string_view text) {
+  define(format::Kind::kProperty, text, property, number);
+  if (property == format::Property::kRank) note_rank(number);
 }
 
 bool Session::add_notice(const std::string& text) {
   if (!notices_.insert(text).second) return false;
-  set_property(trace::Property::kNotice, 0, text);
+  set_property(format::Property::kNotice, 0, text);
   return true;
 }
 
 void Session::note_device_records(uint64_t dropped) {
-  if (!dropped_device_records_) set_property(trace::Property::kHasDevices, 1);
+  if (!dropped_device_records_) set_property(format::Property::kHasDevices, 1);
   dropped_device_records_ = dropped_device_records_.value_or(0) + dropped;
-  if (dropped != 0) set_property(trace::Property::kDroppedDeviceRecords, *dropped_device_records_);
+  if (dropped != 0) set_property(format::Property::kDroppedDeviceRecords, *dropped_device_records_);
 }
 
 void Session::set_progress(Progress progress) {
@@ -174,7 +174,7 @@ void Session::end_step(StepSource source) {
   if (source != progress().source) {
     step = 1;  // All that came before was this source's step 0.
     leader_word_ = nullptr;
-    set_property(trace::Property::kStepSource, static_cast<uint64_t>(source));
+    set_property(format::Property::kStepSource, static_cast<uint64_t>(source));
   }
   set_progress({step, options_.level_in(step), source});
 }
@@ -213,7 +213,7 @@ void Session::stop() {
   if (over_.exchange(true)) return;
   leader_word_ = nullptr;
   progress_ = last.pack();
-  file_->close(trace::Ending::kStopped, 0, Clock::get().read_pair());
+  file_->close(format::Ending::kStopped, 0, Clock::get().read_pair());
   definitions_.reset();
 }
 

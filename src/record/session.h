@@ -6,10 +6,10 @@
 #include <set>
 #include <string_view>
 
+#include "format/file_writer.h"
 #include "record/id_set.h"
 #include "record/options.h"
 #include "record/worker_files.h"
-#include "trace/file_writer.h"
 
 namespace opscope::record {
 
@@ -22,7 +22,7 @@ struct ModuleDefinition {
   ModuleId parent = ModuleId::kNone;
   NameId attribute = {};
   ModuleId wraps = ModuleId::kNone;  // Set for DDP's and torch.compile's wrappers.
-  uint8_t flags = 0;                 // trace::ModuleFlags
+  uint8_t flags = 0;                 // format::ModuleFlags
 
   bool operator==(const ModuleDefinition&) const = default;
 };
@@ -51,21 +51,23 @@ class Session {
   IdSet<ModuleId>& used_modules() { return used_modules_; }
   void define_name(NameId id, std::string_view text);
   void define_module(const ModuleDefinition& module);
-  void set_property(trace::Property property, uint64_t number, std::string_view text = {});
+  void set_property(format::Property property, uint64_t number, std::string_view text = {});
 
   /// False if it has this one already.
   bool add_notice(const std::string& text);
   void note_device_records(uint64_t dropped);
 
   /// Whether a step from this source counts: the user's own calls override the automatic ones.
-  [[nodiscard]] bool accepts(trace::StepSource source) const { return source >= progress().source; }
-  void end_step(trace::StepSource source);
+  [[nodiscard]] bool accepts(format::StepSource source) const {
+    return source >= progress().source;
+  }
+  void end_step(format::StepSource source);
   /// The first optimizer to step is the one that counts, for as long as it lives.
   bool is_counting_optimizer(const void* optimizer);
   void forget_optimizer(const void* optimizer);
 
   /// The level that the engine must observe. A follower cannot know when its window will open.
-  [[nodiscard]] trace::Level engine_level() const;
+  [[nodiscard]] format::Level engine_level() const;
   /// Takes over the leader's progress. False if it had not changed.
   bool follow_leader();
 
@@ -73,8 +75,8 @@ class Session {
   void disown() { file_->disown(); }
 
   // These need no lock.
-  [[nodiscard]] trace::Progress progress() const {
-    return trace::Progress::unpack(progress_.load(std::memory_order_relaxed));
+  [[nodiscard]] format::Progress progress() const {
+    return format::Progress::unpack(progress_.load(std::memory_order_relaxed));
   }
   [[nodiscard]] bool is_behind_leader() const {
     const uint64_t* word = leader_word_.load(std::memory_order_relaxed);
@@ -85,33 +87,33 @@ class Session {
   uint32_t new_stream() { return ++streams_; }
   /// Finishes `chunk`, if there is one, and opens the next. It is left null once the session is
   /// over.
-  void replace_chunk(std::unique_ptr<trace::Chunk>& chunk, trace::ChunkHeader header,
-                     size_t wanted_bytes, size_t needed_bytes = trace::kBlockBytes) noexcept;
-  void finish_chunk(std::unique_ptr<trace::Chunk> chunk) noexcept;
+  void replace_chunk(std::unique_ptr<format::Chunk>& chunk, format::ChunkHeader header,
+                     size_t wanted_bytes, size_t needed_bytes = format::kBlockBytes) noexcept;
+  void finish_chunk(std::unique_ptr<format::Chunk> chunk) noexcept;
 
  private:
   template <class... Fields>
-  void define(trace::Kind kind, std::string_view text, Fields... fields);
+  void define(format::Kind kind, std::string_view text, Fields... fields);
   template <class Action>
   void guarded(Action action) noexcept;
   void open_file();
   void note_rank(uint64_t rank);
-  void set_progress(trace::Progress progress);
+  void set_progress(format::Progress progress);
 
   std::atomic<uint64_t> progress_{0};
   std::atomic<const uint64_t*> leader_word_{nullptr};
   std::atomic<uint64_t> followed_{UINT64_MAX};
-  std::atomic<uint32_t> streams_{trace::kDefinitionStream};
+  std::atomic<uint32_t> streams_{format::kDefinitionStream};
   std::atomic<bool> over_{false};
   Options options_;
   std::filesystem::path path_;
-  std::unique_ptr<trace::FileWriter> file_;
-  std::unique_ptr<trace::Chunk> definitions_;
+  std::unique_ptr<format::FileWriter> file_;
+  std::unique_ptr<format::Chunk> definitions_;
   uint32_t definition_chunks_ = 0;
   ModuleId last_older_module_;
   IdSet<NameId> used_names_;
   IdSet<ModuleId> used_modules_;
-  std::optional<trace::HeaderMapping> leader_;
+  std::optional<format::HeaderMapping> leader_;
   std::optional<WorkerFiles> workers_;
   bool has_started_ = false;
   const void* optimizer_ = nullptr;

@@ -13,7 +13,7 @@ const SpanApi& span_api() {
       [](const void* key, Text name) noexcept {
         begin_compile_phase(key, {name.data, name.size});
       },
-      [](trace::Note note, Text text) noexcept {
+      [](format::Note note, Text text) noexcept {
         note_compilation(note, {text.data, text.size});
       },
       end_span};

@@ -12,7 +12,7 @@ struct SpanApi {
   uint64_t (*epoch)() noexcept;
   void (*begin_module)(const void* key, uint32_t module) noexcept;
   void (*begin_compile_phase)(const void* key, Text name) noexcept;
-  void (*note_compilation)(trace::Note note, Text text) noexcept;
+  void (*note_compilation)(format::Note note, Text text) noexcept;
   void (*end)(const void* key) noexcept;
 };
 

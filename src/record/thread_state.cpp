@@ -10,8 +10,8 @@
 namespace opscope::record {
 namespace {
 
-using trace::Kind;
-using trace::Level;
+using format::Kind;
+using format::Level;
 
 pthread_key_t exit_key() {
   static const pthread_key_t key = [] {
@@ -35,7 +35,7 @@ pthread_key_t exit_key() {
     }
     ThreadState& state = *t_state;
     const Attachment now = Recorder::get().attach();
-    if (!now.sessions.empty()) trace::unblock_sigbus();
+    if (!now.sessions.empty()) format::unblock_sigbus();
     std::vector<std::unique_ptr<ThreadWriter>> writers;
     for (const auto& session : now.sessions) {
       const auto kept = std::find_if(state.writers.begin(), state.writers.end(), [&](auto& writer) {
@@ -46,7 +46,7 @@ pthread_key_t exit_key() {
     }
     state.writers = std::move(writers);
     const bool is_usual = now.sessions.size() == 1 &&
-                          now.sessions[0]->progress().source != trace::StepSource::kParent;
+                          now.sessions[0]->progress().source != format::StepSource::kParent;
     state.only_writer = is_usual ? state.writers[0].get() : nullptr;
     state.only_level = is_usual ? now.sessions[0]->progress().level : Level::kOff;
     if (std::exchange(state.names_version, now.names_version) != now.names_version) {
@@ -64,14 +64,14 @@ pthread_key_t exit_key() {
 }
 
 [[gnu::noinline]] void catch_up(Session& session) {
-  const trace::Progress before = session.progress();
+  const format::Progress before = session.progress();
   if (Recorder::get().follow_leader(session)) mark_step(session, before, 0);
 }
 
 void attach_thread() noexcept { current(); }
 
-void mark_step(const Session& session, trace::Progress before, uint64_t samples) noexcept {
-  const trace::Progress progress = session.progress();
+void mark_step(const Session& session, format::Progress before, uint64_t samples) noexcept {
+  const format::Progress progress = session.progress();
   const bool outside = before.level == Level::kOff && progress.level == Level::kOff;
   if (t_state == nullptr || (outside && before.source == progress.source)) return;
   for (const auto& writer : t_state->writers) {

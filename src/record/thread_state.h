@@ -14,7 +14,7 @@ struct ThreadState {
   uint64_t generation = 0;
   // The usual case, kept short: one session, which counts its own steps.
   ThreadWriter* only_writer = nullptr;
-  trace::Level only_level = trace::Level::kOff;
+  format::Level only_level = format::Level::kOff;
   const Engine* engine = nullptr;
   uint64_t engine_thread = 0;
   std::vector<std::unique_ptr<ThreadWriter>> writers;
@@ -50,7 +50,7 @@ void catch_up(Session& session);
 }
 
 template <class Action>
-[[gnu::noinline, gnu::cold]] void at_level_slowly(trace::Level level, Action action) {
+[[gnu::noinline, gnu::cold]] void at_level_slowly(format::Level level, Action action) {
   ThreadState* state = current();
   if (state == nullptr) return;
   for (const auto& writer : state->writers) {
@@ -62,7 +62,7 @@ template <class Action>
 
 /// Calls `action` with each of this thread's writers whose session is at `level` or above.
 template <class Action>
-[[gnu::always_inline]] inline void at_level(trace::Level level, Action action) noexcept {
+[[gnu::always_inline]] inline void at_level(format::Level level, Action action) noexcept {
   try {
     ThreadState* state = t_state;
     if (state != nullptr && state->generation == Recorder::generation() &&

@@ -29,21 +29,21 @@ ThreadWriter::~ThreadWriter() { session_->finish_chunk(std::move(chunk_)); }
 
 bool ThreadWriter::next_chunk() {
   if (!chunk_ && session_->progress().ended) return false;
-  const trace::ClockPair now = Clock::get().read_pair();
-  const trace::ChunkHeader header{.stream = stream_,
-                                  .index = chunks_,
-                                  .os_thread = static_cast<uint64_t>(syscall(SYS_gettid)),
-                                  .opened = now};
-  const bool is_large = stream_ == trace::kDefinitionStream + 1 || chunks_ >= kChunkBytes.size();
+  const format::ClockPair now = Clock::get().read_pair();
+  const format::ChunkHeader header{.stream = stream_,
+                                   .index = chunks_,
+                                   .os_thread = static_cast<uint64_t>(syscall(SYS_gettid)),
+                                   .opened = now};
+  const bool is_large = stream_ == format::kDefinitionStream + 1 || chunks_ >= kChunkBytes.size();
   session_->replace_chunk(chunk_, header, is_large ? kChunkBytes.back() : kChunkBytes.at(chunks_));
-  out_ = chunk_ ? chunk_->appender() : trace::Appender();
+  out_ = chunk_ ? chunk_->appender() : format::Appender();
   if (!chunk_) return false;
   ++chunks_;
   std::fill(signatures_.begin(), signatures_.end(), 0);
   last_ticks_ = now.ticks;
   // Each chunk stands alone, since those before it may be dropped or damaged.
   for (size_t i = open_.size() - std::min(open_.size(), kMaxRestatedSpans); i < open_.size(); ++i) {
-    out_.append(trace::Kind::kStillOpen, 0, {}, open_[i].kind, open_[i].id);
+    out_.append(format::Kind::kStillOpen, 0, {}, open_[i].kind, open_[i].id);
   }
   return true;
 }
@@ -57,22 +57,22 @@ void ThreadWriter::end_out_of_order(const void* key) {
   const auto found = std::find_if(open_.rbegin(), open_.rend(),
                                   [key](const OpenSpan& span) { return span.key == key; });
   if (found == open_.rend()) return;
-  write(trace::Kind::kEndBelow, found - open_.rbegin());
+  write(format::Kind::kEndBelow, found - open_.rbegin());
   open_.erase(std::next(found).base());
 }
 
 void ThreadWriter::begin_scope(const void* key, NameId name, bool asynchronous) {
-  write(trace::Kind::kScopeBegin, name, reinterpret_cast<uintptr_t>(key), asynchronous);
+  write(format::Kind::kScopeBegin, name, reinterpret_cast<uintptr_t>(key), asynchronous);
   ++open_scopes_;
 }
 
 void ThreadWriter::end_scope(const void* key) {
   if (open_scopes_ > 0) {
     --open_scopes_;
-  } else if (session_->progress().level == trace::Level::kOff) {
+  } else if (session_->progress().level == format::Level::kOff) {
     return;
   }
-  write(trace::Kind::kScopeEnd, reinterpret_cast<uintptr_t>(key));
+  write(format::Kind::kScopeEnd, reinterpret_cast<uintptr_t>(key));
 }
 
 }  // namespace opscope::record

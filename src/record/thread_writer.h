@@ -23,14 +23,14 @@ class ThreadWriter {
   [[nodiscard]] Session& session() const { return *session_; }
 
   template <class... Fields>
-  [[gnu::always_inline]] void write(trace::Kind kind, Fields... fields) {
+  [[gnu::always_inline]] void write(format::Kind kind, Fields... fields) {
     if (make_room()) write_at(read_now(), kind, fields...);
   }
 
   template <class Id, class... Fields>
-  [[gnu::always_inline]] void begin(const void* key, trace::Kind kind, Id id, Fields... fields) {
+  [[gnu::always_inline]] void begin(const void* key, format::Kind kind, Id id, Fields... fields) {
     write(kind, id, fields...);
-    open_.push_back({key, static_cast<uint32_t>(id), kind, kind != trace::Kind::kOperator});
+    open_.push_back({key, static_cast<uint32_t>(id), kind, kind != format::Kind::kOperator});
   }
 
   /// Call before a module begins.
@@ -49,15 +49,15 @@ class ThreadWriter {
       const uint8_t hooks =
           origin.hooks != nullptr && (is_late || has_seen_hooks_) ? origin.hooks() : 0;
       has_seen_hooks_ |= hooks != 0;
-      write_at(now, trace::Kind::kNode, name, origin.forward_thread,
+      write_at(now, format::Kind::kNode, name, origin.forward_thread,
                static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, hooks);
     }
-    open_.push_back({key, static_cast<uint32_t>(name), trace::Kind::kNode, origin.makes_nodes});
+    open_.push_back({key, static_cast<uint32_t>(name), format::Kind::kNode, origin.makes_nodes});
   }
 
-  /// Writes a record that has a text, of at most trace::kMaxArgumentBytes, and no time.
+  /// Writes a record that has a text, of at most format::kMaxArgumentBytes, and no time.
   template <class... Fields>
-  void write_text(trace::Kind kind, std::string_view text, Fields... fields) {
+  void write_text(format::Kind kind, std::string_view text, Fields... fields) {
     if (make_room(text.size())) out_.append(kind, text.size(), text, fields...);
   }
 
@@ -69,21 +69,21 @@ class ThreadWriter {
                                          Describe describe) {
     if (signatures_.empty()) make_signature_slots();
     if (!out_.has_room()) next_chunk();  // First, since a new chunk forgets the signatures.
-    size_t slot = fingerprint % trace::kSignatureSlots;
+    size_t slot = fingerprint % format::kSignatureSlots;
     if (signatures_[slot] != fingerprint && signatures_[slot] != 0) slot ^= 1U;
     if (signatures_[slot] != fingerprint) [[unlikely]] {
       describe(slot);
       signatures_[slot] = fingerprint;
     }
-    write(trace::Kind::kCall, slot);
-    open_.push_back({key, static_cast<uint32_t>(name), trace::Kind::kOperator, false});
+    write(format::Kind::kCall, slot);
+    open_.push_back({key, static_cast<uint32_t>(name), format::Kind::kOperator, false});
   }
 
   /// Leaves room for the call that follows, which must be in the same chunk.
   void write_signature(size_t slot, std::string_view arguments, NameId name, NameId parameters,
                        NameId source) {
-    if (!make_room(arguments.size() + trace::kMaxRecordBytes)) return;
-    write_text(trace::Kind::kSignature, arguments, slot, name, parameters, source);
+    if (!make_room(arguments.size() + format::kMaxRecordBytes)) return;
+    write_text(format::Kind::kSignature, arguments, slot, name, parameters, source);
   }
 
   /// Notes where the program stood when the innermost span began.
@@ -94,7 +94,7 @@ class ThreadWriter {
 
   /// Whether the innermost span is an operator or a node, and the program has not moved since.
   [[nodiscard]] bool is_still_at(uint64_t position) const {
-    return !open_.empty() && open_.back().kind <= trace::Kind::kNode &&
+    return !open_.empty() && open_.back().kind <= format::Kind::kNode &&
            open_.size() <= positions_.size() && positions_[open_.size() - 1] == position;
   }
 
@@ -105,7 +105,7 @@ class ThreadWriter {
       end_out_of_order(key);
       return;
     }
-    write(trace::Kind::kEnd);
+    write(format::Kind::kEnd);
     open_.pop_back();
   }
 
@@ -120,14 +120,14 @@ class ThreadWriter {
   void note_sequence(uint64_t engine_thread, uint64_t sequence) {
     if (sequence == sequence_ || !make_room()) return;
     sequence_ = sequence;
-    out_.append(trace::Kind::kSequence, 0, {}, engine_thread, sequence);
+    out_.append(format::Kind::kSequence, 0, {}, engine_thread, sequence);
   }
 
  private:
   struct OpenSpan {
     const void* key;
     uint32_t id;
-    trace::Kind kind;
+    format::Kind kind;
     bool owns_nodes;
   };
 
@@ -137,28 +137,28 @@ class ThreadWriter {
   [[nodiscard]] uint64_t read_now() const { return std::max(read_ticks(clock_), last_ticks_); }
 
   template <class... Fields>
-  [[gnu::always_inline]] void write_at(uint64_t now, trace::Kind kind, Fields... fields) {
+  [[gnu::always_inline]] void write_at(uint64_t now, format::Kind kind, Fields... fields) {
     out_.append(kind, now - last_ticks_, {}, fields...);
     last_ticks_ = now;
   }
 
   bool make_room(size_t text_bytes = 0) { return out_.has_room(text_bytes) || next_chunk(); }
   [[gnu::cold, gnu::noinline]] bool next_chunk();
-  [[gnu::noinline]] void make_signature_slots() { signatures_.resize(trace::kSignatureSlots); }
+  [[gnu::noinline]] void make_signature_slots() { signatures_.resize(format::kSignatureSlots); }
   [[gnu::noinline]] void grow_positions() { positions_.resize(open_.size()); }
   [[gnu::cold]] void require_older_module(ModuleId module);
   [[gnu::cold]] void end_out_of_order(const void* key);
 
   // What an operator touches comes first, in one cache line.
-  alignas(64) trace::Appender out_;
+  alignas(64) format::Appender out_;
   uint64_t last_ticks_ = 0;
   std::vector<OpenSpan> open_;
-  trace::ClockKind clock_;
+  format::ClockKind clock_;
   bool has_seen_hooks_ = false;
   ModuleId last_older_module_;
   uint64_t last_node_ticks_ = 0;
   std::shared_ptr<Session> session_;
-  std::unique_ptr<trace::Chunk> chunk_;
+  std::unique_ptr<format::Chunk> chunk_;
   uint64_t sequence_ = UINT64_MAX;
   uint64_t open_scopes_ = 0;
   uint32_t stream_;

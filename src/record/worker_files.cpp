@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trace/folder_listing.h"
+#include "format/folder_listing.h"
 
 namespace opscope::record {
 
@@ -11,37 +11,37 @@ WorkerFiles::WorkerFiles(const std::filesystem::path& owner)
       header_(owner, true),
       owner_id_(header_.is_intact() ? header_.get()->opening.checksum : 0) {}
 
-trace::Workers* WorkerFiles::counts() const {
+format::Workers* WorkerFiles::counts() const {
   return owner_id_ != 0 && header_.is_intact() ? &header_.get()->workers : nullptr;
 }
 
 bool WorkerFiles::owner_has_rank(uint64_t rank) const {
-  const trace::Workers* shared = counts();
+  const format::Workers* shared = counts();
   return shared != nullptr && __atomic_load_n(&shared->rank, __ATOMIC_RELAXED) == rank + 1;
 }
 
 void WorkerFiles::note_own_size(uint64_t bytes) {
   const uint64_t change = bytes - own_bytes_.exchange(bytes);  // Wraps round if it has shrunk.
-  if (trace::Workers* shared = change != 0 ? counts() : nullptr) {
+  if (format::Workers* shared = change != 0 ? counts() : nullptr) {
     __atomic_fetch_add(&shared->bytes, change, __ATOMIC_RELAXED);
   }
 }
 
 void WorkerFiles::drop_oldest(uint64_t keep_bytes) {
-  trace::Workers* shared = counts();
+  format::Workers* shared = counts();
   if (shared == nullptr || keep_bytes == 0 ||
       __atomic_load_n(&shared->bytes, __ATOMIC_RELAXED) <= keep_bytes) {
     return;
   }
-  std::vector<trace::ListedFile> files = trace::list_folder(folder_);
+  std::vector<format::ListedFile> files = format::list_folder(folder_);
   std::erase_if(files, [&](const auto& file) { return file.header.workers.owner != owner_id_; });
   std::ranges::sort(files, {}, [](const auto& file) { return file.header.opening.start_unix_ns; });
   uint64_t bytes = 0;
-  for (const trace::ListedFile& file : files) bytes += file.bytes;
+  for (const format::ListedFile& file : files) bytes += file.bytes;
   // Down to less than the limit, so that the next listing is a good many workers away.
   const uint64_t wanted_bytes = bytes > keep_bytes ? keep_bytes / 4 * 3 : bytes;
-  for (const trace::ListedFile& file : files) {
-    if (bytes <= wanted_bytes || file.state != trace::ListedFile::State::kEnded) continue;
+  for (const format::ListedFile& file : files) {
+    if (bytes <= wanted_bytes || file.state != format::ListedFile::State::kEnded) continue;
     bytes -= file.bytes;
     // Workers that start together choose the same files, and one of them succeeds.
     if (unlink(file.path.c_str()) == 0) {

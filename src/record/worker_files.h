@@ -1,7 +1,7 @@
 // Holds the files of one process's workers to one `keep` together, however often they start anew.
 #pragma once
 
-#include "trace/header_mapping.h"
+#include "format/header_mapping.h"
 
 namespace opscope::record {
 
@@ -25,10 +25,10 @@ class WorkerFiles {
 
  private:
   /// Null unless this is a worker of an intact trace.
-  [[nodiscard]] trace::Workers* counts() const;
+  [[nodiscard]] format::Workers* counts() const;
 
   std::filesystem::path folder_;
-  trace::HeaderMapping header_;
+  format::HeaderMapping header_;
   std::atomic<uint64_t> owner_id_;
   std::atomic<uint64_t> own_bytes_ = 0;
 };

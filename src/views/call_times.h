@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "events/model.h"
+#include "model/model.h"
 #include "views/flops.h"
 
 namespace opscope::views {
@@ -15,12 +15,12 @@ struct CallTimes {
   int64_t min_ns = INT64_MAX;
   int64_t max_ns = 0;
   int64_t first_end_ns = INT64_MAX;
-  events::SpanKind kind = events::SpanKind::kOperator;
+  SpanKind kind = SpanKind::kOperator;
   int64_t flops = 0;
   int64_t device_ns = 0;        // Of the work that it launched itself.
   int64_t flops_device_ns = 0;  // If it has FLOPs: with that of the operators inside it.
 
-  void add(const events::Span& span) {
+  void add(const Span& span) {
     const int64_t ns = span.duration_ns();
     add({1, ns, span.self_ns, ns, ns, span.end_ns, span.kind, span.flops});
   }
@@ -51,9 +51,9 @@ struct CallTimes {
 
 /// Adds device work to the times of its operators, which `times_of` finds by name.
 template <class TimesOf>
-void charge_operators(const events::DeviceWork& work, TimesOf times_of) {
+void charge_operators(const DeviceWork& work, TimesOf times_of) {
   if (!work.launch) return;
-  const events::Whereabouts& from = work.launch->from;
+  const Whereabouts& from = work.launch->from;
   if (from.innermost != 0) times_of(from.innermost).device_ns += work.duration_ns();
   if (from.with_flops != 0) times_of(from.with_flops).flops_device_ns += work.duration_ns();
 }

@@ -87,17 +87,15 @@ class CallsView : public ViewOfParts<CallSites> {
  public:
   explicit CallsView(const Query& query) : filter_(query.module) {}
 
-  void begin_process(const events::Process& process) override {
-    has_devices_ = process.has_devices;
-  }
+  void begin_process(const Process& process) override { has_devices_ = process.has_devices; }
 
-  void on_span(const events::Span& span) override {
-    if (!span.is_call() || span.kind == events::SpanKind::kScope) return;
+  void on_span(const Span& span) override {
+    if (!span.is_call() || span.kind == SpanKind::kScope) return;
     if (span.signature == nullptr && span.source == 0) return;
-    static const std::vector<events::Argument> kNone;
+    static const std::vector<Argument> kNone;
     const auto& arguments = span.signature != nullptr ? span.signature->arguments : kNone;
     CallSite& site = overload_for(sites_[{span.id, span.context, span.source, place_of(span)}],
-                                  arguments, std::mem_fn(&events::Argument::name));
+                                  arguments, std::mem_fn(&Argument::name));
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (i == site.arguments.size()) {
         site.arguments.emplace_back(arguments[i]);
@@ -108,24 +106,23 @@ class CallsView : public ViewOfParts<CallSites> {
     site.times.add(span);
   }
 
-  void on_work(const events::DeviceWork& work) override {
-    const events::Whereabouts from = work.launch ? work.launch->from : events::Whereabouts();
-    charge_operators(work, [&](events::NameIndex name) -> CallTimes& {
+  void on_work(const DeviceWork& work) override {
+    const Whereabouts from = work.launch ? work.launch->from : Whereabouts();
+    charge_operators(work, [&](NameIndex name) -> CallTimes& {
       std::vector<CallSite>& overloads = sites_[{name, from.context, from.source, 0}];
       return (overloads.empty() ? overloads.emplace_back() : overloads.front()).times;
     });
   }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     CallSites& part = parts_.emplace_back();
     const std::vector<bool> admitted = filter_.admitted(process, part.has_module);
-    const events::ModuleTree tree(process);
-    const events::ModuleTree::Node outside;
+    const ModuleTree tree(process);
+    const ModuleTree::Node outside;
     for (const auto& [key, overloads] : std::exchange(sites_, {})) {
       const auto [name, context, source, place] = key;
       if (!admitted[context]) continue;
-      const auto& node =
-          context == events::kOutside ? outside : tree.nodes()[tree.node_of(context)];
+      const auto& node = context == kOutside ? outside : tree.nodes()[tree.node_of(context)];
       part.merge({process.names[name], node.root, node.path,
                   source == 0 ? "" : process.names[source], place},
                  overloads);
@@ -137,9 +134,9 @@ class CallsView : public ViewOfParts<CallSites> {
  private:
   /// A node's products, for the input's gradient and for the weight's, share a line and have
   /// different shapes. Device work names no place, so there they stay together.
-  uint32_t place_of(const events::Span& span) {
-    if (span.kind == events::SpanKind::kNode) products_.erase(span.thread);
-    if (span.flops == 0 || span.direction != events::Direction::kBackward || has_devices_) return 0;
+  uint32_t place_of(const Span& span) {
+    if (span.kind == SpanKind::kNode) products_.erase(span.thread);
+    if (span.flops == 0 || span.direction != Direction::kBackward || has_devices_) return 0;
     return std::min(products_[span.thread]++, 3U);
   }
 
@@ -182,7 +179,7 @@ void CallsView::finish(const Totals& totals, Report& report) {
         "record_shapes=True and with_stack=True.");
   } else if (table.rows.empty()) {
     report.warnings.emplace_back(
-        totals.level < events::Level::kShapes
+        totals.level < Level::kShapes
             ? "This recording holds no arguments or lines: record with --level shapes."
             : "No operator was recorded in these steps.");
   }

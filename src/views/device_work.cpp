@@ -84,8 +84,8 @@ std::string short_kernel_name(std::string_view name) {
   return shorter.substr(0, kept) + mark;
 }
 
-bool CommunicationKernels::contains(const events::DeviceWork& work) {
-  if (work.kind != events::WorkKind::kKernel) return false;
+bool CommunicationKernels::contains(const DeviceWork& work) {
+  if (work.kind != WorkKind::kKernel) return false;
   std::optional<bool>& known = grown_to(by_name_, work.name);
   if (!known) {
     const std::string& name = process_->names[work.name];

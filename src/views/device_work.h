@@ -16,11 +16,11 @@ std::string short_kernel_name(std::string_view name);
 /// Tells a process's NCCL and RCCL kernels from its other work, and reads each name only once.
 class CommunicationKernels {
  public:
-  explicit CommunicationKernels(const events::Process& process) : process_(&process) {}
-  bool contains(const events::DeviceWork& work);
+  explicit CommunicationKernels(const Process& process) : process_(&process) {}
+  bool contains(const DeviceWork& work);
 
  private:
-  const events::Process* process_;
+  const Process* process_;
   std::vector<std::optional<bool>> by_name_;
 };
 

@@ -25,11 +25,11 @@ constexpr uint64_t kFewestStepsForNoise = 5;
 constexpr size_t kUnchangedLinesShown = 8;
 
 /// Collects the profile of each process that takes steps.
-class ProfileCollector : public events::BroadcastAs<View> {
+class ProfileCollector : public BroadcastAs<View> {
  public:
   ProfileCollector() { add(sampler_); }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     StepProfile profile = sampler_.take_profile(process);
     // A launcher runs nothing.
     const bool is_idle =

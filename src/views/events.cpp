@@ -6,7 +6,7 @@
 #include <functional>
 #include <utility>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/overview.h"
 #include "views/units.h"
 
@@ -26,35 +26,34 @@ auto by_first_completion(const Map& map, Times times_of) {
 
 }  // namespace
 
-void EventsView::on_span(const events::Span& span) {
+void EventsView::on_span(const Span& span) {
   if (!span.is_call()) return;
   const bool by_module = query_.detail == EventDetail::kNestedByModule;
-  calls_[{query_.by_thread ? span.thread : 0, by_module ? span.context : events::kOutside,
-          span.outermost, span.id}]
+  calls_[{query_.by_thread ? span.thread : 0, by_module ? span.context : kOutside, span.outermost,
+          span.id}]
       .add(span);
 }
 
-void EventsView::on_work(const events::DeviceWork& work) {
+void EventsView::on_work(const DeviceWork& work) {
   if (!work.launch || work.launch->from.innermost == 0) return;
-  const events::Whereabouts& from = work.launch->from;
+  const Whereabouts& from = work.launch->from;
   const uint32_t thread = query_.by_thread ? from.thread : 0;
-  const auto context =
-      query_.detail == EventDetail::kNestedByModule ? from.context : events::kOutside;
+  const auto context = query_.detail == EventDetail::kNestedByModule ? from.context : kOutside;
   // Like its total, an outermost operator's device time includes that of those inside it.
   calls_[{thread, context, 0, from.outermost}].device_ns += work.duration_ns();
   if (from.innermost == from.outermost) return;
   calls_[{thread, context, from.outermost, from.innermost}].device_ns += work.duration_ns();
 }
 
-void EventsView::end_process(const events::Process& process) {
-  const events::ModuleTree tree(process);
+void EventsView::end_process(const Process& process) {
+  const ModuleTree tree(process);
   for (const auto& [key, times] : std::exchange(calls_, {})) {
     const auto [thread, context, outermost, name] = key;
     std::vector<Events*> tables = {&all_};
     if (query_.by_thread) {
       tables.push_back(&by_thread_[fmt::format("Thread {} of {}", thread, describe(process))]);
     }
-    if (context != events::kOutside) {
+    if (context != kOutside) {
       tables.push_back(&by_module_["Module " + tree.label(tree.node_of(context))]);
     }
     for (Events* events : tables) {

@@ -21,9 +21,9 @@ class EventsView : public View {
  public:
   explicit EventsView(EventsQuery query) : query_(std::move(query)) {}
 
-  void on_span(const events::Span& span) override;
-  void on_work(const events::DeviceWork& work) override;
-  void end_process(const events::Process& process) override;
+  void on_span(const Span& span) override;
+  void on_work(const DeviceWork& work) override;
+  void end_process(const Process& process) override;
   void finish(const Totals& totals, Report& report) override;
 
  private:
@@ -40,9 +40,7 @@ class EventsView : public View {
   std::map<std::string, Events> by_thread_;
   std::map<std::string, Events> by_module_;
   // Of the current process, by thread, context, outermost operator and name.
-  std::map<std::tuple<uint32_t, events::ContextIndex, events::NameIndex, events::NameIndex>,
-           CallTimes>
-      calls_;
+  std::map<std::tuple<uint32_t, ContextIndex, NameIndex, NameIndex>, CallTimes> calls_;
 };
 
 }  // namespace opscope::views

@@ -253,7 +253,7 @@ class Investigator {
     const bool on_device = !evidence_.stalls.facts.empty();
     const std::string_view key = on_device ? "device" : "self";
     const auto op = largest_row(evidence_.ops.table, key);
-    if (!op || op->number(key) == 0 || totals_.level < events::Level::kOps) return;
+    if (!op || op->number(key) == 0 || totals_.level < Level::kOps) return;
     if (has_found("data") && op->text("name").starts_with("enumerate(DataLoader)")) return;
     // Threads and workers together may be busy for longer than the run took.
     const double share =
@@ -265,7 +265,7 @@ class Investigator {
                      count_of(static_cast<uint64_t>(op->number("calls")), "call"),
                      format_share(share)),
          share,
-         totals_.level == events::Level::kShapes
+         totals_.level == Level::kShapes
              ? "See its arguments and lines in --view calls."
              : "Compare its mean with its max in --view ops to tell steady cost from rare stalls.",
          "ops", op->text("name"), false});

@@ -97,22 +97,22 @@ Row device_row(const GpuPart& part, uint32_t device, const DeviceTimes& times) {
 
 class GpuView : public ViewOfParts<GpuPart> {
  public:
-  void begin_process(const events::Process& process) override {
+  void begin_process(const Process& process) override {
     part_ = {};
     gaps_ = {};
     communication_.emplace(process);
     has_devices_ = process.has_devices;
   }
 
-  void on_span(const events::Span& span) override {
+  void on_span(const Span& span) override {
     if (has_devices_) gaps_.add(span);
   }
 
-  void on_slice(const events::Slice& slice) override {
+  void on_slice(const Slice& slice) override {
     if (has_devices_) gaps_.add(slice);
   }
 
-  void on_work(const events::DeviceWork& work) override {
+  void on_work(const DeviceWork& work) override {
     DeviceTimes& times = part_.devices[work.device];
     if (times.events++ == 0) {
       times.start_ns = work.start_ns;
@@ -120,7 +120,7 @@ class GpuView : public ViewOfParts<GpuPart> {
       gaps_.add_gap(times.busy.until_ns, work);
     }
     times.busy.add(work.start_ns, work.end_ns);
-    if (work.kind == events::WorkKind::kKernel) {
+    if (work.kind == WorkKind::kKernel) {
       times.kernels.add(work.start_ns, work.end_ns);
       const bool communicates = communication_ && communication_->contains(work);
       (communicates ? times.communication : times.compute).add(work.start_ns, work.end_ns);
@@ -134,9 +134,9 @@ class GpuView : public ViewOfParts<GpuPart> {
     gaps_.forget_until(idle_since_ns);
   }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     if (part_.devices.empty()) return;
-    const events::ModuleTree tree(process);
+    const ModuleTree tree(process);
     for (auto& [device, times] : part_.devices) times.gaps = gaps_.of(device, process, tree);
     part_.rank = process.rank;
     part_.file = process.file;

@@ -23,12 +23,11 @@ void IdleGaps::Gap::charge(const Busy& busy) {
     call.shortest_ns = std::min(call.shortest_ns, busy.end_ns - busy.start_ns);
   } else {
     add(activities.at(static_cast<size_t>(busy.activity)));
-    if (busy.id != events::kOutside) add(contexts[busy.id]);
+    if (busy.id != kOutside) add(contexts[busy.id]);
   }
 }
 
-IdleGap IdleGaps::Gap::describe(const events::Process& process,
-                                const events::ModuleTree& tree) const {
+IdleGap IdleGaps::Gap::describe(const Process& process, const ModuleTree& tree) const {
   IdleGap gap;
   gap.start_ns = start_ns;
   gap.duration_ns = duration_ns();
@@ -39,7 +38,7 @@ IdleGap IdleGaps::Gap::describe(const events::Process& process,
   times.back() = gap.duration_ns;
   for (size_t i = 0; i + 1 < times.size(); ++i) times.back() -= std::min(times.back(), times.at(i));
   gap.activity = activity_word(
-      static_cast<events::Activity>(std::max_element(times.begin(), times.end()) - times.begin()));
+      static_cast<Activity>(std::max_element(times.begin(), times.end()) - times.begin()));
 
   // The innermost that covers half of the gap; failing that, the one that covers most.
   const auto rank = [&gap](int64_t ns, int64_t outwardness) {
@@ -79,16 +78,16 @@ void IdleGaps::add(const Busy& busy) {
   }
 }
 
-void IdleGaps::add(const events::Span& span) {
+void IdleGaps::add(const Span& span) {
   if (!span.is_call()) return;
   add(Busy{span.start_ns, span.end_ns, span.thread, span.id, true, span.activity});
 }
 
-void IdleGaps::add(const events::Slice& slice) {
+void IdleGaps::add(const Slice& slice) {
   add(Busy{slice.start_ns, slice.end_ns, slice.thread, slice.context, false, slice.activity});
 }
 
-void IdleGaps::add_gap(int64_t since_ns, const events::DeviceWork& next) {
+void IdleGaps::add_gap(int64_t since_ns, const DeviceWork& next) {
   std::vector<Gap>& gaps = longest_[next.device];
   const int64_t duration_ns = next.start_ns - since_ns;
   if (gaps.size() == kGapsKept) {
@@ -108,8 +107,8 @@ void IdleGaps::forget_until(int64_t time_ns) {
   while (!history_.empty() && history_.front().end_ns <= time_ns) history_.pop_front();
 }
 
-std::vector<IdleGap> IdleGaps::of(uint32_t device, const events::Process& process,
-                                  const events::ModuleTree& tree) const {
+std::vector<IdleGap> IdleGaps::of(uint32_t device, const Process& process,
+                                  const ModuleTree& tree) const {
   std::vector<IdleGap> described;
   if (const auto found = longest_.find(device); found != longest_.end()) {
     for (const Gap& gap : found->second) described.push_back(gap.describe(process, tree));

@@ -4,7 +4,7 @@
 #include <array>
 #include <deque>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 
 namespace opscope::views {
 
@@ -27,16 +27,16 @@ struct IdleGap {
 
 class IdleGaps {
  public:
-  void add(const events::Span& span);
-  void add(const events::Slice& slice);
+  void add(const Span& span);
+  void add(const Slice& slice);
   /// Its device had been idle since `since_ns`.
-  void add_gap(int64_t since_ns, const events::DeviceWork& next);
+  void add_gap(int64_t since_ns, const DeviceWork& next);
   /// No further gap can start before this.
   void forget_until(int64_t time_ns);
 
   /// The longest first.
-  [[nodiscard]] std::vector<IdleGap> of(uint32_t device, const events::Process& process,
-                                        const events::ModuleTree& tree) const;
+  [[nodiscard]] std::vector<IdleGap> of(uint32_t device, const Process& process,
+                                        const ModuleTree& tree) const;
 
  private:
   /// A call or a slice.
@@ -46,7 +46,7 @@ class IdleGaps {
     uint32_t thread;
     uint32_t id;  // A name or a context.
     bool is_call;
-    events::Activity activity;
+    Activity activity;
   };
 
   struct CallShare {
@@ -56,15 +56,14 @@ class IdleGaps {
 
   struct Gap {
     int64_t start_ns;
-    events::DeviceWork next;
-    std::map<events::NameIndex, CallShare> calls = {};
-    std::map<events::ContextIndex, int64_t> contexts = {};
-    std::array<int64_t, events::kActivities> activities = {};
+    DeviceWork next;
+    std::map<NameIndex, CallShare> calls = {};
+    std::map<ContextIndex, int64_t> contexts = {};
+    std::array<int64_t, kActivities> activities = {};
 
     [[nodiscard]] int64_t duration_ns() const { return next.start_ns - start_ns; }
     void charge(const Busy& busy);
-    [[nodiscard]] IdleGap describe(const events::Process& process,
-                                   const events::ModuleTree& tree) const;
+    [[nodiscard]] IdleGap describe(const Process& process, const ModuleTree& tree) const;
   };
 
   void add(const Busy& busy);

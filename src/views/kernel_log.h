@@ -7,10 +7,10 @@ namespace opscope::views {
 
 class KernelLog : public View {
  public:
-  void begin_process(const events::Process& process) override { process_ = &process; }
+  void begin_process(const Process& process) override { process_ = &process; }
 
-  void on_work(const events::DeviceWork& work) override {
-    if (work.kind != events::WorkKind::kKernel) return;
+  void on_work(const DeviceWork& work) override {
+    if (work.kind != WorkKind::kKernel) return;
     rows_.push_back({{process_->names[work.name], uint64_t{work.device}, work.stream,
                       work.start_ns + process_->unix_offset_ns, work.duration_ns()}});
   }
@@ -21,7 +21,7 @@ class KernelLog : public View {
   }
 
  private:
-  const events::Process* process_ = nullptr;
+  const Process* process_ = nullptr;
   std::vector<Row> rows_;
 };
 

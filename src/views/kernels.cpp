@@ -85,16 +85,16 @@ class KernelsView : public ViewOfParts<KernelsPart> {
  public:
   explicit KernelsView(const Query& query) : filter_(query.module), sort_(query.sort) {}
 
-  void begin_process(const events::Process& process) override {
+  void begin_process(const Process& process) override {
     by_origin_.clear();
     devices_.clear();
     communication_.emplace(process);
   }
 
-  void on_work(const events::DeviceWork& work) override {
+  void on_work(const DeviceWork& work) override {
     const int64_t ns = work.duration_ns();
     KernelTimes times{1, ns, devices_[work.device].add(work.start_ns, work.end_ns), ns};
-    events::Whereabouts from;
+    Whereabouts from;
     if (work.launch) {
       from = work.launch->from;
       times.launched = 1;
@@ -106,11 +106,11 @@ class KernelsView : public ViewOfParts<KernelsPart> {
     by_origin_[{work.name, from.innermost, from.context, kind}].add(times);
   }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     KernelsPart& part = parts_.emplace_back();
-    const events::ModuleTree tree(process);
+    const ModuleTree tree(process);
     const std::vector<bool> admitted = filter_.admitted(process, part.has_module);
-    std::map<events::NameIndex, std::string> short_names;
+    std::map<NameIndex, std::string> short_names;
     for (const auto& [origin, times] : by_origin_) {
       const auto [name, call, context, kind] = origin;
       if (!admitted[context]) continue;
@@ -121,7 +121,7 @@ class KernelsView : public ViewOfParts<KernelsPart> {
         part.names[shorter->second].in_full.insert(process.names[name]);
       }
       part.times[{shorter->second, call == 0 ? "" : process.names[call],
-                  context == events::kOutside ? "" : tree.label(tree.node_of(context))}]
+                  context == kOutside ? "" : tree.label(tree.node_of(context))}]
           .add(times);
     }
   }
@@ -200,9 +200,7 @@ class KernelsView : public ViewOfParts<KernelsPart> {
 
   ModuleFilter filter_;
   std::string sort_;
-  std::map<std::tuple<events::NameIndex, events::NameIndex, events::ContextIndex, size_t>,
-           KernelTimes>
-      by_origin_;
+  std::map<std::tuple<NameIndex, NameIndex, ContextIndex, size_t>, KernelTimes> by_origin_;
   std::map<uint32_t, BusyTime> devices_;
   std::optional<CommunicationKernels> communication_;
 };

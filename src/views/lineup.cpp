@@ -90,7 +90,7 @@ void take_means(const RankTimes& times, std::span<const uint64_t> steps, LinedUp
     rank.comm_ns += union_ns(calls);
     rank.mean_wait_ns += rank.wait_ns.at(number);
     rank.device_ns += step.device_ns;
-    for (size_t i = 0; i < events::kActivities; ++i) rank.activities.at(i) += step.activities.at(i);
+    for (size_t i = 0; i < kActivities; ++i) rank.activities.at(i) += step.activities.at(i);
   }
   const auto count = std::max<int64_t>(1, std::ssize(steps));
   for (int64_t* sum : {&rank.step_ns, &rank.comm_ns, &rank.mean_wait_ns, &rank.device_ns}) {
@@ -124,10 +124,10 @@ std::string find_cause(std::span<const RankTimes> all, std::span<const LinedUpRa
     if (ns < ranks[rank].late_ns / 4) return;
     places.push_back(fmt::format("{} more in {}", format_ns(ns), place));
   };
-  for (size_t i = 0; i < events::kActivities; ++i) {
-    const auto activity = static_cast<events::Activity>(i);
-    consider(activity == events::Activity::kOther ? "the loop's other code"
-                                                  : std::string(activity_word(activity)),
+  for (size_t i = 0; i < kActivities; ++i) {
+    const auto activity = static_cast<Activity>(i);
+    consider(activity == Activity::kOther ? "the loop's other code"
+                                          : std::string(activity_word(activity)),
              excess(rank, all.size(), [&](size_t it) { return ranks[it].activities.at(i); }));
   }
   const auto [module, module_ns] = largest_excess(all, rank, &RankTimes::module_ns);

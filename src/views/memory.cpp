@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/modules.h"
 #include "views/overview.h"
 #include "views/parts.h"
@@ -23,11 +23,11 @@ constexpr size_t kFewestLeakingSteps = 3;
 constexpr int64_t kSmallestLeakBytes = 64 << 10;
 constexpr size_t kMostPeaksShown = 12;
 
-size_t holder_of(const events::MemoryChange& change) {
+size_t holder_of(const MemoryChange& change) {
   if (change.predates) return kPredates;
-  if (change.context != events::kOutside) return kFirstModuleHolder + change.context;
-  if (change.activity == events::Activity::kData) return kLoader;
-  return change.activity == events::Activity::kOptimizer ? kOptimizerState : kNoModuleHolder;
+  if (change.context != kOutside) return kFirstModuleHolder + change.context;
+  if (change.activity == Activity::kData) return kLoader;
+  return change.activity == Activity::kOptimizer ? kOptimizerState : kNoModuleHolder;
 }
 
 struct StepMemory {
@@ -62,7 +62,7 @@ struct MemoryLedger {
     ++peaks;
   }
 
-  void apply(const events::MemoryChange& change) {
+  void apply(const MemoryChange& change) {
     if (change.reported) note_level();
     Account& account = grown_to(accounts, holder_of(change));
     if (std::exchange(account.peak, peaks) != peaks) account.at_peak_bytes = account.live_bytes;
@@ -71,7 +71,7 @@ struct MemoryLedger {
     if (change.reported) note_level();
   }
 
-  void end_step(const events::Step& step) {
+  void end_step(const Step& step) {
     note_level();
     const int64_t step_bytes = std::exchange(step_peak_bytes, 0);
     if (!step.complete) return;
@@ -110,39 +110,36 @@ struct DeviceMemory {
   }
 };
 
-std::array<std::string, 3> holder_name(size_t holder, const events::ModuleTree& tree) {
+std::array<std::string, 3> holder_name(size_t holder, const ModuleTree& tree) {
   constexpr std::array kLabels = {kPredatesLabel, kDataLabel, kOptimizerLabel, kOutsideLabel};
   if (holder < kLabels.size()) return {"", std::string(kLabels.at(holder)), ""};
-  const auto context = static_cast<events::ContextIndex>(holder - kFirstModuleHolder);
-  const events::ModuleTree::Node& node = tree.nodes()[tree.node_of(context)];
+  const auto context = static_cast<ContextIndex>(holder - kFirstModuleHolder);
+  const ModuleTree::Node& node = tree.nodes()[tree.node_of(context)];
   return {node.root, node.path, node.type};
 }
 
 class MemoryView : public ViewOfParts<DeviceMemory> {
  public:
-  void on_memory(const events::MemoryChange& change) override {
-    ledgers_[change.device].apply(change);
-  }
+  void on_memory(const MemoryChange& change) override { ledgers_[change.device].apply(change); }
 
-  void on_step(const events::Step& step) override {
+  void on_step(const Step& step) override {
     for (auto& entry : ledgers_) entry.second.end_step(step);
   }
 
-  void end_process(const events::Process& process) override;
+  void end_process(const Process& process) override;
   void finish(const Totals& totals, Report& report) override;
 
  private:
   std::map<int32_t, MemoryLedger, std::greater<>> ledgers_;  // Accelerators first.
 };
 
-void MemoryView::end_process(const events::Process& process) {
-  const events::ModuleTree tree(process);
+void MemoryView::end_process(const Process& process) {
+  const ModuleTree tree(process);
   for (auto& [device, ledger] : std::exchange(ledgers_, {})) {
     if (ledger.peak_bytes == 0) continue;
-    DeviceMemory part{
-        describe(process), process.pid,
-        process.rank,      device == events::kCpu ? "cpu" : fmt::format("cuda:{}", device),
-        ledger.peak_bytes, takes_steps(process)};
+    DeviceMemory part{describe(process), process.pid,
+                      process.rank,      device == kCpu ? "cpu" : fmt::format("cuda:{}", device),
+                      ledger.peak_bytes, takes_steps(process)};
     if (part.takes_steps) part.leaked_bytes = ledger.leaked_bytes();
     int64_t most_growth = 0;
     for (size_t holder = 0; holder < ledger.accounts.size(); ++holder) {

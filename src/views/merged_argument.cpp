@@ -31,7 +31,7 @@ void MergedArgument::Tensor::merge(const Tensor& other) {
   for (size_t i = 0; !rank_varies && i < sizes.size(); ++i) widen(sizes[i], other.sizes[i]);
 }
 
-bool MergedArgument::Tensor::covers(const events::TensorType& type) const {
+bool MergedArgument::Tensor::covers(const TensorType& type) const {
   return is_among(type.dtype, dtypes) &&
          (rank_varies || std::equal(type.sizes.begin(), type.sizes.end(), sizes.begin(),
                                     sizes.end(), is_in_range));
@@ -50,23 +50,23 @@ std::string MergedArgument::Tensor::text(bool with_ranges) const {
   return fmt::format("{}[{}]", fmt::join(dtypes, "|"), fmt::join(parts, ", "));
 }
 
-MergedArgument::MergedArgument(const events::Argument& argument) : name_(argument.name) {
-  if (argument.kind == events::Argument::Kind::kValue) values_ = {argument.value};
-  if (argument.kind == events::Argument::Kind::kTensorList) {
+MergedArgument::MergedArgument(const Argument& argument) : name_(argument.name) {
+  if (argument.kind == Argument::Kind::kValue) values_ = {argument.value};
+  if (argument.kind == Argument::Kind::kTensorList) {
     list_lengths_.emplace(std::ssize(argument.tensors), std::ssize(argument.tensors));
   }
-  for (const events::TensorType& type : argument.tensors) {
+  for (const TensorType& type : argument.tensors) {
     Tensor& tensor = tensors_.emplace_back();
     tensor.dtypes = {type.dtype};
     for (const int64_t size : type.sizes) tensor.sizes.emplace_back(size, size);
   }
 }
 
-bool MergedArgument::covers(const events::Argument& argument) const {
-  if (argument.kind == events::Argument::Kind::kValue) {
+bool MergedArgument::covers(const Argument& argument) const {
+  if (argument.kind == Argument::Kind::kValue) {
     return has_more_values_ || is_among(argument.value, values_);
   }
-  if (argument.kind == events::Argument::Kind::kTensorList &&
+  if (argument.kind == Argument::Kind::kTensorList &&
       !(list_lengths_ && is_in_range(std::ssize(argument.tensors), *list_lengths_))) {
     return false;
   }

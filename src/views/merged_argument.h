@@ -1,18 +1,18 @@
 // What one argument of one call site was, over all its calls. Its size does not grow with them.
 #pragma once
 
-#include "events/model.h"
+#include "model/model.h"
 
 namespace opscope::views {
 
 class MergedArgument {
  public:
   MergedArgument() = default;
-  explicit MergedArgument(const events::Argument& argument);
+  explicit MergedArgument(const Argument& argument);
 
   void merge(const MergedArgument& other);
   /// Whether merging it would change nothing. Allocates nothing.
-  [[nodiscard]] bool covers(const events::Argument& argument) const;
+  [[nodiscard]] bool covers(const Argument& argument) const;
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// "float32[8, *, 768]", or with the ranges "float32[8, 16..128, 768]".
@@ -31,7 +31,7 @@ class MergedArgument {
     bool rank_varies = false;
 
     void merge(const Tensor& other);
-    [[nodiscard]] bool covers(const events::TensorType& type) const;
+    [[nodiscard]] bool covers(const TensorType& type) const;
     [[nodiscard]] std::string text(bool with_ranges) const;
     void serialize(auto& archive) { archive(dtypes, sizes, rank_varies); }
   };

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/units.h"
 
 namespace opscope::views {
 namespace {
-
-using events::ContextIndex;
-using events::ModuleTree;
 
 constexpr size_t kModelNode = 0;
 
@@ -21,16 +18,16 @@ struct Line {
 
 using Lines = std::map<std::string, Line, std::less<>>;
 
-std::string method_of(const events::Process& process, ContextIndex context) {
-  const events::NameIndex method = process.contexts[context].method;
+std::string method_of(const Process& process, ContextIndex context) {
+  const NameIndex method = process.contexts[context].method;
   return method == 0 ? "forward" : process.names[method];
 }
 
 /// The methods of `node` that were running in this context. A container counts as in forward.
-std::set<std::string> running_methods(const events::Process& process, const ModuleTree& tree,
+std::set<std::string> running_methods(const Process& process, const ModuleTree& tree,
                                       ContextIndex context, size_t node) {
   std::set<std::string> methods;
-  for (; context != events::kOutside; context = process.contexts[context].caller) {
+  for (; context != kOutside; context = process.contexts[context].caller) {
     if (tree.node_of(context) == node) methods.insert(method_of(process, context));
   }
   if (methods.empty()) methods.insert("forward");
@@ -40,9 +37,8 @@ std::set<std::string> running_methods(const events::Process& process, const Modu
 }  // namespace
 
 void MethodsView::finish(const Totals& totals, Report& report) {
-  const auto model = std::ranges::find(process_.modules, model_, &events::Module::recorded_id);
-  const ModuleTree tree(process_,
-                        static_cast<events::ModuleIndex>(model - process_.modules.begin()));
+  const auto model = std::ranges::find(process_.modules, model_, &Module::recorded_id);
+  const ModuleTree tree(process_, static_cast<ModuleIndex>(model - process_.modules.begin()));
   const std::span<const ModuleTree::Node> nodes = tree.nodes();
   std::vector<Lines> lines(nodes.size());
   int64_t total_ns = 0;

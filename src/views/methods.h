@@ -13,16 +13,16 @@ class MethodsView : public View {
   MethodsView(uint64_t model, std::vector<std::string> methods)
       : model_(model), methods_(std::move(methods)) {}
 
-  void on_span(const events::Span& span) override { own_.add(span); }
-  void on_slice(const events::Slice& slice) override { own_.add(slice); }
-  void end_process(const events::Process& process) override { process_ = process; }
+  void on_span(const Span& span) override { own_.add(span); }
+  void on_slice(const Slice& slice) override { own_.add(slice); }
+  void end_process(const Process& process) override { process_ = process; }
   void finish(const Totals& totals, Report& report) override;
 
  private:
   uint64_t model_;
   std::vector<std::string> methods_;
   OwnTimes own_;
-  events::Process process_;
+  Process process_;
 };
 
 }  // namespace opscope::views

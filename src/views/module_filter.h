@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 
 namespace opscope::views {
 
@@ -18,7 +18,7 @@ class ModuleFilter {
   [[nodiscard]] bool is_set() const { return wanted_.has_value(); }
 
   /// By context. Sets `has_module` if the process ran the module.
-  std::vector<bool> admitted(const events::Process& process, bool& has_module) const;
+  std::vector<bool> admitted(const Process& process, bool& has_module) const;
 
   /// Throws std::invalid_argument if no part `has_module`.
   template <class Parts>

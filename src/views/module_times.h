@@ -1,7 +1,7 @@
 // The time that each calling context spent in its own code.
 #pragma once
 
-#include "events/model.h"
+#include "model/model.h"
 #include "views/flops.h"
 #include "views/statistics.h"
 
@@ -36,28 +36,28 @@ struct ModuleTimes {
 
 class OwnTimes {
  public:
-  void add(const events::Span& span) {
-    if (span.kind == events::SpanKind::kModule && span.direction == events::Direction::kForward) {
+  void add(const Span& span) {
+    if (span.kind == SpanKind::kModule && span.direction == Direction::kForward) {
       ++at(span.context).calls;
     }
     if (span.flops != 0) at(span.context).flops = add_flops(at(span.context).flops, span.flops);
   }
 
-  void add(const events::DeviceWork& work) {
-    const events::Whereabouts from = work.launch ? work.launch->from : events::Whereabouts();
+  void add(const DeviceWork& work) {
+    const Whereabouts from = work.launch ? work.launch->from : Whereabouts();
     ModuleTimes& times = at(from.context);
-    const bool is_forward = from.direction == events::Direction::kForward;
+    const bool is_forward = from.direction == Direction::kForward;
     (is_forward ? times.device_forward_ns : times.device_backward_ns) += work.duration_ns();
   }
 
-  void add(const events::Slice& slice) {
+  void add(const Slice& slice) {
     ModuleTimes& times = at(slice.context);
-    const bool is_forward = slice.direction == events::Direction::kForward;
+    const bool is_forward = slice.direction == Direction::kForward;
     (is_forward ? times.forward_ns : times.backward_ns) += slice.duration_ns();
-    if (slice.direction == events::Direction::kRecompute) times.recompute_ns += slice.duration_ns();
+    if (slice.direction == Direction::kRecompute) times.recompute_ns += slice.duration_ns();
   }
 
-  ModuleTimes& at(events::ContextIndex context) { return grown_to(by_context_, context); }
+  ModuleTimes& at(ContextIndex context) { return grown_to(by_context_, context); }
 
   /// One past the last context that has any.
   [[nodiscard]] size_t size() const { return by_context_.size(); }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/covered_time.h"
 #include "views/module_times.h"
 #include "views/parts.h"
@@ -12,10 +12,6 @@
 
 namespace opscope::views {
 namespace {
-
-using events::ContextIndex;
-using events::Direction;
-using events::ModuleTree;
 
 /// A module, summed over the processes that have one of its name and type.
 struct ModuleNode {
@@ -141,15 +137,15 @@ class ModulesView : public ViewOfParts<ModuleForest> {
  public:
   explicit ModulesView(const Query& query) : fold_(query.fold) {}
 
-  void begin_process(const events::Process& /*process*/) override {
+  void begin_process(const Process& /*process*/) override {
     own_ = {};
     in_modules_ = {};
     in_modules_or_backward_ = {};
   }
-  void on_span(const events::Span& span) override { own_.add(span); }
-  void on_work(const events::DeviceWork& work) override { own_.add(work); }
-  void on_slice(const events::Slice& slice) override;
-  void end_process(const events::Process& process) override;
+  void on_span(const Span& span) override { own_.add(span); }
+  void on_work(const DeviceWork& work) override { own_.add(work); }
+  void on_slice(const Slice& slice) override;
+  void end_process(const Process& process) override;
   void finish(const Totals& totals, Report& report) override;
 
  private:
@@ -159,18 +155,18 @@ class ModulesView : public ViewOfParts<ModuleForest> {
   CoveredTime in_modules_or_backward_;
 };
 
-void ModulesView::on_slice(const events::Slice& slice) {
+void ModulesView::on_slice(const Slice& slice) {
   const bool is_forward = slice.direction == Direction::kForward;
-  if (slice.context == events::kOutside && is_forward) return;
+  if (slice.context == kOutside && is_forward) return;
   in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
-  if (slice.context == events::kOutside) return;
+  if (slice.context == kOutside) return;
   in_modules_.add(slice.start_ns, slice.end_ns);
   own_.add(slice);
 }
 
-void ModulesView::end_process(const events::Process& process) {
+void ModulesView::end_process(const Process& process) {
   if (in_modules_or_backward_.total_ns() == 0) return;  // A launcher or a worker: it only waits.
-  ModuleTimes outside = own_.at(events::kOutside);
+  ModuleTimes outside = own_.at(kOutside);
   outside.forward_ns = std::max<int64_t>(0, process.wall_ns - in_modules_or_backward_.total_ns());
   outside.backward_ns =
       std::max<int64_t>(0, in_modules_or_backward_.total_ns() - in_modules_.total_ns());

@@ -11,9 +11,9 @@
 namespace opscope::views {
 namespace {
 
-std::string call_kind_name(events::SpanKind kind) {
-  if (kind == events::SpanKind::kOperator) return "operator";
-  return kind == events::SpanKind::kNode ? "node" : "scope";
+std::string call_kind_name(SpanKind kind) {
+  if (kind == SpanKind::kOperator) return "operator";
+  return kind == SpanKind::kNode ? "node" : "scope";
 }
 
 struct OperatorTotals {
@@ -27,16 +27,16 @@ class OpsView : public ViewOfParts<OperatorTotals> {
  public:
   explicit OpsView(const Query& query) : filter_(query.module) {}
 
-  void on_span(const events::Span& span) override {
+  void on_span(const Span& span) override {
     if (span.is_call()) times_of(span.context, span.id).add(span);
   }
 
-  void on_work(const events::DeviceWork& work) override {
-    const events::ContextIndex context = work.launch ? work.launch->from.context : events::kOutside;
+  void on_work(const DeviceWork& work) override {
+    const ContextIndex context = work.launch ? work.launch->from.context : kOutside;
     charge_operators(work, [&](uint32_t name) -> CallTimes& { return times_of(context, name); });
   }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     OperatorTotals& part = parts_.emplace_back();
     const std::vector<bool> admitted = filter_.admitted(process, part.has_module);
     for (const auto& [key, times] : std::exchange(by_context_and_name_, {})) {
@@ -47,8 +47,8 @@ class OpsView : public ViewOfParts<OperatorTotals> {
   void finish(const Totals& totals, Report& report) override;
 
  private:
-  CallTimes& times_of(uint64_t context, events::NameIndex name) {
-    return by_context_and_name_[(filter_.is_set() ? context : events::kOutside) << 32U | name];
+  CallTimes& times_of(uint64_t context, NameIndex name) {
+    return by_context_and_name_[(filter_.is_set() ? context : kOutside) << 32U | name];
   }
 
   ModuleFilter filter_;
@@ -87,7 +87,7 @@ void OpsView::finish(const Totals& totals, Report& report) {
           times.flop_rate()}});
   }
   table.sort_by("self");
-  if (totals.level < events::Level::kOps && !totals.is_imported) {
+  if (totals.level < Level::kOps && !totals.is_imported) {
     report.warnings.emplace_back(
         "This recording holds backward nodes and scopes but no operators: record with --level "
         "ops.");

@@ -5,19 +5,14 @@
 #include <algorithm>
 #include <set>
 
-#include "events/module_tree.h"
-#include "trace/write_error.h"
+#include "format/write_error.h"
+#include "model/module_tree.h"
 #include "views/units.h"
 
 namespace opscope::views {
 namespace {
 
-using events::Activity;
-using events::Level;
-using events::Process;
-using events::State;
-
-std::string_view doing(const events::OpenThread& thread) {
+std::string_view doing(const OpenThread& thread) {
   switch (thread.activity) {
     case Activity::kData:
       return "fetching data";
@@ -37,15 +32,14 @@ std::string_view doing(const events::OpenThread& thread) {
   return "outside any module";
 }
 
-std::string whereabouts(const events::OpenThread& thread, const Process& process,
-                        const events::ModuleTree& tree) {
+std::string whereabouts(const OpenThread& thread, const Process& process, const ModuleTree& tree) {
   std::string place(doing(thread));
-  if (thread.context != events::kOutside) {
+  if (thread.context != kOutside) {
     const size_t node = tree.node_of(thread.context);
     place += fmt::format(", in module {} ({})", tree.label(node), tree.nodes()[node].type);
   }
   std::vector<std::string_view> calls;
-  for (const events::NameIndex name : thread.calls) calls.emplace_back(process.names[name]);
+  for (const NameIndex name : thread.calls) calls.emplace_back(process.names[name]);
   if (!calls.empty()) place += fmt::format(", in {}", fmt::join(calls, " > "));
   return fmt::format("Thread {} of {} {} {}.", thread.os_thread, describe(process),
                      process.state == State::kRunning ? "is" : "was", place);
@@ -54,25 +48,24 @@ std::string whereabouts(const events::OpenThread& thread, const Process& process
 }  // namespace
 
 std::string describe(const Process& process) {
-  const bool is_rank = process.rank && process.role != trace::kDataWorkerRole;
+  const bool is_rank = process.rank && process.role != format::kDataWorkerRole;
   return fmt::format("process {} ({})", process.pid,
                      is_rank ? fmt::format("rank {}", *process.rank) : process.role);
 }
 
 bool takes_steps(const Process& process) {
-  return process.step_source != events::StepSource::kParent &&
-         process.role != trace::kDataWorkerRole;
+  return process.step_source != StepSource::kParent && process.role != format::kDataWorkerRole;
 }
 
-void Overview::on_span(const events::Span& span) {
-  if (span.kind == events::SpanKind::kNode) {
+void Overview::on_span(const Span& span) {
+  if (span.kind == SpanKind::kNode) {
     ++counts_.nodes;
-  } else if (span.kind != events::SpanKind::kRuntime) {
+  } else if (span.kind != SpanKind::kRuntime) {
     ++(span.is_call() ? counts_.calls : counts_.modules);
   }
 }
 
-void Overview::on_step(const events::Step& step) {
+void Overview::on_step(const Step& step) {
   counts_.first_step = std::min(counts_.first_step, step.number);
   if (!step.complete) return;
   ++counts_.steps;
@@ -84,22 +77,22 @@ void Overview::warn_of_ending(const Process& process) {
   if (query_.is_own_process && process.state == State::kRunning) return;
   // Parents kill their idle workers as a matter of course, and nothing is lost by it.
   const bool is_idle_worker =
-      process.step_source == events::StepSource::kParent && process.open_threads.empty();
+      process.step_source == StepSource::kParent && process.open_threads.empty();
   if (process.state == State::kStopped || (is_idle_worker && process.state != State::kWriteError)) {
     return;
   }
   if (process.state == State::kWriteError) {
     warn(fmt::format(
         "The recording of {} stopped in step {}, when its file could not be written: {}.",
-        describe(process), process.last_step, trace::describe_write_error(process.error_number)));
+        describe(process), process.last_step, format::describe_write_error(process.error_number)));
     return;
   }
   warn(fmt::format(fmt::runtime(process.state == State::kRunning
                                     ? "The run of {} is still going, and is in step {}."
                                     : "The run of {} ended abruptly in step {}."),
                    describe(process), process.last_step));
-  const events::ModuleTree tree(process);
-  for (const events::OpenThread& thread : process.open_threads) {
+  const ModuleTree tree(process);
+  for (const OpenThread& thread : process.open_threads) {
     warn(whereabouts(thread, process, tree));
   }
 }
@@ -119,7 +112,7 @@ void Overview::warn_of_gaps(const Process& process) {
                      count_of(dropped->second, "worker")));
   }
   if (process.every > 1 && process.level > Level::kModules &&
-      process.step_source != events::StepSource::kParent) {
+      process.step_source != StepSource::kParent) {
     warn(
         fmt::format("Operators were sampled in one step of every {}: {} of these {}. Their calls "
                     "and times are not scaled up. Modules and backward nodes cover every step.",

@@ -7,10 +7,10 @@
 namespace opscope::views {
 
 /// "process 12 (rank 1)".
-std::string describe(const events::Process& process);
+std::string describe(const Process& process);
 
 /// Whether its steps are its own, as those of a launcher or a data loader's worker are not.
-bool takes_steps(const events::Process& process);
+bool takes_steps(const Process& process);
 
 /// What one process adds to the overview.
 struct ProcessOverview {
@@ -27,13 +27,13 @@ struct ProcessOverview {
   }
 };
 
-class Overview : public events::Observer {
+class Overview : public Observer {
  public:
   explicit Overview(const Query& query) : query_(query) {}
 
-  void on_span(const events::Span& span) override;
-  void on_step(const events::Step& step) override;
-  void end_process(const events::Process& process) override;
+  void on_span(const Span& span) override;
+  void on_step(const Step& step) override;
+  void end_process(const Process& process) override;
 
   [[nodiscard]] const std::vector<ProcessOverview>& parts() const { return parts_; }
   void add(ProcessOverview part) { parts_.push_back(std::move(part)); }
@@ -53,8 +53,8 @@ class Overview : public events::Observer {
   };
 
   void warn(std::string sentence) { parts_.back().warnings.push_back(std::move(sentence)); }
-  void warn_of_ending(const events::Process& process);
-  void warn_of_gaps(const events::Process& process);
+  void warn_of_ending(const Process& process);
+  void warn_of_gaps(const Process& process);
 
   const Query& query_;
   Counts counts_;

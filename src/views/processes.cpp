@@ -12,7 +12,7 @@ struct ProcessLine {
   std::string role;
   uint64_t pid = 0;
   std::optional<uint64_t> rank;
-  events::State state = events::State::kStopped;
+  State state = State::kStopped;
   bool follows = false;
   uint64_t steps = 0;
   uint64_t calls = 0;
@@ -26,12 +26,12 @@ struct ProcessLine {
 
 class ProcessesView : public ViewOfParts<ProcessLine> {
  public:
-  void on_span(const events::Span& span) override { calls_ += span.is_call() ? 1 : 0; }
-  void on_step(const events::Step& step) override { steps_ += step.complete ? 1 : 0; }
+  void on_span(const Span& span) override { calls_ += span.is_call() ? 1 : 0; }
+  void on_step(const Step& step) override { steps_ += step.complete ? 1 : 0; }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     parts_.push_back({process.role, process.pid, process.rank, process.state,
-                      process.step_source == events::StepSource::kParent, std::exchange(steps_, 0),
+                      process.step_source == StepSource::kParent, std::exchange(steps_, 0),
                       std::exchange(calls_, 0), process.wall_ns, process.file});
   }
 

@@ -1,6 +1,6 @@
 #include "views/rank_times.h"
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/statistics.h"
 
 namespace opscope::views {
@@ -13,7 +13,7 @@ void RankCollector::OwnTimes::take(OwnTimes& other) {
 
 // NCCL's ranges on the CPU only enqueue; its kernels stand for them. Sends and receives are no
 // meeting of all ranks.
-bool RankCollector::is_collective(events::NameIndex name) {
+bool RankCollector::is_collective(NameIndex name) {
   std::optional<bool>& known = grown_to(is_collective_, name);
   if (!known) {
     const std::string& text = process_.names[name];
@@ -23,7 +23,7 @@ bool RankCollector::is_collective(events::NameIndex name) {
   return known.value_or(false);
 }
 
-void RankCollector::add(const events::Span& span) {
+void RankCollector::add(const Span& span) {
   if (!span.is_call()) return;
   if (is_collective(span.id)) {
     collectives_.push_back({span.start_ns, span.start_ns, span.duration_ns(), span.id});
@@ -32,14 +32,14 @@ void RankCollector::add(const events::Span& span) {
   }
 }
 
-void RankCollector::add(const events::Slice& slice) {
+void RankCollector::add(const Slice& slice) {
   const auto activity = static_cast<size_t>(slice.activity);
   by_thread_[slice.thread].at(activity) += slice.duration_ns();
-  if (slice.context == events::kOutside) return;
+  if (slice.context == kOutside) return;
   current_.slices[uint64_t{slice.context} << 8U | activity] += slice.duration_ns();
 }
 
-void RankCollector::add(const events::Step& step) {
+void RankCollector::add(const Step& step) {
   ActivityTimes activities = by_thread_[step.thread];
   by_thread_.clear();
   activities.back() = step.end_ns - step.start_ns;
@@ -50,7 +50,7 @@ void RankCollector::add(const events::Step& step) {
   steps.own.take(current_);
 }
 
-void RankCollector::add(const events::DeviceWork& work) {
+void RankCollector::add(const DeviceWork& work) {
   if (communication_.contains(work)) {
     collectives_.push_back({work.launch ? work.launch->start_ns : work.start_ns, work.start_ns,
                             work.duration_ns(), work.name});
@@ -76,7 +76,7 @@ RankTimes RankCollector::finish() {
   std::stable_sort(
       collectives_.begin(), collectives_.end(),
       [](const Collective& a, const Collective& b) { return a.asked_ns < b.asked_ns; });
-  std::map<events::NameIndex, std::string> names;
+  std::map<NameIndex, std::string> names;
   auto step = steps.begin();
   for (const Collective& collective : collectives_) {
     while (step != steps.end() && step->first.end_ns <= collective.asked_ns) ++step;
@@ -87,10 +87,10 @@ RankTimes RankCollector::finish() {
                                                                            collective.duration_ns);
   }
 
-  const events::ModuleTree tree(process_);
+  const ModuleTree tree(process_);
   for (const auto& [key, ns] : judged.own.slices) {
-    const size_t node = tree.node_of(static_cast<events::ContextIndex>(key >> 8U));
-    times.module_ns[{tree.label(node), static_cast<events::Activity>(key & 0xffU)}] += ns;
+    const size_t node = tree.node_of(static_cast<ContextIndex>(key >> 8U));
+    times.module_ns[{tree.label(node), static_cast<Activity>(key & 0xffU)}] += ns;
   }
   for (const auto& [name, ns] : judged.own.calls) times.call_ns[process_.names[name]] += ns;
   return times;

@@ -8,7 +8,7 @@
 
 namespace opscope::views {
 
-using ActivityTimes = std::array<int64_t, events::kActivities>;
+using ActivityTimes = std::array<int64_t, kActivities>;
 
 struct RankStep {
   int64_t wall_ns = 0;
@@ -27,8 +27,8 @@ struct RankTimes {
   std::map<uint64_t, RankStep> steps;  // The complete ones, if there are any.
   /// A recording's step 0 holds the start-up, so it is shown but not judged, nor part of the below.
   bool skips_first = false;
-  std::map<std::pair<std::string, events::Activity>, int64_t> module_ns;  // Without children.
-  std::map<std::string, int64_t> call_ns;                                 // Self time.
+  std::map<std::pair<std::string, Activity>, int64_t> module_ns;  // Without children.
+  std::map<std::string, int64_t> call_ns;                         // Self time.
 
   void serialize(auto& archive) {
     archive(rank, pid, file, steps, skips_first, module_ns, call_ns);
@@ -37,13 +37,12 @@ struct RankTimes {
 
 class RankCollector {
  public:
-  explicit RankCollector(const events::Process& process)
-      : process_(process), communication_(process) {}
+  explicit RankCollector(const Process& process) : process_(process), communication_(process) {}
 
-  void add(const events::Span& span);
-  void add(const events::Slice& slice);
-  void add(const events::Step& step);
-  void add(const events::DeviceWork& work);
+  void add(const Span& span);
+  void add(const Slice& slice);
+  void add(const Step& step);
+  void add(const DeviceWork& work);
   RankTimes finish();
 
  private:
@@ -51,24 +50,24 @@ class RankCollector {
     int64_t asked_ns;  // When the CPU asked for it, which tells its step.
     int64_t start_ns;
     int64_t duration_ns;
-    events::NameIndex name;
+    NameIndex name;
   };
 
   struct OwnTimes {
     std::unordered_map<uint64_t, int64_t> slices;  // The context, then a byte for the activity.
-    std::unordered_map<events::NameIndex, int64_t> calls;
+    std::unordered_map<NameIndex, int64_t> calls;
 
     void take(OwnTimes& other);
   };
 
   struct Steps {
-    std::vector<std::pair<events::Step, ActivityTimes>> list;
+    std::vector<std::pair<Step, ActivityTimes>> list;
     OwnTimes own;
   };
 
-  bool is_collective(events::NameIndex name);
+  bool is_collective(NameIndex name);
 
-  const events::Process& process_;
+  const Process& process_;
   CommunicationKernels communication_;
   std::vector<std::optional<bool>> is_collective_;
   std::vector<Collective> collectives_;

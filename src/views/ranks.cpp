@@ -27,11 +27,11 @@ std::vector<Column> rank_columns() {
                                  {"comm_ns", "Comm", Unit::kNs, 2},
                                  {"wait_ns", "Waits", Unit::kNs},
                                  {"late_ns", "Late by", Unit::kNs}};
-  constexpr std::array<const char*, events::kActivities> kTitles = {
+  constexpr std::array<const char*, kActivities> kTitles = {
       "Data", "Forward", "Backward", "Optimizer", "", "", "Other"};
-  for (size_t i = 0; i < events::kActivities; ++i) {
-    columns.push_back({fmt::format("{}_ns", activity_word(static_cast<events::Activity>(i))),
-                       kTitles.at(i), Unit::kNs, i < 3 ? 1 : 4});
+  for (size_t i = 0; i < kActivities; ++i) {
+    columns.push_back({fmt::format("{}_ns", activity_word(static_cast<Activity>(i))), kTitles.at(i),
+                       Unit::kNs, i < 3 ? 1 : 4});
   }
   columns.insert(columns.end(),
                  {{"device_ns", "", Unit::kNs}, {"by_step"}, {"collectives"}, {"pid"}, {"file"}});
@@ -139,15 +139,15 @@ void warn_of_lineup(std::span<const RankTimes> all, const Lineup& lineup, Report
 
 class RanksView : public ViewOfParts<RankTimes> {
  public:
-  void begin_process(const events::Process& process) override {
+  void begin_process(const Process& process) override {
     collector_ = std::make_unique<RankCollector>(process);
   }
-  void on_span(const events::Span& span) override { collector_->add(span); }
-  void on_slice(const events::Slice& slice) override { collector_->add(slice); }
-  void on_step(const events::Step& step) override { collector_->add(step); }
-  void on_work(const events::DeviceWork& work) override { collector_->add(work); }
+  void on_span(const Span& span) override { collector_->add(span); }
+  void on_slice(const Slice& slice) override { collector_->add(slice); }
+  void on_step(const Step& step) override { collector_->add(step); }
+  void on_work(const DeviceWork& work) override { collector_->add(work); }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     RankTimes times = collector_->finish();
     if (!times.steps.empty() && (takes_steps(process) || has_collectives(times))) {
       parts_.push_back(std::move(times));

@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <thread>
 
-#include "events/recording.h"
-#include "trace/file_reader.h"
+#include "format/file_reader.h"
+#include "import/trace_files.h"
 #include "views/calls.h"
 #include "views/compiles.h"
 #include "views/gpu.h"
@@ -57,10 +57,10 @@ struct Reduction {
 
 std::vector<std::string> stream_past(std::span<const std::filesystem::path> traces,
                                      const Query& query, Overview& overview, View& view) {
-  events::Broadcast observers;
+  Broadcast observers;
   observers.add(overview);
   observers.add(view);
-  return events::read_recording(traces, query.steps, observers);
+  return importer::read_recording(traces, query.steps, observers);
 }
 
 Report finish_report(const Query& query, const Overview& overview, View& view,
@@ -104,7 +104,7 @@ std::string reduce_trace(const std::filesystem::path& file, const Query& query, 
   Overview overview(query);
   try {
     stream_past({&file, 1}, query, overview, *view);
-  } catch (const trace::ReadError& error) {
+  } catch (const format::ReadError& error) {
     if (named) throw;
     return to_bytes(Reduction{error.what(), {}, {}});
   }
@@ -125,14 +125,14 @@ Report merge_reductions(std::span<const std::string> reductions, const Query& qu
     view->merge(reduction.view);
   }
   if (!unreadable.empty() && unreadable.size() == reductions.size()) {
-    throw trace::ReadError(unreadable.front());
+    throw format::ReadError(unreadable.front());
   }
   return finish_report(query, overview, *view, unreadable);
 }
 
 Report make_report(std::span<const std::filesystem::path> traces, const Query& query) {
   const auto view = make_view(query);
-  const std::vector<std::filesystem::path> files = events::find_traces(traces);
+  const std::vector<std::filesystem::path> files = importer::find_traces(traces);
   if (files.size() < 2) return run_view(traces, query, *view);
 
   std::vector<std::string> reductions(files.size());

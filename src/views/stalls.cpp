@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/parts.h"
 #include "views/units.h"
 
@@ -34,17 +34,16 @@ struct DeviceLoad {
 
 class StallsView : public ViewOfParts<DeviceLoad> {
  public:
-  void begin_process(const events::Process& process) override { process_ = &process; }
+  void begin_process(const Process& process) override { process_ = &process; }
 
-  void on_span(const events::Span& span) override {
-    if (span.kind != events::SpanKind::kRuntime || !waits_for_device(process_->names[span.id]))
-      return;
+  void on_span(const Span& span) override {
+    if (span.kind != SpanKind::kRuntime || !waits_for_device(process_->names[span.id])) return;
     Waits& waits = current_.waits[{span.outermost, span.context, span.source, span.id}];
     ++waits.calls;
     waits.total_ns += span.duration_ns();
   }
 
-  void on_work(const events::DeviceWork& work) override {
+  void on_work(const DeviceWork& work) override {
     auto& [busy_ns, until_ns] =
         current_.devices.try_emplace(work.device, 0, INT64_MIN).first->second;
     busy_ns += std::max<int64_t>(0, work.end_ns - std::max(work.start_ns, until_ns));
@@ -55,7 +54,7 @@ class StallsView : public ViewOfParts<DeviceLoad> {
   }
 
   // What follows the last step and the last work may be the program's shutdown, and is left out.
-  void on_step(const events::Step& step) override {
+  void on_step(const Step& step) override {
     current_.start_ns = std::min(current_.start_ns, step.start_ns);
     if (!step.complete) return;
     current_.end_ns = std::max(current_.end_ns, step.end_ns);
@@ -67,7 +66,7 @@ class StallsView : public ViewOfParts<DeviceLoad> {
     }
   }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     const Tally tally = current_.has_step || !first_step_.has_step ? current_ : first_step_;
     current_ = first_step_ = {};
     if (tally.works == 0) return;
@@ -75,14 +74,11 @@ class StallsView : public ViewOfParts<DeviceLoad> {
     DeviceLoad& part = parts_.emplace_back(DeviceLoad{wall_ns, 0, tally.work_ns, tally.works, {}});
     for (const auto& entry : tally.devices)
       part.busy_ns = std::max(part.busy_ns, entry.second.first);
-    const events::ModuleTree tree(process);
-    const auto name = [&](events::NameIndex index) {
-      return index == 0 ? "" : process.names[index];
-    };
+    const ModuleTree tree(process);
+    const auto name = [&](NameIndex index) { return index == 0 ? "" : process.names[index]; };
     for (const auto& [key, waits] : tally.waits) {
       const auto [outermost, context, source, call] = key;
-      const std::string module =
-          context == events::kOutside ? "" : tree.label(tree.node_of(context));
+      const std::string module = context == kOutside ? "" : tree.label(tree.node_of(context));
       Waits& sum = part.waits[{name(outermost), module, name(source), name(call)}];
       sum = {sum.calls + waits.calls, sum.total_ns + waits.total_ns};
     }
@@ -138,7 +134,7 @@ class StallsView : public ViewOfParts<DeviceLoad> {
     std::map<std::array<uint32_t, 4>, Waits> waits = {};
   };
 
-  const events::Process* process_ = nullptr;
+  const Process* process_ = nullptr;
   Tally current_;
   Tally first_step_;
 };

@@ -11,8 +11,6 @@
 namespace opscope::views {
 namespace {
 
-using events::Activity;
-
 constexpr size_t kStepsJudgedTogether = 512;
 constexpr size_t kFewestStepsToJudge = 3;
 constexpr uint64_t kMostWarmupSteps = 3;
@@ -78,7 +76,7 @@ struct StepJudge::Norm {
   }
 };
 
-void StepJudge::on_slice(const events::Slice& slice) {
+void StepJudge::on_slice(const Slice& slice) {
   auto thread = std::find_if(by_thread_.rbegin(), by_thread_.rend(),
                              [&](const auto& entry) { return entry.first == slice.thread; });
   if (thread == by_thread_.rend()) {
@@ -90,14 +88,14 @@ void StepJudge::on_slice(const events::Slice& slice) {
   grown_to(open_.own_ns, slice.context) += static_cast<float>(slice.duration_ns());
 }
 
-void StepJudge::on_inputs(events::ContextIndex /*root*/, const std::string& shapes) {
+void StepJudge::on_inputs(ContextIndex /*root*/, const std::string& shapes) {
   std::string& inputs = open_.step.inputs;
   if (inputs.size() < kLongestInputs && !shapes.empty()) {
     inputs += (inputs.empty() ? "" : "; ") + shapes;
   }
 }
 
-void StepJudge::on_work(const events::DeviceWork& work) {
+void StepJudge::on_work(const DeviceWork& work) {
   // A device may run a step's work while the CPU is in a later one.
   JudgedStep* step = &open_.step;
   for (auto it = pending_.rbegin(); work.launch && it != pending_.rend(); ++it) {
@@ -107,15 +105,15 @@ void StepJudge::on_work(const events::DeviceWork& work) {
   step->device_ns += work.duration_ns();
 }
 
-void StepJudge::on_memory(const events::MemoryChange& change) {
+void StepJudge::on_memory(const MemoryChange& change) {
   live_bytes_[change.device] = change.live_bytes;
   // Where there is an accelerator, its memory is the one that runs out.
-  if (!change.reported || (change.device == events::kCpu && live_bytes_.size() > 1)) return;
+  if (!change.reported || (change.device == kCpu && live_bytes_.size() > 1)) return;
   const int64_t bytes = std::max(change.live_bytes, change.live_bytes - change.bytes);
   open_.step.peak_bytes = std::max(open_.step.peak_bytes, bytes);
 }
 
-void StepJudge::on_step(const events::Step& step) {
+void StepJudge::on_step(const Step& step) {
   Pending ended = std::exchange(open_, {});
   ActivityTimes& parts_ns = ended.step.parts_ns;
   ActivityTimes elsewhere_ns = {};
@@ -141,15 +139,15 @@ void StepJudge::on_step(const events::Step& step) {
   if (pending_.size() == kStepsJudgedTogether) judge(kStepsJudgedTogether / 2);
 }
 
-void StepJudge::end_process(const events::Process& /*process*/) {
+void StepJudge::end_process(const Process& /*process*/) {
   judge(pending_.size());
   open_ = {};
   by_thread_.clear();
   live_bytes_.clear();
 }
 
-events::ContextIndex StepJudge::deepest_grown(const Pending& pending, Norm& norm) const {
-  const std::vector<events::Context>& contexts = process_->contexts;
+ContextIndex StepJudge::deepest_grown(const Pending& pending, Norm& norm) const {
+  const std::vector<Context>& contexts = process_->contexts;
   for (size_t context = norm.own_ns.size(); context < contexts.size(); ++context) {
     norm.own_ns.push_back(median(norm.values(
         [=](const Pending& it) { return context < it.own_ns.size() ? it.own_ns[context] : 0; })));
@@ -157,14 +155,14 @@ events::ContextIndex StepJudge::deepest_grown(const Pending& pending, Norm& norm
   std::vector<double> growth_ns(pending.own_ns.begin(), pending.own_ns.end());
   growth_ns.resize(contexts.size());
   // Callees follow their callers, so going backwards meets the deepest first.
-  for (size_t context = contexts.size() - 1; context > events::kOutside; --context) {
+  for (size_t context = contexts.size() - 1; context > kOutside; --context) {
     growth_ns[context] -= norm.own_ns[context];
     if (2 * growth_ns[context] > static_cast<double>(pending.step.excess_ns)) {
-      return static_cast<events::ContextIndex>(context);
+      return static_cast<ContextIndex>(context);
     }
     growth_ns[contexts[context].caller] += growth_ns[context];
   }
-  return events::kOutside;
+  return kOutside;
 }
 
 void StepJudge::find_cause(Pending& pending, Norm& norm) const {
@@ -178,7 +176,7 @@ void StepJudge::find_cause(Pending& pending, Norm& norm) const {
     step.cause = "data";
   } else if (norm.has_unusual_inputs(step) && !explains(norm.growth_ns(step, Activity::kOther))) {
     step.cause = "shape";
-  } else if (step.grown = deepest_grown(pending, norm); step.grown == events::kOutside) {
+  } else if (step.grown = deepest_grown(pending, norm); step.grown == kOutside) {
     ActivityTimes growth_ns = {};
     for (size_t i = 0; i < growth_ns.size(); ++i) {
       growth_ns[i] = norm.growth_ns(step, static_cast<Activity>(i));

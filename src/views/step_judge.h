@@ -4,16 +4,16 @@
 #include <array>
 #include <functional>
 
-#include "events/model.h"
+#include "model/model.h"
 
 namespace opscope::views {
 
-using ActivityTimes = std::array<int64_t, events::kActivities>;
+using ActivityTimes = std::array<int64_t, kActivities>;
 
-inline int64_t& part_of(ActivityTimes& times, events::Activity activity) {
+inline int64_t& part_of(ActivityTimes& times, Activity activity) {
   return times[static_cast<size_t>(activity)];
 }
-inline int64_t part_of(const ActivityTimes& times, events::Activity activity) {
+inline int64_t part_of(const ActivityTimes& times, Activity activity) {
   return times[static_cast<size_t>(activity)];
 }
 
@@ -29,7 +29,7 @@ struct JudgedStep {
   bool only_preempted = false;  // It would count as slow but for preempted_ns.
   int64_t excess_ns = 0;        // Of a slow one, over the median.
   std::string cause = {};  // Empty if it is not slow, or until `grown` has been given its name.
-  events::ContextIndex grown = events::kOutside;
+  ContextIndex grown = kOutside;
   std::string inputs = {};
 
   void serialize(auto& archive) {
@@ -40,17 +40,17 @@ struct JudgedStep {
 
 /// Judges a step against the few hundred around it, so memory does not grow with the run, and a
 /// run may change its pace.
-class StepJudge : public events::Observer {
+class StepJudge : public Observer {
  public:
   explicit StepJudge(std::function<void(JudgedStep)> take) : take_(std::move(take)) {}
 
-  void begin_process(const events::Process& process) override { process_ = &process; }
-  void on_slice(const events::Slice& slice) override;
-  void on_step(const events::Step& step) override;
-  void on_work(const events::DeviceWork& work) override;
-  void on_memory(const events::MemoryChange& change) override;
-  void on_inputs(events::ContextIndex root, const std::string& shapes) override;
-  void end_process(const events::Process& process) override;
+  void begin_process(const Process& process) override { process_ = &process; }
+  void on_slice(const Slice& slice) override;
+  void on_step(const Step& step) override;
+  void on_work(const DeviceWork& work) override;
+  void on_memory(const MemoryChange& change) override;
+  void on_inputs(ContextIndex root, const std::string& shapes) override;
+  void end_process(const Process& process) override;
 
  private:
   struct Pending {
@@ -62,10 +62,10 @@ class StepJudge : public events::Observer {
 
   void judge(size_t count);
   void find_cause(Pending& pending, Norm& norm) const;
-  [[nodiscard]] events::ContextIndex deepest_grown(const Pending& pending, Norm& norm) const;
+  [[nodiscard]] ContextIndex deepest_grown(const Pending& pending, Norm& norm) const;
 
   std::function<void(JudgedStep)> take_;
-  const events::Process* process_ = nullptr;
+  const Process* process_ = nullptr;
   Pending open_;
   std::vector<std::pair<uint32_t, ActivityTimes>> by_thread_;
   std::map<int32_t, int64_t> live_bytes_;  // By device.

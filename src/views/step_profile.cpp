@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/modules.h"
 #include "views/statistics.h"
 
@@ -40,28 +40,27 @@ struct LineSeries {
 
 }  // namespace
 
-StepSampler::Cost& StepSampler::owner_cost(Sample& sample, events::ContextIndex context,
-                                           events::Activity activity) {
-  return context == events::kOutside ? sample.by_activity[static_cast<size_t>(activity)]
-                                     : grown_to(sample.by_context, context);
+StepSampler::Cost& StepSampler::owner_cost(Sample& sample, ContextIndex context,
+                                           Activity activity) {
+  return context == kOutside ? sample.by_activity[static_cast<size_t>(activity)]
+                             : grown_to(sample.by_context, context);
 }
 
-void StepSampler::on_span(const events::Span& span) {
+void StepSampler::on_span(const Span& span) {
   if (span.is_call()) {
     Cost& cost = grown_to(open_.by_name, span.id);
     cost.ns += static_cast<float>(span.self_ns);
     ++cost.calls;
-  } else if (span.kind == events::SpanKind::kModule &&
-             span.direction == events::Direction::kForward) {
+  } else if (span.kind == SpanKind::kModule && span.direction == Direction::kForward) {
     ++grown_to(open_.by_context, span.context).calls;
   }
 }
 
-void StepSampler::on_slice(const events::Slice& slice) {
+void StepSampler::on_slice(const Slice& slice) {
   owner_cost(open_, slice.context, slice.activity).ns += static_cast<float>(slice.duration_ns());
 }
 
-void StepSampler::on_work(const events::DeviceWork& work) {
+void StepSampler::on_work(const DeviceWork& work) {
   Sample* sample = &open_;
   if (work.launch && work.launch->start_ns < open_.step.start_ns) {
     const auto found = std::find_if(samples_.rbegin(), samples_.rend(), [&](const Sample& it) {
@@ -70,19 +69,19 @@ void StepSampler::on_work(const events::DeviceWork& work) {
     if (found == samples_.rend()) return;
     sample = &*found;
   }
-  const events::Whereabouts from = work.launch ? work.launch->from : events::Whereabouts();
+  const Whereabouts from = work.launch ? work.launch->from : Whereabouts();
   const auto ns = static_cast<float>(work.duration_ns());
   owner_cost(*sample, from.context, from.activity).device_ns += ns;
   if (from.innermost != 0) grown_to(sample->by_name, from.innermost).device_ns += ns;
 }
 
-void StepSampler::on_step(const events::Step& step) {
+void StepSampler::on_step(const Step& step) {
   Sample ended = std::exchange(open_, {});
   open_.step.start_ns = step.end_ns;
   ended.step = step;
   // Whole steps come first, then those with operators, then a pick that follows no period.
   ended.rank = (step.complete ? 0 : uint64_t{2} << 62U) |
-               (step.level > events::Level::kModules ? 0 : uint64_t{1} << 62U) |
+               (step.level > Level::kModules ? 0 : uint64_t{1} << 62U) |
                (step.number * 0x9e3779b97f4a7c15U) >> 2U;
   samples_.push_back(std::move(ended));
   if (samples_.size() <= kMostSampledSteps) return;
@@ -91,12 +90,12 @@ void StepSampler::on_step(const events::Step& step) {
                        [](const Sample& a, const Sample& b) { return a.rank < b.rank; }));
 }
 
-void StepSampler::add_modules(const events::Process& process, StepProfile& profile) {
-  const events::ModuleTree tree(process);
+void StepSampler::add_modules(const Process& process, StepProfile& profile) {
+  const ModuleTree tree(process);
   const size_t steps = samples_.size();
   std::vector<LineSeries> nodes(tree.nodes().size(), LineSeries(steps));
   LineSeries outside(steps);
-  for (events::ContextIndex context = 1; context < process.contexts.size(); ++context) {
+  for (ContextIndex context = 1; context < process.contexts.size(); ++context) {
     const std::vector<size_t> including = tree.including(context);
     for (size_t i = 0; i < steps; ++i) {
       const Cost cost = grown_to(samples_[i].by_context, context);
@@ -110,15 +109,15 @@ void StepSampler::add_modules(const events::Process& process, StepProfile& profi
     }
   }
   for (size_t index = 0; index < nodes.size(); ++index) {
-    const events::ModuleTree::Node& node = tree.nodes()[index];
+    const ModuleTree::Node& node = tree.nodes()[index];
     nodes[index].add_to(profile.modules,
                         {node.path.empty() ? node.root : node.path, node.root, node.parent});
   }
-  for (const auto& [activity, label] : {std::pair(events::Activity::kData, kDataLabel),
-                                        std::pair(events::Activity::kOptimizer, kOptimizerLabel)}) {
+  for (const auto& [activity, label] :
+       {std::pair(Activity::kData, kDataLabel), std::pair(Activity::kOptimizer, kOptimizerLabel)}) {
     LineSeries series(steps);
     for (size_t i = 0; i < steps; ++i) {
-      const Cost cost = std::exchange(owner_cost(samples_[i], events::kOutside, activity), {});
+      const Cost cost = std::exchange(owner_cost(samples_[i], kOutside, activity), {});
       series.total[i] = series.own[i] = cost.ns;
       series.device[i] = cost.device_ns;
       outside.total[i] -= cost.ns;
@@ -133,7 +132,7 @@ void StepSampler::add_modules(const events::Process& process, StepProfile& profi
   outside.add_to(profile.modules, {std::string(kOutsideLabel), ""});
 }
 
-void StepSampler::add_operators(const events::Process& process, StepProfile& profile) {
+void StepSampler::add_operators(const Process& process, StepProfile& profile) {
   size_t names = 0;
   for (const Sample& sample : samples_) names = std::max(names, sample.by_name.size());
   for (size_t name = 1; name < names; ++name) {
@@ -149,7 +148,7 @@ void StepSampler::add_operators(const events::Process& process, StepProfile& pro
   }
 }
 
-StepProfile StepSampler::take_profile(const events::Process& process) {
+StepProfile StepSampler::take_profile(const Process& process) {
   const auto keep_if_any = [this](auto is_wanted) {
     if (std::none_of(samples_.begin(), samples_.end(), is_wanted)) return;
     std::erase_if(samples_, std::not_fn(is_wanted));
@@ -165,9 +164,7 @@ StepProfile StepSampler::take_profile(const events::Process& process) {
     profile.steps = samples_.size();
     profile.wall = typical_of(walls_ns);
     add_modules(process, profile);
-    const auto has_operators = [](const Sample& it) {
-      return it.step.level > events::Level::kModules;
-    };
+    const auto has_operators = [](const Sample& it) { return it.step.level > Level::kModules; };
     profile.steps_with_operators = std::count_if(samples_.begin(), samples_.end(), has_operators);
     keep_if_any(has_operators);
     add_operators(process, profile);

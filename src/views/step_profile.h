@@ -1,7 +1,7 @@
 // What a typical step of one process costs, by module and by operator, and how much that varies.
 #pragma once
 
-#include "events/model.h"
+#include "model/model.h"
 
 namespace opscope::views {
 
@@ -36,15 +36,15 @@ struct StepProfile {
 };
 
 /// Keeps an even sample of a few hundred steps, so memory does not grow with the run.
-class StepSampler : public events::Observer {
+class StepSampler : public Observer {
  public:
-  void on_span(const events::Span& span) override;
-  void on_slice(const events::Slice& slice) override;
-  void on_work(const events::DeviceWork& work) override;
-  void on_step(const events::Step& step) override;
+  void on_span(const Span& span) override;
+  void on_slice(const Slice& slice) override;
+  void on_work(const DeviceWork& work) override;
+  void on_step(const Step& step) override;
 
   /// Call once the process's events have streamed. Starts afresh.
-  StepProfile take_profile(const events::Process& process);
+  StepProfile take_profile(const Process& process);
 
  private:
   struct Cost {
@@ -54,16 +54,16 @@ class StepSampler : public events::Observer {
   };
 
   struct Sample {
-    events::Step step;
+    Step step;
     uint64_t rank = 0;  // The lowest are kept.
     std::vector<Cost> by_context;
     std::vector<Cost> by_name;
-    std::array<Cost, events::kActivities> by_activity = {};  // Of the time in no module.
+    std::array<Cost, kActivities> by_activity = {};  // Of the time in no module.
   };
 
-  static Cost& owner_cost(Sample& sample, events::ContextIndex context, events::Activity activity);
-  void add_modules(const events::Process& process, StepProfile& profile);
-  void add_operators(const events::Process& process, StepProfile& profile);
+  static Cost& owner_cost(Sample& sample, ContextIndex context, Activity activity);
+  void add_modules(const Process& process, StepProfile& profile);
+  void add_operators(const Process& process, StepProfile& profile);
 
   Sample open_;
   std::vector<Sample> samples_;

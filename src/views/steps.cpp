@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "events/module_tree.h"
+#include "model/module_tree.h"
 #include "views/overview.h"
 #include "views/parts.h"
 #include "views/statistics.h"
@@ -15,7 +15,7 @@ namespace opscope::views {
 namespace {
 
 constexpr size_t kMostStepsShown = 50;
-constexpr std::array<const char*, events::kActivities> kPartHeadings = {
+constexpr std::array<const char*, kActivities> kPartHeadings = {
     "Data", "Forward", "Backward", "Optimizer", "GC", "Compile", "Other"};
 
 /// Of the steps after the warm-up, and of the processes that feed them.
@@ -82,8 +82,8 @@ void explain_steps(const StepSums& sums, Report& report) {
                   {"workers", sums.workers},
                   {"worker_busy_share", known_if(sums.workers != 0, worker_share)}};
   std::vector<std::string> shares;
-  for (size_t i = 0; i < events::kActivities; ++i) {
-    const std::string_view word = activity_word(static_cast<events::Activity>(i));
+  for (size_t i = 0; i < kActivities; ++i) {
+    const std::string_view word = activity_word(static_cast<Activity>(i));
     const double share = ratio(sums.parts_ns[i], steady_ns);
     report.facts.emplace_back(fmt::format("{}_share", word), share);
     if (share > 0) shares.push_back(fmt::format("{} {}", word, format_share(share)));
@@ -95,7 +95,7 @@ void explain_steps(const StepSums& sums, Report& report) {
       sums.warmup_steps == 0 ? ""
                              : fmt::format(" after {} of warm-up", format_ns(sums.warmup_ns))));
   notes.push_back(fmt::format("Their time: {}.", fmt::join(shares, ", ")));
-  if (const int64_t data_ns = part_of(sums.parts_ns, events::Activity::kData)) {
+  if (const int64_t data_ns = part_of(sums.parts_ns, Activity::kData)) {
     notes.push_back(fmt::format(
         "The loop waited for the DataLoader {} of the time{}.",
         format_share(ratio(data_ns, steady_ns)),
@@ -109,7 +109,7 @@ void explain_steps(const StepSums& sums, Report& report) {
   }
 }
 
-class StepsView : public events::BroadcastAs<ViewOfParts<StepsOfProcess>> {
+class StepsView : public BroadcastAs<ViewOfParts<StepsOfProcess>> {
  public:
   explicit StepsView(bool slow_only)
       : judge_([this, slow_only](JudgedStep step) {
@@ -119,25 +119,25 @@ class StepsView : public events::BroadcastAs<ViewOfParts<StepsOfProcess>> {
     add(judge_);
   }
 
-  void on_span(const events::Span& span) override {
-    const bool is_fetch = span.kind == events::SpanKind::kPhase &&
-                          span.id == static_cast<uint32_t>(events::Phase::kDataFetch);
+  void on_span(const Span& span) override {
+    const bool is_fetch =
+        span.kind == SpanKind::kPhase && span.id == static_cast<uint32_t>(Phase::kDataFetch);
     if (!is_fetch) return;
     first_fetch_ns_ = std::min(first_fetch_ns_, span.start_ns);
     fetch_ns_ += span.duration_ns();
     last_ns_ = span.end_ns;
   }
 
-  void on_step(const events::Step& step) override {
+  void on_step(const Step& step) override {
     judge_.on_step(step);
     last_ns_ = step.end_ns;
   }
 
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     judge_.end_process(process);
     StepsOfProcess part = std::exchange(current_, {});
     if (!takes_steps(process)) part = {};
-    if (process.role == trace::kDataWorkerRole && fetch_ns_ > 0) {
+    if (process.role == format::kDataWorkerRole && fetch_ns_ > 0) {
       part.sums.workers = 1;
       part.sums.worker_ns = last_ns_ - first_fetch_ns_;
       part.sums.worker_busy_ns = std::min(fetch_ns_, part.sums.worker_ns);
@@ -146,9 +146,9 @@ class StepsView : public events::BroadcastAs<ViewOfParts<StepsOfProcess>> {
     fetch_ns_ = 0;
     part.pid = process.pid;
     part.rank = process.rank;
-    const events::ModuleTree tree(process);
+    const ModuleTree tree(process);
     for (JudgedStep& step : part.steps) {
-      if (step.grown != events::kOutside) step.cause = tree.label(tree.node_of(step.grown));
+      if (step.grown != kOutside) step.cause = tree.label(tree.node_of(step.grown));
     }
     parts_.push_back(std::move(part));
   }
@@ -194,8 +194,8 @@ void StepsView::finish(const Totals& totals, Report& report) {
                    {"rank", processes > 1 && has_ranks ? "Rank" : "", Unit::kCount},
                    {"pid", processes > 1 && !has_ranks ? "Pid" : ""},
                    {"wall_ns", "Wall", Unit::kNs}};
-  for (size_t i = 0; i < events::kActivities; ++i) {
-    const std::string_view word = activity_word(static_cast<events::Activity>(i));
+  for (size_t i = 0; i < kActivities; ++i) {
+    const std::string_view word = activity_word(static_cast<Activity>(i));
     table.columns.push_back({fmt::format("{}_ns", word), all_ns[i] != 0 ? kPartHeadings[i] : "",
                              Unit::kNs, i < 3 ? 1 : 2});
   }

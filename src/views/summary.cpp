@@ -40,25 +40,25 @@ Table excerpt(Table table, std::string_view view, std::string_view key, size_t m
 /// The ranks view keeps every step. This shows it only ranks, and only their first steps.
 class EarlyRanks : public MergingView {
  public:
-  void begin_process(const events::Process& process) override {
+  void begin_process(const Process& process) override {
     steps_left_ = process.rank ? kStepsLinedUp : 0;
     if (process.rank) ranks_->begin_process(process);
   }
-  void on_span(const events::Span& span) override {
+  void on_span(const Span& span) override {
     if (steps_left_ != 0) ranks_->on_span(span);
   }
-  void on_slice(const events::Slice& slice) override {
+  void on_slice(const Slice& slice) override {
     if (steps_left_ != 0) ranks_->on_slice(slice);
   }
-  void on_work(const events::DeviceWork& work) override {
+  void on_work(const DeviceWork& work) override {
     if (steps_left_ != 0) ranks_->on_work(work);
   }
-  void on_step(const events::Step& step) override {
+  void on_step(const Step& step) override {
     if (steps_left_ == 0) return;
     --steps_left_;
     ranks_->on_step(step);
   }
-  void end_process(const events::Process& process) override {
+  void end_process(const Process& process) override {
     if (process.rank) ranks_->end_process(process);
   }
 
@@ -73,7 +73,7 @@ class EarlyRanks : public MergingView {
   size_t steps_left_ = 0;
 };
 
-class SummaryView : public events::BroadcastAs<MergingView> {
+class SummaryView : public BroadcastAs<MergingView> {
  public:
   explicit SummaryView(const Query& query)
       : views_{{{make_modules_view(query), &Evidence::modules},

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "events/model.h"
+#include "model/model.h"
 #include "views/table.h"
 
 namespace opscope::views {
@@ -13,7 +13,7 @@ namespace opscope::views {
 struct Query {
   std::string view = "summary";
   std::string sort = {};
-  events::StepFilter steps = {};
+  StepFilter steps = {};
   /// In all the steps reported. Zero takes what the program gave to `step()`.
   uint64_t samples = 0;
   std::optional<std::string> module = {};  // Only what ran in this module.
@@ -24,14 +24,14 @@ struct Query {
 /// What holds for the recording as a whole.
 struct Totals {
   uint64_t samples = 0;
-  events::Level level = events::Level::kOff;  // The highest of any process.
+  Level level = Level::kOff;  // The highest of any process.
   bool has_engine = false;
   bool has_devices = false;
   bool has_memory = false;
   bool is_imported = false;  // So flags of `opscope run` are no remedy.
 };
 
-class View : public events::Observer {
+class View : public Observer {
  public:
   /// Sets the report's table, and adds to its warnings.
   virtual void finish(const Totals& totals, Report& report) = 0;

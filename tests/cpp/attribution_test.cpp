@@ -4,20 +4,20 @@
 #include <numeric>
 #include <random>
 
-#include "events/attributor.h"
-#include "output/csv.h"
-#include "output/terminal.h"
+#include "attribution/attributor.h"
+#include "render/csv.h"
+#include "render/terminal.h"
 #include "views/modules.h"
 #include "views/ops.h"
 
 namespace opscope {
 namespace {
 
-enum : events::ModuleIndex { kNet = 1, kA, kB };
-enum : events::NameIndex { kNetName = 1, kLeafName, kAName, kBName, kOp };
+enum : ModuleIndex { kNet = 1, kA, kB };
+enum : NameIndex { kNetName = 1, kLeafName, kAName, kBName, kOp };
 
-events::Process two_layers() {
-  events::Process process;
+Process two_layers() {
+  Process process;
   process.names.insert(process.names.end(), {"Net", "Leaf", "a", "b", "op"});
   process.modules.insert(process.modules.end(),
                          {{kNetName}, {kLeafName, kNet, kAName}, {kLeafName, kNet, kBName}});
@@ -45,7 +45,7 @@ class AttributionTest : public testing::Test {
     feed.end(thread, 100);
   }
 
-  void node(int64_t start_ns, const events::NodeOrigin& origin) {
+  void node(int64_t start_ns, const attribution::NodeOrigin& origin) {
     feed.begin_node(thread, start_ns, kOp, origin);
     feed.end(thread, start_ns + 10);
   }
@@ -62,12 +62,12 @@ class AttributionTest : public testing::Test {
     return values;
   }
 
-  events::Process process = two_layers();
+  Process process = two_layers();
   std::unique_ptr<views::View> modules = views::make_modules_view({});
   std::unique_ptr<views::View> ops = views::make_ops_view({});
-  events::Broadcast views;
-  events::Attributor feed{process, views};
-  events::Attributor::Thread& thread = feed.add_thread(1, 1);
+  Broadcast views;
+  attribution::Attributor feed{process, views};
+  attribution::Attributor::Thread& thread = feed.add_thread(1, 1);
 };
 
 TEST_F(AttributionTest, ForwardIncludesChildrenAndTheRestIsOutside) {
@@ -113,11 +113,11 @@ TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
 }
 
 TEST(Output, UsersTextStaysText) {
-  EXPECT_EQ(output::printable("a\x1b\xff\u202e\u202c模"), "a\\x1b\\xff\\u202e\\u202c模");
-  EXPECT_EQ(output::shorten("模型模型模型模型", 8), "模…模型");
+  EXPECT_EQ(render::printable("a\x1b\xff\u202e\u202c模"), "a\\x1b\\xff\\u202e\\u202c模");
+  EXPECT_EQ(render::shorten("模型模型模型模型", 8), "模…模型");
   views::Table table{.columns = {{"name"}, {"change"}}};
   table.rows.push_back({{std::string("=a,\"b\""), int64_t{-1}}});
-  EXPECT_EQ(output::to_csv(table), "name,change\n\"'=a,\"\"b\"\"\",-1\n");
+  EXPECT_EQ(render::to_csv(table), "name,change\n\"'=a,\"\"b\"\"\",-1\n");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "trace/codec.h"
+#include "format/codec.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 
 #include "record/options.h"
 
-namespace opscope::trace {
+namespace opscope::format {
 namespace {
 
 TEST(Codec, RecordsOfEveryWidthRoundTrip) {
@@ -57,4 +57,4 @@ TEST(Options, ReachAChildWhateverThePath) {
 }
 
 }  // namespace
-}  // namespace opscope::trace
+}  // namespace opscope::format

@@ -3,12 +3,12 @@
 #include <iterator>
 #include <random>
 
-#include "output/json.h"
-#include "output/text.h"
+#include "format/checksum.h"
+#include "format/file_reader.h"
 #include "record/clock.h"
+#include "render/json.h"
+#include "render/text.h"
 #include "scratch.h"
-#include "trace/checksum.h"
-#include "trace/file_reader.h"
 
 namespace opscope {
 namespace {
@@ -21,7 +21,7 @@ class DamageTest : public Scratch {
     record::Recorder& recorder = record::Recorder::get();
     // A limit that is never reached, for the smaller chunks that come with it.
     const auto session =
-        start({.level = trace::Level::kShapes, .memory = true, .keep_bytes = 600 << 10});
+        start({.level = format::Level::kShapes, .memory = true, .keep_bytes = 600 << 10});
     auto device = std::make_unique<record::DeviceWriter>(recorder.attach().sessions.front());
     const record::ModuleDefinition root{recorder.new_module(), recorder.intern("Net")};
     const record::ModuleDefinition leaf{recorder.new_module(), recorder.intern("Leaf"), root.id,
@@ -57,12 +57,12 @@ class DamageTest : public Scratch {
     };
     engine.begin_described_operator(&round, {nullptr, {"aten::mm", 8}, nullptr, 1, arguments});
     const uint64_t ticks = record::read_ticks(record::Clock::get().kind);
-    device.write(trace::Kind::kDeviceWork, ticks + 9, name, 999, round + 1, 0, 0, 7);
-    device.write(trace::Kind::kRuntimeCall, ticks, name, 5, round + 1, gettid());
+    device.write(format::Kind::kDeviceWork, ticks + 9, name, 999, round + 1, 0, 0, 7);
+    device.write(format::Kind::kRuntimeCall, ticks, name, 5, round + 1, gettid());
     engine.allocated(&device, 64, -1, false);
     record::end_span(&round);
     record::begin_compile_phase(&round, "dynamo");
-    record::note_compilation(trace::Note::kReason, "tensor 'x' size mismatch at index 1");
+    record::note_compilation(format::Note::kReason, "tensor 'x' size mismatch at index 1");
     record::end_span(&round);
     engine.freed(&device, -1);
   }
@@ -79,7 +79,7 @@ class DamageTest : public Scratch {
 
 TEST_F(DamageTest, ACutFileGivesAPrefixAndSaysSo) {
   int64_t before = 0;
-  for (size_t size = sizeof(trace::FileHeader); size < whole.size(); size += 1 + random() % 700) {
+  for (size_t size = sizeof(format::FileHeader); size < whole.size(); size += 1 + random() % 700) {
     store(whole.substr(0, size));
     const views::Report ops = report();
     const int64_t added = calls(ops)["add"];
@@ -92,26 +92,26 @@ TEST_F(DamageTest, ACutFileGivesAPrefixAndSaysSo) {
 }
 
 TEST_F(DamageTest, AFileCutInsideItsHeaderIsRefused) {
-  for (size_t size = 0; size < sizeof(trace::FileHeader); ++size) {
+  for (size_t size = 0; size < sizeof(format::FileHeader); ++size) {
     store(whole.substr(0, size));
-    EXPECT_THROW(static_cast<void>(report()), trace::ReadError) << size;
+    EXPECT_THROW(static_cast<void>(report()), format::ReadError) << size;
   }
 }
 
 TEST_F(DamageTest, AChangedByteIsHarmlessOrCountedAndNeverASilentlyWrongNumber) {
-  const std::string expected = output::to_json(report());
+  const std::string expected = render::to_json(report());
   int counted = 0;
   for (int round = 0; round < 400; ++round) {
     std::string bytes = whole;
     // Half of the rounds aim at where a header may be.
     size_t at = random() % whole.size();
     if (round % 2 == 0)
-      at = at / trace::kBlockBytes * trace::kBlockBytes + random() % sizeof(trace::FileHeader);
-    if (at < sizeof(trace::Opening)) continue;
+      at = at / format::kBlockBytes * format::kBlockBytes + random() % sizeof(format::FileHeader);
+    if (at < sizeof(format::Opening)) continue;
     bytes[at] = static_cast<char>(bytes[at] ^ (1 + random() % 255));
     store(bytes);
     const views::Report ops = report();
-    ASSERT_TRUE(output::to_json(ops) == expected || !ops.lost.empty()) << at;
+    ASSERT_TRUE(render::to_json(ops) == expected || !ops.lost.empty()) << at;
     ASSERT_LE(calls(ops)["add"], kCalls);
     counted += ops.lost.empty() ? 0 : 1;
   }
@@ -119,8 +119,8 @@ TEST_F(DamageTest, AChangedByteIsHarmlessOrCountedAndNeverASilentlyWrongNumber) 
 }
 
 TEST_F(DamageTest, ADamagedChunkCostsThatChunkAlone) {
-  const trace::FileReader reader(file());
-  const trace::ChunkEntry second = *std::find_if(
+  const format::FileReader reader(file());
+  const format::ChunkEntry second = *std::find_if(
       reader.chunks().begin(), reader.chunks().end(),
       [](auto& chunk) { return chunk.header.os_thread != 0 && chunk.header.index == 1; });
   std::string bytes = whole;
@@ -135,12 +135,12 @@ TEST_F(DamageTest, ADamagedChunkCostsThatChunkAlone) {
 // Checksums would stop nearly every mutation at the door, so this one repairs them. The sanitizer
 // builds are what make it sharp; OPSCOPE_FUZZ_ROUNDS makes it long.
 TEST_F(DamageTest, ForgedRecordsNeverBreakAView) {
-  const trace::FileReader reader(file());
+  const format::FileReader reader(file());
   const char* rounds = std::getenv("OPSCOPE_FUZZ_ROUNDS");  // NOLINT(concurrency-mt-unsafe)
   for (int round = rounds != nullptr ? std::stoi(rounds) : 150; round > 0; --round) {
     std::string bytes = whole;
-    for (const trace::ChunkEntry& chunk : reader.chunks()) {
-      trace::ChunkHeader header = chunk.header;
+    for (const format::ChunkEntry& chunk : reader.chunks()) {
+      format::ChunkHeader header = chunk.header;
       char* body = bytes.data() + chunk.offset + sizeof header;
       const size_t size = header.used_bytes - sizeof header;
       for (uint64_t changes = random() % 12; changes > 0; --changes) {
@@ -149,16 +149,16 @@ TEST_F(DamageTest, ForgedRecordsNeverBreakAView) {
       if (random() % 8 == 0) header.opened.ticks = random() >> (random() % 64);
       if (random() % 8 == 0) header.index = random() % 4;
       if (random() % 16 == 0) header.dropped_until_ticks = random() >> (random() % 64);
-      header.checksum = trace::header_checksum(header);
-      header.body_checksum = trace::checksum(body, size);
+      header.checksum = format::header_checksum(header);
+      header.body_checksum = format::checksum(body, size);
       std::memcpy(bytes.data() + chunk.offset, &header, sizeof header);
     }
     store(bytes);
     const views::Report summary = report("summary");
     ASSERT_GE(summary.wall_ns, 0);
-    ASSERT_EQ(output::to_text(summary, {80, false}).find('\x1b'), std::string::npos);
+    ASSERT_EQ(render::to_text(summary, {80, false}).find('\x1b'), std::string::npos);
     const std::vector<std::string> views = views::view_names();
-    ASSERT_FALSE(output::to_json(report(views[round % views.size()])).empty());
+    ASSERT_FALSE(render::to_json(report(views[round % views.size()])).empty());
   }
 }
 

@@ -5,12 +5,12 @@
 #include <random>
 #include <sstream>
 
-#include "output/file.h"
-#include "output/lanes.h"
-#include "output/spool.h"
+#include "export/lanes.h"
+#include "export/spool.h"
+#include "io/output_file.h"
 #include "scratch.h"
 
-namespace opscope::output {
+namespace opscope::exporter {
 namespace {
 
 class Exporting : public Scratch {
@@ -25,9 +25,9 @@ class Exporting : public Scratch {
 };
 
 TEST_F(Exporting, AFileAppearsOnlyWhenCommitted) {
-  OutputFile(folder / "abandoned").write(std::string(1'000'000, 'x'));
+  io::OutputFile(folder / "abandoned").write(std::string(1'000'000, 'x'));
   EXPECT_EQ(files(), 0);
-  OutputFile out(folder / "kept");
+  io::OutputFile out(folder / "kept");
   out.write("whole");
   EXPECT_FALSE(std::filesystem::exists(folder / "kept"));
   out.commit();
@@ -37,7 +37,7 @@ TEST_F(Exporting, AFileAppearsOnlyWhenCommitted) {
 
 TEST_F(Exporting, AFileThatAppearedMeanwhileIsKept) {
   {
-    OutputFile out(folder / "name");
+    io::OutputFile out(folder / "name");
     std::ofstream(folder / "name") << "theirs";
     EXPECT_THROW(out.commit(), std::system_error);
   }
@@ -48,7 +48,7 @@ TEST_F(Exporting, AFileThatAppearedMeanwhileIsKept) {
 TEST_F(Exporting, ReplacingWritesThroughALink) {
   std::ofstream(folder / "real") << "old";
   std::filesystem::create_symlink("real", folder / "link");
-  OutputFile out(folder / "link", true);
+  io::OutputFile out(folder / "link", true);
   out.write("new");
   EXPECT_EQ(contents("real"), "old");
   out.commit();
@@ -114,4 +114,4 @@ TEST(Lanes, WhatDoesNotNestGetsALaneOfItsOwn) {
 }
 
 }  // namespace
-}  // namespace opscope::output
+}  // namespace opscope::exporter

@@ -4,19 +4,19 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "events/kineto/json.h"
-#include "events/kineto/numbers.h"
-#include "events/kineto/scanner.h"
-#include "events/kineto/source.h"
-#include "events/launches.h"
-#include "output/chrome.h"
-#include "output/chrome_recorded.h"
-#include "output/json.h"
+#include "attribution/launches.h"
+#include "export/chrome.h"
+#include "export/chrome_recorded.h"
+#include "format/file_reader.h"
+#include "import/kineto/numbers.h"
+#include "import/kineto/scanner.h"
+#include "import/kineto/source.h"
+#include "io/json.h"
+#include "render/json.h"
 #include "scratch.h"
-#include "trace/file_reader.h"
 #include "views/device_work.h"
 
-namespace opscope::events::kineto {
+namespace opscope::kineto {
 namespace {
 
 size_t import_rounds(size_t usual) {
@@ -118,22 +118,22 @@ class Import : public Scratch {
   static std::string rows(const std::filesystem::path& file, const std::string& view) {
     views::Report only_table;
     only_table.table = views::make_report({&file, 1}, {.view = view}).table;
-    return output::to_json(only_table);
+    return render::to_json(only_table);
   }
 
   std::filesystem::path exported(const std::filesystem::path& file) {
-    output::OutputFile out(folder / "export.json", true);
-    output::write_chrome_json({&file, 1}, {}, out);
+    io::OutputFile out(folder / "export.json", true);
+    exporter::write_chrome_json({&file, 1}, {}, out);
     out.commit();
     return folder / "export.json";
   }
 
   /// Exported as a recording would be.
   std::filesystem::path stated(const std::filesystem::path& file) {
-    const std::vector<output::ChromeProcess> processes(1);
-    output::OutputFile out(folder / "stated.json");
-    output::ChromeDocument document(out, processes);
-    output::RecordedChromeWriter writer(processes, document);
+    const std::vector<exporter::ChromeProcess> processes(1);
+    io::OutputFile out(folder / "stated.json");
+    exporter::ChromeDocument document(out, processes);
+    exporter::RecordedChromeWriter writer(processes, document);
     read_json(file, {}, writer);
     document.finish();
     out.commit();
@@ -145,7 +145,7 @@ class Import : public Scratch {
     try {
       for (const std::string& view : views::view_names()) rows(file, view);
       return true;
-    } catch (const trace::ReadError&) {
+    } catch (const format::ReadError&) {
       return false;
     }
   }
@@ -305,9 +305,9 @@ TEST(Launches, JoinGraphsEarlyWorkAndWorkBehindPolling) {
   Process process;
   process.names = {"", "cudaGraphLaunch", "cudaEventQuery", "aten::mm"};
   ImportDigest seen;
-  Attributor attributor(process, seen);
-  Attributor::Thread& thread = attributor.add_thread(1, 1);
-  Launches launches(process, attributor, seen);
+  attribution::Attributor attributor(process, seen);
+  attribution::Attributor::Thread& thread = attributor.add_thread(1, 1);
+  attribution::Launches launches(process, attributor, seen);
   const auto start = [&](uint64_t correlation, int64_t now_ns) {
     launches.start({.correlation = correlation, .start_ns = now_ns, .end_ns = now_ns + 1});
   };
@@ -350,4 +350,4 @@ TEST(KernelNames, KeepWhatTellsKernelsApart) {
 }
 
 }  // namespace
-}  // namespace opscope::events::kineto
+}  // namespace opscope::kineto

@@ -187,7 +187,7 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
   const PyObject* compiled_call = own_attribute(module, "_compiled_call_impl");
   const bool compiled = (wrapper != nullptr && wrapper->compiles) ||
                         (compiled_call != nullptr && compiled_call != Py_None);
-  definition.flags = compiled ? trace::kCompiledModule : 0;
+  definition.flags = compiled ? format::kCompiledModule : 0;
 
   PyObject* children = own_attribute(module, "_modules");
   PyObject* key = nullptr;

@@ -15,8 +15,8 @@
 namespace opscope::cpython {
 namespace {
 
+using format::Phase;
 using record::Recorder;
-using trace::Phase;
 
 struct Nesting {
   PyObject* module;    // The innermost running module.
@@ -96,7 +96,7 @@ PyObject* call_data_worker(PyObject* function, PyObject* const* args, size_t nar
                            PyObject* names) {
   if (gettid() == getpid()) {  // A process of its own, where modules are only transforms.
     g_is_data_worker = true;
-    Recorder::get().set_property(trace::Property::kRole, 0, std::string(trace::kDataWorkerRole));
+    Recorder::get().set_property(format::Property::kRole, 0, std::string(format::kDataWorkerRole));
   }
   return g_call_function(function, args, nargsf, names);
 }

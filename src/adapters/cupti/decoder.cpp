@@ -68,7 +68,7 @@ Decoder::Decoder(const Library& library)
 // CUPTI could be given our clock instead, but it has one for the process, and torch.profiler
 // relies on its own staying set.
 void Decoder::read_clocks() {
-  const trace::ClockKind kind = record::Clock::get().kind;
+  const format::ClockKind kind = record::Clock::get().kind;
   ClockReading best{};
   uint64_t tightest = UINT64_MAX;
   for (int attempt = 0; attempt < 5; ++attempt) {
@@ -133,7 +133,7 @@ record::NameId Decoder::name_id(const std::string& name, bool mangled) {
 }
 
 template <class... Fields>
-bool Decoder::write(trace::Kind kind, record::NameId name, uint64_t start, uint64_t end,
+bool Decoder::write(format::Kind kind, record::NameId name, uint64_t start, uint64_t end,
                     Fields... fields) {
   const auto start_ticks = to_ticks(start);
   const auto end_ticks = to_ticks(end);
@@ -146,8 +146,8 @@ bool Decoder::write(trace::Kind kind, record::NameId name, uint64_t start, uint6
 }
 
 bool Decoder::decode_record(const void* record) {
-  using trace::Kind;
-  using trace::WorkKind;
+  using format::Kind;
+  using format::WorkKind;
   switch (const RecordKind kind = *static_cast<const RecordKind*>(record)) {
     case RecordKind::kDriverCall:
     case RecordKind::kRuntimeCall: {

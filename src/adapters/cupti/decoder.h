@@ -41,7 +41,8 @@ class Decoder {
   record::NameId name_id(const std::string& name, bool mangled = false);
   bool decode_record(const void* record);
   template <class... Fields>
-  bool write(trace::Kind kind, record::NameId name, uint64_t start, uint64_t end, Fields... fields);
+  bool write(format::Kind kind, record::NameId name, uint64_t start, uint64_t end,
+             Fields... fields);
 
   const Library& library_;
   std::map<uint32_t, std::string> runtime_calls_;

@@ -27,7 +27,7 @@ namespace {
 
 using at::RecordFunction;
 using at::RecordScope;
-using trace::Level;
+using format::Level;
 
 record::EngineEvents g_events;
 at::CallbackHandle g_callback = 0;
@@ -39,8 +39,8 @@ uint8_t hooks_of_current_node() {
   const auto node = torch::autograd::get_current_node();
   if (!node) return 0;
   const bool before = !node->tensor_pre_hooks().empty() || !node->pre_hooks().empty();
-  return (before ? trace::kHasPreHooks : 0) |
-         (node->post_hooks().empty() ? 0 : trace::kHasPostHooks);
+  return (before ? format::kHasPreHooks : 0) |
+         (node->post_hooks().empty() ? 0 : format::kHasPostHooks);
 }
 
 // Only with create_graph do a node's operators make nodes that a later pass runs. Asking once a

@@ -1,4 +1,4 @@
-// Encodes what an operator received, as trace/format.h lays it out. Runs none of the user's code.
+// Encodes what an operator received, as format/format.h lays it out. Runs none of the user's code.
 #pragma once
 
 #include <ATen/core/function_schema.h>
@@ -7,8 +7,8 @@
 #include <bit>
 #include <string_view>
 
+#include "format/format.h"
 #include "record/engine.h"
-#include "trace/format.h"
 
 namespace opscope::torch_adapter {
 
@@ -20,12 +20,14 @@ class ByteSink {
   [[nodiscard]] size_t size() const { return static_cast<size_t>(at_ - start_); }
 
   void put(uint64_t value) {
-    if (size() + trace::kMaxVarintBytes > trace::kMaxArgumentBytes) return;
+    if (size() + format::kMaxVarintBytes > format::kMaxArgumentBytes) return;
     for (; value > 0x7f; value >>= 7U) *at_++ = static_cast<char>(value | 0x80U);
     *at_++ = static_cast<char>(value);
   }
 
-  void put_text(std::string_view text) { at_ += text.copy(at_, trace::kMaxArgumentBytes - size()); }
+  void put_text(std::string_view text) {
+    at_ += text.copy(at_, format::kMaxArgumentBytes - size());
+  }
 
  private:
   char* start_;
@@ -79,7 +81,7 @@ class ArgumentWriter {
   }
 
  private:
-  using Tag = trace::ValueTag;
+  using Tag = format::ValueTag;
 
   static constexpr int64_t kUnknownSize = -1;
   static constexpr size_t kLongestList = 16;
@@ -146,9 +148,9 @@ inline size_t write_parameters(const void* schema, char* out, size_t room) {
     c10::TypePtr type = argument.real_type();
     if (type->kind() == c10::TypeKind::OptionalType) type = type->containedType(0);
     text += (text.empty() ? "" : ",") + argument.name();
-    if (type->kind() == c10::TypeKind::ScalarTypeType) text += trace::kDtypeMark;
-    if (type->kind() == c10::TypeKind::LayoutType) text += trace::kLayoutMark;
-    if (type->kind() == c10::TypeKind::MemoryFormatType) text += trace::kMemoryFormatMark;
+    if (type->kind() == c10::TypeKind::ScalarTypeType) text += format::kDtypeMark;
+    if (type->kind() == c10::TypeKind::LayoutType) text += format::kLayoutMark;
+    if (type->kind() == c10::TypeKind::MemoryFormatType) text += format::kMemoryFormatMark;
   }
   return text.copy(out, room);
 }

@@ -123,10 +123,10 @@ replay::Settings settings_from(const TraceOptions& options) {
                                               << std::flush; },
       record::begin_compile_phase,
       [](const std::string& function, const std::string& reason) {
-        record::note_compilation(trace::Note::kFunction, function);
-        if (!reason.empty()) record::note_compilation(trace::Note::kReason, reason);
+        record::note_compilation(format::Note::kFunction, function);
+        if (!reason.empty()) record::note_compilation(format::Note::kReason, reason);
       },
-      [](const std::string& error) { record::note_compilation(trace::Note::kError, error); },
+      [](const std::string& error) { record::note_compilation(format::Note::kError, error); },
       record::end_span};
   if (!options.time) reporting.print = nullptr;
   return {options.name,         options.optimize,   options.check,       options.nderivs,

@@ -1,0 +1,13 @@
+// A call's arguments as one line of text.
+#pragma once
+
+#include <string>
+
+#include "model/model.h"
+
+namespace opscope::exporter {
+
+/// "input=float32[8, 128], bias=None".
+std::string describe_arguments(const Signature& signature);
+
+}  // namespace opscope::exporter

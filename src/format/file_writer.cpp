@@ -1,0 +1,210 @@
+#include "format/file_writer.h"
+
+#include <sys/file.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "format/checksum.h"
+#include "format/write_error.h"
+
+namespace opscope::format {
+namespace {
+
+[[noreturn]] void fail(int error_number) {
+  throw std::system_error(error_number, std::generic_category());
+}
+
+size_t whole_blocks(size_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
+
+template <class Header>
+Header& header_of(const Region& region) {
+  return *reinterpret_cast<Header*>(region.data());
+}
+
+}  // namespace
+
+FileWriter::FileWriter(const std::filesystem::path& path, Opening opening, Settings settings)
+    : file_(path, O_RDWR | O_CREAT | O_EXCL), settings_(settings), keep_bytes_(opening.keep_bytes) {
+  try {
+    const int fd = descriptor();
+    // Tells readers a running process from a dead one. The header's mapping holds on to the lock if
+    // the program closes the descriptor.
+    flock(fd, LOCK_EX | LOCK_NB);
+    grow(fd, kBlockBytes);
+    header_.emplace(fd, 0, kBlockBytes, settings_.try_mapping, has_faulted_);
+    checksum_ = opening.checksum = header_checksum(opening);
+    header_of<FileHeader>(*header_).opening = opening;
+    flush(*header_, sizeof(FileHeader));
+  } catch (...) {
+    unlink(path.c_str());
+    throw;
+  }
+}
+
+bool FileWriter::has_own_header() const {
+  const Opening& opening = header_of<FileHeader>(*header_).opening;
+  return opening.magic == kFileMagic && opening.checksum == checksum_;
+}
+
+int FileWriter::descriptor() {
+  const KeptFile::Status status = file_.status();
+  if (status.is_deleted && !settings_.is_temporary) fail(kFileDeleted);
+  if (status.bytes != file_bytes_ || (header_ && !has_own_header())) fail(kFileChanged);
+  if (has_faulted_) fail(EIO);
+  return status.fd;
+}
+
+void FileWriter::check_mappings() {
+  if (has_faulted_ || !has_own_header()) descriptor();
+}
+
+void FileWriter::flush(const Region& region, size_t bytes) {
+  if (!region.is_mapped()) region.write(descriptor(), bytes);
+}
+
+// Space is reserved before it is mapped, so that a full disk is told by its own error. Passing the
+// file size limit would raise SIGXFSZ.
+void FileWriter::grow(int fd, size_t bytes) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && file_bytes_ + bytes > limit.rlim_cur) fail(EFBIG);
+  int error_number = EINTR;
+  while (error_number == EINTR) {
+    error_number = posix_fallocate(fd, static_cast<off_t>(file_bytes_), static_cast<off_t>(bytes));
+  }
+  if (error_number != 0) {
+    file_bytes_ = std::max<uint64_t>(file_bytes_, file_.status().bytes);  // It may have got a part.
+    fail(error_number);
+  }
+  file_bytes_ += bytes;
+}
+
+std::unique_ptr<Chunk> FileWriter::open_chunk(ChunkHeader header, size_t wanted_bytes,
+                                              size_t needed_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (!header_) return nullptr;
+  const int fd = descriptor();
+  if (keep_bytes_ != 0) wanted_bytes = std::min<size_t>(wanted_bytes, keep_bytes_ / 16);
+  size_t bytes = whole_blocks(std::max(wanted_bytes, needed_bytes));
+  const auto make_chunk = [&](uint64_t offset) {
+    return std::make_unique<Chunk>(fd, offset, bytes, settings_.try_mapping, has_faulted_);
+  };
+
+  std::unique_ptr<Chunk> chunk;
+  if (file_bytes_ + bytes > keep_bytes_ && !reusable_.empty() &&
+      reusable_.front().bytes >= needed_bytes) {
+    const FullChunk oldest = reusable_.front();
+    reusable_.pop_front();
+    bytes = oldest.bytes;
+    dropped_until_ticks_ = std::max(dropped_until_ticks_, oldest.sealed_ticks);
+    chunk = make_chunk(oldest.offset);
+    // The header goes first, so that a death in here leaves empty space and not a damaged chunk.
+    __atomic_store_n(&header_of<ChunkHeader>(chunk->region_).magic, 0, __ATOMIC_SEQ_CST);
+    std::memset(chunk->region_.data(), 0, bytes);
+    flush(chunk->region_, bytes);
+  } else {
+    grow(fd, bytes);
+    chunk = make_chunk(file_bytes_ - bytes);
+  }
+
+  header.bytes = static_cast<uint32_t>(bytes);
+  header.serial = chunks_;
+  header.dropped_until_ticks = dropped_until_ticks_;
+  header.checksum = header_checksum(header);
+  chunk->header_ = header;
+  header.magic = 0;
+  auto& stored = header_of<ChunkHeader>(chunk->region_);
+  stored = header;
+  __atomic_store_n(&stored.magic, kChunkMagic, __ATOMIC_RELEASE);
+  flush(chunk->region_, sizeof header);
+  ++chunks_;
+  open_.insert(chunk.get());
+  return chunk;
+}
+
+void FileWriter::seal(Chunk& chunk) {
+  const uint8_t* base = chunk.region_.data();
+  const auto used = static_cast<size_t>(chunk.cursor_.load(std::memory_order_acquire) - base);
+  auto& stored = header_of<ChunkHeader>(chunk.region_);
+  chunk.header_.used_bytes = used;
+  stored.body_checksum = chunk.header_.body_checksum =
+      checksum(base + sizeof stored, used - sizeof stored);
+  __atomic_store_n(&stored.used_bytes, used, __ATOMIC_RELEASE);
+  flush(chunk.region_, used);
+}
+
+// Gives back the unused end of the file. The chunk's thread must have done writing.
+void FileWriter::trim(Chunk& chunk) {
+  ChunkHeader& header = chunk.header_;
+  const size_t bytes = whole_blocks(header.used_bytes);
+  const uint64_t offset = chunk.region_.offset();
+  if (offset + header.bytes != file_bytes_ || bytes == header.bytes) return;
+  const int fd = descriptor();
+  header.bytes = static_cast<uint32_t>(bytes);
+  header.checksum = header_checksum(header);
+  header_of<ChunkHeader>(chunk.region_) = header;
+  flush(chunk.region_, sizeof header);
+  if (ftruncate(fd, static_cast<off_t>(offset + bytes)) != 0) fail(errno);
+  file_bytes_ = offset + bytes;
+}
+
+void FileWriter::finish_chunk(std::unique_ptr<Chunk> chunk, uint64_t now_ticks) {
+  const std::lock_guard lock(mutex_);
+  if (open_.erase(chunk.get()) == 0) return;
+  install_sigbus_handler();
+  if (!has_own_header()) fail(kFileChanged);
+  seal(*chunk);
+  trim(*chunk);
+  if (keep_bytes_ != 0 && chunk->header_.stream != kDefinitionStream) {
+    reusable_.push_back({chunk->region_.offset(), chunk->header_.bytes, now_ticks});
+  }
+}
+
+void FileWriter::flush_chunk(const Chunk& chunk) {
+  const std::lock_guard lock(mutex_);
+  if (!header_) return;
+  check_mappings();
+  flush(chunk.region_, static_cast<size_t>(chunk.cursor_.load() - chunk.region_.data()));
+}
+
+void FileWriter::store(size_t offset, uint64_t word) {
+  const std::lock_guard lock(mutex_);
+  if (!header_) return;
+  install_sigbus_handler();
+  check_mappings();
+  __atomic_store_n(reinterpret_cast<uint64_t*>(header_->data() + offset), word, __ATOMIC_RELAXED);
+  flush(*header_, sizeof(FileHeader));
+}
+
+void FileWriter::check() {
+  const std::lock_guard lock(mutex_);
+  install_sigbus_handler();
+  if (header_) descriptor();
+}
+
+void FileWriter::close(Ending ending, int error_number, ClockPair now) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!header_) return;
+  try {
+    if (!has_own_header()) fail(kFileChanged);
+    for (Chunk* chunk : open_) seal(*chunk);
+    Closing closing{ending, error_number, now, file_bytes_, chunks_};
+    closing.checksum = header_checksum(closing);
+    header_of<FileHeader>(*header_).closing = closing;
+    flush(*header_, sizeof(FileHeader));
+    flock(file_.status().fd, LOCK_UN);  // Idle threads' mappings would keep the lock alive.
+  } catch (const std::system_error&) {
+    // Without its closing the file reads as one that ended abruptly, which it did.
+  }
+  // Threads go on filling their chunks, and the file may be someone else's by now.
+  if (ending == Ending::kWriteError) {
+    for (const Chunk* chunk : open_) chunk->region_.detach();
+  }
+  open_.clear();
+  reusable_ = {};
+  header_.reset();
+  file_.close();
+}
+
+}  // namespace opscope::format

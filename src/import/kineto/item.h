@@ -1,0 +1,107 @@
+// What the importer keeps of one event of a JSON trace.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/kineto/texts.h"
+
+namespace opscope::kineto {
+
+// Thirteen days, and 146 years either side of 1970. They keep sums and differences in range.
+inline constexpr int64_t kLongestSpanNs = int64_t{1} << 50U;
+inline constexpr int64_t kFarthestTimeNs = (int64_t{1} << 62U) - 2 * kLongestSpanNs;
+
+/// Those that go on a timeline come first, in the order in which equal spans nest.
+enum class Kind : uint8_t {
+  kStep,
+  kForward,  // Inferred.
+  kFrame,    // Of the user's Python.
+  kBackward,
+  kModule,
+  kScope,
+  kOperator,
+  kRuntime,
+  kMemory,
+  kKernel,
+  kCopy,
+  kMemset,
+
+  kEnd,  // Of the latest event that only began.
+  kThreadName,
+  kLaunchFlow,
+  kMetadata,
+  kOther,
+  // Written by opscope's export.
+  kProcess,  // A further process starts here. Its args count as top-level members.
+  kMembers,  // So do these args.
+  kStated,   // Its text is only its statement: see statement.h.
+};
+
+inline bool is_work(Kind kind) { return kind >= Kind::kKernel && kind <= Kind::kMemset; }
+
+/// A file is in no order, so all of these are in memory at once.
+struct Event {
+  int64_t start_ns = 0;
+  int64_t duration_ns = 0;  // For kMemory, bytes.
+  /// A correlation, a flow's id, an address, a step's number, or a packed Sequence.
+  uint64_t id = 0;
+  uint32_t name = 0;  // A TextId, until a Timeline makes it an index. For kMemory, the device.
+  TextId detail = 0;  // A call's arguments and stack, or a copy's bytes.
+
+  [[nodiscard]] int64_t end_ns() const { return start_ns + duration_ns; }
+};
+static_assert(sizeof(Event) == 32);
+
+/// Autograd's number, which a forward operator shares with its backward node.
+struct Sequence {
+  bool is_known = false;
+  uint64_t number = 0;
+  uint16_t forward_thread = 0;  // In the profiler's own numbering; zero for a forward operator.
+
+  [[nodiscard]] uint64_t pack() const {
+    return (is_known ? number + 1 : 0) << 16U | forward_thread;
+  }
+  static Sequence unpack(uint64_t word) {
+    return {word >> 16U != 0, (word >> 16U) - 1, static_cast<uint16_t>(word)};
+  }
+};
+
+/// A pid or a tid. One that is no number stands as this plus its TextId.
+inline constexpr int64_t kNamedId = INT64_MIN;
+inline bool is_named(int64_t id) { return id <= kNamedId + UINT32_MAX; }
+
+struct Item {
+  Event event;
+  int64_t pid = 0;           // For work, the device.
+  int64_t tid = 0;           // For work, the stream.
+  int64_t total_bytes = -1;  // For kMemory: allocated on the device afterwards, if that is known.
+  uint32_t json_bytes = 0;   // Of its text, if that is kept.
+  Kind kind = Kind::kOther;
+  bool only_begins = false;
+  bool has_time = false;
+  bool has_quoted_time = false;
+  bool lost_detail = false;
+};
+
+/// The items of a stretch of text.
+struct Batch {
+  std::vector<Item> items;
+  std::string json;     // The texts that are kept, one after another.
+  uint64_t events = 0;  // With those that needed no item.
+
+  void clear() {
+    items.clear();
+    json.clear();
+    events = 0;
+  }
+};
+
+// The names that opscope's export writes.
+inline constexpr std::string_view kProcessEvent = "opscope_process";
+inline constexpr std::string_view kMembersEvent = "opscope_members";
+inline constexpr std::string_view kStatedKey = "opscope";
+
+}  // namespace opscope::kineto

@@ -1,0 +1,99 @@
+// What the player keeps of each thread: its open spans and its Python stack.
+#pragma once
+
+#include <algorithm>
+
+#include "attribution/attributor.h"
+#include "import/kineto/timeline.h"
+
+namespace opscope::kineto {
+
+class FrameStack {
+ public:
+  explicit FrameStack(const Lane& frames) : next_(frames.begin()), end_(frames.end()) {}
+
+  /// Null if there is none. Time may not go back.
+  const Event* innermost_at(int64_t now_ns) {
+    for (; next_ != end_ && next_->start_ns <= now_ns; ++next_) {
+      pop_until(next_->start_ns);
+      open_.push_back(&*next_);
+    }
+    pop_until(now_ns);
+    return open_.empty() ? nullptr : open_.back();
+  }
+
+ private:
+  void pop_until(int64_t time_ns) {
+    while (!open_.empty() && open_.back()->end_ns() <= time_ns) open_.pop_back();
+  }
+
+  Lane::const_iterator next_;
+  Lane::const_iterator end_;
+  std::vector<const Event*> open_;
+};
+
+struct PlayedThread {
+  /// One of the spans that Attributor::end counts.
+  struct Nested {
+    uint64_t serial = 0;
+    int64_t call_start_ns = INT64_MIN;  // If it is an operator or a node.
+    NameIndex awaited_node = 0;         // If it is a node's range, until the node itself comes.
+  };
+
+  attribution::Attributor::Thread* attributed;  // Null for a stream.
+  FrameStack frames;
+  std::vector<Nested> nested = {};
+  std::optional<uint64_t> next_sequence = {};
+
+  [[nodiscard]] bool awaits(NameIndex name) const {
+    return !nested.empty() && nested.back().awaited_node == name;
+  }
+};
+
+/// The spans of all threads that have begun, in the order in which they will end.
+class OpenSpans {
+ public:
+  /// Returns a key for it.
+  uint64_t add(PlayedThread& thread, int64_t end_ns, bool is_scope) {
+    const Open span{end_ns, ++serial_, &thread, is_scope};
+    spans_.push_back(span);
+    auto place = spans_.end() - 1;
+    for (; place != spans_.begin() && place[-1].end_ns < end_ns; --place) *place = place[-1];
+    *place = span;
+    if (!is_scope) thread.nested.push_back({serial_});
+    return serial_;
+  }
+
+  void end_until(int64_t now_ns, attribution::Attributor& attributor) {
+    for (; !spans_.empty() && spans_.back().end_ns <= now_ns; spans_.pop_back()) {
+      const auto& [end_ns, serial, thread, is_scope] = spans_.back();
+      if (is_scope) {
+        attributor.end_scope(*thread->attributed, end_ns, serial);
+        continue;
+      }
+      // Rounding to microseconds, and two clocks, let a span outlast the one it began in.
+      auto ended = thread->nested.end() - 1;
+      while (ended->serial != serial) --ended;
+      attributor.end(*thread->attributed, end_ns, thread->nested.end() - 1 - ended);
+      thread->nested.erase(ended);
+    }
+  }
+
+  [[nodiscard]] size_t size() const { return spans_.size(); }
+  [[nodiscard]] bool are_all_scopes() const {
+    return std::all_of(spans_.begin(), spans_.end(), [](auto& span) { return span.is_scope; });
+  }
+
+ private:
+  struct Open {
+    int64_t end_ns;
+    uint64_t serial;
+    PlayedThread* thread;
+    bool is_scope;
+  };
+
+  std::vector<Open> spans_;  // The first to end is last.
+  uint64_t serial_ = 0;
+};
+
+}  // namespace opscope::kineto

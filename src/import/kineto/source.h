@@ -1,0 +1,18 @@
+// Streams the events of a trace in Kineto's or Chrome's JSON. Several threads may each read one.
+#pragma once
+
+#include <filesystem>
+
+#include "import/kineto/loader.h"
+#include "model/model.h"
+
+namespace opscope::kineto {
+
+/// Most files are one process. Throws format::ReadError if it is no timeline or passes a limit.
+void read_json(const std::filesystem::path& path, StepFilter filter, Observer& observer,
+               const Loading& loading = {});
+
+/// Throws what read_json would throw before the first event, and reads little further.
+void check_json(const std::filesystem::path& path);
+
+}  // namespace opscope::kineto

@@ -1,0 +1,43 @@
+#include "render/printing.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "io/output_file.h"
+#include "render/csv.h"
+#include "render/json.h"
+#include "render/text.h"
+
+namespace opscope::render {
+namespace {
+
+void print_out(const std::string& text) {
+  if (!io::write_all(STDOUT_FILENO, text)) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the report");
+  }
+}
+
+}  // namespace
+
+void print_report(const views::Report& report, std::string_view format) {
+  if (format == "json") {
+    print_out(to_json(report));
+  } else if (format == "csv") {
+    print_out(to_csv(report.table));
+    io::write_all(STDERR_FILENO, to_text_remarks(report, Terminal::detect(STDERR_FILENO)));
+  } else {
+    print_out(to_text(report, Terminal::detect(STDOUT_FILENO)));
+  }
+}
+
+void print_warnings(const views::Report& report) {
+  io::write_all(STDERR_FILENO, to_text_warnings(report, Terminal::detect(STDERR_FILENO)));
+}
+
+void say(std::string_view message) {
+  io::write_all(STDERR_FILENO, "opscope: " + printable(message) + "\n");
+}
+
+}  // namespace opscope::render
