@@ -15,7 +15,8 @@ extern "C" [[gnu::visibility("default")]] void start_discarding_cupti() {
                     },
                     [](void*, uint32_t, uint8_t* buffer, size_t, size_t) { std::free(buffer); }),
                 "take buffers");
-  for (const RecordKind kind : {RecordKind::kKernel, RecordKind::kCopy, RecordKind::kMemset}) {
+  for (const ActivityKind kind :
+       {ActivityKind::kKernel, ActivityKind::kCopy, ActivityKind::kMemset}) {
     library.check(library.enable(kind), "record activity");
   }
   const Decoder decoder(library);

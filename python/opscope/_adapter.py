@@ -21,7 +21,7 @@ from pathlib import Path
 import torch
 
 from opscope import _core
-from opscope._messages import say
+from opscope._messages import print_message
 
 OLDEST_TORCH = (2, 10)
 
@@ -137,7 +137,9 @@ def _compile(library: Library, target: Path) -> None:
         *others, last = _files(pattern)
         run("-c", *(word for other in others for word in ("-include", other)), last, "-o", output)
 
-    say(f"building {library.title} for torch {torch.__version__} (once, about {library.seconds} s)")
+    print_message(
+        f"building {library.title} for torch {torch.__version__} (once, about {library.seconds} s)"
+    )
     start = time.monotonic()
     with tempfile.TemporaryDirectory(suffix=".partial", dir=target.parent) as folder:
         objects = [Path(folder, f"{number}.o") for number in range(len(library.units))]
@@ -148,7 +150,7 @@ def _compile(library: Library, target: Path) -> None:
                 list(pool.map(compile_unit, library.units, objects))
         run(*objects, "-o", Path(folder, target.name))
         Path(folder, target.name).replace(target)
-    say(f"built it in {time.monotonic() - start:.0f} s")
+    print_message(f"built it in {time.monotonic() - start:.0f} s")
 
 
 def build(library: Library = ADAPTER) -> Path:

@@ -20,13 +20,13 @@ _LONGEST_NOTE = 2000
 _functions: dict[str, str] = {}  # By compile id.
 
 
-class _Open(threading.local):
+class _OpenPhases(threading.local):
     def __init__(self) -> None:
         self.phases: list[list[str]] = []  # Lists, so that each has an address of its own.
         self.last_metrics: object = None
 
 
-_open = _Open()
+_open = _OpenPhases()
 
 
 def _note(note: _core.Note, text: object) -> None:
@@ -57,7 +57,7 @@ def _describe() -> None:
         )
 
 
-def _follow(name: str, phase: str) -> None:
+def _record_phase(name: str, phase: str) -> None:
     phases = _open.phases
     if phase == "B" and _core.is_recording():
         if not phases:
@@ -84,7 +84,7 @@ def install(logging: ModuleType) -> None:
         if name == "chromium_event":
             try:
                 event = options["payload_fn"]()
-                _follow(event["name"], event["ph"])
+                _record_phase(event["name"], event["ph"])
             except Exception as error:
                 _core.add_notice(f"Compilations are not all recorded with this torch: {error!r}.")
         return log(name, *arguments, **options)

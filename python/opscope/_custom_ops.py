@@ -13,28 +13,28 @@ from typing import Any
 
 import torch
 
-_switch = getattr(torch._ops.OpOverload, "_enable_pyobj_dispatch", None)
-_held_back: weakref.WeakSet[Any] = weakref.WeakSet()
+_enable_fast_path = getattr(torch._ops.OpOverload, "_enable_pyobj_dispatch", None)
+_disabled: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def observe(recording: bool) -> None:
     """Covers the operators that exist, and those defined until this is called with False."""
-    switch, overload_type = _switch, torch._ops.OpOverload
-    if switch is None or recording == (overload_type._enable_pyobj_dispatch is not switch):
+    enable, overload_type = _enable_fast_path, torch._ops.OpOverload
+    if enable is None or recording == (overload_type._enable_pyobj_dispatch is not enable):
         return
     if not recording:
-        overload_type._enable_pyobj_dispatch = switch
-        while _held_back:
+        overload_type._enable_pyobj_dispatch = enable
+        while _disabled:
             with contextlib.suppress(RuntimeError):  # Its library has been destroyed since.
-                switch(_held_back.pop(), True)
+                enable(_disabled.pop(), True)
         return
 
-    @functools.wraps(switch)
-    def hold_back(overload: Any, enabled: bool = True) -> None:
-        switch(overload, False)
-        (_held_back.add if enabled else _held_back.discard)(overload)
+    @functools.wraps(enable)
+    def keep_disabled(overload: Any, enabled: bool = True) -> None:
+        enable(overload, False)
+        (_disabled.add if enabled else _disabled.discard)(overload)
 
-    overload_type._enable_pyobj_dispatch = hold_back
+    overload_type._enable_pyobj_dispatch = keep_disabled
     for definition in list(getattr(torch._library.custom_ops, "OPDEFS", {}).values()):
         if getattr(definition._opoverload, "_pyobj_dispatcher", None) is not None:
-            hold_back(definition._opoverload)
+            keep_disabled(definition._opoverload)

@@ -178,7 +178,7 @@ def print_modules(model: Any, samples: int | None = None, color: bool | None = N
             "the totals are lost, since the program closed the descriptor of the file that held "
             "them. Call opscope.decorate(model) after closing descriptors"
         ) from None
-    _core.place_deferred_modules()
+    _core.resolve_deferred_modules()
     count = sample_count(samples)
     report = _core.methods_report(trace, decoration.module_id, decoration.methods, count)
     print_report(report, sys.stdout, color)

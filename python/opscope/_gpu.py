@@ -49,13 +49,13 @@ def allocator_adapter() -> Path:
     )
 
 
-def follow_memory() -> None:
+def track_memory() -> None:
     """Call when a session starts, and when CUDA does."""
     if not _has_started or not _core.is_recording_memory():
         return
     try:
-        if not _core.follow_cuda_memory(allocator_adapter()):
-            raise RuntimeError("this allocator cannot be followed. Use torch's native one.")
+        if not _core.track_cuda_memory(allocator_adapter()):
+            raise RuntimeError("this allocator cannot be tracked. Use torch's native one.")
     except (_adapter.BuildError, RuntimeError, OSError) as error:
         _core.add_notice(f"GPU memory is not recorded: {error}")
 
@@ -67,11 +67,11 @@ def cuda_started() -> None:
         return
     _has_started = True
     name = f"libcupti.so.{(torch.version.cuda or '13').split('.')[0]}"
-    _core.watch_gpu([*map(str, _nvidia_files(f"lib/{name}")), name])
-    follow_memory()
+    _core.enable_gpu_recording([*map(str, _nvidia_files(f"lib/{name}")), name])
+    track_memory()
 
 
-def _give_way_to_torch_profiler() -> None:
+def _pause_during_torch_profiler() -> None:
     profiler = torch.autograd.profiler
     prepare, disable = profiler._prepare_profiler, profiler._disable_profiler
 
@@ -93,5 +93,5 @@ def _give_way_to_torch_profiler() -> None:
 
 
 def install() -> None:
-    _give_way_to_torch_profiler()
+    _pause_during_torch_profiler()
     torch.cuda._lazy_call(cuda_started)  # At once if CUDA has started; it starts nothing.

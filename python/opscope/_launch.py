@@ -7,20 +7,20 @@ import signal
 import sys
 
 from opscope import _core, _sessions
-from opscope._messages import say
+from opscope._messages import print_message
 
 
 def _run(recording: str, default_signals: str, program: list[str]) -> int:
-    """Becomes the program, so that it sees exactly what it would under `python`."""
+    """Replaces this process by the program, which then sees what it would under `python`."""
     outer = os.environ.get(_core.RECORDING_VARIABLE, "")
-    _sessions.pass_on(os.fsencode(outer + recording))
+    _sessions.export_to_children(os.fsencode(outer + recording))
     command = program[1:] if program[0] == "--" else [sys.executable, *program]
     for ignored_by_python in default_signals.split():
         signal.signal(int(ignored_by_python), signal.SIG_DFL)
     try:
         os.execvp(command[0], command)
     except OSError as error:
-        say(f"cannot run {command[0]}: {error.strerror}")
+        print_message(f"cannot run {command[0]}: {error.strerror}")
         return 126
 
 

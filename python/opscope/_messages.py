@@ -8,7 +8,7 @@ import sys
 from opscope import _core
 
 
-def say(message: str) -> None:
+def print_message(message: str) -> None:
     """Prints to stderr, or not at all: never to stdout, or to a file that has stderr's number."""
     if sys.stderr is None or (sys.stderr is sys.__stderr__ and not _core.has_standard_error()):
         return

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from opscope import _core, _sessions
-from opscope._messages import say
+from opscope._messages import print_message
 from opscope._recording import Recording, Steps, StrPath, sample_count, steps_text
 
 
@@ -27,7 +27,7 @@ class Run(Recording):
             raise RuntimeError("a Run records once: call opscope.profile() again for another")
         self._session, folder = _sessions.start(self._options, self._output or "", self._force)
         if not self._output:
-            say(f"recording into {folder}")
+            print_message(f"recording into {folder}")
         self._paths = [Path(os.path.abspath(folder))]
         return self
 

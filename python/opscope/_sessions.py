@@ -22,7 +22,7 @@ def _replace_lock() -> None:
     _lock = threading.RLock()
 
 
-def pass_on(recordings: bytes) -> None:
+def export_to_children(recordings: bytes) -> None:
     """Has Python processes that start from now on join these recordings as they import torch."""
     current = os.environ.get("PYTHONPATH")
     folders = (
@@ -73,14 +73,14 @@ def _sessions_changed() -> None:
     from opscope import _custom_ops
 
     _custom_ops.observe(_core.is_recording())
-    if _core.note_collection in gc.callbacks:
-        gc.callbacks.remove(_core.note_collection)
+    if _core.gc_callback in gc.callbacks:
+        gc.callbacks.remove(_core.gc_callback)
     if _core.is_recording():
-        gc.callbacks.append(_core.note_collection)
-    pass_on(_core.recordings_for_children())
+        gc.callbacks.append(_core.gc_callback)
+    export_to_children(_core.recordings_for_children())
 
 
-def _note_rank() -> None:
+def _record_rank() -> None:
     rank = os.environ.get("RANK", "")
     if rank.isdecimal():
         _core.set_rank(int(rank))
@@ -103,13 +103,13 @@ def start(
     from opscope import _gpu
 
     with _lock:
-        _note_rank()
+        _record_rank()
         # Listed first, since that takes long enough to spoil the first step.
         objects = gc.get_objects() if options.memory else []
         started = _core.start(options, folder, force, _launch_options())
         if options.memory:
-            _core.adopt_tensors(objects)
-            _gpu.follow_memory()
+            _core.track_existing_tensors(objects)
+            _gpu.track_memory()
         _sessions_changed()
     return started
 
@@ -124,6 +124,6 @@ def join_parent(recordings: bytes) -> None:
     """Joins the recordings of `opscope run`, or of the process that started this one."""
     prepare()
     with _lock:
-        _note_rank()
+        _record_rank()
         _core.join(recordings)
         _sessions_changed()

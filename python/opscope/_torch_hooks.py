@@ -24,7 +24,7 @@ def _probe(function: object, probe: Probe) -> None:
         raise TypeError(f"{function!r} is not a plain Python function")
 
 
-def _probed_relay(function: Callable[..., Any], probe: Probe) -> Callable[..., Any]:
+def _probed_wrapper(function: Callable[..., Any], probe: Probe) -> Callable[..., Any]:
     """What to put in place of a function that torch calls with plain arguments.
 
     Python 3.11 passes over the probe on such a call, but not on one made through a partial.
@@ -48,33 +48,33 @@ def _hook_modules() -> None:
 
 def _hook_backward() -> None:
     autograd = torch.autograd
-    autograd._engine_run_backward = _probed_relay(autograd._engine_run_backward, Probe.BACKWARD)
+    autograd._engine_run_backward = _probed_wrapper(autograd._engine_run_backward, Probe.BACKWARD)
 
 
 def _hook_optimizers() -> None:
     base = torch.optim.Optimizer
-    watched: set[int] = set()
+    tracked: set[int] = set()
 
-    def forget(address: int) -> None:
-        watched.discard(address)
+    def untrack(address: int) -> None:
+        tracked.discard(address)
         _core.optimizer_destroyed(address)
 
-    def watch(optimizer: Any) -> None:
+    def track(optimizer: Any) -> None:
         # torch wraps each class's step once, and the wrapper calls it as `func(*args, **kwargs)`.
         step = getattr(type(optimizer).step, "__wrapped__", None)
-        if id(optimizer) not in watched and _core.install_probe(step, Probe.OPTIMIZER_STEP):
-            watched.add(id(optimizer))
+        if id(optimizer) not in tracked and _core.install_probe(step, Probe.OPTIMIZER_STEP):
+            tracked.add(id(optimizer))
             _core.optimizer_created()
-            weakref.finalize(optimizer, forget, id(optimizer)).atexit = False
+            weakref.finalize(optimizer, untrack, id(optimizer)).atexit = False
 
     patch_step = base._patch_step_function  # Runs when an optimizer is made or unpickled.
 
     @functools.wraps(patch_step)
-    def patch_step_and_watch(optimizer: Any) -> None:
+    def patch_step_and_track(optimizer: Any) -> None:
         patch_step(optimizer)
-        watch(optimizer)
+        track(optimizer)
 
-    base._patch_step_function = patch_step_and_watch
+    base._patch_step_function = patch_step_and_track
 
     classes = [base]
     for known in classes:
@@ -82,7 +82,7 @@ def _hook_optimizers() -> None:
     used = [known for known in classes if getattr(known.step, "hooked", False)]
     for referrer in gc.get_referrers(*used) if used else []:
         if type(referrer) in used:
-            watch(referrer)
+            track(referrer)
 
 
 def _hook_data_loading() -> None:
@@ -93,14 +93,14 @@ def _hook_data_loading() -> None:
     _probe(dataloader._BaseDataLoaderIter.__next__, Probe.DATA_WAIT)
     _probe(worker._worker_loop, Probe.DATA_WORKER)
     for fetcher in (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher):
-        fetcher.fetch = _core.as_method(_probed_relay(fetcher.fetch, Probe.DATA_FETCH))
+        fetcher.fetch = _core.as_method(_probed_wrapper(fetcher.fetch, Probe.DATA_FETCH))
 
 
 def _hook_tensors() -> None:
     # Not through the dispatcher, where a mode that the program has entered would see it.
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
         example = torch.empty(0, device="cpu")
-        if not _core.learn_tensor_layout(torch._C.TensorBase, example, example._cdata):
+        if not _core.find_tensor_impl_offset(torch._C.TensorBase, example, example._cdata):
             raise TypeError("a tensor's layout is not as expected")
 
 
@@ -116,24 +116,24 @@ def _hook_ranks() -> None:
     groups = torch.distributed.distributed_c10d
     update = groups._update_default_pg
 
-    def note_rank(group: Any) -> None:
+    def record_rank(group: Any) -> None:
         if isinstance(group, torch.distributed.ProcessGroup):
             _core.set_rank(group.rank())
 
     @functools.wraps(update)
-    def update_and_note_rank(group: Any) -> None:
+    def update_and_record_rank(group: Any) -> None:
         update(group)
-        note_rank(group)
+        record_rank(group)
 
-    groups._update_default_pg = update_and_note_rank
-    note_rank(groups.GroupMember.WORLD)
+    groups._update_default_pg = update_and_record_rank
+    record_rank(groups.GroupMember.WORLD)
 
 
 def _hook_signal_handlers() -> None:
     """The recorder's handler for SIGBUS must stay in front of those that these install."""
     from torch.utils.data._utils import signal_handling
 
-    def follow(module: object, name: str) -> None:
+    def wrap_installer(module: object, name: str) -> None:
         install = getattr(module, name)
 
         @functools.wraps(install)
@@ -145,10 +145,10 @@ def _hook_signal_handlers() -> None:
 
         setattr(module, name, install_behind_the_recorders)
 
-    follow(faulthandler, "enable")
-    follow(faulthandler, "disable")
-    follow(importlib.import_module("_signal"), "signal")
-    follow(signal_handling, "_set_worker_signal_handlers")
+    wrap_installer(faulthandler, "enable")
+    wrap_installer(faulthandler, "disable")
+    wrap_installer(importlib.import_module("_signal"), "signal")
+    wrap_installer(signal_handling, "_set_worker_signal_handlers")
 
 
 _HOOKS: dict[str, Callable[[], None]] = {

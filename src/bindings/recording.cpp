@@ -60,13 +60,13 @@ void load_adapter(const fs::path& library) {
 }
 
 void bind_gpu(nb::module_& module) {
-  module.def("watch_gpu", cupti::watch);
+  module.def("enable_gpu_recording", cupti::enable);
   module.def("pause_gpu", cupti::pause);
   module.def("resume_gpu", cupti::resume);
   module.def("is_recording_memory", [] { return Recorder::get().is_recording_memory(); });
-  module.def("follow_cuda_memory", [](const fs::path& library) {
-    using Follow = bool (*)(const record::EngineEvents*);
-    return reinterpret_cast<Follow>(load_symbol(library, "opscope_follow_cuda_memory"))(
+  module.def("track_cuda_memory", [](const fs::path& library) {
+    using Track = bool (*)(const record::EngineEvents*);
+    return reinterpret_cast<Track>(load_symbol(library, "opscope_track_cuda_memory"))(
         &record::engine_events());
   });
   module.def("kernel_log", [](const fs::path& trace) {
@@ -89,7 +89,7 @@ void with_utf8(const nb::str& text, Take take) {
   take(std::string_view(bytes.c_str(), bytes.size()));
 }
 
-void adopt_tensors(const nb::list& objects) {
+void track_existing_tensors(const nb::list& objects) {
   const record::Engine* engine = Recorder::get().engine();
   for (const nb::handle object : objects) {
     void* tensor = cpython::tensor_in(object.ptr());
@@ -122,11 +122,11 @@ void bind_sessions(nb::module_& module) {
     return nb::bytes(text.data(), text.size());
   });
   module.def("stop", [](uint64_t id) {
-    cpython::ModuleRegistry::get().place_deferred();
+    cpython::ModuleRegistry::get().resolve_deferred();
     Recorder::get().stop(static_cast<SessionId>(id));
   });
   module.def("stop_all", [] {
-    cpython::ModuleRegistry::get().place_deferred();
+    cpython::ModuleRegistry::get().resolve_deferred();
     Recorder::get().stop_all();
   });
   module.def("is_recording", Recorder::is_active);
@@ -187,15 +187,15 @@ void bind_probes(nb::module_& module) {
     cpython::ModuleRegistry::get().set_module_type(
         reinterpret_cast<PyTypeObject*>(type.release().ptr()));
   });
-  module.def("learn_tensor_layout",
+  module.def("find_tensor_impl_offset",
              [](nb::type_object type, nb::handle example, uintptr_t pointer) {
-               return cpython::learn_tensor_layout(
+               return cpython::find_tensor_impl_offset(
                    reinterpret_cast<PyTypeObject*>(type.release().ptr()), example.ptr(), pointer);
              });
-  module.def("adopt_tensors", adopt_tensors);
+  module.def("track_existing_tensors", track_existing_tensors);
   module.def("install_source_finder", cpython::install_source_finder);
-  module.def("note_collection", [](std::string_view phase, nb::handle /*info*/) {
-    cpython::note_collection(phase == "start");
+  module.def("gc_callback", [](std::string_view phase, nb::handle /*info*/) {
+    cpython::gc_callback(phase == "start");
   });
   module.def("module_returned", cpython::module_returned);
   module.def("optimizer_created", cpython::optimizer_created);
@@ -209,7 +209,7 @@ void bind_probes(nb::module_& module) {
   });
   module.def("require_module",
              [](uint32_t id) { Recorder::get().require_module(record::ModuleId{id}); });
-  module.def("place_deferred_modules", [] { cpython::ModuleRegistry::get().place_deferred(); });
+  module.def("resolve_deferred_modules", [] { cpython::ModuleRegistry::get().resolve_deferred(); });
   module.def("call_method", [](const char* method, nb::handle function, const nb::tuple& args,
                                const nb::dict& kwargs) {
     return nb::steal(cpython::call_method(nb::handle(args[0]).ptr(), method, function.ptr(),

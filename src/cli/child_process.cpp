@@ -11,14 +11,14 @@
 
 namespace opscope::cli {
 
-sigset_t set_of(std::initializer_list<int> signals) {
+sigset_t signal_set(std::initializer_list<int> signals) {
   sigset_t set;
   sigemptyset(&set);
   for (const int signal : signals) sigaddset(&set, signal);
   return set;
 }
 
-pid_t fork_dependent() {
+pid_t fork_with_death_signal() {
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
@@ -26,7 +26,7 @@ pid_t fork_dependent() {
   return child;
 }
 
-void end_child(pid_t child) {
+void kill_and_wait(pid_t child) {
   kill(child, SIGKILL);
   waitpid(child, nullptr, 0);
 }

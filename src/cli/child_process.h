@@ -8,14 +8,14 @@
 
 namespace opscope::cli {
 
-sigset_t set_of(std::initializer_list<int> signals);
+sigset_t signal_set(std::initializer_list<int> signals);
 
 /// Forks a child that dies with this process, as it would have if it had been the one killed.
 /// Throws std::system_error.
-pid_t fork_dependent();
+pid_t fork_with_death_signal();
 
 /// Kills a child, and waits for it.
-void end_child(pid_t child);
+void kill_and_wait(pid_t child);
 
 /// Closes the descriptors that came with exec, but for standard error. They are the program's, and
 /// whoever is at the far end of one must notice when the program closes it.

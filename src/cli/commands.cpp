@@ -18,7 +18,7 @@ namespace {
 /// python/opscope/_commands.py takes `words`, and then the traces.
 [[noreturn]] void hand_to_python(std::vector<std::string> words, const Reading& reading) {
   words.insert(words.end(), reading.traces.begin(), reading.traces.end());
-  become(python_command(std::move(words)));
+  exec_command(python_command(std::move(words)));
 }
 
 std::string flag_word(bool is_set) { return is_set ? "yes" : ""; }

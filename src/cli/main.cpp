@@ -210,7 +210,7 @@ int parse_and_run(std::span<char*> command_line) {
   add_sql(app, sql_arguments);
   app.add_subcommand("doctor", "Check the installation, and build the torch adapter ahead of time")
       ->footer("Example:\n  opscope doctor")
-      ->callback([] { become(python_command({"doctor"})); });
+      ->callback([] { exec_command(python_command({"doctor"})); });
 
   if (words.empty()) {
     std::cerr << app.help();

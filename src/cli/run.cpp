@@ -97,7 +97,7 @@ void run(RunArguments arguments) {
   const int status = supervise(python_command(arguments.program), arguments.own_words);
   claim.release();
   print_closing_report(claim.folder(), options.folder, is_default);
-  exit_like(status);
+  exit_with_wait_status(status);
 }
 
 }  // namespace opscope::cli

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "cli/child_process.h"
-#include "cli/signal_witness.h"
+#include "cli/group_signal_monitor.h"
 
 namespace opscope::cli {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A scheduler may signal a job's processes one after the other.
-constexpr auto kWitnessPatience = 20ms;
+constexpr auto kMonitorTimeout = 20ms;
 
 sigset_t all_signals() {
   sigset_t all;
@@ -44,12 +44,12 @@ std::vector<siginfo_t> take_signals(bool waits) {
 void raise_by_default(int signal) {
   std::signal(signal, SIG_DFL);
   std::raise(signal);
-  const sigset_t raised = set_of({signal});
+  const sigset_t raised = signal_set({signal});
   pthread_sigmask(SIG_UNBLOCK, &raised, nullptr);
   pthread_sigmask(SIG_BLOCK, &raised, nullptr);
 }
 
-[[noreturn]] void die_by(int signal) {
+[[noreturn]] void exit_by_signal(int signal) {
   const rlimit no_core{0, 0};  // Ours would overwrite the program's.
   setrlimit(RLIMIT_CORE, &no_core);
   raise_by_default(signal);
@@ -63,7 +63,7 @@ bool is_stopped(pid_t process) {
   return name_end == std::string::npos || line.compare(name_end, 3, ") T") == 0;
 }
 
-[[noreturn]] void continue_parent_with(pid_t program) {
+[[noreturn]] void continue_parent_with_program(pid_t program) {
   for (;;) {
     std::this_thread::sleep_for(100ms);
     if (!is_stopped(program)) kill(getppid(), SIGCONT);
@@ -72,28 +72,28 @@ bool is_stopped(pid_t process) {
 
 /// Stops this process as the program has stopped, which is how a shell learns of it. The program
 /// may be continued or killed by its own id, so another child looks out for that. Returns its id.
-pid_t stop_with(pid_t program, int signal) {
-  const pid_t watcher = fork_dependent();
-  if (watcher == 0) continue_parent_with(program);
+pid_t stop_with_program(pid_t program, int signal) {
+  const pid_t watcher = fork_with_death_signal();
+  if (watcher == 0) continue_parent_with_program(program);
   sigset_t pending;
   sigpending(&pending);
   if (sigismember(&pending, SIGCONT) == 0) raise_by_default(signal);
-  end_child(watcher);
+  kill_and_wait(watcher);
   return watcher;
 }
 
 /// Returns the program's wait status.
-int forward_signals(pid_t program, const SignalWitness& witness) {
+int forward_signals(pid_t program, const GroupSignalMonitor& monitor) {
   for (pid_t watcher = -1;;) {
     const std::vector<siginfo_t> signals = take_signals(true);
-    const auto deadline = std::chrono::steady_clock::now() + kWitnessPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kMonitorTimeout;
     for (const siginfo_t& info : signals) {
       const int signal = info.si_signo;
       if (signal == SIGCHLD && info.si_code > 0) continue;  // From the kernel, about a child.
       if (info.si_code == SI_USER && info.si_pid == watcher) continue;
       if (info.si_code == SI_QUEUE) {  // It has a value, and cannot have been sent to a group.
         sigqueue(program, signal, info.si_value);
-      } else if (!witness.also_received(signal, deadline) || getpgid(program) != getpgrp()) {
+      } else if (!monitor.also_received(signal, deadline) || getpgid(program) != getpgrp()) {
         kill(program, signal);
       }
     }
@@ -101,7 +101,7 @@ int forward_signals(pid_t program, const SignalWitness& witness) {
     if (waitpid(program, &status, WNOHANG | WUNTRACED) != program) continue;
     if (!WIFSTOPPED(status)) return status;
     try {
-      watcher = stop_with(program, WSTOPSIG(status));
+      watcher = stop_with_program(program, WSTOPSIG(status));
     } catch (const std::system_error&) {
       // With no process to spare, only the program stops.
     }
@@ -110,9 +110,9 @@ int forward_signals(pid_t program, const SignalWitness& witness) {
 
 void allow_interruption(const sigset_t& blocked_at_start) {
   take_signals(false);  // They were meant for the program.
-  sigset_t allowed = set_of({SIGTSTP});
+  sigset_t allowed = signal_set({SIGTSTP});
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
-    const bool is_ignored = std::signal(signal, die_by) == SIG_IGN;
+    const bool is_ignored = std::signal(signal, exit_by_signal) == SIG_IGN;
     if (!is_ignored && sigismember(&blocked_at_start, signal) == 0) sigaddset(&allowed, signal);
   }
   pthread_sigmask(SIG_UNBLOCK, &allowed, nullptr);
@@ -120,42 +120,43 @@ void allow_interruption(const sigset_t& blocked_at_start) {
 
 }  // namespace
 
-void become(const std::vector<std::string>& command) {
+void exec_command(const std::vector<std::string>& command) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  for (const std::string& argument : command)
+    arguments.push_back(const_cast<char*>(argument.c_str()));
   arguments.push_back(nullptr);
   execvp(arguments.front(), arguments.data());
   throw std::system_error(errno, std::generic_category(), "cannot run " + command.front());
 }
 
-int supervise(const std::vector<std::string>& command, std::span<char*> own_words) {
+int supervise(const std::vector<std::string>& command, std::span<char*> own_arguments) {
   const sigset_t all = all_signals();
   sigset_t original;
   pthread_sigmask(SIG_BLOCK, &all, &original);
   const auto on_child = std::signal(SIGCHLD, SIG_DFL);  // If ignored, the status would be lost.
-  const SignalWitness witness(own_words);
-  const pid_t child = fork_dependent();
+  const GroupSignalMonitor monitor(own_arguments);
+  const pid_t child = fork_with_death_signal();
   if (child == 0) {
     std::signal(SIGCHLD, on_child);
     pthread_sigmask(SIG_SETMASK, &original, nullptr);
     try {
-      become(command);
+      exec_command(command);
     } catch (const std::system_error& error) {
       std::fprintf(stderr, "opscope: %s\n", error.what());
       _exit(127);
     }
   }
   close_inherited_descriptors();
-  const int status = forward_signals(child, witness);
+  const int status = forward_signals(child, monitor);
   allow_interruption(original);
   return status;
 }
 
-void exit_like(int wait_status) {
+void exit_with_wait_status(int wait_status) {
   std::fflush(nullptr);
   if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
-  die_by(WTERMSIG(wait_status));
+  exit_by_signal(WTERMSIG(wait_status));
 }
 
 }  // namespace opscope::cli

@@ -18,9 +18,9 @@ std::string dot_string(std::string_view text) {
   return result + '"';
 }
 
-class Drawing {
+class DotWriter {
  public:
-  explicit Drawing(const Graph& graph) : graph_(graph), producers_(graph.values.size()) {}
+  explicit DotWriter(const Graph& graph) : graph_(graph), producers_(graph.values.size()) {}
 
   std::string draw() && {
     draw_block(graph_.body, nullptr);
@@ -83,6 +83,6 @@ class Drawing {
 
 }  // namespace
 
-std::string to_dot(const Graph& graph) { return Drawing(graph).draw(); }
+std::string to_dot(const Graph& graph) { return DotWriter(graph).draw(); }
 
 }  // namespace opscope::graph

@@ -6,14 +6,14 @@ namespace opscope::graph {
 namespace {
 
 struct ElementwiseRule {
-  Elementwise::Function function;
+  Elementwise::Op op;
   std::array<const char*, 3> operands = {"self"};
   const char* k = nullptr;
   double k_sign = 1;
 };
 
 const std::unordered_map<std::string_view, ElementwiseRule>& elementwise_rules() {
-  using enum Elementwise::Function;
+  using enum Elementwise::Op;
   static const std::unordered_map<std::string_view, ElementwiseRule> rules = {
       {"aten::add.Tensor", {kAdd, {"self", "other"}, "alpha"}},
       {"aten::add.Scalar", {kAdd, {"self", "other"}, "alpha"}},
@@ -56,31 +56,31 @@ const std::unordered_map<std::string_view, ElementwiseRule>& elementwise_rules()
 }  // namespace
 
 std::optional<Elementwise> as_elementwise(const Node& node) {
-  using enum Elementwise::Function;
+  using enum Elementwise::Op;
   const auto found = elementwise_rules().find(node.op);
   if (found == elementwise_rules().end() || node.outputs.size() != 1) return std::nullopt;
   const ElementwiseRule& rule = found->second;
-  Elementwise result = {rule.function};
+  Elementwise result = {rule.op};
   size_t count = 0;
   for (const char* name : rule.operands) {
     if (name == nullptr) break;
     const Operand* operand = node.find(name);
     if (operand == nullptr) return std::nullopt;
-    if (operand->is_none() && rule.function == kClamp) {
-      result.function = std::string_view(name) == "min" ? kMinimum : kMaximum;
+    if (operand->is_none() && rule.op == kClamp) {
+      result.op = std::string_view(name) == "min" ? kMinimum : kMaximum;
     } else if (operand->is_number() || operand->get<ValueId>() != nullptr) {
       result.operands[count++] = operand;
     } else {
       return std::nullopt;
     }
   }
-  if (rule.function == kClamp && count < 2) return std::nullopt;
+  if (rule.op == kClamp && count < 2) return std::nullopt;
   if (rule.k != nullptr) {
     const Operand* k = node.find(rule.k);
     if (k == nullptr || !k->is_number()) return std::nullopt;
     result.k = rule.k_sign * k->number();
   }
-  if (rule.function != kPow || result.k == 2 || result.k == 3) return result;
+  if (rule.op != kPow || result.k == 2 || result.k == 3) return result;
   // The other exponents for which torch has a kernel of their own.
   if (result.k == 0.5) return Elementwise{kSqrt, result.operands};
   if (result.k == -0.5) return Elementwise{kRsqrt, result.operands};

@@ -10,7 +10,7 @@ namespace opscope::graph {
 
 struct Elementwise {
   // Of the operands a, b and c, and the number k.
-  enum class Function : uint8_t {
+  enum class Op : uint8_t {
     kAdd,      // a + k b
     kMul,      // a b
     kDiv,      // a / b
@@ -37,7 +37,7 @@ struct Elementwise {
     kThresholdBackward,  // a where b > k, else 0
   };
 
-  Function function;
+  Op op;
   std::array<const Operand*, 3> operands = {};  // Values or numbers; null past the last.
   double k = 0;
 };

@@ -6,27 +6,27 @@
 namespace opscope::graph {
 namespace {
 
-class Assembler {
+class BackwardGraphBuilder {
  public:
-  explicit Assembler(const Graph& frame)
-      : graph_(frame), is_present_(frame.values.size()), stand_ins_(frame.values.size()) {
-    for (size_t i = 0; i < stand_ins_.size(); ++i) stand_ins_[i] = static_cast<ValueId>(i);
-  }
+  explicit BackwardGraphBuilder(const Graph& empty_graph)
+      : graph_(empty_graph),
+        is_present_(empty_graph.values.size()),
+        replacements_(empty_graph.value_ids()) {}
 
   /// The steps were traced with one layout of gradient, and their views depend on it.
-  void receive(ValueId gradient) {
+  void add_output_gradient(ValueId gradient) {
     is_present_[index_of(gradient)] = true;
-    stand_ins_[index_of(gradient)] = restride(gradient, gradient);
+    replacements_[index_of(gradient)] = restride(gradient, gradient);
   }
 
-  void add(const Gradients::Step& step) {
+  void add(const Gradients::BackwardStep& step) {
     std::vector<bool> given;
     for (const Gradients::Sum& sum : step.incoming) given.push_back(is_reached(sum));
     const auto absent = static_cast<size_t>(std::count(given.begin(), given.end(), false));
     if (absent == given.size()) return;
     if (absent != 0 && !step.partial.empty()) return add_partial(step, given);
     for (const Gradients::Sum& sum : step.incoming) {
-      stand_ins_[index_of(sum.total)] = is_reached(sum) ? add_up(sum) : zeros(sum.total);
+      replacements_[index_of(sum.total)] = is_reached(sum) ? add_up(sum) : zeros(sum.total);
     }
     append(step.nodes);
     for (const ValueId gradient : step.outgoing) is_present_[index_of(gradient)] = true;
@@ -50,23 +50,23 @@ class Assembler {
 
   void append(const std::vector<Node>& nodes) {
     for (Node node : nodes) {
-      replace_values(node, [&](ValueId value) { return stand_ins_[index_of(value)]; });
+      replace_values(node, [&](ValueId value) { return replacements_[index_of(value)]; });
       graph_.body.nodes.push_back(std::move(node));
     }
   }
 
-  void add_partial(const Gradients::Step& step, const std::vector<bool>& given) {
+  void add_partial(const Gradients::BackwardStep& step, const std::vector<bool>& given) {
     const auto formula = std::ranges::find(step.partial, given, &Gradients::Formula::given);
     if (formula == step.partial.end()) throw GraphError("these gradients were not traced");
     for (const Gradients::Sum& sum : step.incoming) {
-      if (is_reached(sum)) stand_ins_[index_of(sum.total)] = add_up(sum);
+      if (is_reached(sum)) replacements_[index_of(sum.total)] = add_up(sum);
     }
     append(formula->nodes);
     for (size_t i = 0; i < step.outgoing.size(); ++i) {
       const std::optional<ValueId>& result = formula->outgoing[i];
       if (!result) continue;
       const ValueId usual = step.outgoing[i];
-      stand_ins_[index_of(usual)] = restride(stand_ins_[index_of(*result)], usual);
+      replacements_[index_of(usual)] = restride(replacements_[index_of(*result)], usual);
       is_present_[index_of(usual)] = true;
     }
   }
@@ -97,7 +97,7 @@ class Assembler {
   ValueId add_up(const Gradients::Sum& sum) {
     std::vector<ValueId> terms;
     for (const ValueId term : sum.terms) {
-      if (is_present_[index_of(term)]) terms.push_back(stand_ins_[index_of(term)]);
+      if (is_present_[index_of(term)]) terms.push_back(replacements_[index_of(term)]);
     }
     ValueId total = terms[0];
     for (size_t i = 1; i < terms.size(); ++i) {
@@ -109,7 +109,7 @@ class Assembler {
 
   Graph graph_;
   std::vector<bool> is_present_;
-  std::vector<ValueId> stand_ins_;
+  std::vector<ValueId> replacements_;
 };
 
 }  // namespace
@@ -120,7 +120,7 @@ Node restride_node(const Graph& graph, ValueId value, ValueId output) {
           {output}};
 }
 
-void Gradients::Step::for_each_use(const std::function<void(ValueId)>& visit) const {
+void Gradients::BackwardStep::for_each_use(const std::function<void(ValueId)>& visit) const {
   for (const Node& node : nodes) for_each_value(node, visit);
   std::ranges::for_each(outgoing, visit);
   for (const Formula& formula : partial) {
@@ -131,43 +131,44 @@ void Gradients::Step::for_each_use(const std::function<void(ValueId)>& visit) co
   }
 }
 
-void Gradients::adopt_values(const std::vector<Value>& values) {
-  std::unordered_map<ValueId, ValueId> adopted;
-  const auto adopt = [&](ValueId id) {
-    const auto [entry, is_new] = adopted.try_emplace(id);
-    if (is_new) entry->second = frame.add(values[index_of(id)].type, values[index_of(id)].name);
+void Gradients::copy_values(const std::vector<Value>& values) {
+  std::unordered_map<ValueId, ValueId> copies;
+  const auto copy = [&](ValueId id) {
+    const auto [entry, is_new] = copies.try_emplace(id);
+    if (is_new)
+      entry->second = empty_graph.add(values[index_of(id)].type, values[index_of(id)].name);
     return entry->second;
   };
-  const auto adopt_all = [&](std::vector<ValueId>& ids) {
-    for (ValueId& id : ids) id = adopt(id);
+  const auto copy_all = [&](std::vector<ValueId>& ids) {
+    for (ValueId& id : ids) id = copy(id);
   };
-  const auto adopt_sum = [&](Sum& sum) {
-    adopt_all(sum.terms);
-    sum.total = adopt(sum.total);
+  const auto copy_sum = [&](Sum& sum) {
+    copy_all(sum.terms);
+    sum.total = copy(sum.total);
   };
-  adopt_all(frame.body.parameters);
-  for (Step& step : steps) {
-    std::ranges::for_each(step.incoming, adopt_sum);
+  copy_all(empty_graph.body.parameters);
+  for (BackwardStep& step : steps) {
+    std::ranges::for_each(step.incoming, copy_sum);
     step.for_each_formula([&](std::vector<Node>& nodes) {
       for (Node& node : nodes) {
-        replace_values(node, adopt);
-        adopt_all(node.outputs);
+        replace_values(node, copy);
+        copy_all(node.outputs);
       }
     });
-    adopt_all(step.outgoing);
+    copy_all(step.outgoing);
     for (Formula& formula : step.partial) {
       for (std::optional<ValueId>& result : formula.outgoing) {
-        if (result) result = adopt(*result);
+        if (result) result = copy(*result);
       }
     }
   }
-  std::ranges::for_each(results, adopt_sum);
+  std::ranges::for_each(results, copy_sum);
 }
 
 std::vector<bool> Gradients::skipped_steps(const std::vector<bool>& unwanted) const {
   std::vector<bool> is_skipped(steps.size());
   if (std::count(unwanted.begin(), unwanted.end(), true) == 0) return is_skipped;
-  std::vector<bool> is_needed(frame.values.size());
+  std::vector<bool> is_needed(empty_graph.values.size());
   const auto need = [&](const Sum& sum) {
     for (const ValueId term : sum.terms) is_needed[index_of(term)] = true;
   };
@@ -184,7 +185,7 @@ std::vector<bool> Gradients::skipped_steps(const std::vector<bool>& unwanted) co
 
 std::vector<bool> Gradients::used_by_skipped_steps(const std::vector<bool>& unwanted) const {
   const std::vector<bool> is_skipped = skipped_steps(unwanted);
-  std::vector<bool> is_used(frame.values.size());
+  std::vector<bool> is_used(empty_graph.values.size());
   for (size_t i = 0; i < steps.size(); ++i) {
     if (is_skipped[i]) steps[i].for_each_use([&](ValueId id) { is_used[index_of(id)] = true; });
   }
@@ -192,15 +193,15 @@ std::vector<bool> Gradients::used_by_skipped_steps(const std::vector<bool>& unwa
 }
 
 Graph Gradients::assemble(const std::vector<bool>& given, const std::vector<bool>& unwanted) const {
-  Assembler assembler(frame);
+  BackwardGraphBuilder builder(empty_graph);
   for (size_t i = 0; i < output_count; ++i) {
-    if (given[i]) assembler.receive(frame.body.parameters[i]);
+    if (given[i]) builder.add_output_gradient(empty_graph.body.parameters[i]);
   }
   const std::vector<bool> is_skipped = skipped_steps(unwanted);
   for (size_t i = 0; i < steps.size(); ++i) {
-    if (!is_skipped[i]) assembler.add(steps[i]);
+    if (!is_skipped[i]) builder.add(steps[i]);
   }
-  return std::move(assembler).finish(results, unwanted);
+  return std::move(builder).finish(results, unwanted);
 }
 
 }  // namespace opscope::graph

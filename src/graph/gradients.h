@@ -24,7 +24,7 @@ struct Gradients {
     std::vector<std::optional<ValueId>> outgoing;  // In the places of the step's own.
   };
   /// The work of one autograd node.
-  struct Step {
+  struct BackwardStep {
     std::vector<Sum> incoming;
     std::vector<Node> nodes;
     std::vector<ValueId> outgoing;
@@ -42,20 +42,20 @@ struct Gradients {
   };
 
   /// Has the values, and no nodes. Its inputs are the outputs' gradients, then the saved tensors.
-  Graph frame;
+  Graph empty_graph;
   size_t output_count = 0;
-  std::vector<Step> steps = {};
+  std::vector<BackwardStep> steps = {};
   std::vector<Sum> results = {};
 
-  /// Copies those of `values` that are used here into the frame, and renumbers them.
-  void adopt_values(const std::vector<Value>& values);
+  /// Copies those of `values` that are used here into `empty_graph`, and renumbers them.
+  void copy_values(const std::vector<Value>& values);
 
   /// The backward graph for when only the outputs marked in `given` have gradients. Its inputs are
-  /// the frame's, and a result that no gradient reaches is None. So is one marked in `unwanted`,
-  /// and the steps that lead only to such are left out.
+  /// `empty_graph`'s, and a result that no gradient reaches is None. So is one marked in
+  /// `unwanted`, and the steps that lead only to such are left out.
   [[nodiscard]] Graph assemble(const std::vector<bool>& given,
                                const std::vector<bool>& unwanted = {}) const;
-  /// For each of the frame's values, whether a step that is left out in that way uses it.
+  /// For each value, whether a step that is left out in that way uses it.
   [[nodiscard]] std::vector<bool> used_by_skipped_steps(const std::vector<bool>& unwanted) const;
 
  private:

@@ -6,13 +6,13 @@
 namespace opscope::graph {
 
 Operand Operand::of(const Dimensions& numbers) {
-  List list(numbers.size());
+  OperandList list(numbers.size());
   for (size_t i = 0; i < numbers.size(); ++i) list[i].content = numbers[i];
   return {std::move(list)};
 }
 
 Operand Operand::of(const std::vector<ValueId>& values) {
-  List list(values.size());
+  OperandList list(values.size());
   for (size_t i = 0; i < values.size(); ++i) list[i].content = values[i];
   return {std::move(list)};
 }
@@ -29,7 +29,7 @@ double Operand::number() const {
 
 Dimensions Operand::integers() const {
   Dimensions numbers;
-  for (const Operand& element : as<List>()) numbers.push_back(element.as<int64_t>());
+  for (const Operand& element : as<OperandList>()) numbers.push_back(element.as<int64_t>());
   return numbers;
 }
 
@@ -77,6 +77,12 @@ ValueId Graph::derive(ValueId original) {
   const Value& value = (*this)[original];
   const std::string stem = value.name.substr(0, value.name.find('~'));
   return add(value.type, stem + "~" + std::to_string(values.size()));
+}
+
+std::vector<ValueId> Graph::value_ids() const {
+  std::vector<ValueId> ids(values.size());
+  for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<ValueId>(i);
+  return ids;
 }
 
 }  // namespace opscope::graph

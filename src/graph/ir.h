@@ -35,10 +35,13 @@ struct Value {
   Type type;
 };
 
+struct Operand;
+using OperandList = std::vector<Operand>;
+
 /// What a node is given: None, a literal, a value, or a list of these.
 struct Operand {
-  using List = std::vector<Operand>;
-  std::variant<std::monostate, bool, int64_t, double, std::string, ValueId, List> content = {};
+  std::variant<std::monostate, bool, int64_t, double, std::string, ValueId, OperandList> content =
+      {};
 
   static Operand of(const Dimensions& numbers);
   static Operand of(const std::vector<ValueId>& values);
@@ -132,8 +135,10 @@ struct Graph {
 
   /// Without a name it is numbered.
   ValueId add(Type type, std::string value_name = {});
-  /// A value that stands for `original`: it has its type, and its name up to the "~".
+  /// A new value with the type of `original`, and its name up to the "~".
   ValueId derive(ValueId original);
+  /// Every id, in order: the start of a table that maps values to their replacements.
+  [[nodiscard]] std::vector<ValueId> value_ids() const;
 };
 
 /// Calls `visit(ValueId)` for each value in an operand.
@@ -141,7 +146,7 @@ template <class Visit>
 void for_each_value(const Operand& operand, Visit&& visit) {
   if (const auto* value = operand.get<ValueId>()) {
     visit(*value);
-  } else if (const auto* list = operand.get<Operand::List>()) {
+  } else if (const auto* list = operand.get<OperandList>()) {
     for (const Operand& element : *list) for_each_value(element, visit);
   }
 }
@@ -156,7 +161,7 @@ template <class Replace>
 void replace_values(Operand& operand, Replace&& replace) {
   if (const auto* value = operand.get<ValueId>()) {
     operand = Operand{replace(*value)};
-  } else if (auto* list = std::get_if<Operand::List>(&operand.content)) {
+  } else if (auto* list = std::get_if<OperandList>(&operand.content)) {
     for (Operand& element : *list) replace_values(element, replace);
   }
 }

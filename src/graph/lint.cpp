@@ -15,23 +15,23 @@ class Linter {
         depths_(graph.values.size(), kUndefined),
         names_(std::bit_ceil(2 * graph.values.size() + 1)) {}
 
-  /// Values from blocks shallower than `floor` are out of sight.
-  void check_block(const Block& block, int depth, int floor) {
+  /// Values from blocks shallower than `min_depth` are out of scope.
+  void check_block(const Block& block, int depth, int min_depth) {
     const Node* owner = node_;
     for (const ValueId parameter : block.parameters) define(parameter, depth);
-    for (const Node& node : block.nodes) check_node(node, depth, floor);
+    for (const Node& node : block.nodes) check_node(node, depth, min_depth);
     node_ = owner;
-    for (const Operand& result : block.results) use(result, floor);
+    for (const Operand& result : block.results) use(result, min_depth);
     if (depth == 1) return;
-    for (const ValueId parameter : block.parameters) depths_[index_of(parameter)] = kGone;
+    for (const ValueId parameter : block.parameters) depths_[index_of(parameter)] = kOutOfScope;
     for (const Node& node : block.nodes) {
-      for (const ValueId output : node.outputs) depths_[index_of(output)] = kGone;
+      for (const ValueId output : node.outputs) depths_[index_of(output)] = kOutOfScope;
     }
   }
 
  private:
   static constexpr int kUndefined = 0;
-  static constexpr int kGone = -1;
+  static constexpr int kOutOfScope = -1;
 
   [[noreturn]] void fail(const std::string& problem) const {
     std::string place = node_ == nullptr ? "the graph" : node_->op;
@@ -44,7 +44,7 @@ class Linter {
   }
 
   /// An open-addressed set: lint runs after every pass, and must not allocate for each value.
-  bool claim_name(const std::string& name) {
+  bool insert_name(const std::string& name) {
     for (size_t slot = std::hash<std::string>()(name);; ++slot) {
       const std::string*& holder = names_[slot & (names_.size() - 1)];
       if (holder != nullptr && *holder == name) return false;
@@ -59,7 +59,7 @@ class Linter {
     const Value& value = graph_[id];
     require(!value.name.empty() && std::ranges::all_of(value.name, is_name_character),
             "a value has a name that would not parse");
-    if (depths_[index_of(id)] != kUndefined || !claim_name(value.name)) {
+    if (depths_[index_of(id)] != kUndefined || !insert_name(value.name)) {
       fail("%" + value.name + " is defined twice");
     }
     require(value.type.strides.size() == value.type.shape().size(),
@@ -67,25 +67,25 @@ class Linter {
     depths_[index_of(id)] = depth;
   }
 
-  void use(const Operand& operand, int floor) const {
+  void use(const Operand& operand, int min_depth) const {
     for_each_value(operand, [&](ValueId id) {
       require(index_of(id) < depths_.size(), "a value belongs to another graph");
-      if (depths_[index_of(id)] < floor) fail("%" + graph_[id].name + " is not defined here");
+      if (depths_[index_of(id)] < min_depth) fail("%" + graph_[id].name + " is not defined here");
     });
   }
 
-  void check_node(const Node& node, int depth, int floor) {
+  void check_node(const Node& node, int depth, int min_depth) {
     node_ = &node;
     for (const Input& input : node.inputs) {
       require(node.find(input.name) == &input.operand, "two inputs have one name");
-      use(input.operand, floor);
+      use(input.operand, min_depth);
       if (input.access == Access::kRead) continue;
       for_each_value(input.operand, [&](ValueId id) {
         require(graph_[id].type.is_tensor(), "what is viewed or written is not a tensor");
       });
     }
     for (const Block& block : node.blocks) {
-      check_block(block, depth + 1, node.op == kFusionGroup ? depth + 1 : floor);
+      check_block(block, depth + 1, node.op == kFusionGroup ? depth + 1 : min_depth);
     }
     for (const ValueId output : node.outputs) define(output, depth);
     require(node.blocks.size() == (node.op == kIf            ? 2U
@@ -112,7 +112,7 @@ class Linter {
   void check_fit(const Operand& operand, ValueId receiver) const {
     const Type* given = type_of(&operand);
     const Type& taken = graph_[receiver].type;
-    if (given == nullptr || taken.kind == Type::Kind::kAny) return;
+    if (given == nullptr || taken.kind == TypeKind::kAny) return;
     bool fits = given->kind == taken.kind &&
                 (given->dtype == taken.dtype || given->dtype.empty() || taken.dtype.empty());
     if (given->sizes && taken.sizes) {
@@ -130,13 +130,13 @@ class Linter {
     }
     if (node.op == kIf) {
       const Type* condition = type_of(node.find("condition"));
-      require(condition != nullptr && condition->kind == Type::Kind::kBool,
+      require(condition != nullptr && condition->kind == TypeKind::kBool,
               "the condition is not a bool value");
       require(node.blocks[0].parameters.empty() && node.blocks[1].parameters.empty(),
               "a branch has parameters");
     } else if (node.op == kFusionGroup) {
       const Block& body = node.blocks[0];
-      const auto* inputs = node.at("inputs").get<Operand::List>();
+      const auto* inputs = node.at("inputs").get<OperandList>();
       require(inputs != nullptr && inputs->size() == body.parameters.size(),
               "the inputs do not match the block's parameters");
       for (size_t i = 0; i < inputs->size(); ++i) check_fit((*inputs)[i], body.parameters[i]);

@@ -9,9 +9,9 @@ namespace opscope::graph {
 namespace {
 
 /// Splits the text into words, strings and punctuation. "#" starts a comment.
-class Scanner {
+class Lexer {
  public:
-  explicit Scanner(std::string_view text) : text_(text) {}
+  explicit Lexer(std::string_view text) : text_(text) {}
 
   [[noreturn]] void fail(const std::string& problem) const {
     const auto line = 1 + std::ranges::count(text_.substr(0, position_), '\n');
@@ -182,7 +182,7 @@ class Parser {
     if (!in_.accept('?')) result.dtype = in_.word("a type");
     const auto* kind = std::ranges::find(kKindWords + 1, std::end(kKindWords), result.dtype);
     if (in_.peek() != '[' && kind != std::end(kKindWords)) {
-      return {static_cast<Type::Kind>(kind - kKindWords)};
+      return {static_cast<TypeKind>(kind - kKindWords)};
     }
     in_.expect('[');
     if (in_.accept("...")) {
@@ -215,7 +215,7 @@ class Parser {
       return {found->second};
     }
     if (in_.accept('[')) {
-      Operand::List elements;
+      OperandList elements;
       list(']', [&] { elements.push_back(operand(depth + 1)); });
       return {std::move(elements)};
     }
@@ -247,7 +247,7 @@ class Parser {
     if (in_.accept("in")) result.origin.module = in_.string();
     if (in_.accept("at")) result.origin.source = in_.string();
     while (in_.accept("block")) result.blocks.push_back(block(depth + 1));
-    show(result.outputs, true);
+    set_visible(result.outputs, true);
     return result;
   }
 
@@ -256,22 +256,22 @@ class Parser {
     Block result;
     in_.expect('(');
     list(')', [&] { result.parameters.push_back(definition()); });
-    show(result.parameters, true);
+    set_visible(result.parameters, true);
     in_.expect('{');
     while (!in_.accept("return")) result.nodes.push_back(node(depth));
     in_.expect('(');
     list(')', [&] { result.results.push_back(operand(0)); });
     in_.expect('}');
-    show(result.parameters, false);
-    for (const Node& inner : result.nodes) show(inner.outputs, false);
+    set_visible(result.parameters, false);
+    for (const Node& inner : result.nodes) set_visible(inner.outputs, false);
     return result;
   }
 
-  void show(const std::vector<ValueId>& values, bool visible) {
+  void set_visible(const std::vector<ValueId>& values, bool visible) {
     for (const ValueId value : values) is_visible_[index_of(value)] = visible;
   }
 
-  Scanner in_;
+  Lexer in_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> values_;
   std::vector<bool> is_visible_;

@@ -6,16 +6,16 @@
 namespace opscope::graph {
 namespace {
 
-class Joiner {
+class TraceJoiner {
  public:
-  Joiner(std::span<const Graph* const> traces, bool numbered) : numbered_(numbered) {
+  TraceJoiner(std::span<const Graph* const> traces, bool numbered) : numbered_(numbered) {
     joined_.name = traces.back()->name;
     for (const ValueId input : traces.back()->body.parameters) {
       const Value& value = (*traces.back())[input];
       joined_.body.parameters.push_back(joined_.add(value.type, value.name));
     }
     for (const Graph* trace : traces) {
-      Path path = {trace, static_cast<int64_t>(paths_.size()), {}};
+      JoinedTrace path = {trace, static_cast<int64_t>(paths_.size()), {}};
       path.values.resize(trace->values.size());
       for (size_t i = 0; i < trace->body.parameters.size(); ++i) {
         path.values[index_of(trace->body.parameters[i])] = joined_.body.parameters.at(i);
@@ -26,14 +26,14 @@ class Joiner {
   }
 
   std::optional<Graph> join() && {
-    std::vector<Path*> all;
-    for (Path& path : paths_) all.push_back(&path);
+    std::vector<JoinedTrace*> all;
+    for (JoinedTrace& path : paths_) all.push_back(&path);
     if (!fill(joined_.body, all, 0)) return std::nullopt;
     return std::move(joined_);
   }
 
  private:
-  struct Path {
+  struct JoinedTrace {
     const Graph* trace;
     int64_t number;
     std::vector<ValueId> values;  // In the joined graph.
@@ -45,13 +45,13 @@ class Joiner {
     }
   };
 
-  bool fill(Block& block, const std::vector<Path*>& paths, size_t position) {
-    const Path& first = *paths[0];
+  bool fill(Block& block, const std::vector<JoinedTrace*>& paths, size_t position) {
+    const JoinedTrace& first = *paths[0];
     for (; position < first.trace->body.nodes.size(); ++position) {
       Node node = first.node(position);
-      std::vector<Path*> same = {paths[0]};
-      std::vector<Path*> opposite;
-      for (Path* path : std::span(paths).subspan(1)) {
+      std::vector<JoinedTrace*> same = {paths[0]};
+      std::vector<JoinedTrace*> opposite;
+      for (JoinedTrace* path : std::span(paths).subspan(1)) {
         if (position >= path->trace->body.nodes.size()) return false;
         const Node other = path->node(position);
         if (other.op != node.op || other.outputs.size() != node.outputs.size()) return false;
@@ -68,7 +68,7 @@ class Joiner {
       }
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         node.outputs[i] = joined_.add((*first.trace)[node.outputs[i]].type);
-        for (Path* path : paths) {
+        for (JoinedTrace* path : paths) {
           path->values[index_of(path->trace->body.nodes[position].outputs[i])] = node.outputs[i];
         }
       }
@@ -83,8 +83,8 @@ class Joiner {
     return paths.size() == 1;
   }
 
-  bool branch(Block& block, const Node& guard, const std::vector<Path*>& if_true,
-              const std::vector<Path*>& if_false, size_t position) {
+  bool branch(Block& block, const Node& guard, const std::vector<JoinedTrace*>& if_true,
+              const std::vector<JoinedTrace*>& if_false, size_t position) {
     Node node = {std::string(kIf), {{"condition", guard.at("value")}}};
     node.origin = guard.origin;
     node.blocks.resize(2);
@@ -102,12 +102,12 @@ class Joiner {
 
   [[nodiscard]] Type type_of(const Operand& result) const {
     if (const auto* value = result.get<ValueId>()) return joined_[*value].type;
-    return {result.is_none() ? Type::Kind::kNone : Type::Kind::kInt};
+    return {result.is_none() ? TypeKind::kNone : TypeKind::kInt};
   }
 
   bool numbered_;
   Graph joined_;
-  std::vector<Path> paths_;
+  std::vector<JoinedTrace> paths_;
   size_t result_count_ = 0;
 };
 
@@ -121,7 +121,7 @@ bool runs_same_operators(const Block& a, const Block& b) {
 }  // namespace
 
 std::optional<Graph> join_paths(std::span<const Graph* const> traces, bool numbered) {
-  return Joiner(traces, numbered).join();
+  return TraceJoiner(traces, numbered).join();
 }
 
 void generalize_types(Graph& shown, const Graph& trace, std::span<const Graph* const> others) {

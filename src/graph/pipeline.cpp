@@ -53,9 +53,9 @@ class Dumper {
   uint64_t number_ = 0;
 };
 
-void run_pass(Graph& graph, const Pass& pass, const Reporting& reporting,
+void run_pass(Graph& graph, const Pass& pass, const CompileCallbacks& callbacks,
               std::vector<std::string>& lines) {
-  const Phase phase(reporting, pass.name);
+  const CompilePhase phase(callbacks, pass.name);
   try {
     pass.run(graph);
     try {
@@ -72,16 +72,17 @@ void run_pass(Graph& graph, const Pass& pass, const Reporting& reporting,
 
 }  // namespace
 
-Phase::Phase(const Reporting& reporting, const std::string& name) : reporting_(reporting) {
-  if (reporting_.begin) reporting_.begin(this, name);
+CompilePhase::CompilePhase(const CompileCallbacks& callbacks, const std::string& name)
+    : callbacks_(callbacks) {
+  if (callbacks_.begin) callbacks_.begin(this, name);
   start_ = std::chrono::steady_clock::now();
 }
 
-Phase::~Phase() {
-  if (reporting_.end) reporting_.end(this);
+CompilePhase::~CompilePhase() {
+  if (callbacks_.end) callbacks_.end(this);
 }
 
-double Phase::elapsed_ms() const {
+double CompilePhase::elapsed_ms() const {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_)
       .count();
 }
@@ -92,27 +93,27 @@ std::string time_line(const std::string& what, double ms) {
   return what + " time: " + std::string(buffer.data(), end) + " ms";
 }
 
-void compile(Graph& graph, const std::vector<Pass>& passes, const Reporting& reporting) {
-  const Phase whole(reporting, "opscope.compile");
-  if (reporting.describe) reporting.describe(graph.name, "");
+void compile(Graph& graph, const std::vector<Pass>& passes, const CompileCallbacks& callbacks) {
+  const CompilePhase whole(callbacks, "opscope.compile");
+  if (callbacks.describe) callbacks.describe(graph.name, "");
   const std::string title = graph.name + " compiling";
   std::vector<std::string> lines;
   const auto print = [&] {
-    if (!reporting.print) return;
-    reporting.print(time_line(title, whole.elapsed_ms()));
-    for (const std::string& line : lines) reporting.print(line);
+    if (!callbacks.print) return;
+    callbacks.print(time_line(title, whole.elapsed_ms()));
+    for (const std::string& line : lines) callbacks.print(line);
   };
   try {
     lint(graph);
-    Dumper dumper(reporting.dump);
+    Dumper dumper(callbacks.dump);
     dumper.write(graph, "start");
     for (const Pass& pass : passes) {
-      run_pass(graph, pass, reporting, lines);
+      run_pass(graph, pass, callbacks, lines);
       dumper.write(graph, pass.name);
     }
     dumper.write(graph, "end");
   } catch (const std::exception& error) {
-    if (reporting.fail) reporting.fail(error.what());
+    if (callbacks.fail) callbacks.fail(error.what());
     print();
     throw;
   }

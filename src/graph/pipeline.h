@@ -16,8 +16,8 @@ struct Pass {
   std::function<void(Graph&)> run;
 };
 
-/// Who is told of the work. Each may be left empty, and none of the functions may throw.
-struct Reporting {
+/// Where a compilation reports. Each may be left empty, and none of the functions may throw.
+struct CompileCallbacks {
   std::filesystem::path dump = {};
   std::function<void(const std::string& line)> print = {};  // Is given the times.
   // For the recorder. Phases nest, and `key` is the same at the two ends of one.
@@ -27,18 +27,18 @@ struct Reporting {
   std::function<void(const void* key)> end = {};
 };
 
-/// A phase of the work, for as long as it lives.
-class Phase {
+/// Reports a phase from its construction to its destruction.
+class CompilePhase {
  public:
-  Phase(const Reporting& reporting, const std::string& name);
-  Phase(const Phase&) = delete;
-  Phase& operator=(const Phase&) = delete;
-  ~Phase();
+  CompilePhase(const CompileCallbacks& callbacks, const std::string& name);
+  CompilePhase(const CompilePhase&) = delete;
+  CompilePhase& operator=(const CompilePhase&) = delete;
+  ~CompilePhase();
 
   [[nodiscard]] double elapsed_ms() const;
 
  private:
-  const Reporting& reporting_;
+  const CompileCallbacks& callbacks_;
   std::chrono::steady_clock::time_point start_;
 };
 
@@ -46,6 +46,6 @@ class Phase {
 std::string time_line(const std::string& what, double ms);
 
 /// The times are printed even if a pass throws.
-void compile(Graph& graph, const std::vector<Pass>& passes, const Reporting& reporting = {});
+void compile(Graph& graph, const std::vector<Pass>& passes, const CompileCallbacks& callbacks = {});
 
 }  // namespace opscope::graph

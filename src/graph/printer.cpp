@@ -128,7 +128,7 @@ std::string to_text(const Graph& graph, const Operand& operand) {
   if (const auto* integer = operand.get<int64_t>()) return std::to_string(*integer);
   if (const auto* number = operand.get<double>()) return float_text(*number);
   if (const auto* text = operand.get<std::string>()) return quoted_text(*text);
-  if (const auto* list = operand.get<Operand::List>()) {
+  if (const auto* list = operand.get<OperandList>()) {
     return "[" + joined(*list, [&](const Operand& part) { return to_text(graph, part); }) + "]";
   }
   return "None";

@@ -23,7 +23,7 @@ int64_t Type::element_count() const {
 }
 
 Type merge(const Type& a, const Type& b) {
-  if (a.kind != b.kind) return {Type::Kind::kAny};
+  if (a.kind != b.kind) return {TypeKind::kAny};
   Type merged = a;
   if (a.dtype != b.dtype) merged.dtype.clear();
   if (a.device != b.device) merged.device.clear();

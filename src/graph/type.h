@@ -11,10 +11,10 @@ namespace opscope::graph {
 using Dimensions = std::vector<int64_t>;
 inline constexpr int64_t kUnknown = -1;
 
-struct Type {
-  enum class Kind : uint8_t { kTensor, kBool, kInt, kFloat, kNone, kAny };
+enum class TypeKind : uint8_t { kTensor, kBool, kInt, kFloat, kNone, kAny };
 
-  Kind kind = Kind::kTensor;
+struct Type {
+  TypeKind kind = TypeKind::kTensor;
   std::string dtype = {};                  // As torch spells it. Empty if unknown.
   std::string device = {};                 // Likewise.
   std::optional<Dimensions> sizes = {};    // Absent if even the rank is unknown.
@@ -23,7 +23,7 @@ struct Type {
 
   bool operator==(const Type&) const = default;
 
-  [[nodiscard]] bool is_tensor() const { return kind == Kind::kTensor; }
+  [[nodiscard]] bool is_tensor() const { return kind == TypeKind::kTensor; }
   /// Whether dtype, device, sizes and strides are all known.
   [[nodiscard]] bool is_complete() const;
   /// The sizes, or none if the rank is unknown.

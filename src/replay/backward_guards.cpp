@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "graph/aliases.h"
+#include "graph/alias_db.h"
 
 namespace opscope::replay {
 
@@ -15,7 +15,7 @@ void hoist_guards(std::vector<graph::Node>& nodes, const Tracer& tracer,
     if (node.effect != graph::Effect::kOpaque) continue;
     for (const graph::ValueId output : node.outputs) {
       const graph::Type& type = tracer.graph[output].type;
-      if (type.is_tensor() || type.kind == graph::Type::Kind::kNone)
+      if (type.is_tensor() || type.kind == graph::TypeKind::kNone)
         of_custom_operators.insert(output);
     }
   }
@@ -42,8 +42,9 @@ void hoist_guards(std::vector<graph::Node>& nodes, const Tracer& tracer,
   }
   if (hoisted.empty()) return;
   if (!is_possible || !wanted.empty()) {
-    throw Refusal{"which operators backward runs depends on a gradient's values or on a mask",
-                  hoisted[0].origin.source};
+    throw FallbackReason{
+        "which operators backward runs depends on a gradient's values or on a mask",
+        hoisted[0].origin.source};
   }
   tracer.require_undoable();
   forward.insert(forward.end(), hoisted.rbegin(), hoisted.rend());

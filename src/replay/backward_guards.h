@@ -6,7 +6,7 @@
 namespace opscope::replay {
 
 /// Moves the guards among `nodes` to `forward`, with a copy of what they test. Only those on a
-/// custom operator's results stay, to raise an error. Throws Refusal.
+/// custom operator's results stay, to raise an error. Throws FallbackReason.
 void hoist_guards(std::vector<graph::Node>& nodes, const Tracer& tracer,
                   std::vector<graph::Node>& forward);
 

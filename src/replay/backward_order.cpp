@@ -4,7 +4,7 @@
 
 #include <queue>
 
-#include "replay/refusal.h"
+#include "replay/fallback_reason.h"
 
 namespace opscope::replay {
 
@@ -26,25 +26,24 @@ std::optional<size_t> CallBoundary::input_at(const torch::autograd::Edge& edge) 
   return found != inputs_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void CallBoundary::require_inside(torch::autograd::Node& node) const {
+void CallBoundary::require_inside(AutogradNode& node) const {
   if (node.sequence_nr() == UINT64_MAX) {
-    throw Refusal{"a gradient goes to a tensor that it made, or that no operator was given"};
+    throw FallbackReason{"a gradient goes to a tensor that it made, or that no operator was given"};
   }
   if (node.sequence_nr() < first_sequence_number_) {
-    throw Refusal{"a gradient goes round its arguments, to an older history"};
+    throw FallbackReason{"a gradient goes round its arguments, to an older history"};
   }
   if (!node.pre_hooks().empty() || !node.post_hooks().empty() || !node.tensor_pre_hooks().empty() ||
       !node.retains_grad_hooks().empty()) {
-    throw Refusal{"it puts a hook on " + node.name()};
+    throw FallbackReason{"it puts a hook on " + node.name()};
   }
 }
 
-std::vector<torch::autograd::Node*> CallBoundary::backward_order(const Edges& outputs) const {
-  using Node = torch::autograd::Node;
+std::vector<AutogradNode*> CallBoundary::backward_order(const Edges& outputs) const {
   const auto is_inner = [&](const auto& edge) { return edge.is_valid() && !input_at(edge); };
-  std::unordered_map<Node*, int> waiting_for;
-  std::vector<Node*> unexplored;
-  const auto discover = [&](Node* node) -> int& {
+  std::unordered_map<AutogradNode*, int> waiting_for;
+  std::vector<AutogradNode*> unexplored;
+  const auto discover = [&](AutogradNode* node) -> int& {
     const auto [entry, is_new] = waiting_for.try_emplace(node);
     if (is_new) unexplored.push_back(node);
     return entry->second;
@@ -53,18 +52,18 @@ std::vector<torch::autograd::Node*> CallBoundary::backward_order(const Edges& ou
     if (is_inner(edge)) discover(edge.function.get());
   }
   while (!unexplored.empty()) {
-    Node* node = unexplored.back();
+    AutogradNode* node = unexplored.back();
     unexplored.pop_back();
     require_inside(*node);
     for (const auto& edge : node->next_edges()) {
       if (is_inner(edge)) ++discover(edge.function.get());
     }
   }
-  std::priority_queue<std::pair<uint64_t, Node*>> ready;
+  std::priority_queue<std::pair<uint64_t, AutogradNode*>> ready;
   for (const auto& [node, count] : waiting_for) {
     if (count == 0) ready.emplace(node->sequence_nr(), node);
   }
-  std::vector<Node*> order;
+  std::vector<AutogradNode*> order;
   while (!ready.empty()) {
     order.push_back(ready.top().second);
     ready.pop();
@@ -78,11 +77,11 @@ std::vector<torch::autograd::Node*> CallBoundary::backward_order(const Edges& ou
 }
 
 BackwardModes::BackwardModes(const Tensors& outputs) {
-  draws_.save_generator(at::kCPU);
-  for (const at::Tensor& output : outputs) draws_.save_generator(output.device());
+  rng_state_.save_generator(at::kCPU);
+  for (const at::Tensor& output : outputs) rng_state_.save_generator(output.device());
 }
 
-Tensors call_node(torch::autograd::Node& node, Tensors gradients) {
+Tensors call_node(AutogradNode& node, Tensors gradients) {
   gradients = node(std::move(gradients));
   validate_outputs(node.next_edges(), gradients, [](const std::string& text) { return text; });
   return gradients;

@@ -8,6 +8,7 @@
 
 namespace opscope::replay {
 
+using AutogradNode = torch::autograd::Node;
 using Edges = std::vector<torch::autograd::Edge>;
 
 /// Invalid for a tensor that needs no gradient.
@@ -21,31 +22,31 @@ class CallBoundary {
   CallBoundary(const Edges& inputs, uint64_t first_sequence_number);
 
   [[nodiscard]] std::optional<size_t> input_at(const torch::autograd::Edge& edge) const;
-  /// The nodes from `outputs` to the inputs, in the engine's order. Throws Refusal.
-  [[nodiscard]] std::vector<torch::autograd::Node*> backward_order(const Edges& outputs) const;
+  /// The nodes from `outputs` to the inputs, in the engine's order. Throws FallbackReason.
+  [[nodiscard]] std::vector<AutogradNode*> backward_order(const Edges& outputs) const;
 
  private:
-  void require_inside(torch::autograd::Node& node) const;
+  void require_inside(AutogradNode& node) const;
 
   std::unordered_map<torch::autograd::Edge, size_t> inputs_;
   uint64_t first_sequence_number_;
 };
 
-/// The modes in which the engine calls nodes, for as long as it lives.
+/// A guard that sets the modes in which the engine calls nodes.
 class BackwardModes {
  public:
   explicit BackwardModes(const Tensors& outputs);
 
-  /// Takes back what nodes have drawn from the default generators.
-  void undo_draws() const { draws_.roll_back(); }
+  /// Puts the default generators back as they were before the nodes ran.
+  void restore_rng_state() const { rng_state_.roll_back(); }
 
  private:
   at::NoGradGuard no_grad_;
   c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
-  UndoLog draws_;
+  UndoLog rng_state_;
 };
 
 /// Gives the gradients for the node's edges, in the sizes and dtypes that those take.
-Tensors call_node(torch::autograd::Node& node, Tensors gradients);
+Tensors call_node(AutogradNode& node, Tensors gradients);
 
 }  // namespace opscope::replay

@@ -11,16 +11,16 @@ namespace {
 
 /// Ascending numbers, each for one thing that a gradient's presence may depend on: an output, or a
 /// node that sometimes gives none.
-using Causes = std::vector<size_t>;
+using GradientSources = std::vector<size_t>;
 
-void add_causes(Causes& causes, const Causes& more) {
-  Causes all;
-  std::ranges::set_union(causes, more, std::back_inserter(all));
-  causes = std::move(all);
+void add_sources(GradientSources& sources, const GradientSources& more) {
+  GradientSources all;
+  std::ranges::set_union(sources, more, std::back_inserter(all));
+  sources = std::move(all);
 }
 
 /// These fill in zeros for the gradients that they lack, and may have any number of them.
-bool takes_absent_for_zero(const torch::autograd::Node& node) {
+bool materializes_gradients(const AutogradNode& node) {
   const std::string name = node.name();
   return std::ranges::any_of(
       std::array{"SplitBackward", "SplitWithSizesBackward", "UnsafeSplitBackward",
@@ -30,8 +30,7 @@ bool takes_absent_for_zero(const torch::autograd::Node& node) {
 
 class BackwardTracer {
   using Edge = torch::autograd::Edge;
-  using Function = torch::autograd::Node;
-  using Step = graph::Gradients::Step;
+  using BackwardStep = graph::Gradients::BackwardStep;
   using Sum = graph::Gradients::Sum;
 
  public:
@@ -39,20 +38,20 @@ class BackwardTracer {
       : tracer_(tracer),
         derivative_(derivative),
         boundary_(input_edges, tracer.first_sequence_number),
-        cause_count_(derivative.seeds.size()) {}
+        source_count_(derivative.output_targets.size()) {}
 
   void run(const Tensors& outputs) {
     tracer_.begin_backward_step(0);
     Edges roots;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!derivative_.seeds[i]) continue;
+      if (!derivative_.output_targets[i]) continue;
       const Edge& edge = roots.emplace_back(edge_of(outputs[i]));
-      Pending& pending = pending_of(*edge.function);
-      add_causes(pending.outputs, {i});
+      PendingNode& pending = pending_of(*edge.function);
+      add_sources(pending.outputs, {i});
       // In the output's layout where that is dense, as its gradient is likely to be.
       pending.slots.at(edge.input_nr) = {outputs[i].detach().clone().fill_(1), i, {i}};
     }
-    for (Function* function : boundary_.backward_order(roots)) step(*function);
+    for (AutogradNode* node : boundary_.backward_order(roots)) step(*node);
   }
 
  private:
@@ -61,98 +60,97 @@ class BackwardTracer {
   static constexpr size_t kMostEdgesToAnInput = 4;
   static constexpr size_t kMostPatterns = 31;  // Any of five gradients.
 
-  struct Arrival {
+  struct IncomingGradient {
     size_t stage;
     graph::ValueId value;
   };
-  struct Slot {
+  struct GradientBuffer {
     at::Tensor sum = {};
     std::optional<size_t> output = {};
-    Causes causes = {};  // Any of them brings a gradient here.
-    std::vector<Arrival> arrivals = {};
+    GradientSources sources = {};  // Any of them brings a gradient here.
+    std::vector<IncomingGradient> incoming = {};
     at::Tensor sum_from_earlier_stages = {};
   };
-  struct Pending {
-    std::vector<Slot> slots;
-    Causes outputs;  // Backward from any of them runs the node, with gradients or without.
+  struct PendingNode {
+    std::vector<GradientBuffer> slots;
+    GradientSources outputs;  // Backward from any of them runs the node, with gradients or without.
   };
 
-  Pending& pending_of(Function& function) {
-    Pending& pending = pending_[&function];
-    pending.slots.resize(function.num_inputs());
+  PendingNode& pending_of(AutogradNode& node) {
+    PendingNode& pending = pending_[&node];
+    pending.slots.resize(node.num_inputs());
     return pending;
   }
 
-  Stage& stage() { return *derivative_.stages.back(); }
+  BackwardStage& stage() { return *derivative_.stages.back(); }
   size_t stage_number() const { return derivative_.stages.size() - 1; }
 
   graph::ValueId new_value(const at::Tensor& like) { return tracer_.graph.add(type_of(like)); }
 
   /// What the engine adds up for a slot becomes an input of the stage.
-  Sum receive(Slot& slot) {
+  Sum receive(GradientBuffer& slot) {
     Sum sum = {{}, new_value(slot.sum)};
-    const Stage::Target here = {stage_number(), stage().slots.size()};
+    const BackwardStage::Target here = {stage_number(), stage().slots.size()};
     bool is_from_engine = slot.output.has_value();
-    if (slot.output) derivative_.seeds[*slot.output] = here;
-    for (const Arrival& arrival : slot.arrivals) {
-      if (arrival.stage == stage_number()) {
-        sum.terms.push_back(arrival.value);
+    if (slot.output) derivative_.output_targets[*slot.output] = here;
+    for (const IncomingGradient& incoming : slot.incoming) {
+      if (incoming.stage == stage_number()) {
+        sum.terms.push_back(incoming.value);
       } else {
-        derivative_.stages[arrival.stage]->gradients.results.push_back(
-            {{arrival.value}, arrival.value});
-        derivative_.stages[arrival.stage]->targets.push_back(here);
+        derivative_.stages[incoming.stage]->gradients.results.push_back(
+            {{incoming.value}, incoming.value});
+        derivative_.stages[incoming.stage]->targets.push_back(here);
         is_from_engine = true;
       }
     }
     if (!is_from_engine) return sum;
     const at::Tensor& like = sum.terms.empty() ? slot.sum : slot.sum_from_earlier_stages;
     sum.terms.insert(sum.terms.begin(), new_value(like));
-    stage().gradients.frame.body.parameters.push_back(sum.terms[0]);
+    stage().gradients.empty_graph.body.parameters.push_back(sum.terms[0]);
     stage().slots.push_back(like.new_empty({}).expand(like.sizes()));
     return sum;
   }
 
   void send(const Edge& edge, const at::Tensor& gradient, graph::ValueId value,
-            const Causes& causes) {
+            const GradientSources& sources) {
     if (const auto input = boundary_.input_at(edge)) {
       stage().gradients.results.push_back({{value}, value});
       stage().targets.push_back({std::nullopt, *input});
       is_stage_full_ |= ++edges_to_inputs_[*input] == kMostEdgesToAnInput;
       return;
     }
-    Slot& slot = pending_of(*edge.function).slots.at(edge.input_nr);
-    if (slot.arrivals.empty() || slot.arrivals.back().stage != stage_number()) {
+    GradientBuffer& slot = pending_of(*edge.function).slots.at(edge.input_nr);
+    if (slot.incoming.empty() || slot.incoming.back().stage != stage_number()) {
       slot.sum_from_earlier_stages = slot.sum;
     }
-    slot.arrivals.push_back({stage_number(), value});
+    slot.incoming.push_back({stage_number(), value});
     slot.sum = slot.sum.defined() ? slot.sum.add(gradient) : gradient;
-    add_causes(slot.causes, causes);
+    add_sources(slot.sources, sources);
   }
 
-  void step(Function& function) {
-    auto [slots, outputs] = std::move(pending_of(function));
-    Causes causes;
-    for (const Slot& slot : slots) add_causes(causes, slot.causes);
-    for (const Edge& edge : function.next_edges()) {
+  void step(AutogradNode& node) {
+    auto [slots, outputs] = std::move(pending_of(node));
+    GradientSources sources;
+    for (const GradientBuffer& slot : slots) add_sources(sources, slot.sources);
+    for (const Edge& edge : node.next_edges()) {
       if (!edge.is_valid() || boundary_.input_at(edge)) continue;
-      add_causes(pending_of(*edge.function).outputs, outputs);
+      add_sources(pending_of(*edge.function).outputs, outputs);
     }
-    if (!std::ranges::includes(causes, outputs)) require_nothing_from_nothing(function);
-    if (causes.empty()) return;
+    if (!std::ranges::includes(sources, outputs)) require_undefined_results(node);
+    if (sources.empty()) return;
     if (outputs != stage_outputs_ || is_stage_full_) {
-      derivative_.stages.push_back(std::make_shared<Stage>());
+      derivative_.stages.push_back(std::make_shared<BackwardStage>());
       stage_outputs_ = std::move(outputs);
       edges_to_inputs_.clear();
       is_stage_full_ = false;
     }
 
-    Step step;
-    for (Slot& slot : slots) {
+    BackwardStep step;
+    for (GradientBuffer& slot : slots) {
       if (slot.sum.defined()) step.incoming.push_back(receive(slot));
     }
-    const std::set<std::vector<bool>> patterns = partial_patterns(function, slots);
-    const Tensors gradients =
-        call_with(function, slots, step, std::vector(step.incoming.size(), true));
+    const std::set<std::vector<bool>> patterns = partial_patterns(node, slots);
+    const Tensors gradients = call_with(node, slots, step, std::vector(step.incoming.size(), true));
     std::vector<size_t> edges;
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (!gradients[i].defined()) continue;
@@ -162,34 +160,33 @@ class BackwardTracer {
     }
     step.nodes = std::exchange(tracer_.graph.body.nodes, {});
     for (const std::vector<bool>& given : patterns) {
-      step.partial.push_back(
-          formula_of(function, call_with(function, slots, step, given), gradients));
+      step.partial.push_back(formula_of(node, call_with(node, slots, step, given), gradients));
       step.partial.back().given = given;
     }
     for (size_t k = 0; k < edges.size(); ++k) {
       const bool is_certain =
           std::ranges::all_of(step.partial, [&](auto& it) { return it.outgoing[k].has_value(); });
-      send(function.next_edge(edges[k]), gradients[edges[k]], step.outgoing[k],
-           is_certain ? causes : Causes{cause_count_++});
+      send(node.next_edge(edges[k]), gradients[edges[k]], step.outgoing[k],
+           is_certain ? sources : GradientSources{source_count_++});
     }
     stage().gradients.steps.push_back(std::move(step));
   }
 
   /// The ways in which some of a node's gradients can come without the rest.
-  static std::set<std::vector<bool>> partial_patterns(const Function& function,
-                                                      const std::vector<Slot>& slots) {
+  static std::set<std::vector<bool>> partial_patterns(const AutogradNode& node,
+                                                      const std::vector<GradientBuffer>& slots) {
     const auto count = std::ranges::count_if(slots, [](auto& it) { return it.sum.defined(); });
-    if (count == 1 || takes_absent_for_zero(function)) return {};
+    if (count == 1 || materializes_gradients(node)) return {};
     std::map<size_t, std::vector<bool>> brought_by;
     size_t position = 0;
-    for (const Slot& slot : slots) {
-      for (const size_t cause : slot.causes) {
-        brought_by.try_emplace(cause, count).first->second[position] = true;
+    for (const GradientBuffer& slot : slots) {
+      for (const size_t source : slot.sources) {
+        brought_by.try_emplace(source, count).first->second[position] = true;
       }
       position += slot.sum.defined() ? 1 : 0;
     }
     std::set<std::vector<bool>> patterns;
-    for (const auto& [cause, brought] : brought_by) {
+    for (const auto& [source, brought] : brought_by) {
       for (std::vector<bool> pattern : std::set(patterns)) {
         std::transform(brought.begin(), brought.end(), pattern.begin(), pattern.begin(),
                        std::logical_or());
@@ -197,15 +194,16 @@ class BackwardTracer {
       }
       patterns.insert(brought);
       if (patterns.size() > kMostPatterns) {
-        throw Refusal{"the gradients of " + function.name() + " can come in more than " +
-                      std::to_string(kMostPatterns) + " combinations; return fewer of its results"};
+        throw FallbackReason{"the gradients of " + node.name() + " can come in more than " +
+                             std::to_string(kMostPatterns) +
+                             " combinations; return fewer of its results"};
       }
     }
     patterns.erase(std::vector(count, true));
     return patterns;
   }
 
-  /// A value of its own, for which a partial formula's result can stand in.
+  /// A value of its own, which a partial formula's result can replace.
   graph::ValueId renamed(graph::ValueId value) {
     graph::Graph& graph = tracer_.graph;
     const graph::ValueId own = graph.add(graph[value].type);
@@ -214,13 +212,13 @@ class BackwardTracer {
   }
 
   /// `whole` is what the node gave when it had all its gradients.
-  graph::Gradients::Formula formula_of(const Function& function, const Tensors& gradients,
+  graph::Gradients::Formula formula_of(const AutogradNode& node, const Tensors& gradients,
                                        const Tensors& whole) {
     graph::Gradients::Formula formula;
     for (size_t i = 0; i < gradients.size(); ++i) {
       const bool is_given = gradients[i].defined();
-      if (is_given && !(whole[i].defined() && can_stand_in(gradients[i], whole[i]))) {
-        throw Refusal{function.name() + " gives another kind of gradient when it gets fewer"};
+      if (is_given && !(whole[i].defined() && can_restride_like(gradients[i], whole[i]))) {
+        throw FallbackReason{node.name() + " gives another kind of gradient when it gets fewer"};
       }
       if (!whole[i].defined()) continue;
       formula.outgoing.push_back(is_given ? std::optional(tracer_.result(gradients[i]))
@@ -231,7 +229,7 @@ class BackwardTracer {
   }
 
   /// Whether it can be given the other's strides.
-  static bool can_stand_in(const at::Tensor& tensor, const at::Tensor& other) {
+  static bool can_restride_like(const at::Tensor& tensor, const at::Tensor& other) {
     if (!is_plain(tensor)) return false;
     for (int64_t d = 0; d < other.dim(); ++d) {
       if (other.stride(d) == 0 && other.size(d) > 1 && tensor.stride(d) != 0) return false;
@@ -240,16 +238,16 @@ class BackwardTracer {
   }
 
   /// A custom Function is given zeros then, and goes on as usual.
-  void require_nothing_from_nothing(Function& function) {
-    const Tensors gradients = call(function, Tensors(function.num_inputs()));
+  void require_undefined_results(AutogradNode& node) {
+    const Tensors gradients = call(node, Tensors(node.num_inputs()));
     tracer_.graph.body.nodes.clear();
     if (std::ranges::none_of(gradients, &at::Tensor::defined)) return;
-    throw Refusal{function.name() + " gives gradients even when it gets none"};
+    throw FallbackReason{node.name() + " gives gradients even when it gets none"};
   }
 
   /// `given` has an entry for each of the step's sums.
-  Tensors call_with(Function& function, const std::vector<Slot>& slots, const Step& step,
-                    const std::vector<bool>& given) {
+  Tensors call_with(AutogradNode& node, const std::vector<GradientBuffer>& slots,
+                    const BackwardStep& step, const std::vector<bool>& given) {
     Tensors gradients(slots.size());
     for (size_t i = 0, sum = 0; i < slots.size(); ++i) {
       if (!slots[i].sum.defined() || !given[sum++]) continue;
@@ -257,21 +255,21 @@ class BackwardTracer {
       gradients[i] = slots[i].sum.variable_data();
       tracer_.table.bind(gradients[i], step.incoming[sum - 1].total);
     }
-    return call(function, std::move(gradients));
+    return call(node, std::move(gradients));
   }
 
   /// Has a gradient only where the node has an edge.
-  Tensors call(Function& function, Tensors gradients) {
-    tracer_.begin_backward_step(function.sequence_nr());
+  Tensors call(AutogradNode& node, Tensors gradients) {
+    tracer_.begin_backward_step(node.sequence_nr());
     try {
-      const Tracer::Activation tracing(tracer_);
-      gradients = call_node(function, std::move(gradients));
+      const Tracer::TracingScope tracing(tracer_);
+      gradients = call_node(node, std::move(gradients));
     } catch (const std::exception& error) {
-      tracer_.refuse("its backward fails in " + function.name() + ": " + summary_of(error));
+      tracer_.fall_back("its backward fails in " + node.name() + ": " + summary_of(error));
     }
-    if (tracer_.refusal) throw Refusal(*tracer_.refusal);
+    if (tracer_.fallback) throw FallbackReason(*tracer_.fallback);
     for (size_t i = 0; i < gradients.size(); ++i) {
-      if (!function.next_edge(i).is_valid()) gradients[i].reset();
+      if (!node.next_edge(i).is_valid()) gradients[i].reset();
     }
     return gradients;
   }
@@ -279,36 +277,37 @@ class BackwardTracer {
   Tracer& tracer_;
   Derivative& derivative_;
   CallBoundary boundary_;
-  size_t cause_count_;
-  std::unordered_map<Function*, Pending> pending_;
+  size_t source_count_;
+  std::unordered_map<AutogradNode*, PendingNode> pending_;
   // Of the current stage.
-  Causes stage_outputs_;
+  GradientSources stage_outputs_;
   std::unordered_map<size_t, size_t> edges_to_inputs_;
   bool is_stage_full_ = false;
 };
 
 /// Makes the forward values that a stage uses its further inputs, and results of forward.
-void save_for(Stage& stage, Tracer& tracer, const Tensors& outputs) {
-  graph::Graph& frame = stage.gradients.frame;
-  stage.gradients.output_count = frame.body.parameters.size();
+void save_for(BackwardStage& stage, Tracer& tracer, const Tensors& outputs) {
+  graph::Graph& empty_graph = stage.gradients.empty_graph;
+  stage.gradients.output_count = empty_graph.body.parameters.size();
   std::unordered_set<graph::ValueId> saved;
   std::unordered_multimap<const c10::StorageImpl*, size_t> saved_in;
-  for (const graph::Gradients::Step& step : stage.gradients.steps) {
+  for (const graph::Gradients::BackwardStep& step : stage.gradients.steps) {
     step.for_each_use([&](graph::ValueId value) {
       if (!tracer.is_forward(value) || !saved.insert(value).second) return;
       saved_in.emplace(tracer.table.storage_of_value(value), stage.saved.size());
-      frame.body.parameters.push_back(value);
+      empty_graph.body.parameters.push_back(value);
       stage.saved.push_back(tracer.graph.body.results.size());
       tracer.graph.body.results.emplace_back().content = value;
     });
   }
-  const auto watch = [&](const c10::StorageImpl* storage, bool is_input, size_t index) {
+  const auto add_version_check = [&](const c10::StorageImpl* storage, bool is_input, size_t index) {
     for (auto [it, end] = saved_in.equal_range(storage); it != end; ++it) {
-      stage.watched.push_back({it->second, is_input, index});
+      stage.version_checks.push_back({it->second, is_input, index});
     }
   };
-  for (size_t i = 0; i < tracer.externals.size(); ++i) watch(tracer.externals[i].storage, true, i);
-  for (size_t i = 0; i < outputs.size(); ++i) watch(storage_of(outputs[i]), false, i);
+  for (size_t i = 0; i < tracer.externals.size(); ++i)
+    add_version_check(tracer.externals[i].storage, true, i);
+  for (size_t i = 0; i < outputs.size(); ++i) add_version_check(storage_of(outputs[i]), false, i);
 }
 
 }  // namespace
@@ -319,7 +318,7 @@ void trace_backward(Tracer& tracer, const Edges& input_edges, const Tensors& out
   std::vector<graph::Node> forward = std::exchange(tracer.graph.body.nodes, {});
   const auto restore = c10::make_scope_exit([&] {
     tracer.graph.body.nodes = std::move(forward);
-    if (tracer.backward_draws) modes.undo_draws();
+    if (tracer.backward_uses_rng) modes.restore_rng_state();
   });
   BackwardTracer(tracer, input_edges, derivative).run(outputs);
   for (const auto& stage : derivative.stages) {

@@ -8,8 +8,8 @@
 namespace opscope::replay {
 
 /// `input_edges` are the gradient edges that the externals had before the call. The outputs that
-/// have seeds in `derivative` get their stages, and what those save is added to the results of the
-/// tracer's graph. Throws Refusal.
+/// have targets in `derivative` get their stages, and what those save is added to the results of
+/// the tracer's graph. Throws FallbackReason.
 void trace_backward(Tracer& tracer, const Edges& input_edges, const Tensors& outputs,
                     Derivative& derivative);
 

@@ -4,7 +4,7 @@
 #include <ATen/ops/rand.h>
 #include <c10/util/ScopeExit.h>
 
-#include "replay/refusal.h"
+#include "replay/fallback_reason.h"
 
 namespace opscope::replay {
 namespace {
@@ -25,21 +25,21 @@ std::pair<double, double> tolerances(at::ScalarType dtype) {
   }
 }
 
-enum class Margin : uint8_t {
+enum class Tolerance : uint8_t {
   kNone,
   kOfEach,
   kOfLargest,  // For sums, whose terms may cancel, and on some devices come in any order.
 };
 
-std::string difference(const at::Tensor& replayed, const at::Tensor& eager, Margin margin) {
+std::string difference(const at::Tensor& replayed, const at::Tensor& eager, Tolerance tolerance) {
   if (!is_plain(eager) || replayed.sizes() != eager.sizes() || replayed.dtype() != eager.dtype() ||
       replayed.device() != eager.device()) {
     return "has another type";
   }
   if (replayed.equal(eager)) return {};
   auto [relative, absolute] =
-      margin == Margin::kNone ? std::pair(0.0, 0.0) : tolerances(eager.scalar_type());
-  if (margin == Margin::kOfLargest) {
+      tolerance == Tolerance::kNone ? std::pair(0.0, 0.0) : tolerances(eager.scalar_type());
+  if (tolerance == Tolerance::kOfLargest) {
     absolute = 16 * relative * eager.abs().nan_to_num(0, 0, 0).max().item<double>();
   }
   const int64_t count =
@@ -49,7 +49,7 @@ std::string difference(const at::Tensor& replayed, const at::Tensor& eager, Marg
 
 /// Unequal numbers, since a softmax's gradient for equal ones is zero whatever else is wrong. They
 /// are the same each time, and not from the program's generator.
-at::Tensor seed_for(const at::Tensor& output, size_t position) {
+at::Tensor grad_output_for(const at::Tensor& output, size_t position) {
   const at::Tensor numbers =
       at::rand(output.sizes(), at::detail::createCPUGenerator(position),
                at::dtype(output.is_complex() ? at::kComplexFloat : at::kFloat));
@@ -61,10 +61,10 @@ using InputGradients = std::map<size_t, at::Tensor>;
 InputGradients run_backward(const Tensors& outputs, const std::vector<size_t>& used,
                             const CallBoundary& boundary) {
   const BackwardModes modes(outputs);
-  const auto undo = c10::make_scope_exit([&] { modes.undo_draws(); });
+  const auto undo = c10::make_scope_exit([&] { modes.restore_rng_state(); });
   InputGradients inputs;
-  std::unordered_map<const torch::autograd::Node*, Tensors> inner;
-  const auto slots_of = [&](const torch::autograd::Node& node) -> Tensors& {
+  std::unordered_map<const AutogradNode*, Tensors> inner;
+  const auto slots_of = [&](const AutogradNode& node) -> Tensors& {
     return inner.try_emplace(&node, node.num_inputs()).first->second;
   };
   const auto send = [&](const torch::autograd::Edge& edge, const at::Tensor& gradient) {
@@ -75,8 +75,8 @@ InputGradients run_backward(const Tensors& outputs, const std::vector<size_t>& u
   };
   Edges roots;
   for (const size_t i : used)
-    send(roots.emplace_back(edge_of(outputs[i])), seed_for(outputs[i], i));
-  for (torch::autograd::Node* node : boundary.backward_order(roots)) {
+    send(roots.emplace_back(edge_of(outputs[i])), grad_output_for(outputs[i], i));
+  for (AutogradNode* node : boundary.backward_order(roots)) {
     const Tensors gradients = call_node(*node, std::move(slots_of(*node)));
     for (size_t i = 0; i < gradients.size(); ++i) send(node->next_edge(i), gradients[i]);
   }
@@ -88,14 +88,14 @@ InputGradients run_backward(const Tensors& outputs, const std::vector<size_t>& u
 std::string compare_with_eager(const Tensors& replayed, const std::optional<Tensors>& eager,
                                const UndoLog& replayed_state, bool exactly) {
   const at::NoGradGuard no_grad;
-  const Margin margin = exactly ? Margin::kNone : Margin::kOfEach;
+  const Tolerance tolerance = exactly ? Tolerance::kNone : Tolerance::kOfEach;
   if (!eager) return "the result has another structure, or other values beside its tensors";
   for (size_t i = 0; i < replayed.size(); ++i) {
-    const std::string how = difference(replayed[i], eager->at(i), margin);
+    const std::string how = difference(replayed[i], eager->at(i), tolerance);
     if (!how.empty()) return c10::str("output ", i, " ", how);
   }
   for (const UndoLog::Saved& saved : replayed_state.tensors()) {
-    const std::string how = difference(saved.contents, saved.tensor, margin);
+    const std::string how = difference(saved.contents, saved.tensor, tolerance);
     if (!how.empty()) return "a tensor that it changes in place " + how;
   }
   for (const UndoLog::SavedGenerator& saved : replayed_state.generators()) {
@@ -121,7 +121,7 @@ std::string compare_gradients(const Tensors& replayed, const Tensors& eager,
     InputGradients expected;
     try {
       expected = run_backward(eager, used, boundary);
-    } catch (const Refusal& why) {
+    } catch (const FallbackReason& why) {
       return why.reason;
     } catch (const std::exception&) {
       continue;  // The program will hear of it if it asks for this backward.
@@ -136,7 +136,7 @@ std::string compare_gradients(const Tensors& replayed, const Tensors& eager,
     for (size_t i = 0; i < input_names.size(); ++i) {
       std::string how = found.contains(i) != expected.contains(i) ? "is None in one of them" : "";
       if (found.contains(i) && how.empty())
-        how = difference(found[i], expected[i], Margin::kOfLargest);
+        how = difference(found[i], expected[i], Tolerance::kOfLargest);
       if (!how.empty()) return c10::str("the gradient of ", input_names[i], from, " ", how);
     }
   }

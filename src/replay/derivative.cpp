@@ -2,7 +2,7 @@
 
 #include <torch/csrc/autograd/function.h>
 
-#include "replay/stopwatch.h"
+#include "replay/scoped_timer.h"
 
 namespace opscope::replay {
 namespace {
@@ -39,8 +39,9 @@ class UntracedBackward : public autograd::Node {
 
 class ReplayBackward : public autograd::Node {
  public:
-  ReplayBackward(autograd::edge_list edges, std::shared_ptr<Stage> stage,
-                 std::shared_ptr<const Settings> settings, std::vector<uint64_t> sequence_numbers)
+  ReplayBackward(autograd::edge_list edges, std::shared_ptr<BackwardStage> stage,
+                 std::shared_ptr<const TraceSettings> settings,
+                 std::vector<uint64_t> sequence_numbers)
       : Node(std::move(edges)),
         stage_(std::move(stage)),
         settings_(std::move(settings)),
@@ -50,7 +51,7 @@ class ReplayBackward : public autograd::Node {
 
   void save(const at::Tensor& tensor) { saved_.push_back(tensor); }
 
-  void watch(size_t saved, const at::Tensor& tensor) {
+  void add_version_check(size_t saved, const at::Tensor& tensor) {
     if (tensor.is_inference()) return;
     versions_.push_back(
         {saved, tensor.unsafeGetTensorImpl()->version_counter(), version_of(tensor)});
@@ -66,7 +67,7 @@ class ReplayBackward : public autograd::Node {
     int64_t expected;
   };
 
-  void append_saved(const Stage::Variant& variant, bool releases, Tensors& inputs) {
+  void append_saved(const BackwardStage::Variant& variant, bool releases, Tensors& inputs) {
     const std::lock_guard lock(mutex_);
     for (size_t i = 0; i < saved_.size(); ++i) {
       TORCH_CHECK(saved_[i].defined() || !variant.is_read[i],
@@ -107,9 +108,9 @@ class ReplayBackward : public autograd::Node {
     return results;
   }
 
-  std::vector<c10::IValue> run(const Plan& plan, Tensors inputs) const {
-    const Stopwatch stopwatch(*settings_, "backward run", inputs);
-    Run run;
+  std::vector<c10::IValue> run(const ExecutionPlan& plan, Tensors inputs) const {
+    const ScopedTimer timer(*settings_, "backward run", inputs);
+    RunState run;
     // A recorder charges each of these ranges to the module whose forward drew its number.
     std::optional<at::RecordFunction> range;
     if (!sequence_numbers_.empty()) {
@@ -127,31 +128,31 @@ class ReplayBackward : public autograd::Node {
     return std::move(run.results);
   }
 
-  std::shared_ptr<Stage> stage_;
-  std::shared_ptr<const Settings> settings_;
+  std::shared_ptr<BackwardStage> stage_;
+  std::shared_ptr<const TraceSettings> settings_;
   std::vector<uint64_t> sequence_numbers_;
   Tensors saved_;
   std::vector<Version> versions_;
   std::atomic<bool> is_last_run_ = false;
 };
 
-void attach_error(const Derivative& derivative, const Settings& settings, const Tensors& inputs,
-                  Tensors& outputs) {
+void attach_error(const Derivative& derivative, const TraceSettings& settings,
+                  const Tensors& inputs, Tensors& outputs) {
   autograd::edge_list edges;
   for (const at::Tensor& input : inputs) {
     if (input.requires_grad()) edges.push_back(autograd::impl::gradient_edge(input));
   }
   const NodePointer node = make_node<UntracedBackward>(std::move(edges), settings.name);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (derivative.seeds[i]) autograd::create_gradient_edge(outputs[i], node);
+    if (derivative.output_targets[i]) autograd::create_gradient_edge(outputs[i], node);
   }
 }
 
 }  // namespace
 
-std::shared_ptr<const Stage::Variant> Stage::variant_for(
+std::shared_ptr<const BackwardStage::Variant> BackwardStage::variant_for(
     const std::vector<bool>& given, const std::vector<bool>& unwanted,
-    const std::shared_ptr<const Settings>& settings) {
+    const std::shared_ptr<const TraceSettings>& settings) {
   constexpr size_t kMostVariants = 32;
   std::vector<bool> key = given;
   key.insert(key.end(), unwanted.begin(), unwanted.end());
@@ -171,25 +172,27 @@ std::shared_ptr<const Stage::Variant> Stage::variant_for(
     variant->is_kept.push_back(is_kept[index_of(value)]);
   }
   // Forward has been replayed, and so it is too late for eager.
-  if (!failure->attempt(
-          [&] { variant->plan = std::make_unique<Plan>(assembled, constants, settings); })) {
-    variant->plan = std::make_unique<Plan>(std::move(assembled), constants);
+  if (!failure->attempt([&] {
+        variant->plan = std::make_unique<ExecutionPlan>(assembled, constants, settings);
+      })) {
+    variant->plan = std::make_unique<ExecutionPlan>(std::move(assembled), constants);
   }
   const std::lock_guard lock(mutex_);
   if (variants_.size() == kMostVariants) variants_.erase(variants_.begin());
   return variants_[key] = std::move(variant);
 }
 
-void attach_history(const Derivative& derivative, const std::shared_ptr<const Settings>& settings,
-                    const Tensors& inputs, Tensors& outputs, c10::ArrayRef<c10::IValue> results,
+void attach_history(const Derivative& derivative,
+                    const std::shared_ptr<const TraceSettings>& settings, const Tensors& inputs,
+                    Tensors& outputs, c10::ArrayRef<c10::IValue> results,
                     const std::vector<uint64_t>& sequence_numbers) {
   if (derivative.stages.empty()) return attach_error(derivative, *settings, inputs, outputs);
   std::vector<NodePointer> nodes(derivative.stages.size());
   for (size_t i = nodes.size(); i-- > 0;) {
-    const Stage& stage = *derivative.stages[i];
+    const BackwardStage& stage = *derivative.stages[i];
     autograd::edge_list edges;
     edges.reserve(stage.targets.size());
-    for (const Stage::Target& target : stage.targets) {
+    for (const BackwardStage::Target& target : stage.targets) {
       edges.push_back(target.stage ? autograd::Edge(nodes[*target.stage], target.index)
                                    : autograd::impl::gradient_edge(inputs[target.index]));
     }
@@ -197,15 +200,16 @@ void attach_history(const Derivative& derivative, const std::shared_ptr<const Se
                                           sequence_numbers);
     for (const at::Tensor& slot : stage.slots) node->add_input_metadata(slot);
     for (const size_t position : stage.saved) node->save(results[position].toTensor());
-    for (const auto& [saved, is_input, index] : stage.watched) {
-      node->watch(saved, is_input ? inputs[index] : outputs[index]);
+    for (const auto& [saved, is_input, index] : stage.version_checks) {
+      node->add_version_check(saved, is_input ? inputs[index] : outputs[index]);
     }
     nodes[i] = std::move(node);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::optional<Stage::Target>& seed = derivative.seeds[i];
-    if (!seed || !seed->stage) continue;
-    autograd::impl::set_gradient_edge(outputs[i], autograd::Edge(nodes[*seed->stage], seed->index));
+    const std::optional<BackwardStage::Target>& target = derivative.output_targets[i];
+    if (!target || !target->stage) continue;
+    autograd::impl::set_gradient_edge(outputs[i],
+                                      autograd::Edge(nodes[*target->stage], target->index));
   }
 }
 

@@ -4,24 +4,24 @@
 
 #include "graph/paths.h"
 #include "replay/comparison.h"
-#include "replay/stopwatch.h"
+#include "replay/scoped_timer.h"
 
 namespace opscope::replay {
 namespace {
 
 constexpr size_t kMostPaths = 16;
 constexpr size_t kMostFallbacks = 256;
-// A refusal that may pass is tried again at once this often.
+// After a transient fallback, tracing is tried again at once this often.
 constexpr int kQuickRetries = 2;
-// After this many traces or replays in a row came to nothing, only one call in kPause tries.
-constexpr int kPatience = 8;
-constexpr uint64_t kPause = 16;
+// After this many failed traces or replays in a row, only one call in kRetryInterval tries.
+constexpr int kMostFailuresInARow = 8;
+constexpr uint64_t kRetryInterval = 16;
 
 bool is_branch(const graph::Node& guard) {
   return guard.op == graph::kGuard && guard.at("equals").get<bool>() != nullptr;
 }
 
-Refusal explain(const graph::Node& guard) {
+FallbackReason guard_failure_reason(const graph::Node& guard) {
   const char* reason =
       "the size of a result depends on a tensor's values, as with a mask, and differs from the one "
       "traced";
@@ -35,17 +35,17 @@ Refusal explain(const graph::Node& guard) {
   return {reason, guard.origin.source};
 }
 
-bool is_due_for_retry(const Entry& entry) {
-  if (!entry.refusal || !entry.refusal->may_pass) return false;
-  // The pauses grow, as tracing costs several eager calls.
-  const int pauses = entry.fruitless_traces - kQuickRetries;
-  return pauses < 0 || entry.uses >= kPause << std::min(pauses, 10);
+bool is_due_for_retry(const CacheEntry& entry) {
+  if (!entry.fallback || !entry.fallback->is_transient) return false;
+  // The intervals grow, as tracing costs several eager calls.
+  const int backoff = entry.unused_traces - kQuickRetries;
+  return backoff < 0 || entry.uses >= kRetryInterval << std::min(backoff, 10);
 }
 
 }  // namespace
 
-Function::Function(Settings settings)
-    : settings_(std::make_shared<const Settings>(std::move(settings))),
+Function::Function(TraceSettings settings)
+    : settings_(std::make_shared<const TraceSettings>(std::move(settings))),
       cache_(settings_->cache_size) {
   if (settings_->nderivs < 0 || settings_->profile_runs < 0 || settings_->cache_size == 0) {
     throw std::invalid_argument(
@@ -53,71 +53,71 @@ Function::Function(Settings settings)
   }
 }
 
-Function::Found Function::find(const Signature& signature) {
-  Found found;
-  const Cache::Entries variants = cache_.with_key(signature.key());
-  for (const std::shared_ptr<Entry>& entry : variants) {
-    const Assumptions::Verdict verdict = entry->match(signature, found.inputs);
-    if (verdict == Assumptions::Verdict::kHold) {
+Function::CacheLookup Function::find(const CallSignature& signature) {
+  CacheLookup found;
+  const TraceCache::Entries variants = cache_.with_key(signature.key());
+  for (const std::shared_ptr<CacheEntry>& entry : variants) {
+    const StateGuards::GuardResult result = entry->match(signature, found.inputs);
+    if (result == StateGuards::GuardResult::kPassed) {
       found.entry = entry;
       return found;
     }
-    if (verdict == Assumptions::Verdict::kObsolete) cache_.remove(entry);
+    if (result == StateGuards::GuardResult::kInvalidated) cache_.remove(entry);
   }
   if (variants.empty() && cache_.size() == 0) found.reason = "";
   if (!variants.empty()) {
     found.reason = "a module's mode, attributes or tensors have changed";
-    if (variants[0]->uses == 0) found.fruitless_traces = variants[0]->fruitless_traces + 1;
+    if (variants[0]->uses == 0) found.unused_traces = variants[0]->unused_traces + 1;
   }
   return found;
 }
 
-void Function::call(Call& call) {
+void Function::call(FrontEndCall& call) {
   if (Tracer::is_active()) return call.run();  // As part of the outer trace.
   if (const char* mode = untraceable_mode()) return run_eagerly(call, {mode});
-  if (call.obstacle) return run_eagerly(call, {*call.obstacle});
-  const Found found = find(call.signature);
+  if (call.unsupported_reason) return run_eagerly(call, {*call.unsupported_reason});
+  const CacheLookup found = find(call.signature);
   if (!found.entry) return trace(call, found);
-  Entry& entry = *found.entry;
+  CacheEntry& entry = *found.entry;
   if (is_due_for_retry(entry)) {
     cache_.remove(found.entry);
-    return trace(call, {{}, {}, "another try", entry.fruitless_traces + 1, true});
+    return trace(call, {{}, {}, "another try", entry.unused_traces + 1, true});
   }
   cache_.touch(entry);
   const uint64_t use = entry.uses++;
-  if (entry.refusal) return run_eagerly(call, *entry.refusal);
-  if (const auto failure = entry.failure->refusal()) return run_eagerly(call, *failure);
-  if (entry.misses >= kPatience && use % kPause != 0) {
+  if (entry.fallback) return run_eagerly(call, *entry.fallback);
+  if (const auto failure = entry.failure->fallback()) return run_eagerly(call, *failure);
+  if (entry.misses >= kMostFailuresInARow && use % kRetryInterval != 0) {
     return run_eagerly(call, {"its guards keep failing, so replays are tried only now and then"});
   }
   replay(call, found);
 }
 
-void Function::trace(Call& call, const Found& found) {
-  if (!cache_.admits(call.signature.key())) {
+void Function::trace(FrontEndCall& call, const CacheLookup& found) {
+  if (!cache_.should_trace(call.signature.key())) {
     return run_eagerly(call, {"nearly every call has a new signature; pass changing numbers as "
                               "tensors, pad to fewer sizes, or raise cache_size"});
   }
-  if (found.fruitless_traces == kPatience && !found.is_retry) {
-    const Refusal why = {
+  if (found.unused_traces == kMostFailuresInARow && !found.is_retry) {
+    const FallbackReason why = {
         "a module's attributes or tensors are replaced before every call", {}, true};
-    auto pause = std::make_shared<Entry>(call.signature, why);
-    pause->fruitless_traces = kQuickRetries;
-    cache_.add(pause);
+    auto eager_entry = std::make_shared<CacheEntry>(call.signature, why);
+    eager_entry->unused_traces = kQuickRetries;
+    cache_.add(eager_entry);
     return run_eagerly(call, why);
   }
-  auto entry = std::make_shared<Entry>(call, settings_, found.reason);
-  entry->fruitless_traces = found.fruitless_traces;
-  if (entry->refusal) note(*entry->refusal);
+  auto entry = std::make_shared<CacheEntry>(call, settings_, found.reason);
+  entry->unused_traces = found.unused_traces;
+  if (entry->fallback) count_fallback(*entry->fallback);
   cache_.add(entry);
 }
 
-void Function::replay(Call& call, const Found& found) {
-  Entry& entry = *found.entry;
-  Run run = {.saves_all_writes = settings_->check};
+void Function::replay(FrontEndCall& call, const CacheLookup& found) {
+  CacheEntry& entry = *found.entry;
+  RunState run = {.saves_all_writes = settings_->check};
   std::vector<uint64_t> sequence_numbers;
   try {
-    const Stopwatch stopwatch(*settings_, "run", found.inputs);
+    const ScopedTimer timer(*settings_, "run", found.inputs);
     std::optional<ModuleSpans> spans;
     if (std::optional<SpanSink> sink =
             settings_->check ? std::nullopt : call.span_sink(entry.calls)) {
@@ -131,13 +131,13 @@ void Function::replay(Call& call, const Found& found) {
     if (spans) sequence_numbers = spans->sequence_numbers();
   } catch (const std::exception&) {
     // The function may catch it, and otherwise gives the better traceback.
-    if (!run.undo.is_complete() || !call.dismiss_error()) throw;
+    if (!run.undo.is_complete() || !call.clear_error()) throw;
     run.undo.roll_back();
     return run_eagerly(call, {"an operator raised an error"});
   }
   if (run.failed_guard) {
     run.undo.roll_back();
-    return recover(call, found, *run.failed_guard);
+    return handle_guard_failure(call, found, *run.failed_guard);
   }
   entry.misses = 0;
   if (settings_->check) {
@@ -152,7 +152,7 @@ void Function::replay(Call& call, const Found& found) {
   entry.plan->count_run(*entry.failure);
 }
 
-void Function::check(Call& call, const Found& found, Run& run) {
+void Function::check(FrontEndCall& call, const CacheLookup& found, RunState& run) {
   const Path& path = found.entry->path_of(run);
   Tensors outputs;
   for (size_t i = 0; i < path.output_count(); ++i) {
@@ -177,34 +177,35 @@ void Function::check(Call& call, const Found& found, Run& run) {
       ". It may depend on something that tracing cannot see, such as a global variable.");
 }
 
-void Function::recover(Call& call, const Found& found, const graph::Node& guard) {
-  Entry& entry = *found.entry;
-  if (!is_branch(guard) || !entry.can_grow || entry.paths.size() == kMostPaths) {
+void Function::handle_guard_failure(FrontEndCall& call, const CacheLookup& found,
+                                    const graph::Node& guard) {
+  CacheEntry& entry = *found.entry;
+  if (!is_branch(guard) || !entry.can_add_path || entry.paths.size() == kMostPaths) {
     ++entry.misses;
-    return run_eagerly(call, explain(guard));
+    return run_eagerly(call, guard_failure_reason(guard));
   }
-  note(explain(guard));
-  auto grown =
-      std::make_shared<Entry>(call, settings_, "a branch went another way", &entry, found.inputs);
-  if (grown->refusal) {
-    note(*grown->refusal);
-    entry.can_grow = false;
+  count_fallback(guard_failure_reason(guard));
+  auto extended = std::make_shared<CacheEntry>(call, settings_, "a branch went another way", &entry,
+                                               found.inputs);
+  if (extended->fallback) {
+    count_fallback(*extended->fallback);
+    entry.can_add_path = false;
     return;
   }
-  grown->uses = 1;
+  extended->uses = 1;
   cache_.remove(found.entry);
-  cache_.add(grown);
+  cache_.add(extended);
 }
 
-void Function::run_eagerly(Call& call, const Refusal& why) {
-  note({why.reason, why.source.empty() ? call.source() : why.source});
-  const Stopwatch stopwatch(*settings_, "eager run", call.signature.tensors());
+void Function::run_eagerly(FrontEndCall& call, const FallbackReason& why) {
+  count_fallback({why.reason, why.source.empty() ? call.source() : why.source});
+  const ScopedTimer timer(*settings_, "eager run", call.signature.tensors());
   call.run();
 }
 
-void Function::note(const Refusal& why) {
+void Function::count_fallback(const FallbackReason& why) {
   const std::lock_guard lock(mutex_);
-  const auto is_same = [&](const Fallback& known) {
+  const auto is_same = [&](const FallbackCount& known) {
     return known.reason == why.reason && known.source == why.source;
   };
   auto found = std::ranges::find_if(fallbacks_, is_same);
@@ -219,33 +220,34 @@ void Function::note(const Refusal& why) {
   ++found->calls;
 }
 
-std::vector<Function::Fallback> Function::fallbacks() const {
+std::vector<Function::FallbackCount> Function::fallbacks() const {
   const std::lock_guard lock(mutex_);
   return fallbacks_;
 }
 
-Function::Graphs Function::graphs_for(Call& call) {
+Function::Graphs Function::graphs_for(FrontEndCall& call) {
   const auto fail = [&](const std::string& why) {
     return graph::GraphError(settings_->name + " has no graph for this call: " + why);
   };
   if (Tracer::is_active()) throw fail("it is part of another trace");
   if (const char* mode = untraceable_mode()) throw fail(mode);
-  if (call.obstacle) throw fail(*call.obstacle);
-  Found found = find(call.signature);
+  if (call.unsupported_reason) throw fail(*call.unsupported_reason);
+  CacheLookup found = find(call.signature);
   if (!found.entry) {
-    cache_.add(std::make_shared<Entry>(call, settings_, found.reason));
+    cache_.add(std::make_shared<CacheEntry>(call, settings_, found.reason));
     found = find(call.signature);
   }
   if (!found.entry) throw fail("its state changes with each call");
-  const Entry& entry = *found.entry;
-  if (const auto failure = entry.failure->refusal()) throw fail(failure->reason);
-  if (entry.refusal) throw fail(entry.refusal->reason + " (" + entry.refusal->source + ")");
+  const CacheEntry& entry = *found.entry;
+  if (const auto failure = entry.failure->fallback()) throw fail(failure->reason);
+  if (entry.fallback) throw fail(entry.fallback->reason + " (" + entry.fallback->source + ")");
   Graphs graphs = {entry.plan->graph(), entry.forward_graph(), found.inputs,
                    call.signature.tensors().size(), entry.constants->all()};
-  const Cache::Entries all = cache_.all();
+  const TraceCache::Entries all = cache_.all();
   std::vector<const graph::Graph*> similar;
   for (const auto& other : all) {
-    if (other->plan && other->family == entry.family && other->key != entry.key) {
+    if (other->plan && other->key_without_sizes == entry.key_without_sizes &&
+        other->key != entry.key) {
       similar.push_back(&other->joined);
     }
   }

@@ -1,13 +1,13 @@
 // A traced function: for each call, decides whether to replay, to trace or to run eagerly.
 #pragma once
 
-#include "replay/cache.h"
+#include "replay/trace_cache.h"
 
 namespace opscope::replay {
 
 class Function {
  public:
-  struct Fallback {
+  struct FallbackCount {
     std::string reason;
     std::string source;
     uint64_t calls = 0;
@@ -22,41 +22,41 @@ class Function {
   };
 
   /// Throws std::invalid_argument for a wrong setting.
-  explicit Function(Settings settings);
+  explicit Function(TraceSettings settings);
 
   /// Any thread may call it.
-  void call(Call& call);
+  void call(FrontEndCall& call);
   /// Makes the call if its signature has not been traced. Throws GraphError if it runs eagerly.
-  Graphs graphs_for(Call& call);
+  Graphs graphs_for(FrontEndCall& call);
 
   [[nodiscard]] uint64_t replays() const { return replays_; }
-  [[nodiscard]] std::vector<Fallback> fallbacks() const;
+  [[nodiscard]] std::vector<FallbackCount> fallbacks() const;
   [[nodiscard]] size_t cached() const { return cache_.size(); }
   void clear() { cache_.clear(); }
 
  private:
   /// The entry that holds for a call, or what is known of why none does.
-  struct Found {
-    std::shared_ptr<Entry> entry;
+  struct CacheLookup {
+    std::shared_ptr<CacheEntry> entry;
     Tensors inputs;
     const char* reason = "a new signature";
-    int fruitless_traces = 0;
+    int unused_traces = 0;
     bool is_retry = false;
   };
 
-  Found find(const Signature& signature);
-  void trace(Call& call, const Found& found);
-  void replay(Call& call, const Found& found);
-  void check(Call& call, const Found& found, Run& run);
-  void recover(Call& call, const Found& found, const graph::Node& guard);
-  void run_eagerly(Call& call, const Refusal& why);
-  void note(const Refusal& why);
+  CacheLookup find(const CallSignature& signature);
+  void trace(FrontEndCall& call, const CacheLookup& found);
+  void replay(FrontEndCall& call, const CacheLookup& found);
+  void check(FrontEndCall& call, const CacheLookup& found, RunState& run);
+  void handle_guard_failure(FrontEndCall& call, const CacheLookup& found, const graph::Node& guard);
+  void run_eagerly(FrontEndCall& call, const FallbackReason& why);
+  void count_fallback(const FallbackReason& why);
 
-  std::shared_ptr<const Settings> settings_;
-  Cache cache_;
+  std::shared_ptr<const TraceSettings> settings_;
+  TraceCache cache_;
   std::atomic<uint64_t> replays_ = 0;
   mutable std::mutex mutex_;
-  std::vector<Fallback> fallbacks_;
+  std::vector<FallbackCount> fallbacks_;
 };
 
 }  // namespace opscope::replay

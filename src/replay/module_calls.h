@@ -12,7 +12,7 @@ namespace opscope::replay {
 /// A tree. Call 0 is the function itself. A later trace gives the same numbers to the same calls.
 class ModuleCalls {
  public:
-  struct Call {
+  struct ModuleCall {
     uint32_t parent = 0;
     const void* module = nullptr;  // The front end's.
   };
@@ -22,10 +22,10 @@ class ModuleCalls {
   void leave() { current_ = calls_[current_].parent; }
 
   [[nodiscard]] uint32_t current() const { return current_; }
-  [[nodiscard]] const std::vector<Call>& all() const { return calls_; }
+  [[nodiscard]] const std::vector<ModuleCall>& all() const { return calls_; }
 
  private:
-  std::vector<Call> calls_ = {{}};
+  std::vector<ModuleCall> calls_ = {{}};
   std::map<std::tuple<uint32_t, const void*, uint32_t>, uint32_t> numbers_;
   std::map<std::pair<uint32_t, const void*>, uint32_t> repeats_;
   uint32_t current_ = 0;
@@ -52,7 +52,7 @@ class ModuleSpans {
   [[nodiscard]] const std::vector<uint64_t>& sequence_numbers() const { return sequence_numbers_; }
 
  private:
-  const std::vector<ModuleCalls::Call>& calls_;
+  const std::vector<ModuleCalls::ModuleCall>& calls_;
   SpanSink sink_;
   std::vector<uint64_t> sequence_numbers_;  // Their addresses are the spans' keys.
   uint32_t current_ = 0;

@@ -16,7 +16,7 @@ c10::OperatorHandle find_operator(const std::string& name) {
 
 }  // namespace
 
-void spread_results(torch::jit::Stack& stack) {
+void flatten_results(torch::jit::Stack& stack) {
   for (c10::IValue& result : std::exchange(stack, {})) {
     if (result.isTensorList() || result.isOptionalTensorList()) {
       stack.insert(stack.end(), result.toListRef().begin(), result.toListRef().end());
@@ -45,33 +45,31 @@ OperatorCall::OperatorCall(const graph::Node& node,
   }
 }
 
-OperatorCall::Argument OperatorCall::prepare(
+OperatorCall::PreparedArgument OperatorCall::prepare(
     const graph::Operand& operand, const c10::TypePtr& type,
     c10::function_ref<uint32_t(graph::ValueId)> register_of) {
   if (const auto* value = operand.get<graph::ValueId>()) return {register_of(*value)};
   bool has_values = false;
   for_each_value(operand, [&](graph::ValueId) { has_values = true; });
   if (!has_values) return {kLiteral, from_literal(operand, type)};
-  const c10::TypePtr list =
-      type->kind() == c10::TypeKind::OptionalType ? type->containedType(0) : type;
-  Argument argument = {.element_type = list->containedType(0)};
-  for (const graph::Operand& element : operand.as<graph::Operand::List>()) {
+  PreparedArgument argument = {.element_type = without_optional(type)->containedType(0)};
+  for (const graph::Operand& element : operand.as<graph::OperandList>()) {
     argument.elements.push_back(prepare(element, argument.element_type, register_of));
   }
   return argument;
 }
 
-c10::IValue OperatorCall::list_of(const Argument& argument, const Registers& registers) {
+c10::IValue OperatorCall::list_of(const PreparedArgument& argument, const Registers& registers) {
   c10::impl::GenericList list(argument.element_type);
   list.reserve(argument.elements.size());
-  for (const Argument& element : argument.elements) {
+  for (const PreparedArgument& element : argument.elements) {
     list.push_back(element.source == kLiteral ? element.literal : registers[element.source]);
   }
   return list;
 }
 
 void OperatorCall::run(const Registers& registers, torch::jit::Stack& stack) const {
-  for (const Argument& argument : arguments_) {
+  for (const PreparedArgument& argument : arguments_) {
     if (argument.source != kLiteral) {
       stack.push_back(registers[argument.source]);
     } else if (argument.elements.empty()) {
@@ -85,7 +83,7 @@ void OperatorCall::run(const Registers& registers, torch::jit::Stack& stack) con
   } else {
     op_.callBoxed(stack);
   }
-  if (returns_lists_) spread_results(stack);
+  if (returns_lists_) flatten_results(stack);
 }
 
 void OperatorCall::call_in_context(torch::jit::Stack& stack) const {

@@ -10,8 +10,8 @@ namespace opscope::replay {
 /// A graph's values during a run, by their ids.
 using Registers = std::vector<c10::IValue>;
 
-/// Spreads the lists of tensors among an operator's results: a node has an output for each tensor.
-void spread_results(torch::jit::Stack& stack);
+/// Flattens the lists of tensors among an operator's results: a node has an output for each tensor.
+void flatten_results(torch::jit::Stack& stack);
 
 class OperatorCall {
  public:
@@ -24,21 +24,21 @@ class OperatorCall {
  private:
   static constexpr uint32_t kLiteral = UINT32_MAX;
 
-  struct Argument {
+  struct PreparedArgument {
     uint32_t source = kLiteral;  // A register.
     c10::IValue literal = {};
     c10::TypePtr element_type = nullptr;  // Of a list that has values among its elements.
-    std::vector<Argument> elements = {};
+    std::vector<PreparedArgument> elements = {};
   };
 
-  static Argument prepare(const graph::Operand& operand, const c10::TypePtr& type,
-                          c10::function_ref<uint32_t(graph::ValueId)> register_of);
-  static c10::IValue list_of(const Argument& argument, const Registers& registers);
+  static PreparedArgument prepare(const graph::Operand& operand, const c10::TypePtr& type,
+                                  c10::function_ref<uint32_t(graph::ValueId)> register_of);
+  static c10::IValue list_of(const PreparedArgument& argument, const Registers& registers);
   void call_in_context(torch::jit::Stack& stack) const;
   [[nodiscard]] c10::OperatorHandle current_operator() const;
 
   c10::OperatorHandle op_;
-  std::vector<Argument> arguments_;
+  std::vector<PreparedArgument> arguments_;
   bool returns_lists_ = false;
   std::unique_ptr<const c10::FunctionSchema> custom_schema_;  // Of an opaque operator.
   std::optional<std::pair<at::DeviceType, at::ScalarType>> autocast_;

@@ -34,33 +34,33 @@ bool is_literally(const graph::Node& node, std::string_view input, double number
 
 }  // namespace
 
-Treatment treatment_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
-                       c10::ArrayRef<c10::IValue> arguments) {
-  using Key = c10::DispatchKey;
+OperatorHandling handling_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                             c10::ArrayRef<c10::IValue> arguments) {
+  using c10::DispatchKey;
   const std::string& name = op.schema().name();
-  if (name.starts_with("profiler::")) return Treatment::kIgnore;
+  if (name.starts_with("profiler::")) return OperatorHandling::kIgnore;
   // The second is how Tensor::set_data shows. A collective that was rolled back would run twice.
   if (hides_data_dependence(op.schema()) || name == "aten::_has_compatible_shallow_copy_type" ||
       name == "aten::_make_dual" || name.find("c10d") < name.find("::")) {
-    return Treatment::kRefuse;
+    return OperatorHandling::kUnsupported;
   }
-  if (keys.has_any(c10::autocast_dispatch_keyset)) return Treatment::kLookInside;
+  if (keys.has_any(c10::autocast_dispatch_keyset)) return OperatorHandling::kDecompose;
   // Inside, the first two give numbers where they give bools, and one_hot checks its input's range.
   // A custom operator stays whole even if it is composite, since it may work on raw memory.
   if (is_among(name, {"aten::item", "aten::is_nonzero", "aten::one_hot"}) || !is_torchs_own(op)) {
-    return Treatment::kRecord;
+    return OperatorHandling::kRecord;
   }
   // Unless it needs a gradient, this one works on raw memory too.
   if (name == "aten::max_pool1d" &&
       !(at::GradMode::is_enabled() && arguments[0].toTensor().requires_grad())) {
-    return Treatment::kRecord;
+    return OperatorHandling::kRecord;
   }
-  const Key backend =
-      c10::toRuntimePerBackendFunctionalityKey(Key::Dense, keys.highestBackendKey());
-  const bool is_composite = op.hasKernelForDispatchKey(Key::CompositeImplicitAutograd) &&
-                            !op.hasKernelForDispatchKey(Key::CompositeExplicitAutograd) &&
+  const DispatchKey backend =
+      c10::toRuntimePerBackendFunctionalityKey(DispatchKey::Dense, keys.highestBackendKey());
+  const bool is_composite = op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+                            !op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd) &&
                             !op.hasKernelForDispatchKey(backend);
-  return is_composite ? Treatment::kLookInside : Treatment::kRecord;
+  return is_composite ? OperatorHandling::kDecompose : OperatorHandling::kRecord;
 }
 
 void mark_effects(const c10::OperatorHandle& op, graph::Node& node) {
@@ -102,12 +102,13 @@ bool has_varying_sizes(const c10::OperatorHandle& op, const graph::Node& node,
   return has_mask;
 }
 
-Filling filling_of(const graph::Node& node) {
+InitialContents initial_contents_of(const graph::Node& node) {
   const std::string_view name = node.aten_name();
-  if (name.starts_with("empty") || name.starts_with("new_empty")) return Filling::kNothing;
+  if (name.starts_with("empty") || name.starts_with("new_empty"))
+    return InitialContents::kUninitialized;
   const bool is_default = is_among(name, {"zeros", "zeros_like", "new_zeros", "ones", "ones_like",
                                           "new_ones", "full", "full_like", "new_full", "clone"});
-  return is_default ? Filling::kDefault : Filling::kComputed;
+  return is_default ? InitialContents::kDefault : InitialContents::kComputed;
 }
 
 bool reads_contents(const graph::Node& node) {

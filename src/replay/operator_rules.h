@@ -7,16 +7,16 @@
 
 namespace opscope::replay {
 
-enum class Treatment : uint8_t {
+enum class OperatorHandling : uint8_t {
   kRecord,
-  kLookInside,  // Record what it calls, as autograd does.
-  kIgnore,      // It only tells a profiler something.
-  kRefuse,      // A replay of it could be wrong.
+  kDecompose,    // Record what it calls, as autograd does.
+  kIgnore,       // It only tells a profiler something.
+  kUnsupported,  // A replay of it could be wrong.
 };
 
 /// `keys` are those that the dispatcher has yet to visit.
-Treatment treatment_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
-                       c10::ArrayRef<c10::IValue> arguments);
+OperatorHandling handling_of(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                             c10::ArrayRef<c10::IValue> arguments);
 
 /// For a node whose inputs are filled in: sets its effect, and marks the inputs that it writes.
 void mark_effects(const c10::OperatorHandle& op, graph::Node& node);
@@ -26,8 +26,8 @@ bool has_varying_sizes(const c10::OperatorHandle& op, const graph::Node& node,
                        const graph::Graph& graph);
 
 /// What a new tensor holds, if it is one that an extension is likely to fill through its address.
-enum class Filling : uint8_t { kComputed, kNothing, kDefault };
-Filling filling_of(const graph::Node& node);
+enum class InitialContents : uint8_t { kComputed, kUninitialized, kDefault };
+InitialContents initial_contents_of(const graph::Node& node);
 
 /// Whether it depends on the contents of the inputs that it only reads.
 bool reads_contents(const graph::Node& node);

@@ -44,7 +44,8 @@ std::optional<size_t> viewed_input(const Tracer& tracer, graph::ValueId value) {
   }
   const auto found = std::ranges::find(body.parameters, value);
   if (found != body.parameters.end()) return found - body.parameters.begin();
-  throw Refusal{"it returns a tensor that shares an input's memory in a way that was not seen"};
+  throw FallbackReason{
+      "it returns a tensor that shares an input's memory in a way that was not seen"};
 }
 
 }  // namespace
@@ -64,12 +65,12 @@ Outputs::Output Outputs::describe(Tracer& tracer, Tensors& tensors, size_t posit
   }
   const std::optional<size_t> input = viewed_input(tracer, value);
   if (tensor.requires_grad() && input) {
-    throw Refusal{"it returns a view of a tensor that requires a gradient; return a clone"};
+    throw FallbackReason{"it returns a view of a tensor that requires a gradient; return a clone"};
   }
   if (tensor.requires_grad() && !tensor.grad_fn()) {
-    throw Refusal{tensor.is_view()
-                      ? "it returns a view, made under no_grad, of a tensor that has a history"
-                      : "it returns a new tensor that requires a gradient"};
+    throw FallbackReason{
+        tensor.is_view() ? "it returns a view, made under no_grad, of a tensor that has a history"
+                         : "it returns a new tensor that requires a gradient"};
   }
   Output output = {.view = describe_view(tracer, tensors, position, input),
                    .has_history = tensor.requires_grad()};
@@ -83,12 +84,13 @@ Outputs::Output Outputs::describe(Tracer& tracer, Tensors& tensors, size_t posit
   return output;
 }
 
-std::optional<Outputs::View> Outputs::describe_view(const Tracer& tracer, Tensors& tensors,
-                                                    size_t position, std::optional<size_t> input) {
+std::optional<Outputs::ViewOutput> Outputs::describe_view(const Tracer& tracer, Tensors& tensors,
+                                                          size_t position,
+                                                          std::optional<size_t> input) {
   const auto* meta = view_meta_of(tensors[position]);
   if (meta == nullptr) return {};
   const torch::autograd::ViewInfo& info = meta->get_backward_view();
-  View view = {{false, 0}, meta->get_creation_meta(), CreationMeta::DEFAULT};
+  ViewOutput view = {{false, 0}, meta->get_creation_meta(), CreationMeta::DEFAULT};
   if (info.has_view_fn()) {
     view.function = info.view_fn().clone_and_set();
     view.inverse = info.rev_view_fn();
@@ -97,7 +99,8 @@ std::optional<Outputs::View> Outputs::describe_view(const Tracer& tracer, Tensor
     const at::Tensor& given = tracer.externals[*input].tensor;
     if (given.is_view() ? given._base().is_same(info.base_) : given.is_same(info.base_)) {
       if (given.is_view() && view.function) {  // That starts from the traced input's own base.
-        throw Refusal{"it returns a view of another dtype or sign, of an input that is a view"};
+        throw FallbackReason{
+            "it returns a view of another dtype or sign, of an input that is a view"};
       }
       view.base = {true, *input};
       view.creation_of_base = creation_of(given);
@@ -109,7 +112,7 @@ std::optional<Outputs::View> Outputs::describe_view(const Tracer& tracer, Tensor
       return is_plain(other) && storage_of(other) == storage_of(info.base_);
     };
     if (std::ranges::count_if(tensors, is_sibling) == 1) return {};
-    throw Refusal{"it returns several views of a tensor that no operator returned"};
+    throw FallbackReason{"it returns several views of a tensor that no operator returned"};
   }
   const auto is_base = [&](const at::Tensor& other) { return other.is_same(info.base_); };
   view.base.index = std::ranges::find_if(tensors, is_base) - tensors.begin();
@@ -124,7 +127,8 @@ bool Outputs::accepts(const Tensors& inputs) const {
   });
 }
 
-at::Tensor Outputs::make_view(const View& view, const at::Tensor& base, const at::Tensor& tensor) {
+at::Tensor Outputs::make_view(const ViewOutput& view, const at::Tensor& base,
+                              const at::Tensor& tensor) {
   auto function = view.function ? view.function->clone_and_set() : nullptr;
   const auto* meta = view_meta_of(base);
   return torch::autograd::make_variable_differentiable_view(
@@ -138,8 +142,8 @@ at::Tensor Outputs::make_view(const View& view, const at::Tensor& base, const at
 Tensors Outputs::take(std::vector<c10::IValue>& results, const Tensors& inputs) const {
   Tensors tensors;
   tensors.reserve(outputs_.size());
-  const auto at = [&](Place place) -> const at::Tensor& {
-    return (place.is_input ? inputs : tensors)[place.index];
+  const auto at = [&](TensorSource source) -> const at::Tensor& {
+    return (source.is_input ? inputs : tensors)[source.index];
   };
   for (const Output& output : outputs_) {
     at::Tensor tensor = std::move(results[tensors.size()]).toTensor();

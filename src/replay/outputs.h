@@ -1,4 +1,4 @@
-// How a call's outputs are tied to its inputs and to one another: as the same tensor, as views, or
+// How a call's outputs alias its inputs and one another: as the same tensor, as views, or
 // by a version counter. A graph runs below autograd, which knows none of that until it is told.
 #pragma once
 
@@ -11,7 +11,7 @@ namespace opscope::replay {
 class Outputs {
  public:
   /// Adds to `tensors`, which the function returned, the bases of the views among them. Then makes
-  /// all of them results of the tracer's graph. Throws Refusal.
+  /// all of them results of the tracer's graph. Throws FallbackReason.
   Outputs(Tracer& tracer, Tensors& tensors);
 
   /// Those that the function returned come first.
@@ -21,18 +21,18 @@ class Outputs {
 
   /// Whether views of these inputs may be written as views of the traced ones could.
   [[nodiscard]] bool accepts(const Tensors& inputs) const;
-  /// Takes the outputs out of a graph's results, and ties them as the traced ones were.
+  /// Takes the outputs out of a graph's results, and makes them alias as the traced ones did.
   [[nodiscard]] Tensors take(std::vector<c10::IValue>& results, const Tensors& inputs) const;
 
  private:
   using CreationMeta = torch::autograd::CreationMeta;
 
-  struct Place {
+  struct TensorSource {
     bool is_input;
     size_t index;
   };
-  struct View {
-    Place base;
+  struct ViewOutput {
+    TensorSource base;
     CreationMeta creation;
     CreationMeta creation_of_base;
     // For views that as_strided() cannot make again, such as those of another dtype.
@@ -41,15 +41,16 @@ class Outputs {
   };
   struct Output {
     std::optional<size_t> same_input = {};
-    std::optional<View> view = {};
-    std::optional<Place> same_version = {};
+    std::optional<ViewOutput> view = {};
+    std::optional<TensorSource> same_version = {};
     bool has_history = false;
   };
 
   Output describe(Tracer& tracer, Tensors& tensors, size_t position) const;
-  static std::optional<View> describe_view(const Tracer& tracer, Tensors& tensors, size_t position,
-                                           std::optional<size_t> input);
-  static at::Tensor make_view(const View& view, const at::Tensor& base, const at::Tensor& tensor);
+  static std::optional<ViewOutput> describe_view(const Tracer& tracer, Tensors& tensors,
+                                                 size_t position, std::optional<size_t> input);
+  static at::Tensor make_view(const ViewOutput& view, const at::Tensor& base,
+                              const at::Tensor& tensor);
 
   size_t returned_count_;
   std::vector<Output> outputs_;

@@ -9,22 +9,22 @@
 
 namespace opscope::replay {
 
-Path::Path(Tracer& tracer, Tensors outputs, Edges input_edges, const Settings& settings)
+Path::Path(Tracer& tracer, Tensors outputs, Edges input_edges, const TraceSettings& settings)
     : outputs_(tracer, outputs) {
-  // The rest are leaves, or were refused.
+  // The rest are leaves, or caused a fallback.
   for (size_t i = input_edges.size(); i < tracer.externals.size(); ++i) {
     const at::Tensor& tensor = tracer.externals[i].tensor;
     input_edges.push_back(tensor.grad_fn() ? torch::autograd::Edge() : edge_of(tensor));
   }
   note_mutations(tracer, input_edges);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    derivative_.seeds.emplace_back();
-    if (outputs_.has_history(i)) derivative_.seeds.back().emplace();
+    derivative_.output_targets.emplace_back();
+    if (outputs_.has_history(i)) derivative_.output_targets.back().emplace();
     is_differentiable_ |= outputs_.has_history(i);
   }
   if (is_differentiable_ && settings.nderivs > 1) {
-    throw Refusal{"higher derivatives are left to eager autograd (nderivs=" +
-                  std::to_string(settings.nderivs) + ")"};
+    throw FallbackReason{"higher derivatives are left to eager autograd (nderivs=" +
+                         std::to_string(settings.nderivs) + ")"};
   }
   if (is_differentiable_ && settings.nderivs == 1) {
     trace_backward(tracer, input_edges, outputs, derivative_);
@@ -36,18 +36,20 @@ void Path::note_mutations(Tracer& tracer, const Edges& input_edges) {
   for (size_t i = 0; i < tracer.externals.size(); ++i) {
     const Tracer::External& external = tracer.externals[i];
     const at::Tensor& tensor = external.tensor;
-    if (!external.layout.matches(tensor) || storage_of(tensor) != external.storage ||
+    if (!external.metadata.matches(tensor) || storage_of(tensor) != external.storage ||
         tensor.storage_offset() != external.offset) {
-      throw Refusal{"it changes the sizes, memory or requires_grad of an input or a parameter",
-                    external.source, true};
+      throw FallbackReason{
+          "it changes the sizes, memory or requires_grad of an input or a parameter",
+          external.source, true};
     }
     if (version_of(tensor) == external.version) continue;
-    if (!tracer.table.memory_of(tensor)->is_written) {
-      throw Refusal{"an input or a parameter was changed without an operator", external.source,
-                    true};
+    if (!tracer.table.storage_info(tensor)->is_written) {
+      throw FallbackReason{"an input or a parameter was changed without an operator",
+                           external.source, true};
     }
     if (edge_of(tensor) != input_edges[i]) {
-      throw Refusal{"it changes an input that requires a gradient in place", external.source};
+      throw FallbackReason{"it changes an input that requires a gradient in place",
+                           external.source};
     }
     changed_inputs_.push_back(i);
   }
@@ -76,8 +78,8 @@ void Path::label(const std::string& name, const std::vector<std::string>& inputs
     for (auto& step : stage->gradients.steps) {
       step.for_each_formula([&](auto& nodes) { std::ranges::for_each(nodes, place); });
     }
-    stage->gradients.frame.name = name + ".backward";
-    stage->gradients.adopt_values(graph_.values);
+    stage->gradients.empty_graph.name = name + ".backward";
+    stage->gradients.copy_values(graph_.values);
   }
 }
 
@@ -85,7 +87,7 @@ void Path::bump_versions(const Tensors& inputs) const {
   for (const size_t input : changed_inputs_) torch::autograd::impl::bump_version(inputs[input]);
 }
 
-Tensors Path::finish(const std::shared_ptr<const Settings>& settings, const Tensors& inputs,
+Tensors Path::finish(const std::shared_ptr<const TraceSettings>& settings, const Tensors& inputs,
                      std::vector<c10::IValue> results,
                      const std::vector<uint64_t>& sequence_numbers) const {
   Tensors tensors = outputs_.take(results, inputs);

@@ -10,8 +10,8 @@ namespace opscope::replay {
 class Path {
  public:
   /// Finishes a trace whose function returned `outputs`, and traces its backward. `input_edges` are
-  /// the gradient edges that the first externals had before the call. Throws Refusal.
-  Path(Tracer& tracer, Tensors outputs, Edges input_edges, const Settings& settings);
+  /// the gradient edges that the first externals had before the call. Throws FallbackReason.
+  Path(Tracer& tracer, Tensors outputs, Edges input_edges, const TraceSettings& settings);
 
   /// Names the graph, its inputs and its nodes' modules, and gives backward what it compiles with.
   void label(const std::string& name, const std::vector<std::string>& inputs,
@@ -22,7 +22,7 @@ class Path {
   /// Tells autograd of the inputs that a replay has changed. Call it before finish().
   void bump_versions(const Tensors& inputs) const;
   /// The outputs of a replay, with their history and their bases as eager would leave them.
-  [[nodiscard]] Tensors finish(const std::shared_ptr<const Settings>& settings,
+  [[nodiscard]] Tensors finish(const std::shared_ptr<const TraceSettings>& settings,
                                const Tensors& inputs, std::vector<c10::IValue> results,
                                const std::vector<uint64_t>& sequence_numbers) const;
 

@@ -18,8 +18,8 @@ at::Tensor restrided(at::Tensor tensor, const graph::Dimensions& strides) {
 
 Program::Program(graph::Graph graph, const Tensors& constants, graph::ShapeProfile* profile)
     : graph_(std::move(graph)), profile_(profile), registers_(graph_.values.size()) {
-  Future future = {std::vector<bool>(graph_.values.size())};
-  code_ = translate(graph_.body, future, graph::Aliases(graph_), constants);
+  Liveness later = {std::vector<bool>(graph_.values.size())};
+  code_ = translate(graph_.body, later, graph::AliasDb(graph_), constants);
 }
 
 uint32_t Program::register_of(graph::ValueId value) {
@@ -29,11 +29,11 @@ uint32_t Program::register_of(graph::ValueId value) {
 }
 
 uint32_t Program::register_with(c10::IValue value) {
-  presets_.emplace_back(register_count_, std::move(value));
+  initial_values_.emplace_back(register_count_, std::move(value));
   return register_count_++;
 }
 
-void Program::note_effects(Instruction& instruction, const graph::Aliases& aliases) {
+void Program::note_effects(Instruction& instruction, const graph::AliasDb& aliases) {
   const graph::Node& node = *instruction.node;
   for (const graph::Input& input : node.inputs) {
     if (!writes(input.access)) continue;
@@ -53,18 +53,18 @@ void Program::note_effects(Instruction& instruction, const graph::Aliases& alias
   instruction.has_effects = !instruction.external_writes.empty() || !instruction.generators.empty();
 }
 
-Program::Code Program::translate(const graph::Block& block, Future& future,
-                                 const graph::Aliases& aliases, const Tensors& constants) {
-  static const std::unordered_map<std::string_view, Kind> kinds = {
-      {graph::kGuard, Kind::kGuard},     {graph::kGuardShape, Kind::kGuardShape},
-      {graph::kIf, Kind::kIf},           {graph::kFusionGroup, Kind::kFusion},
-      {graph::kProfile, Kind::kProfile}, {graph::kRestride, Kind::kRestride}};
+Program::Code Program::translate(const graph::Block& block, Liveness& later,
+                                 const graph::AliasDb& aliases, const Tensors& constants) {
+  static const std::unordered_map<std::string_view, OpCode> opcodes = {
+      {graph::kGuard, OpCode::kGuard},     {graph::kGuardShape, OpCode::kGuardShape},
+      {graph::kIf, OpCode::kIf},           {graph::kFusionGroup, OpCode::kFusion},
+      {graph::kProfile, OpCode::kProfile}, {graph::kRestride, OpCode::kRestride}};
   const auto number = [&](graph::ValueId value) { return register_of(value); };
   Code code;
   for (const graph::ValueId input : block.parameters) code.parameters.push_back(number(input));
   for (const graph::Operand& result : block.results) {
     const auto* value = result.get<graph::ValueId>();
-    if (value != nullptr) future.is_used[index_of(*value)] = true;
+    if (value != nullptr) later.is_used[index_of(*value)] = true;
     code.results.push_back(value != nullptr
                                ? number(*value)
                                : register_with(from_literal(result, c10::NumberType::get())));
@@ -72,38 +72,39 @@ Program::Code Program::translate(const graph::Block& block, Future& future,
   code.instructions.reserve(block.nodes.size());
   for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
     if (node->op == graph::kConstant) {
-      presets_.emplace_back(number(node->outputs[0]), constants.at(node->at("id").as<int64_t>()));
+      initial_values_.emplace_back(number(node->outputs[0]),
+                                   constants.at(node->at("id").as<int64_t>()));
       continue;
     }
     Instruction& instruction = code.instructions.emplace_back();
     instruction.node = &*node;
-    instruction.precedes_guard = future.has_guard;
+    instruction.precedes_guard = later.has_guard;
     const auto release_if_last = [&](graph::ValueId value) {
-      if (!future.is_used[index_of(value)]) instruction.released.push_back(number(value));
-      future.is_used[index_of(value)] = true;
+      if (!later.is_used[index_of(value)]) instruction.released.push_back(number(value));
+      later.is_used[index_of(value)] = true;
     };
     for (const graph::ValueId output : node->outputs) {
       instruction.outputs.push_back(number(output));
       release_if_last(output);
     }
     if (node->op == graph::kIf) {
-      Future other = future;
-      instruction.blocks.push_back(translate(node->blocks[0], future, aliases, constants));
+      Liveness other = later;
+      instruction.blocks.push_back(translate(node->blocks[0], later, aliases, constants));
       instruction.blocks.push_back(translate(node->blocks[1], other, aliases, constants));
-      future.has_guard |= other.has_guard;
+      later.has_guard |= other.has_guard;
       for (size_t i = 0; i < other.is_used.size(); ++i) {
-        if (other.is_used[i]) future.is_used[i] = true;
+        if (other.is_used[i]) later.is_used[i] = true;
       }
     } else if (node->op == graph::kFusionGroup) {
-      instruction.fusion = std::make_unique<FusionCall>(graph_, *node, !future.has_nodes);
-      instruction.blocks.push_back(translate(node->blocks[0], future, aliases, constants));
+      instruction.fusion = std::make_unique<FusionCall>(graph_, *node, !later.has_nodes);
+      instruction.blocks.push_back(translate(node->blocks[0], later, aliases, constants));
     }
     for_each_value(*node, release_if_last);
     // An operator without results is there to raise an error, which the function may catch.
-    future.has_guard |= node->is_guard() || (node->outputs.empty() && !node->mutates());
-    future.has_nodes = true;
-    if (const auto kind = kinds.find(node->op); kind != kinds.end()) {
-      instruction.kind = kind->second;
+    later.has_guard |= node->is_guard() || (node->outputs.empty() && !node->mutates());
+    later.has_nodes = true;
+    if (const auto opcode = opcodes.find(node->op); opcode != opcodes.end()) {
+      instruction.opcode = opcode->second;
       for_each_value(*node, [&](graph::ValueId v) { instruction.inputs.push_back(number(v)); });
     } else {
       instruction.call.emplace(*node, number);
@@ -114,12 +115,12 @@ Program::Code Program::translate(const graph::Block& block, Future& future,
   return code;
 }
 
-bool Program::run(Tensors inputs, Run& run) const {
+bool Program::run(Tensors inputs, RunState& run) const {
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(
       c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
-  Frame frame = {Registers(register_count_), {}, run};
+  InterpreterFrame frame = {Registers(register_count_), {}, run};
   frame.stack.reserve(16);
-  for (const auto& [target, value] : presets_) frame.registers[target] = value;
+  for (const auto& [target, value] : initial_values_) frame.registers[target] = value;
   for (size_t i = 0; i < inputs.size(); ++i) {
     frame.registers[code_.parameters.at(i)] = std::move(inputs[i]);
   }
@@ -129,19 +130,19 @@ bool Program::run(Tensors inputs, Run& run) const {
   return true;
 }
 
-void Program::save_state(const Instruction& instruction, Frame& frame) {
+void Program::save_state(const Instruction& instruction, InterpreterFrame& frame) {
   UndoLog& undo = frame.run.undo;
   for (const at::Device device : instruction.generators) undo.save_generator(device);
   for (const uint32_t target : instruction.external_writes) {
     if (instruction.precedes_guard || frame.run.saves_all_writes) {
       undo.save(frame.registers[target].toTensor());
     } else {
-      undo.spoil();
+      undo.mark_incomplete();
     }
   }
 }
 
-bool Program::execute(const Code& code, Frame& frame) const {
+bool Program::execute(const Code& code, InterpreterFrame& frame) const {
   for (const Instruction& instruction : code.instructions) {
     if (frame.run.on_call) frame.run.on_call(instruction.node->origin.call);
     if (instruction.call) {
@@ -163,7 +164,8 @@ bool Program::execute(const Code& code, Frame& frame) const {
   return true;
 }
 
-bool Program::execute_nested(const Code& code, const Instruction& owner, Frame& frame) const {
+bool Program::execute_nested(const Code& code, const Instruction& owner,
+                             InterpreterFrame& frame) const {
   for (size_t i = 0; i < code.parameters.size(); ++i) {
     frame.registers[code.parameters[i]] = frame.registers[owner.inputs[i]];
   }
@@ -172,33 +174,33 @@ bool Program::execute_nested(const Code& code, const Instruction& owner, Frame& 
   return true;
 }
 
-bool Program::execute_primitive(const Instruction& instruction, Frame& frame) const {
+bool Program::execute_primitive(const Instruction& instruction, InterpreterFrame& frame) const {
   const graph::Node& node = *instruction.node;
   const c10::IValue& value = frame.registers[instruction.inputs.at(0)];
   const auto has_strides = [&] {
     return value.toTensor().strides().equals(node.at("strides").integers());
   };
   bool holds = true;
-  switch (instruction.kind) {
-    case Kind::kFusion:
+  switch (instruction.opcode) {
+    case OpCode::kFusion:
       return instruction.fusion->run(frame.registers, instruction.inputs, frame.stack) ||
              execute_nested(instruction.blocks[0], instruction, frame);
-    case Kind::kIf:
+    case OpCode::kIf:
       return execute_nested(instruction.blocks[value.toBool() ? 0 : 1], instruction, frame);
-    case Kind::kGuard:
+    case OpCode::kGuard:
       // An undefined tensor is a None too.
-      holds = (type_of(value).kind == graph::Type::Kind::kNone
-                   ? graph::Operand()
-                   : to_literal(value)) == node.at("equals");
+      holds =
+          (type_of(value).kind == graph::TypeKind::kNone ? graph::Operand() : to_literal(value)) ==
+          node.at("equals");
       break;
-    case Kind::kGuardShape: {
+    case OpCode::kGuardShape: {
       const graph::Type seen = type_of(value);
       const graph::Type& traced = graph_[node.at("value").as<graph::ValueId>()].type;
       holds = seen.is_tensor() && seen.dtype == traced.dtype && seen.device == traced.device &&
               seen.shape() == node.at("sizes").integers() && has_strides();
       break;
     }
-    case Kind::kProfile: {
+    case OpCode::kProfile: {
       graph::Type seen = type_of(value);
       // Below autograd, only the inputs know that they require a gradient.
       if (seen.requires_grad == false)

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "graph/aliases.h"
+#include "graph/alias_db.h"
 #include "graph/passes/shape_profile.h"
 #include "replay/fusion_call.h"
 #include "replay/operator_call.h"
@@ -12,7 +12,7 @@
 namespace opscope::replay {
 
 /// What one run is told, and what it leaves behind.
-struct Run {
+struct RunState {
   /// Is told the module call of the nodes that come next. Set only while recording.
   std::function<void(uint32_t call)> on_call = {};
   /// Otherwise writes are saved only where a guard may follow.
@@ -32,12 +32,12 @@ class Program {
 
   /// Runs below autograd: it records no history, and changes no tensor's version. False if a guard
   /// failed, in which case `run.undo` is complete.
-  bool run(Tensors inputs, Run& run) const;
+  bool run(Tensors inputs, RunState& run) const;
 
   [[nodiscard]] const graph::Graph& graph() const { return graph_; }
 
  private:
-  enum class Kind : uint8_t { kOperator, kGuard, kGuardShape, kIf, kFusion, kProfile, kRestride };
+  enum class OpCode : uint8_t { kOperator, kGuard, kGuardShape, kIf, kFusion, kProfile, kRestride };
   struct Instruction;
   struct Code {
     std::vector<uint32_t> parameters;
@@ -45,7 +45,7 @@ class Program {
     std::vector<uint32_t> results;
   };
   struct Instruction {
-    Kind kind = Kind::kOperator;
+    OpCode opcode = OpCode::kOperator;
     bool has_effects = false;
     bool precedes_guard = false;
     const graph::Node* node = nullptr;
@@ -58,13 +58,13 @@ class Program {
     std::unique_ptr<FusionCall> fusion;
     std::vector<Code> blocks;
   };
-  struct Frame {
+  struct InterpreterFrame {
     Registers registers;
     torch::jit::Stack stack;
-    Run& run;
+    RunState& run;
   };
   /// What comes after the point that translation, which goes backwards, has reached.
-  struct Future {
+  struct Liveness {
     std::vector<bool> is_used;
     bool has_guard = false;
     bool has_nodes = false;
@@ -72,20 +72,20 @@ class Program {
 
   uint32_t register_of(graph::ValueId value);
   uint32_t register_with(c10::IValue value);
-  Code translate(const graph::Block& block, Future& future, const graph::Aliases& aliases,
+  Code translate(const graph::Block& block, Liveness& later, const graph::AliasDb& aliases,
                  const Tensors& constants);
-  void note_effects(Instruction& instruction, const graph::Aliases& aliases);
+  void note_effects(Instruction& instruction, const graph::AliasDb& aliases);
 
-  bool execute(const Code& code, Frame& frame) const;
-  bool execute_primitive(const Instruction& instruction, Frame& frame) const;
-  bool execute_nested(const Code& code, const Instruction& owner, Frame& frame) const;
-  static void save_state(const Instruction& instruction, Frame& frame);
+  bool execute(const Code& code, InterpreterFrame& frame) const;
+  bool execute_primitive(const Instruction& instruction, InterpreterFrame& frame) const;
+  bool execute_nested(const Code& code, const Instruction& owner, InterpreterFrame& frame) const;
+  static void save_state(const Instruction& instruction, InterpreterFrame& frame);
 
   graph::Graph graph_;
   graph::ShapeProfile* profile_;
   std::vector<uint32_t> registers_;  // Of each value, plus one.
   uint32_t register_count_ = 0;
-  std::vector<std::pair<uint32_t, c10::IValue>> presets_;  // Constants and literal results.
+  std::vector<std::pair<uint32_t, c10::IValue>> initial_values_;  // Constants and literal results.
   Code code_;
 };
 

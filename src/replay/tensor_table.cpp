@@ -14,17 +14,18 @@ size_t checksum_of(const at::Tensor& tensor) {
 
 bool TensorTable::Binding::describes(const at::Tensor& other) const {
   return storage == storage_of(other) && offset == other.storage_offset() &&
-         layout.matches_data(other);
+         metadata.matches_data(other);
 }
 
-TensorTable::Memory& TensorTable::bind(const at::Tensor& tensor, graph::ValueId value) {
+TensorTable::StorageInfo& TensorTable::bind(const at::Tensor& tensor, graph::ValueId value) {
   const c10::StorageImpl* storage = storage_of(tensor);
-  bindings_.insert_or_assign(
-      tensor.unsafeGetTensorImpl(),
-      Binding{weaken(tensor), value, Layout(tensor), storage, tensor.storage_offset()});
+  bindings_.insert_or_assign(tensor.unsafeGetTensorImpl(),
+                             Binding{weak_reference_to(tensor), value, TensorMetadata(tensor),
+                                     storage, tensor.storage_offset()});
   storages_[value] = storage;
-  Memory& memory = memories_.emplace(storage, Memory{tensor.storage().getWeakStorageImpl(), value})
-                       .first->second;
+  StorageInfo& memory =
+      storage_infos_.emplace(storage, StorageInfo{tensor.storage().getWeakStorageImpl(), value})
+          .first->second;
   memory.views.push_back(tensor.unsafeGetTensorImpl());
   return memory;
 }
@@ -35,8 +36,8 @@ std::optional<graph::ValueId> TensorTable::find(const at::Tensor& tensor) const 
 }
 
 std::optional<graph::ValueId> TensorTable::find_alias(const at::Tensor& tensor) const {
-  const auto memory = memories_.find(storage_of(tensor));
-  if (memory == memories_.end()) return std::nullopt;
+  const auto memory = storage_infos_.find(storage_of(tensor));
+  if (memory == storage_infos_.end()) return std::nullopt;
   for (const c10::TensorImpl* view : memory->second.views) {
     const Binding& binding = bindings_.at(view);
     if (binding.describes(tensor)) return binding.value;
@@ -48,9 +49,9 @@ bool TensorTable::is_unchanged(const at::Tensor& tensor) const {
   return bindings_.at(tensor.unsafeGetTensorImpl()).describes(tensor);
 }
 
-TensorTable::Memory* TensorTable::memory_of(const at::Tensor& tensor) {
-  const auto found = memories_.find(storage_of(tensor));
-  return found == memories_.end() ? nullptr : &found->second;
+TensorTable::StorageInfo* TensorTable::storage_info(const at::Tensor& tensor) {
+  const auto found = storage_infos_.find(storage_of(tensor));
+  return found == storage_infos_.end() ? nullptr : &found->second;
 }
 
 const c10::StorageImpl* TensorTable::storage_of_value(graph::ValueId value) const {
@@ -58,18 +59,19 @@ const c10::StorageImpl* TensorTable::storage_of_value(graph::ValueId value) cons
   return found == storages_.end() ? nullptr : found->second;
 }
 
-void TensorTable::watch_filling(const at::Tensor& tensor, Filling filling) {
-  Memory& memory = *memory_of(tensor);
-  memory.filling = filling;
-  if (filling == Filling::kDefault) memory.checksum = checksum_of(tensor);
+void TensorTable::set_initial_contents(const at::Tensor& tensor, InitialContents initial_contents) {
+  StorageInfo& memory = *storage_info(tensor);
+  memory.initial_contents = initial_contents;
+  if (initial_contents == InitialContents::kDefault) memory.checksum = checksum_of(tensor);
 }
 
-bool TensorTable::accounts_for_contents(const at::Tensor& tensor) {
-  Memory* memory = memory_of(tensor);
+bool TensorTable::has_traced_contents(const at::Tensor& tensor) {
+  StorageInfo* memory = storage_info(tensor);
   if (memory == nullptr || tensor.numel() == 0) return true;
-  const Filling filling = std::exchange(memory->filling, Filling::kComputed);
-  return filling == Filling::kComputed ||
-         (filling == Filling::kDefault && memory->checksum == checksum_of(tensor));
+  const InitialContents initial_contents =
+      std::exchange(memory->initial_contents, InitialContents::kComputed);
+  return initial_contents == InitialContents::kComputed ||
+         (initial_contents == InitialContents::kDefault && memory->checksum == checksum_of(tensor));
 }
 
 }  // namespace opscope::replay

@@ -17,7 +17,7 @@ constexpr c10::DispatchKey kTracingKey = c10::DispatchKey::DeferredInit;
 
 thread_local Tracer* t_tracer = nullptr;
 
-auto raised(int& depth) {
+auto scoped_increment(int& depth) {
   ++depth;
   return c10::make_scope_exit([&depth] { --depth; });
 }
@@ -29,7 +29,7 @@ c10::ArrayRef<c10::IValue> arguments_on(const torch::jit::Stack& stack,
 
 torch::jit::Stack results_on(const torch::jit::Stack& stack, const c10::OperatorHandle& op) {
   torch::jit::Stack results = torch::jit::last(stack, op.schema().returns().size()).vec();
-  spread_results(results);
+  flatten_results(results);
   return results;
 }
 
@@ -49,14 +49,14 @@ struct NestedClone : at::ObserverContext {
 
 }  // namespace
 
-Tracer::Activation::Activation(Tracer& tracer)
+Tracer::TracingScope::TracingScope(Tracer& tracer)
     : key_(kTracingKey),
       callback_(at::addThreadLocalCallback(
-          at::RecordFunctionCallback(notice_hidden_read).scopes({at::RecordScope::FUNCTION}))) {
+          at::RecordFunctionCallback(detect_untraced_read).scopes({at::RecordScope::FUNCTION}))) {
   t_tracer = &tracer;
 }
 
-Tracer::Activation::~Activation() {
+Tracer::TracingScope::~TracingScope() {
   t_tracer = nullptr;
   at::removeCallback(callback_);
 }
@@ -74,37 +74,37 @@ Tracer::Tracer(Constants& constants, ModuleCalls& calls, std::function<std::stri
     library->fallback(torch::CppFunction::makeFromBoxedFunction<&intercept>());
     return true;  // NOLINT(*.NewDeleteLeaks): it is registered for the life of the process.
   }();
-  if (!has_key) refuse("another library, such as torchdistx, has the DeferredInit dispatch key");
+  if (!has_key) fall_back("another library, such as torchdistx, has the DeferredInit dispatch key");
   calls.restart();
 }
 
 bool Tracer::is_active() { return t_tracer != nullptr; }
 
-Tracer* Tracer::watching() {
+Tracer* Tracer::current() {
   return t_tracer != nullptr && t_tracer->operator_depth_ == 0 ? t_tracer : nullptr;
 }
 
-void Tracer::refuse(Refusal why) {
-  if (refusal) {
-    refusal->may_pass |= why.may_pass;  // The first may be a part of the same set-up.
+void Tracer::fall_back(FallbackReason why) {
+  if (fallback) {
+    fallback->is_transient |= why.is_transient;  // The first may be a part of the same set-up.
   } else {
-    refusal = std::move(why);
+    fallback = std::move(why);
   }
 }
 
 // torch.tensor([a, b]) reads tensors with the key switched off.
-std::unique_ptr<at::ObserverContext> Tracer::notice_hidden_read(const at::RecordFunction& call) {
-  Tracer* tracer = watching();
+std::unique_ptr<at::ObserverContext> Tracer::detect_untraced_read(const at::RecordFunction& call) {
+  Tracer* tracer = current();
   if (tracer != nullptr && std::string_view(call.name()) == "aten::item" &&
       c10::impl::tls_is_dispatch_key_excluded(kTracingKey)) {
-    tracer->refuse("torch.tensor() copies values out of tensors; use torch.stack()");
+    tracer->fall_back("torch.tensor() copies values out of tensors; use torch.stack()");
   }
   return nullptr;
 }
 
 void Tracer::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   keys = keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kTracingKey);
-  if (Tracer* tracer = watching()) {
+  if (Tracer* tracer = current()) {
     tracer->dispatch(op, keys, *stack);
   } else {
     op.redispatchBoxed(keys, stack);
@@ -113,59 +113,60 @@ void Tracer::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, 
 
 bool Tracer::attempt(c10::function_ref<void()> work) {
   try {
-    const auto own_calls = raised(operator_depth_);
-    if (!refusal) work();
-  } catch (Refusal& why) {
+    const auto own_calls = scoped_increment(operator_depth_);
+    if (!fallback) work();
+  } catch (FallbackReason& why) {
     if (why.source.empty()) why.source = origin().source;
-    refuse(std::move(why));
+    fall_back(std::move(why));
   } catch (const std::exception& error) {
-    refuse("tracing failed: " + summary_of(error));
+    fall_back("tracing failed: " + summary_of(error));
   }
   // The program did not ask for this backward, so it can and must stop.
-  TORCH_CHECK(!refusal || !is_in_backward(), "opscope has stopped tracing backward");
-  return !refusal;
+  TORCH_CHECK(!fallback || !is_in_backward(), "opscope has stopped tracing backward");
+  return !fallback;
 }
 
 void Tracer::check_context() {
   if (torch::autograd::get_current_graph_task_id() != graph_task_ ||
       (is_in_backward() && at::GradMode::is_enabled())) {
-    throw Refusal{"it runs autograd's backward itself, as a training step or a checkpoint does"};
+    throw FallbackReason{
+        "it runs autograd's backward itself, as a training step or a checkpoint does"};
   }
   if (at::SavedTensorDefaultHooks::get_hooks()) {
-    throw Refusal{"it sets saved-tensor hooks, as activation checkpointing does"};
+    throw FallbackReason{"it sets saved-tensor hooks, as activation checkpointing does"};
   }
 }
 
 void Tracer::check_random_state() {
   const at::Tensor now = random_state(at::kCPU);
   if (std::memcmp(now.const_data_ptr(), random_state_.const_data_ptr(), now.nbytes()) != 0) {
-    throw Refusal{"the random state was set, or another thread drew from it", {}, true};
+    throw FallbackReason{"the random state was set, or another thread drew from it", {}, true};
   }
 }
 
 void Tracer::dispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack) {
-  const Treatment treatment = treatment_of(op, keys, arguments_on(stack, op));
+  const OperatorHandling handling = handling_of(op, keys, arguments_on(stack, op));
   const bool is_traced = attempt([&] {
     check_context();
-    if (treatment == Treatment::kRefuse) {
-      throw Refusal{op.schema().name() + " does work that the dispatcher does not show"};
+    if (handling == OperatorHandling::kUnsupported) {
+      throw FallbackReason{op.schema().name() + " does work that the dispatcher does not show"};
     }
   });
-  if (!is_traced || treatment == Treatment::kIgnore) return run_untraced(op, keys, stack);
+  if (!is_traced || handling == OperatorHandling::kIgnore) return run_untraced(op, keys, stack);
   try {
-    if (treatment == Treatment::kRecord) {
+    if (handling == OperatorHandling::kRecord) {
       record(op, keys, stack);
     } else {
-      look_inside(op, keys, stack);
+      decompose(op, keys, stack);
     }
   } catch (...) {
-    refuse({op.schema().name() + " raised an error, which may depend on its input", origin().source,
-            true});
+    fall_back({op.schema().name() + " raised an error, which may depend on its input",
+               origin().source, true});
     throw;
   }
 }
 
-void Tracer::look_inside(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack) {
+void Tracer::decompose(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack) {
   const auto require_known = [&](c10::ArrayRef<c10::IValue> values) {
     for (const c10::IValue& value : values) {
       for_each_tensor(value, [&](const at::Tensor& tensor) { operand_of(tensor, nullptr); });
@@ -177,7 +178,7 @@ void Tracer::look_inside(const c10::OperatorHandle& op, c10::DispatchKeySet keys
     if (fixes_origin) fixed_origin_.reset();
   });
   attempt([&] { require_known(arguments_on(stack, op)); });
-  const auto inside = raised(composite_depth_);
+  const auto inside = scoped_increment(composite_depth_);
   op.redispatchBoxed(keys, &stack);
   attempt([&] { require_known(results_on(stack, op)); });
 }
@@ -193,21 +194,21 @@ void Tracer::record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Sta
     node = describe(op, arguments);
     if (node.effect == graph::Effect::kNone) return;
     check_random_state();
-    backward_draws |= is_in_backward();
+    backward_uses_rng |= is_in_backward();
   });
   {
     running_ = &node;
-    const bool watches_inside =
+    const bool observes_nested_calls =
         (node.mutates() || node.effect == graph::Effect::kOpaque) && needs_gradient(arguments);
     const at::CallbackHandle callback =
-        !watches_inside
+        !observes_nested_calls
             ? 0
             : at::addThreadLocalCallback(at::RecordFunctionCallback(begin_nested, end_nested)
                                              .scopes({at::RecordScope::FUNCTION})
                                              .needsInputs(true)
                                              .needsOutputs(true));
     const auto finished = c10::make_scope_exit([&] {
-      if (watches_inside) at::removeCallback(callback);
+      if (observes_nested_calls) at::removeCallback(callback);
       running_ = nullptr;
     });
     run_untraced(op, keys, stack);
@@ -222,7 +223,7 @@ void Tracer::record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Sta
 // What a kernel calls must not come through the fallback. That passes copies of the handles, and
 // some kernels compare their addresses: addr_ would take itself for an out= call, and resize.
 void Tracer::run_untraced(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack) {
-  const auto inside = raised(operator_depth_);
+  const auto inside = scoped_increment(operator_depth_);
   const c10::impl::ExcludeDispatchKeyGuard untraced(kTracingKey);
   op.redispatchBoxed(keys, &stack);
 }
@@ -235,7 +236,7 @@ std::unique_ptr<at::ObserverContext> Tracer::begin_nested(const at::RecordFuncti
   const graph::Node& outer = *tracer.running_;
   const std::string_view name = call.name();
   if (outer.effect == graph::Effect::kOpaque && name == "aten::item") {
-    tracer.refuse({outer.op + " reads a value that its backward may keep", outer.origin.source});
+    tracer.fall_back({outer.op + " reads a value that its backward may keep", outer.origin.source});
   }
   // Autograd keeps a copy of what an in-place operator overwrites.
   if (!is_outermost || !outer.mutates() || name != "aten::clone" ||
@@ -268,7 +269,7 @@ void Tracer::add_alias(const at::Tensor& alias, const at::Tensor& original) {
 }
 
 graph::ValueId Tracer::result(const at::Tensor& tensor) {
-  const auto own_calls = raised(operator_depth_);
+  const auto own_calls = scoped_increment(operator_depth_);
   const graph::ValueId value = value_of(tensor);
   require_traced_contents(tensor);
   return value;

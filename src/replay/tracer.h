@@ -1,11 +1,11 @@
 // Records the operators that this thread runs, through a fallback on the DeferredInit dispatch key.
-// The program runs as it would have: where a replay could be wrong, the tracer only stops looking.
+// The program runs as it would have: where a replay could be wrong, only the recording stops.
 #pragma once
 
 #include <ATen/record_function.h>
 
+#include "replay/fallback_reason.h"
 #include "replay/module_calls.h"
-#include "replay/refusal.h"
 #include "replay/tensor_table.h"
 
 namespace opscope::replay {
@@ -15,20 +15,20 @@ class Tracer {
   /// An argument, or a tensor that the function got at in another way, as it was at first.
   struct External {
     at::Tensor tensor;
-    Layout layout;
+    TensorMetadata metadata;
     int64_t offset;
     const c10::StorageImpl* storage;
     int64_t version;
     std::string source;  // Of its first use.
   };
 
-  /// Traces while it lives.
-  class Activation {
+  /// Traces from its construction to its destruction.
+  class TracingScope {
    public:
-    explicit Activation(Tracer& tracer);
-    Activation(const Activation&) = delete;
-    Activation& operator=(const Activation&) = delete;
-    ~Activation();
+    explicit TracingScope(Tracer& tracer);
+    TracingScope(const TracingScope&) = delete;
+    TracingScope& operator=(const TracingScope&) = delete;
+    ~TracingScope();
 
    private:
     c10::impl::IncludeDispatchKeyGuard key_;
@@ -41,19 +41,19 @@ class Tracer {
   /// Whether this thread is being traced at all.
   static bool is_active();
   /// The tracer, unless this thread is inside an operator, where nothing needs tracing.
-  static Tracer* watching();
+  static Tracer* current();
 
   graph::ValueId add_external(const at::Tensor& tensor);
   /// For an alias that was made without an operator.
   void add_alias(const at::Tensor& alias, const at::Tensor& original);
-  /// The first refusal counts.
-  void refuse(Refusal refusal);
-  void refuse(std::string reason) { refuse({std::move(reason), origin().source}); }
+  /// Stops tracing, so that calls run eagerly. The first reason is kept.
+  void fall_back(FallbackReason fallback);
+  void fall_back(std::string reason) { fall_back({std::move(reason), origin().source}); }
 
-  /// The value that a result is. Throws Refusal.
+  /// The value that a result is. Throws FallbackReason.
   graph::ValueId result(const at::Tensor& tensor);
 
-  /// Call before adding a guard to forward. Throws Refusal.
+  /// Call before adding a guard to forward. Throws FallbackReason.
   void require_undoable() const;
   /// Call when the function has returned.
   void end_forward();
@@ -73,21 +73,21 @@ class Tracer {
   graph::Graph graph;
   TensorTable table;
   std::vector<External> externals;  // One for each input of the graph.
-  std::optional<Refusal> refusal;
+  std::optional<FallbackReason> fallback;
   bool depends_on_offsets = false;
-  bool backward_draws = false;
+  bool backward_uses_rng = false;
 
  private:
   using Stack = torch::jit::Stack;
 
   static void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
-  static std::unique_ptr<at::ObserverContext> notice_hidden_read(const at::RecordFunction& call);
+  static std::unique_ptr<at::ObserverContext> detect_untraced_read(const at::RecordFunction& call);
   static std::unique_ptr<at::ObserverContext> begin_nested(const at::RecordFunction& call);
   static void end_nested(const at::RecordFunction& call, at::ObserverContext* context);
 
   void dispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
   void run_untraced(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
-  void look_inside(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
+  void decompose(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
   void record(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack);
   graph::Node describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
   void complete(const c10::OperatorHandle& op, graph::Node node,
@@ -96,7 +96,7 @@ class Tracer {
   void check_context();
   void check_random_state();
 
-  /// Runs `work`. If it throws Refusal, notes that and gives false.
+  /// Runs `work`. If it throws FallbackReason, notes that and gives false.
   bool attempt(c10::function_ref<void()> work);
 
   graph::Operand operand_of(const c10::IValue& value, const c10::TypePtr& type);
@@ -111,7 +111,7 @@ class Tracer {
   int operator_depth_ = 0;                // Also raised while the tracer itself calls operators.
   const graph::Node* running_ = nullptr;  // The operator that is being recorded.
   int nested_depth_ = 0;                  // Of the operators inside it.
-  bool has_lasting_effect_ = false;       // One that a failed guard could not undo.
+  bool has_irreversible_effect_ = false;  // One that a failed guard could not undo.
   std::optional<graph::Origin> fixed_origin_;  // Inside a composite operator, and in backward.
   std::map<uint64_t, graph::Origin> origins_;  // By the autograd sequence number that came next.
   size_t forward_value_count_ = SIZE_MAX;

@@ -15,7 +15,8 @@ std::string live_autocast(at::DeviceType device) {
 
 void require_plain(const at::Tensor& tensor) {
   if (is_plain(tensor)) return;
-  throw Refusal{"it uses a tensor that is sparse, nested, quantized, dual, meta or a subclass"};
+  throw FallbackReason{
+      "it uses a tensor that is sparse, nested, quantized, dual, meta or a subclass"};
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ graph::ValueId Tracer::add_external(const at::Tensor& tensor) {
   const graph::ValueId value = graph.add(type_of(tensor));
   graph.body.parameters.push_back(value);
   externals.push_back({tensor,
-                       Layout(tensor),
+                       TensorMetadata(tensor),
                        tensor.storage_offset(),
                        storage_of(tensor),
                        version_of(tensor),
@@ -37,7 +38,7 @@ graph::ValueId Tracer::add_external(const at::Tensor& tensor) {
 graph::ValueId Tracer::add_constant(const at::Tensor& tensor) {
   require_plain(tensor);
   if (!tensor.storage().resizable()) {
-    throw Refusal{"it makes a tensor from a NumPy array, whose contents may change"};
+    throw FallbackReason{"it makes a tensor from a NumPy array, whose contents may change"};
   }
   graph::Type type = type_of(tensor);
   type.strides = graph::contiguous_strides(type.shape());
@@ -55,19 +56,23 @@ graph::ValueId Tracer::add_constant(const at::Tensor& tensor) {
 graph::ValueId Tracer::value_of(const at::Tensor& tensor) {
   require_plain(tensor);
   if (const auto known = table.find(tensor)) {
-    if (!table.is_unchanged(tensor)) throw Refusal{"a tensor was changed without an operator"};
+    if (!table.is_unchanged(tensor))
+      throw FallbackReason{"a tensor was changed without an operator"};
     return *known;
   }
-  const TensorTable::Memory* memory = table.memory_of(tensor);
+  const TensorTable::StorageInfo* memory = table.storage_info(tensor);
   const bool is_inner = memory != nullptr && !memory->is_external;
   if (is_inner || is_in_backward()) {
     if (const auto alias = table.find_alias(tensor)) return *alias;
   }
   // torch's own code wraps numbers without the dispatcher.
   if (composite_depth_ > 0 && memory == nullptr && tensor.dim() == 0) return add_constant(tensor);
-  if (is_in_backward()) throw Refusal{"backward uses a tensor that forward was not seen to make"};
-  if (is_inner || composite_depth_ > 0) throw Refusal{"a tensor was made without an operator"};
-  if (tensor.grad_fn()) throw Refusal{"it uses a tensor with a history that is not an argument"};
+  if (is_in_backward())
+    throw FallbackReason{"backward uses a tensor that forward was not seen to make"};
+  if (is_inner || composite_depth_ > 0)
+    throw FallbackReason{"a tensor was made without an operator"};
+  if (tensor.grad_fn())
+    throw FallbackReason{"it uses a tensor with a history that is not an argument"};
   const graph::ValueId captured = add_external(tensor);
   externals.back().source = origin().source;
   return captured;
@@ -81,18 +86,19 @@ graph::Operand Tracer::operand_of(const c10::IValue& value, const c10::TypePtr& 
     return operand_of(tensor.item(), nullptr);
   }
   if (value.isTensorList() || value.isOptionalTensorList()) {
-    graph::Operand::List list;
+    graph::OperandList list;
     for (const c10::IValue& element : value.toListRef())
       list.push_back(operand_of(element, nullptr));
     return {std::move(list)};
   }
   if (std::optional<graph::Operand> literal = to_literal(value, type)) return std::move(*literal);
-  throw Refusal{"an operator takes or gives a " + value.tagKind() + ", which a graph cannot hold"};
+  throw FallbackReason{"an operator takes or gives a " + value.tagKind() +
+                       ", which a graph cannot hold"};
 }
 
 void Tracer::require_traced_contents(const at::Tensor& tensor) {
-  if (table.accounts_for_contents(tensor)) return;
-  throw Refusal{
+  if (table.has_traced_contents(tensor)) return;
+  throw FallbackReason{
       "it reads memory that no operator wrote; register the kernel that fills it with "
       "torch.library"};
 }
@@ -110,14 +116,15 @@ graph::Node Tracer::describe(const c10::OperatorHandle& op, c10::ArrayRef<c10::I
     const bool is_viewed = op.schema().arguments()[i].alias_info() != nullptr && !is_written;
     for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
       if (node.autocast.empty()) node.autocast = live_autocast(tensor.device().type());
-      TensorTable::Memory* memory = table.memory_of(tensor);
+      TensorTable::StorageInfo* memory = table.storage_info(tensor);
       if (memory == nullptr) return;
       if (is_written && is_in_backward() && is_forward(memory->first)) {
-        throw Refusal{"backward changes a tensor of forward's"};
+        throw FallbackReason{"backward changes a tensor of forward's"};
       }
       // A custom operator that is given an empty tensor is there to fill it.
       const bool may_fill = is_written || node.effect == graph::Effect::kOpaque;
-      if (may_fill && memory->filling == Filling::kNothing) memory->filling = Filling::kComputed;
+      if (may_fill && memory->initial_contents == InitialContents::kUninitialized)
+        memory->initial_contents = InitialContents::kComputed;
       if (!is_viewed && reads_contents(node)) require_traced_contents(tensor);
       memory->is_written |= may_fill;
       depends_on_offsets |= memory->is_external && ignores_offset(node);
@@ -139,7 +146,8 @@ void Tracer::complete(const c10::OperatorHandle& op, graph::Node node,
     if (is_tensor) {
       const at::Tensor& tensor = result.toTensor();
       storages.push_back(storage_of(tensor));
-      if (table.bind(tensor, value).first == value) table.watch_filling(tensor, filling_of(node));
+      if (table.bind(tensor, value).first == value)
+        table.set_initial_contents(tensor, initial_contents_of(node));
       if (!sizes_vary) continue;
       guards.push_back({std::string(graph::kGuardShape),
                         {{"value", {value}},
@@ -160,7 +168,7 @@ void Tracer::complete(const c10::OperatorHandle& op, graph::Node node,
   }
   if (!is_in_backward()) {
     if (!guards.empty()) require_undoable();
-    has_lasting_effect_ |= is_opaque && results.empty() && !node.mutates();
+    has_irreversible_effect_ |= is_opaque && results.empty() && !node.mutates();
   }
   for (graph::Node& guard : guards) guard.origin = node.origin;
   graph.body.nodes.push_back(std::move(node));
@@ -168,8 +176,9 @@ void Tracer::complete(const c10::OperatorHandle& op, graph::Node node,
 }
 
 void Tracer::require_undoable() const {
-  if (!has_lasting_effect_) return;
-  throw Refusal{"it depends on a tensor's values after a custom operator that cannot be undone"};
+  if (!has_irreversible_effect_) return;
+  throw FallbackReason{
+      "it depends on a tensor's values after a custom operator that cannot be undone"};
 }
 
 }  // namespace opscope::replay

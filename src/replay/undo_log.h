@@ -26,7 +26,7 @@ class UndoLog {
   /// Call before a draw. Only the first call for a device does anything.
   void save_generator(at::Device device);
   /// Call before an effect that is not saved.
-  void spoil() { is_complete_ = false; }
+  void mark_incomplete() { is_complete_ = false; }
   [[nodiscard]] bool is_complete() const { return is_complete_; }
 
   /// Puts everything back, without a change to any tensor's version.

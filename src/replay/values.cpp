@@ -9,19 +9,15 @@ namespace opscope::replay {
 namespace {
 
 using graph::Operand;
+using graph::OperandList;
 
 constexpr std::string_view kMemoryFormats[] = {"contiguous_format", "preserve_format",
                                                "channels_last", "channels_last_3d"};
 
-c10::TypePtr without_optional(const c10::TypePtr& type) {
-  const bool is_optional = type && type->kind() == c10::TypeKind::OptionalType;
-  return is_optional ? type->containedType(0) : type;
-}
-
 at::Scalar scalar_from(const Operand& literal) {
   if (const auto* flag = literal.get<bool>()) return *flag;
   if (const auto* integer = literal.get<int64_t>()) return *integer;
-  if (const auto* parts = literal.get<Operand::List>()) {
+  if (const auto* parts = literal.get<OperandList>()) {
     return c10::complex<double>(parts->at(0).number(), parts->at(1).number());
   }
   return literal.as<double>();
@@ -41,10 +37,11 @@ c10::TypePtr runtime_type(const c10::TypePtr& type) {
 }  // namespace
 
 bool is_plain(const at::Tensor& tensor) {
-  using Key = c10::DispatchKey;
-  constexpr c10::DispatchKeySet kUnusual({Key::Python, Key::Functionalize, Key::ZeroTensor,
-                                          Key::FuncTorchBatched, Key::FuncTorchGradWrapper,
-                                          Key::Batched, Key::Fake});
+  using c10::DispatchKey;
+  constexpr c10::DispatchKeySet kUnusual({DispatchKey::Python, DispatchKey::Functionalize,
+                                          DispatchKey::ZeroTensor, DispatchKey::FuncTorchBatched,
+                                          DispatchKey::FuncTorchGradWrapper, DispatchKey::Batched,
+                                          DispatchKey::Fake});
   return tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized() &&
          !tensor.is_meta() && tensor.has_storage() && !tensor.key_set().has_any(kUnusual) &&
          !tensor._fw_grad(0).defined();
@@ -63,18 +60,18 @@ at::ScalarType dtype_named(std::string_view name) {
 }
 
 graph::Type type_of(const c10::IValue& value) {
-  using Kind = graph::Type::Kind;
-  if (value.isBool()) return {Kind::kBool};
-  if (value.isInt()) return {Kind::kInt};
-  if (value.isDouble()) return {Kind::kFloat};
-  if (!value.isTensor()) return {value.isNone() ? Kind::kNone : Kind::kAny};
+  using graph::TypeKind;
+  if (value.isBool()) return {TypeKind::kBool};
+  if (value.isInt()) return {TypeKind::kInt};
+  if (value.isDouble()) return {TypeKind::kFloat};
+  if (!value.isTensor()) return {value.isNone() ? TypeKind::kNone : TypeKind::kAny};
   const at::Tensor& tensor = value.toTensor();
-  if (!tensor.defined()) return {Kind::kNone};
-  return {Kind::kTensor,        dtype_name(tensor.scalar_type()), tensor.device().str(),
+  if (!tensor.defined()) return {TypeKind::kNone};
+  return {TypeKind::kTensor,    dtype_name(tensor.scalar_type()), tensor.device().str(),
           tensor.sizes().vec(), tensor.strides().vec(),           tensor.requires_grad()};
 }
 
-Layout::Layout(const at::Tensor& tensor)
+TensorMetadata::TensorMetadata(const at::Tensor& tensor)
     : keys_(tensor.key_set()),
       dtype_(tensor.dtype()),
       device_(tensor.device()),
@@ -82,13 +79,18 @@ Layout::Layout(const at::Tensor& tensor)
       sizes_(tensor.sizes()),
       strides_(tensor.strides()) {}
 
-bool Layout::matches_data(const at::Tensor& tensor) const {
+bool TensorMetadata::matches_data(const at::Tensor& tensor) const {
   return tensor.key_set() == keys_ && tensor.dtype() == dtype_ && tensor.device() == device_ &&
          tensor.sizes().equals(sizes_) && tensor.strides().equals(strides_);
 }
 
-bool Layout::matches(const at::Tensor& tensor) const {
+bool TensorMetadata::matches(const at::Tensor& tensor) const {
   return matches_data(tensor) && tensor.requires_grad() == requires_grad_;
+}
+
+c10::TypePtr without_optional(const c10::TypePtr& type) {
+  const bool is_optional = type && type->kind() == c10::TypeKind::OptionalType;
+  return is_optional ? type->containedType(0) : type;
 }
 
 std::optional<Operand> to_literal(const c10::IValue& value, c10::TypePtr type) {
@@ -107,7 +109,7 @@ std::optional<Operand> to_literal(const c10::IValue& value, c10::TypePtr type) {
     if (kind != c10::TypeKind::MemoryFormatType) return Operand{value.toInt()};
     return Operand{std::string(kMemoryFormats[value.toInt()])};
   }
-  Operand::List list;
+  OperandList list;
   if (value.isComplexDouble()) {
     list.emplace_back().content = value.toComplexDouble().real();
     list.emplace_back().content = value.toComplexDouble().imag();
@@ -123,14 +125,14 @@ std::optional<Operand> to_literal(const c10::IValue& value, c10::TypePtr type) {
 }
 
 c10::IValue from_literal(const Operand& literal, const c10::TypePtr& type) {
-  using Kind = c10::TypeKind;
-  if (literal.is_none()) return type->kind() == Kind::TensorType ? at::Tensor() : c10::IValue();
+  using c10::TypeKind;
+  if (literal.is_none()) return type->kind() == TypeKind::TensorType ? at::Tensor() : c10::IValue();
   const c10::TypePtr held = without_optional(type);
-  if (held->kind() == Kind::TensorType)
+  if (held->kind() == TypeKind::TensorType)
     return at::native::wrapped_scalar_tensor(scalar_from(literal));
-  if (held->kind() == Kind::ListType) {
+  if (held->kind() == TypeKind::ListType) {
     c10::impl::GenericList list(runtime_type(held->containedType(0)));
-    for (const Operand& element : literal.as<Operand::List>()) {
+    for (const Operand& element : literal.as<OperandList>()) {
       list.push_back(from_literal(element, held->containedType(0)));
     }
     return list;
@@ -138,13 +140,13 @@ c10::IValue from_literal(const Operand& literal, const c10::TypePtr& type) {
   const auto* text = literal.get<std::string>();
   if (text == nullptr) return scalar_from(literal);
   switch (held->kind()) {
-    case Kind::ScalarTypeType:
+    case TypeKind::ScalarTypeType:
       return dtype_named(*text);
-    case Kind::DeviceObjType:
+    case TypeKind::DeviceObjType:
       return at::Device(*text);
-    case Kind::LayoutType:
+    case TypeKind::LayoutType:
       return at::kStrided;
-    case Kind::MemoryFormatType:
+    case TypeKind::MemoryFormatType:
       return std::ranges::find(kMemoryFormats, *text) - std::begin(kMemoryFormats);
     default:
       return *text;

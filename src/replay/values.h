@@ -16,7 +16,9 @@ namespace opscope::replay {
 using Tensors = std::vector<at::Tensor>;
 using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
 
-inline WeakTensor weaken(const at::Tensor& tensor) { return WeakTensor(tensor.getIntrusivePtr()); }
+inline WeakTensor weak_reference_to(const at::Tensor& tensor) {
+  return WeakTensor(tensor.getIntrusivePtr());
+}
 
 /// Whether it is an ordinary strided tensor with memory of its own.
 bool is_plain(const at::Tensor& tensor);
@@ -46,9 +48,9 @@ at::ScalarType dtype_named(std::string_view name);
 graph::Type type_of(const c10::IValue& value);
 
 /// Everything about a plain tensor that a trace may depend on, but for its contents and its offset.
-class Layout {
+class TensorMetadata {
  public:
-  explicit Layout(const at::Tensor& tensor);
+  explicit TensorMetadata(const at::Tensor& tensor);
   [[nodiscard]] bool matches(const at::Tensor& tensor) const;
   /// The same, whether or not it requires a gradient.
   [[nodiscard]] bool matches_data(const at::Tensor& tensor) const;
@@ -62,6 +64,8 @@ class Layout {
   at::DimVector strides_;
 };
 
+/// T for a schema's Optional[T]. Any other type, or null, is returned as it is.
+c10::TypePtr without_optional(const c10::TypePtr& type);
 /// Nothing if it holds a tensor, or something that a graph cannot, such as a generator. `type` is
 /// what the schema declares, if there is one.
 std::optional<graph::Operand> to_literal(const c10::IValue& value, c10::TypePtr type = nullptr);

@@ -152,7 +152,7 @@ TEST(ShapeProfile, WatchesEveryUseAndMergesAcrossThreads) {
     std::vector<std::jthread> threads;
     for (int64_t size = 1; size <= 8; ++size) {
       threads.emplace_back([&, size] {
-        profile.record(1, {Type::Kind::kTensor, "int8", "cpu", {{size, 128}}, {128, 1}, false});
+        profile.record(1, {TypeKind::kTensor, "int8", "cpu", {{size, 128}}, {128, 1}, false});
         last_runs += profile.finish_run() ? 1 : 0;
       });
     }
@@ -167,7 +167,7 @@ TEST(ShapeProfile, WatchesEveryUseAndMergesAcrossThreads) {
 TEST(Pipeline, LintsAfterEachPassAndPrintsTheTimesOfOneThatFails) {
   Graph graph = graph_with("%a : T = aten::sin(self=%x) return (%a)");
   std::string log;
-  const Reporting reporting = {
+  const CompileCallbacks callbacks = {
       .print = [&](const std::string& line) { log += line.substr(0, line.find(':')) + "|"; },
       .begin = [&](const void*, const std::string&) { log += "<"; },
       .fail = [&](const std::string& error) { log += error + "|"; },
@@ -175,7 +175,7 @@ TEST(Pipeline, LintsAfterEachPassAndPrintsTheTimesOfOneThatFails) {
   const std::vector<Pass> passes = {{"good", eliminate_dead_code},
                                     {"bad", [](Graph& g) { g.body.nodes.clear(); }},
                                     {"never", eliminate_dead_code}};
-  EXPECT_THROW(compile(graph, passes, reporting), GraphError);
+  EXPECT_THROW(compile(graph, passes, callbacks), GraphError);
   EXPECT_EQ(log,
             "<<><>the pass bad broke the graph: lint: in the graph, %a is not defined here|"
             "f compiling time|  good time|  bad time|>");

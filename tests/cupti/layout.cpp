@@ -15,28 +15,28 @@ namespace opscope::cupti {
 
 template <class Theirs>
 struct KernelMatches {
-  SAME_FIELD(KernelRecord, start, Theirs, start);
-  SAME_FIELD(KernelRecord, end, Theirs, end);
-  SAME_FIELD(KernelRecord, device, Theirs, deviceId);
-  SAME_FIELD(KernelRecord, stream, Theirs, streamId);
-  SAME_FIELD(KernelRecord, correlation, Theirs, correlationId);
-  SAME_FIELD(KernelRecord, name, Theirs, name);
+  SAME_FIELD(KernelActivity, start, Theirs, start);
+  SAME_FIELD(KernelActivity, end, Theirs, end);
+  SAME_FIELD(KernelActivity, device, Theirs, deviceId);
+  SAME_FIELD(KernelActivity, stream, Theirs, streamId);
+  SAME_FIELD(KernelActivity, correlation, Theirs, correlationId);
+  SAME_FIELD(KernelActivity, name, Theirs, name);
 };
 
 template <class Theirs>
 struct TransferMatches {
-  SAME_FIELD(TransferRecord, bytes, Theirs, bytes);
-  SAME_FIELD(TransferRecord, start, Theirs, start);
-  SAME_FIELD(TransferRecord, end, Theirs, end);
-  SAME_FIELD(TransferRecord, device, Theirs, deviceId);
-  SAME_FIELD(TransferRecord, stream, Theirs, streamId);
+  SAME_FIELD(TransferActivity, bytes, Theirs, bytes);
+  SAME_FIELD(TransferActivity, start, Theirs, start);
+  SAME_FIELD(TransferActivity, end, Theirs, end);
+  SAME_FIELD(TransferActivity, device, Theirs, deviceId);
+  SAME_FIELD(TransferActivity, stream, Theirs, streamId);
 };
 
 template <class Theirs>
 struct CopyMatches : TransferMatches<Theirs> {
-  SAME_FIELD(TransferRecord, copy_kind, Theirs, copyKind);
-  SAME_FIELD(TransferRecord, source_kind, Theirs, srcKind);
-  SAME_FIELD(TransferRecord, destination_kind, Theirs, dstKind);
+  SAME_FIELD(TransferActivity, copy_kind, Theirs, copyKind);
+  SAME_FIELD(TransferActivity, source_kind, Theirs, srcKind);
+  SAME_FIELD(TransferActivity, destination_kind, Theirs, dstKind);
 };
 
 template struct KernelMatches<CUpti_ActivityKernel9>;  // CUDA 12
@@ -48,27 +48,27 @@ template struct CopyMatches<CUpti_ActivityMemcpy5>;
 template struct CopyMatches<CUpti_ActivityMemcpy6>;
 template struct CopyMatches<CUpti_ActivityMemcpyPtoP4>;
 template struct TransferMatches<CUpti_ActivityMemset4>;
-SAME_FIELD(TransferRecord, correlation, CUpti_ActivityMemcpy5, correlationId);
-SAME_FIELD(TransferRecord, correlation, CUpti_ActivityMemcpy6, correlationId);
-SAME_FIELD(TransferRecord, correlation, CUpti_ActivityMemset4, correlationId);
-SAME_FIELD(TransferRecord, memset_kind, CUpti_ActivityMemset4, memoryKind);
-SAME_FIELD(TransferRecord, peer_correlation, CUpti_ActivityMemcpyPtoP4, correlationId);
-SAME_FIELD(CallRecord, callback, CUpti_ActivityAPI, cbid);
-SAME_FIELD(CallRecord, start, CUpti_ActivityAPI, start);
-SAME_FIELD(CallRecord, end, CUpti_ActivityAPI, end);
-SAME_FIELD(CallRecord, thread, CUpti_ActivityAPI, threadId);
-SAME_FIELD(CallRecord, correlation, CUpti_ActivityAPI, correlationId);
+SAME_FIELD(TransferActivity, correlation, CUpti_ActivityMemcpy5, correlationId);
+SAME_FIELD(TransferActivity, correlation, CUpti_ActivityMemcpy6, correlationId);
+SAME_FIELD(TransferActivity, correlation, CUpti_ActivityMemset4, correlationId);
+SAME_FIELD(TransferActivity, memset_kind, CUpti_ActivityMemset4, memoryKind);
+SAME_FIELD(TransferActivity, peer_correlation, CUpti_ActivityMemcpyPtoP4, correlationId);
+SAME_FIELD(ApiActivity, callback, CUpti_ActivityAPI, cbid);
+SAME_FIELD(ApiActivity, start, CUpti_ActivityAPI, start);
+SAME_FIELD(ApiActivity, end, CUpti_ActivityAPI, end);
+SAME_FIELD(ApiActivity, thread, CUpti_ActivityAPI, threadId);
+SAME_FIELD(ApiActivity, correlation, CUpti_ActivityAPI, correlationId);
 static_assert(offsetof(CUpti_CallbackData, callbackSite) == 0);
 
 SAME_NUMBER(kSuccess, CUPTI_SUCCESS);
 SAME_NUMBER(kNoMoreRecords, CUPTI_ERROR_MAX_LIMIT_REACHED);
 SAME_NUMBER(kHasSubscriber, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
-SAME_NUMBER(RecordKind::kCopy, CUPTI_ACTIVITY_KIND_MEMCPY);
-SAME_NUMBER(RecordKind::kMemset, CUPTI_ACTIVITY_KIND_MEMSET);
-SAME_NUMBER(RecordKind::kDriverCall, CUPTI_ACTIVITY_KIND_DRIVER);
-SAME_NUMBER(RecordKind::kRuntimeCall, CUPTI_ACTIVITY_KIND_RUNTIME);
-SAME_NUMBER(RecordKind::kKernel, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-SAME_NUMBER(RecordKind::kPeerCopy, CUPTI_ACTIVITY_KIND_MEMCPY2);
+SAME_NUMBER(ActivityKind::kCopy, CUPTI_ACTIVITY_KIND_MEMCPY);
+SAME_NUMBER(ActivityKind::kMemset, CUPTI_ACTIVITY_KIND_MEMSET);
+SAME_NUMBER(ActivityKind::kDriverCall, CUPTI_ACTIVITY_KIND_DRIVER);
+SAME_NUMBER(ActivityKind::kRuntimeCall, CUPTI_ACTIVITY_KIND_RUNTIME);
+SAME_NUMBER(ActivityKind::kKernel, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+SAME_NUMBER(ActivityKind::kPeerCopy, CUPTI_ACTIVITY_KIND_MEMCPY2);
 SAME_NUMBER(Domain::kDriver, CUPTI_CB_DOMAIN_DRIVER_API);
 SAME_NUMBER(Domain::kRuntime, CUPTI_CB_DOMAIN_RUNTIME_API);
 SAME_NUMBER(kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);

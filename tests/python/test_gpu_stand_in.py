@@ -30,4 +30,4 @@ def test_the_scenarios_pass_against_the_stand_in():
 
 @pytest.mark.skipif(not torch.version.cuda, reason="this torch has no CUDA allocator")
 def test_the_allocators_adapter_builds_against_torchs_headers():
-    assert ctypes.CDLL(_gpu.allocator_adapter()).opscope_follow_cuda_memory
+    assert ctypes.CDLL(_gpu.allocator_adapter()).opscope_track_cuda_memory

@@ -49,7 +49,7 @@ def _start(recordings: bytes) -> None:
             print(message, file=sys.stderr)
 
 
-class _TorchWatcher:
+class _TorchImportHook:
     """An import finder that finds nothing itself, and notices when torch has been loaded."""
 
     def __init__(self, recordings: bytes) -> None:
@@ -100,4 +100,4 @@ finally:
     if _RECORDINGS and "torch" in sys.modules:
         _start(_RECORDINGS)
     elif _RECORDINGS:
-        sys.meta_path.insert(0, _TorchWatcher(_RECORDINGS))
+        sys.meta_path.insert(0, _TorchImportHook(_RECORDINGS))

@@ -1,4 +1,4 @@
-"""One stretch of recording, from a start to a stop, and the outputs that it ends with."""
+"""One recording, from a start to a stop, and the outputs that it ends with."""
 
 from __future__ import annotations
 

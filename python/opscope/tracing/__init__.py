@@ -12,8 +12,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 from opscope.tracing._graph import GraphError, Value
+from opscope.tracing._nodes import Block, Node
 from opscope.tracing._options import Fallback, Options, ReplayMismatch
-from opscope.tracing.graph import Block, Graph, Node
+from opscope.tracing.graph import Graph
 
 if TYPE_CHECKING:
     from opscope.tracing._traced import Traced

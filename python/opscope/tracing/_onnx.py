@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from opscope.tracing._graph import ONNX_OPSET, GraphError, Value
-from opscope.tracing.graph import Block, Export, Node, walk
+from opscope.tracing._nodes import Block, Node, walk
 
 try:
     import numpy
@@ -38,8 +39,8 @@ def _tensor(name: str, tensor: Any) -> Any:
 
 
 class _Writer:
-    def __init__(self, body: Block, export: Export) -> None:
-        self._constants = export.constants
+    def __init__(self, body: Block, constants: Sequence[Any]) -> None:
+        self._constants = constants
         taken = {value.name for value in body.inputs}
         self._names = {}
         for number, value in enumerate(body.outputs):
@@ -89,12 +90,18 @@ class _Writer:
         return helper.make_node(op, inputs, outputs, name, node.source, **attributes)
 
 
-def save(name: str, body: Block, export: Export, path: str | os.PathLike[str]) -> None:
-    writer = _Writer(body, export)
-    argument_count = len(body.inputs) - len(export.captured)
+def save(
+    name: str,
+    body: Block,
+    captured: Sequence[Any],
+    constants: Sequence[Any],
+    path: str | os.PathLike[str],
+) -> None:
+    writer = _Writer(body, constants)
+    argument_count = len(body.inputs) - len(captured)
     graph = writer.graph(name or "graph", body, body.inputs[:argument_count])
     used = {value.name for node in walk(body) for value in node.inputs.get("inputs", ())}
-    for value, tensor in zip(body.inputs[argument_count:], export.captured, strict=True):
+    for value, tensor in zip(body.inputs[argument_count:], captured, strict=True):
         if value.name in used:
             writer.initializers.append(_tensor(value.name, tensor))
     is_large = sum(len(tensor.raw_data) for tensor in writer.initializers) > _LARGEST_FILE

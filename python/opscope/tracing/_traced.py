@@ -19,8 +19,8 @@ from opscope.tracing._options import Fallback, Options
 from opscope.tracing.graph import Export, Graph
 
 
-class _Engine:
-    """Stands before the native function, which is built at the first call."""
+class _LazyFunction:
+    """Holds the native function, which is built at the first call."""
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         self.function, self.options = function, options
@@ -50,61 +50,61 @@ class _Engine:
 class Traced:
     """A traced function or module. Call it as you would the original."""
 
-    _engine: _Engine
+    _opscope_function: _LazyFunction
 
     # No `self`: the recorder finds a module's parent among the first arguments on the stack.
     def __call__(*args: Any, **kwargs: Any) -> Any:
-        engine = args[0]._engine
-        return (engine.function if is_dynamo_compiling() else engine.call)(*args[1:], **kwargs)
+        lazy = args[0]._opscope_function
+        return (lazy.function if is_dynamo_compiling() else lazy.call)(*args[1:], **kwargs)
 
     @property
     def replays(self) -> int:
         """How many calls were replayed."""
-        native = self._engine.native
+        native = self._opscope_function.native
         return native.statistics()[0] if native else 0
 
     @property
     def fallbacks(self) -> list[Fallback]:
         """Each reason for which calls ran eagerly, with its line and the count of those calls."""
-        engine = self._engine
-        if engine.native is None:
-            return [engine.build_error] if engine.build_error else []
-        return [Fallback(*row) for row in engine.native.statistics()[1]]
+        lazy = self._opscope_function
+        if lazy.native is None:
+            return [lazy.build_error] if lazy.build_error else []
+        return [Fallback(*row) for row in lazy.native.statistics()[1]]
 
     @property
     def cached_traces(self) -> int:
         """How many traces are kept, at most `cache_size`."""
-        native = self._engine.native
+        native = self._opscope_function.native
         return native.statistics()[2] if native else 0
 
     def clear_traces(self) -> None:
         """Forgets every trace. Call it after changing something that tracing cannot see."""
-        if self._engine.native:
-            self._engine.native.forget()
+        if self._opscope_function.native:
+            self._opscope_function.native.clear_traces()
 
     def graph_for(self, /, *args: Any, **kwargs: Any) -> Graph:
         """The graph that a call with these arguments replays.
 
         If there has been no such call, this makes one. Raises GraphError if it runs eagerly.
         """
-        engine = self._engine
-        if not engine.options.enabled:
-            raise GraphError(f"{engine.name} has no graph, as it is traced with enabled=False")
-        shown, forward, captured, constants = engine.load().graphs_for(args, kwargs)
-        options = engine.options
+        lazy = self._opscope_function
+        if not lazy.options.enabled:
+            raise GraphError(f"{lazy.name} has no graph, as it is traced with enabled=False")
+        shown, forward, captured, constants = lazy.load().graphs_for(args, kwargs)
+        options = lazy.options
         return Graph(shown, Export(forward, captured, constants, options.time, options.dump))
 
 
 class TracedFunction(Traced):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._engine = _Engine(function, options)
+        self._opscope_function = _LazyFunction(function, options)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _BoundMethod(self, instance)
 
     def __repr__(self) -> str:
-        return f"<traced {self._engine.name}>"
+        return f"<traced {self._opscope_function.name}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         # A decorated function is found by its name, as any function is.
@@ -112,7 +112,11 @@ class TracedFunction(Traced):
         name: str = getattr(self, "__qualname__", "")
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (wrap, (self._engine.function, self._engine.options))
+        return (
+            name
+            if found is self
+            else (wrap, (self._opscope_function.function, self._opscope_function.options))
+        )
 
 
 class _BoundMethod(functools.partial[Any]):
@@ -123,46 +127,48 @@ class _BoundMethod(functools.partial[Any]):
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":
-            return functools.partial(self.func._engine.function, *self.args)  # type: ignore[attr-defined]
+            return functools.partial(self.func._opscope_function.function, *self.args)  # type: ignore[attr-defined]
         return getattr(self.func, name)
 
 
 class TracedModule(Traced, torch.nn.Module):  # type: ignore[misc]
     """Shares the original's attributes, so parameters, modes and state_dict keys are the same."""
 
-    __slots__ = ("_engine", "_opscope_original")  # The recorder reads the second.
+    __slots__ = ("_opscope_function", "_opscope_original")  # The recorder reads the second.
 
     def __init__(self, module: Any, options: Options) -> None:
         object.__setattr__(self, "__dict__", vars(module))
-        object.__setattr__(self, "_engine", _Engine(module, options))
+        object.__setattr__(self, "_opscope_function", _LazyFunction(module, options))
         object.__setattr__(self, "_opscope_original", module)
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         return self(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine.function, name)
+        return getattr(self._opscope_function.function, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._engine.function, name, value)
+        setattr(self._opscope_function.function, name, value)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._engine.function[key]  # type: ignore[index]
+        return self._opscope_function.function[key]  # type: ignore[index]
 
     def __repr__(self) -> str:
-        return f"Traced{self._engine.function!r}"
+        return f"Traced{self._opscope_function.function!r}"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return wrap, (self._engine.function, self._engine.options)
+        return wrap, (self._opscope_function.function, self._opscope_function.options)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Traced:
-        return wrap(copy.deepcopy(self._engine.function, memo), self._engine.options)
+        return wrap(
+            copy.deepcopy(self._opscope_function.function, memo), self._opscope_function.options
+        )
 
 
 def _delegate(name: str) -> Callable[..., Any]:
     @functools.wraps(getattr(torch.nn.Module, name))
     def method(self: TracedModule, /, *args: Any, **kwargs: Any) -> Any:
-        module = self._engine.function
+        module = self._opscope_function.function
         result = getattr(module, name)(*args, **kwargs)
         return self if result is module else result
 
@@ -184,7 +190,7 @@ for _name in (
 
 def wrap(function: Any, options: Options) -> Traced:
     if isinstance(function, Traced):
-        function = function._engine.function
+        function = function._opscope_function.function
     if isinstance(function, torch.nn.Module):
         return TracedModule(function, options)
     if not callable(function) or isinstance(function, type):

@@ -1,42 +1,16 @@
-"""The Python face of a graph."""
+"""The Python interface to a graph."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from opscope.tracing import _graph
 from opscope.tracing._graph import Value
+from opscope.tracing._nodes import Block, Node, make_block, walk
 from opscope.tracing._reporting import Reporter
-
-
-class Node(NamedTuple):
-    op: str
-    inputs: dict[str, Any]  # By schema name: a Value, a literal, or a list of these.
-    outputs: list[Value]
-    module: str
-    source: str
-    blocks: list[Block]
-
-
-class Block(NamedTuple):
-    inputs: list[Value]
-    nodes: list[Node]
-    outputs: list[Any]
-
-
-def _block(inputs: list[Value], nodes: list[Any], outputs: list[Any]) -> Block:
-    made = [Node._make((*row[:-1], [_block(*nested) for nested in row[-1]])) for row in nodes]
-    return Block(inputs, made, outputs)
-
-
-def walk(block: Block) -> Iterator[Node]:
-    for node in block.nodes:
-        yield node
-        for nested in node.blocks:
-            yield from walk(nested)
 
 
 @dataclass(frozen=True)
@@ -75,7 +49,7 @@ class Graph:
 
     @property
     def body(self) -> Block:
-        return _block(*self._native.body())
+        return make_block(*self._native.body())
 
     @property
     def inputs(self) -> list[Value]:
@@ -117,7 +91,7 @@ class Graph:
         lowered = _graph.parse(export.forward).lowered_to_onnx(export.dump, Reporter(export.time))
         from opscope.tracing import _onnx
 
-        _onnx.save(self.name, _block(*lowered.body()), export, path)
+        _onnx.save(self.name, make_block(*lowered.body()), export.captured, export.constants, path)
 
     def __str__(self) -> str:
         return self._native.text()

@@ -26,18 +26,18 @@ PyObject* first_argument(PyFrameObject* frame) {
 
 }  // namespace
 
-std::vector<PyObject*> selves_on_stack() {
-  std::vector<PyObject*> selves;
+std::vector<PyObject*> self_arguments_on_stack() {
+  std::vector<PyObject*> found;
   PyFrameObject* frame = PyEval_GetFrame();
   Py_XINCREF(frame);
   while (frame != nullptr) {
-    if (PyObject* self = first_argument(frame)) selves.push_back(self);
+    if (PyObject* self = first_argument(frame)) found.push_back(self);
     PyFrameObject* caller = PyFrame_GetBack(frame);
     Py_DECREF(frame);
     frame = caller;
   }
-  std::reverse(selves.begin(), selves.end());
-  return selves;
+  std::reverse(found.begin(), found.end());
+  return found;
 }
 
 }  // namespace opscope::cpython

@@ -21,34 +21,36 @@ namespace opscope::cpython {
 
 #if PY_MINOR_VERSION == 10
 
-using Frame = PyFrameObject;
-inline Frame* top_frame(PyThreadState& thread) { return thread.frame; }
-inline Frame* caller_of(Frame& frame) { return frame.f_back; }
-inline PyObject* executable_of(Frame& frame) { return reinterpret_cast<PyObject*>(frame.f_code); }
-inline uintptr_t instruction_of(Frame& frame) {
+using PythonFrame = PyFrameObject;
+inline PythonFrame* top_frame(PyThreadState& thread) { return thread.frame; }
+inline PythonFrame* caller_of(PythonFrame& frame) { return frame.f_back; }
+inline PyObject* executable_of(PythonFrame& frame) {
+  return reinterpret_cast<PyObject*>(frame.f_code);
+}
+inline uintptr_t instruction_of(PythonFrame& frame) {
   return reinterpret_cast<uintptr_t>(frame.f_code) + static_cast<uintptr_t>(frame.f_lasti);
 }
-inline int offset_in(Frame& frame, PyCodeObject& /*code*/) { return frame.f_lasti * 2; }
+inline int offset_in(PythonFrame& frame, PyCodeObject& /*code*/) { return frame.f_lasti * 2; }
 
 #else
 
-using Frame = _PyInterpreterFrame;
-inline Frame* caller_of(Frame& frame) { return frame.previous; }
+using PythonFrame = _PyInterpreterFrame;
+inline PythonFrame* caller_of(PythonFrame& frame) { return frame.previous; }
 
 #if PY_MINOR_VERSION <= 12
-inline Frame* top_frame(PyThreadState& thread) { return thread.cframe->current_frame; }
-inline uintptr_t instruction_of(Frame& frame) {
+inline PythonFrame* top_frame(PyThreadState& thread) { return thread.cframe->current_frame; }
+inline uintptr_t instruction_of(PythonFrame& frame) {
   return reinterpret_cast<uintptr_t>(frame.prev_instr);
 }
 #else
-inline Frame* top_frame(PyThreadState& thread) { return thread.current_frame; }
-inline uintptr_t instruction_of(Frame& frame) {
+inline PythonFrame* top_frame(PyThreadState& thread) { return thread.current_frame; }
+inline uintptr_t instruction_of(PythonFrame& frame) {
   return reinterpret_cast<uintptr_t>(frame.instr_ptr);
 }
 #endif
 
 /// Null for the interpreter's own frames, which mark calls from C.
-inline PyObject* executable_of(Frame& frame) {
+inline PyObject* executable_of(PythonFrame& frame) {
 #if PY_MINOR_VERSION == 11
   return reinterpret_cast<PyObject*>(frame.f_code);
 #elif PY_MINOR_VERSION == 12
@@ -61,7 +63,7 @@ inline PyObject* executable_of(Frame& frame) {
 #endif
 }
 
-inline int offset_in(Frame& frame, PyCodeObject& code) {
+inline int offset_in(PythonFrame& frame, PyCodeObject& code) {
   return static_cast<int>(instruction_of(frame) -
                           reinterpret_cast<uintptr_t>(code.co_code_adaptive));
 }

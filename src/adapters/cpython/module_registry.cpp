@@ -17,13 +17,14 @@ using record::Recorder;
 
 // Only a walk of its caller's tree tells a module that was made on the fly from one that was
 // registered deep inside. So that a forward which makes many stays linear, walks of larger trees
-// than this are rationed, to one visit for each module call. Most modules whose walk is put off die
-// before it. The others get their names late, which readers apply to their earlier calls too.
+// than this are limited to one visit for each module call. Most modules whose walk is deferred are
+// destroyed before it. The others get their names late, which readers apply to their earlier calls
+// too.
 constexpr uint64_t kSmallTree = 32;
 
 /// A collection could run any code, and so let another thread in, while entries are half made.
 template <class Work>
-void without_collection(Work work) {
+void with_gc_disabled(Work work) {
   const bool collecting = PyGC_Disable() != 0;
   try {
     work();
@@ -74,7 +75,7 @@ PyObject* own_attribute(PyObject* object, const char* name) {
 
 /// opscope.trace's wrapper has no span of its own and shares its original's children, so the
 /// original takes its place. Any other module is returned as it is.
-PyObject* untraced(PyObject* module) {
+PyObject* unwrap_traced(PyObject* module) {
   if (std::strcmp(Py_TYPE(module)->tp_name, "TracedModule") != 0) return module;
   PyObject* name = PyUnicode_InternFromString("_opscope_original");
   PyObject* original = name != nullptr ? PyObject_GenericGetAttr(module, name) : nullptr;
@@ -96,43 +97,44 @@ const char* utf8_or_placeholder(PyObject* text) {
 }  // namespace
 
 ModuleRegistry& ModuleRegistry::get() {
-  static auto* const registry = new ModuleRegistry;  // Modules die during interpreter shutdown.
+  static auto* const registry = new ModuleRegistry;  // Used until the interpreter has ended.
   return *registry;
 }
 
 [[gnu::hot]] ModuleId ModuleRegistry::id_of(PyObject* module, PyObject* caller) {
   if (epoch_ != Recorder::epoch()) restart();
-  if (++calls_ >= place_deferred_at_) [[unlikely]] {
-    place_deferred();
+  if (++calls_ >= resolve_deferred_at_) [[unlikely]] {
+    resolve_deferred();
   }
-  if (recent(module).module == module) return recent(module).id;
+  if (cached_id(module).module == module) return cached_id(module).id;
   const auto found = entries_.find(module);
   const ModuleId id =
       found != entries_.end() ? found->second.definition.id : discover(module, caller);
-  if (id != ModuleId::kNone) recent(module) = {module, id};
+  if (id != ModuleId::kNone) cached_id(module) = {module, id};
   return id;
 }
 
 void ModuleRegistry::restart() {
   epoch_ = Recorder::epoch();
   for (const auto& entry : std::exchange(entries_, {})) Py_XDECREF(entry.second.weak_reference);
-  recent_ = {};
+  cached_ids_ = {};
   parents_.clear();
-  spare_ids_.clear();
+  free_ids_.clear();
   deferred_.clear();
   next_large_walk_at_ = 0;
 }
 
 ModuleId ModuleRegistry::discover(PyObject* module, PyObject* caller) {
   ModuleId id = ModuleId::kNone;
-  without_collection([&] {
+  with_gc_disabled([&] {
     ++walks_;
     // Its owner names it. That is the caller, or a module in one of whose other methods we are,
     // such as `generate`, `training_step` or a directly called `forward`.
-    for (PyObject* owner : caller != nullptr ? std::vector{caller} : selves_on_stack()) {
-      if (!PyObject_TypeCheck(owner, module_type_) || search(untraced(owner), module)) continue;
-      deferred_.emplace(module, untraced(owner));
-      place_deferred_at_ = next_large_walk_at_;
+    for (PyObject* owner : caller != nullptr ? std::vector{caller} : self_arguments_on_stack()) {
+      if (!PyObject_TypeCheck(owner, module_type_) || search(unwrap_traced(owner), module))
+        continue;
+      deferred_.emplace(module, unwrap_traced(owner));
+      resolve_deferred_at_ = next_large_walk_at_;
     }
     walk(module, ModuleId::kNone, nullptr);
     id = entries_.at(module).definition.id;
@@ -146,7 +148,7 @@ bool ModuleRegistry::search(PyObject* owner, PyObject* module) {
   if (known == entries_.end() || known->second.tree_size <= kSmallTree) {
     walk(owner, ModuleId::kNone, nullptr);
   } else if (calls_ >= next_large_walk_at_) {
-    walk_and_charge(owner);
+    walk_large_tree(owner);
   } else {
     walk(owner, ModuleId::kNone, nullptr, module);
     return entries_.contains(module);
@@ -154,20 +156,20 @@ bool ModuleRegistry::search(PyObject* owner, PyObject* module) {
   return true;
 }
 
-void ModuleRegistry::walk_and_charge(PyObject* owner) {
+void ModuleRegistry::walk_large_tree(PyObject* owner) {
   const uint64_t visits_before = visits_;
   walk(owner, ModuleId::kNone, nullptr);
   next_large_walk_at_ = std::max(next_large_walk_at_, calls_) + visits_ - visits_before;
 }
 
-void ModuleRegistry::place_deferred() {
-  place_deferred_at_ = UINT64_MAX;
+void ModuleRegistry::resolve_deferred() {
+  resolve_deferred_at_ = UINT64_MAX;
   if (epoch_ != Recorder::epoch()) return;
-  without_collection([&] {
+  with_gc_disabled([&] {
     ++walks_;
     for (const auto& [module, owner] : std::exchange(deferred_, {})) {
       const auto known = entries_.find(owner);
-      if (known != entries_.end() && known->second.last_walk != walks_) walk_and_charge(owner);
+      if (known != entries_.end() && known->second.last_walk != walks_) walk_large_tree(owner);
     }
   });
 }
@@ -175,12 +177,12 @@ void ModuleRegistry::place_deferred() {
 // Visits modules in the order of named_modules(), so a shared module gets the same, first, name.
 void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribute,
                           PyObject* only_child) {
-  Entry& entry = entry_of(module, parent == ModuleId::kNone);
+  ModuleEntry& entry = entry_of(module, parent == ModuleId::kNone);
   const uint64_t visits_before = visits_++;
   if (std::exchange(entry.last_walk, walks_) == walks_) return;
   const record::ModuleDefinition before = entry.definition;
-  if (parent != ModuleId::kNone) adopt(entry, parent, attribute);
-  if (entry.definition.id != before.id) recent(module) = {};
+  if (parent != ModuleId::kNone) set_parent(entry, parent, attribute);
+  if (entry.definition.id != before.id) cached_id(module) = {};
 
   record::ModuleDefinition& definition = entry.definition;
   const Wrapper* wrapper = wrapper_kind(module);
@@ -198,7 +200,7 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
          PyDict_Next(children, &position, &key, &child) != 0) {
     if (only_child != nullptr && child != only_child) continue;
     if (!PyObject_TypeCheck(child, module_type_)) continue;
-    child = untraced(child);
+    child = unwrap_traced(child);
     const char* name = utf8_or_placeholder(key);
     const bool is_wrapped = wrapper != nullptr && std::strcmp(name, wrapper->attribute) == 0;
     walk(child, is_wrapped ? ModuleId::kNone : definition.id, name);
@@ -210,29 +212,30 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
   if (definition != before) Recorder::get().define_module(definition);
 }
 
-ModuleRegistry::Entry& ModuleRegistry::entry_of(PyObject* module, bool may_reuse_id) {
+ModuleRegistry::ModuleEntry& ModuleRegistry::entry_of(PyObject* module, bool may_reuse_id) {
   const auto [found, is_new] = entries_.try_emplace(module);
-  Entry& entry = found->second;
+  ModuleEntry& entry = found->second;
   if (!is_new) return entry;
 
-  static PyMethodDef on_death = {"forget_module",
-                                 [](PyObject* address, PyObject* /*reference*/) {
-                                   get().forget(static_cast<PyObject*>(PyLong_AsVoidPtr(address)));
-                                   Py_RETURN_NONE;
-                                 },
-                                 METH_O, nullptr};
+  static PyMethodDef on_destroyed = {
+      "remove_module",
+      [](PyObject* address, PyObject* /*reference*/) {
+        get().remove(static_cast<PyObject*>(PyLong_AsVoidPtr(address)));
+        Py_RETURN_NONE;
+      },
+      METH_O, nullptr};
   PyObject* address = PyLong_FromVoidPtr(module);
-  PyObject* callback = address != nullptr ? PyCFunction_New(&on_death, address) : nullptr;
+  PyObject* callback = address != nullptr ? PyCFunction_New(&on_destroyed, address) : nullptr;
   entry.weak_reference = callback != nullptr ? PyWeakref_NewRef(module, callback) : nullptr;
   if (entry.weak_reference == nullptr) PyErr_Clear();
   Py_XDECREF(callback);
   Py_XDECREF(address);
 
   entry.definition.type = Recorder::get().intern(Py_TYPE(module)->tp_name);
-  const auto spare = may_reuse_id ? spare_ids_.find(entry.definition.type) : spare_ids_.end();
-  entry.has_reused_id = spare != spare_ids_.end();
+  const auto free_id = may_reuse_id ? free_ids_.find(entry.definition.type) : free_ids_.end();
+  entry.has_reused_id = free_id != free_ids_.end();
   if (entry.has_reused_id) {
-    entry.definition.id = spare_ids_.extract(spare).mapped();
+    entry.definition.id = free_ids_.extract(free_id).mapped();
   } else {
     entry.definition.id = Recorder::get().new_module();
     if (may_reuse_id) Recorder::get().define_module(entry.definition);  // Else adopt() changes it.
@@ -240,7 +243,7 @@ ModuleRegistry::Entry& ModuleRegistry::entry_of(PyObject* module, bool may_reuse
   return entry;
 }
 
-void ModuleRegistry::adopt(Entry& entry, ModuleId parent, const char* attribute) {
+void ModuleRegistry::set_parent(ModuleEntry& entry, ModuleId parent, const char* attribute) {
   record::ModuleDefinition& definition = entry.definition;
   if (definition.parent != ModuleId::kNone) return;
   for (ModuleId above = parent; above != ModuleId::kNone; above = parents_[above]) {
@@ -252,14 +255,14 @@ void ModuleRegistry::adopt(Entry& entry, ModuleId parent, const char* attribute)
   parents_[definition.id] = parent;
 }
 
-void ModuleRegistry::forget(PyObject* module) {
+void ModuleRegistry::remove(PyObject* module) {
   const auto node = entries_.extract(module);
   if (node.empty()) return;
-  recent(module) = {};
+  cached_id(module) = {};
   deferred_.erase(module);
-  const Entry& entry = node.mapped();
+  const ModuleEntry& entry = node.mapped();
   if (entry.definition.parent == ModuleId::kNone && !entry.has_children) {
-    spare_ids_.emplace(entry.definition.type, entry.definition.id);
+    free_ids_.emplace(entry.definition.type, entry.definition.id);
   }
   Py_XDECREF(entry.weak_reference);
 }

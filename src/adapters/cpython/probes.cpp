@@ -18,7 +18,7 @@ namespace {
 using format::Phase;
 using record::Recorder;
 
-struct Nesting {
+struct ThreadCallState {
   PyObject* module;    // The innermost running module.
   PyObject* entering;  // A module between its _wrapped_call_impl and its _call_impl.
   const char* method;  // Of `module`; null for forward.
@@ -27,7 +27,7 @@ struct Nesting {
   uint16_t compile_phases;
 };
 
-thread_local Nesting t_nesting;
+thread_local ThreadCallState t_call_state;
 vectorcallfunc g_call_function = nullptr;  // CPython's own entry to Python functions.
 size_t g_optimizers = 0;
 bool g_is_data_worker = false;
@@ -36,7 +36,7 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
   return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
 }
 
-[[gnu::noinline]] void note_root_inputs(PyObject* const* args, size_t nargsf, PyObject* names) {
+[[gnu::noinline]] void record_root_inputs(PyObject* const* args, size_t nargsf, PyObject* names) {
   const auto count = PyVectorcall_NARGS(nargsf) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
   std::array<void*, 8> tensors{};
   record::note_inputs(find_tensors({args + 1, args + count}, tensors));
@@ -45,17 +45,17 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
 [[gnu::hot]] PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf,
                                    PyObject* names) {
   PyObject* module = self_of(args, nargsf);
-  Nesting& nesting = t_nesting;
+  ThreadCallState& state = t_call_state;
   // A compiler calls modules, and makes its own, on fake tensors.
-  if (module == nullptr || nesting.compile_phases != 0)
+  if (module == nullptr || state.compile_phases != 0)
     return g_call_function(function, args, nargsf, names);
-  const Nesting outer = nesting;
+  const ThreadCallState outer = state;
   const bool recorded = Recorder::is_active() && record::wants_modules();
   if (recorded) record::begin_module(&outer, ModuleRegistry::get().id_of(module, outer.module));
-  if (recorded && outer.depth == 0) note_root_inputs(args, nargsf, names);
-  nesting = {module, module, nullptr, outer.depth + 1, outer.in_optimizer, 0};
+  if (recorded && outer.depth == 0) record_root_inputs(args, nargsf, names);
+  state = {module, module, nullptr, outer.depth + 1, outer.in_optimizer, 0};
   PyObject* result = g_call_function(function, args, nargsf, names);
-  nesting = outer;
+  state = outer;
   if (recorded) record::end_span(&outer);
   module_returned();
   return result;
@@ -63,21 +63,21 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
 
 [[gnu::hot]] PyObject* call_module_impl(PyObject* function, PyObject* const* args, size_t nargsf,
                                         PyObject* names) {
-  const bool has_span = std::exchange(t_nesting.entering, nullptr) == self_of(args, nargsf);
+  const bool has_span = std::exchange(t_call_state.entering, nullptr) == self_of(args, nargsf);
   if (has_span) return g_call_function(function, args, nargsf, names);
   return call_module(function, args, nargsf, names);
 }
 
 template <Phase kPhase>
 PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
-  Nesting& nesting = t_nesting;
-  const Nesting outer = nesting;
+  ThreadCallState& state = t_call_state;
+  const ThreadCallState outer = state;
   const bool recorded = Recorder::is_active();
   if (recorded) record::begin_phase(&outer, kPhase);
-  ++nesting.depth;
-  nesting.in_optimizer |= kPhase == Phase::kOptimizer;
+  ++state.depth;
+  state.in_optimizer |= kPhase == Phase::kOptimizer;
   PyObject* result = g_call_function(function, args, nargsf, names);
-  nesting = outer;
+  state = outer;
   if (recorded) record::end_span(&outer);
   return result;
 }
@@ -86,7 +86,7 @@ PyObject* call_optimizer(PyObject* function, PyObject* const* args, size_t nargs
                          PyObject* names) {
   PyObject* result = call_phase<Phase::kOptimizer>(function, args, nargsf, names);
   // An optimizer may call its base class's step, or that of another which it wraps.
-  if (result != nullptr && !t_nesting.in_optimizer) {
+  if (result != nullptr && !t_call_state.in_optimizer) {
     Recorder::get().optimizer_stepped(self_of(args, nargsf));
   }
   return result;
@@ -138,38 +138,38 @@ bool install_probe(PyObject* function, Probe probe) {
 
 PyObject* call_method(PyObject* module, const char* method, PyObject* function, PyObject* args,
                       PyObject* kwargs) {
-  Nesting& nesting = t_nesting;
-  const Nesting outer = nesting;
+  ThreadCallState& state = t_call_state;
+  const ThreadCallState outer = state;
   const bool is_inside = outer.module == module &&
                          std::strcmp(outer.method != nullptr ? outer.method : "", method) == 0;
   if (is_inside || !Recorder::is_active()) return PyObject_Call(function, args, kwargs);
   const record::ModuleId id = ModuleRegistry::get().id_of(module, outer.module);
   *method == 0 ? record::begin_module(&outer, id) : record::begin_method(&outer, id, method);
-  nesting.module = module;
-  nesting.method = method;
+  state.module = module;
+  state.method = method;
   PyObject* result = PyObject_Call(function, args, kwargs);
-  nesting = outer;
+  state = outer;
   record::end_span(&outer);
   return result;
 }
 
 [[gnu::hot]] void module_returned() {
-  if (t_nesting.depth == 0 && g_optimizers == 0 && !g_is_data_worker)
+  if (t_call_state.depth == 0 && g_optimizers == 0 && !g_is_data_worker)
     Recorder::get().root_returned();
 }
 
 void begin_compile_phase(const void* key, std::string_view name) {
-  ++t_nesting.compile_phases;
+  ++t_call_state.compile_phases;
   record::begin_compile_phase(key, name);
 }
 
 void end_compile_phase(const void* key) {
-  if (t_nesting.compile_phases != 0) --t_nesting.compile_phases;
+  if (t_call_state.compile_phases != 0) --t_call_state.compile_phases;
   record::end_span(key);
 }
 
-void note_collection(bool begins) {
-  const void* key = &t_nesting;
+void gc_callback(bool begins) {
+  const void* key = &t_call_state;
   if (!begins) {
     record::end_span(key);
   } else if (Recorder::is_active()) {

@@ -40,7 +40,7 @@ void begin_compile_phase(const void* key, std::string_view name);
 void end_compile_phase(const void* key);
 
 /// The garbage collector starts or stops.
-void note_collection(bool begins);
+void gc_callback(bool begins);
 
 /// While any optimizer exists, calls of root modules do not end steps.
 void optimizer_created();

@@ -12,7 +12,7 @@ using record::NameCache;
 
 const std::vector<std::string>* g_skipped = nullptr;  // Leaked: operators may run during exit.
 
-Frame* current_frame() {
+PythonFrame* current_frame() {
   PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
   return thread != nullptr ? top_frame(*thread) : nullptr;
 }
@@ -47,18 +47,18 @@ bool is_skipped(PyObject* path) {
 }
 
 [[gnu::hot]] uint64_t thread_position() {
-  Frame* frame = current_frame();
+  PythonFrame* frame = current_frame();
   return frame == nullptr ? 0 : NameCache::fingerprint(frame) ^ instruction_of(*frame);
 }
 
-[[gnu::hot]] record::SourceLine users_line() {
-  for (Frame* frame = current_frame(); frame != nullptr; frame = caller_of(*frame)) {
+[[gnu::hot]] record::SourceLine user_source_line() {
+  for (PythonFrame* frame = current_frame(); frame != nullptr; frame = caller_of(*frame)) {
     PyObject* executable = executable_of(*frame);
     if (executable == nullptr || !PyCode_Check(executable)) continue;
     auto& code = *reinterpret_cast<PyCodeObject*>(executable);
     const int offset = offset_in(*frame, code);
     if (offset < 0 || is_skipped(code.co_filename)) continue;
-    // Dead code's address is used again, so the fingerprint is of what decides the text.
+    // A freed code object's address is reused, so the fingerprint is of what decides the text.
     const std::string_view lines(PyBytes_AS_STRING(code.co_linetable),
                                  std::min<size_t>(PyBytes_GET_SIZE(code.co_linetable), 32));
     const uint64_t place = mix(NameCache::fingerprint(&code) ^
@@ -80,7 +80,7 @@ std::string line_text(const record::SourceLine& line) {
 
 void install_source_finder(std::vector<std::string> skipped) {
   g_skipped = new std::vector(std::move(skipped));
-  record::set_source_finder({thread_position, users_line, line_text});
+  record::set_source_finder({thread_position, user_source_line, line_text});
 }
 
 }  // namespace opscope::cpython

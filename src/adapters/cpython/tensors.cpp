@@ -14,27 +14,27 @@ size_t g_pointer_index = 0;
 
 void* word_of(PyObject* object, size_t index) { return reinterpret_cast<void**>(object)[index]; }
 
-void collect_tensors(PyObject* object, int depth, std::span<void*>& room) {
-  if (room.empty()) return;
+void collect_tensors(PyObject* object, int depth, std::span<void*>& remaining) {
+  if (remaining.empty()) return;
   if (void* tensor = tensor_in(object)) {
-    room.front() = tensor;
-    room = room.subspan(1);
+    remaining.front() = tensor;
+    remaining = remaining.subspan(1);
   } else if (depth < kDeepestContainer && (PyTuple_Check(object) || PyList_Check(object))) {
     for (Py_ssize_t i = 0; i < std::min(Py_SIZE(object), kMostItemsSearched); ++i) {
-      collect_tensors(PySequence_Fast_GET_ITEM(object, i), depth + 1, room);
+      collect_tensors(PySequence_Fast_GET_ITEM(object, i), depth + 1, remaining);
     }
   } else if (depth < kDeepestContainer && PyDict_Check(object)) {
     PyObject* value = nullptr;
     for (Py_ssize_t at = 0;
          at < kMostItemsSearched && PyDict_Next(object, &at, nullptr, &value) != 0;) {
-      collect_tensors(value, depth + 1, room);
+      collect_tensors(value, depth + 1, remaining);
     }
   }
 }
 
 }  // namespace
 
-bool learn_tensor_layout(PyTypeObject* type, PyObject* example, uintptr_t its_pointer) {
+bool find_tensor_impl_offset(PyTypeObject* type, PyObject* example, uintptr_t its_pointer) {
   const size_t words = static_cast<size_t>(type->tp_basicsize) / sizeof(void*);
   for (size_t index = sizeof(PyObject) / sizeof(void*); index < words; ++index) {
     if (reinterpret_cast<uintptr_t>(word_of(example, index)) != its_pointer) continue;
@@ -51,9 +51,9 @@ void* tensor_in(PyObject* object) {
 }
 
 std::span<void*> find_tensors(std::span<PyObject* const> arguments, std::span<void*> found) {
-  std::span<void*> room = found;
-  for (PyObject* argument : arguments) collect_tensors(argument, 0, room);
-  return found.first(found.size() - room.size());
+  std::span<void*> remaining = found;
+  for (PyObject* argument : arguments) collect_tensors(argument, 0, remaining);
+  return found.first(found.size() - remaining.size());
 }
 
 }  // namespace opscope::cpython

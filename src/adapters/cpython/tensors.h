@@ -8,9 +8,9 @@
 
 namespace opscope::cpython {
 
-/// Learns where `type`'s objects keep the pointer, from one whose pointer is known. False if it is
+/// Finds where `type`'s objects keep the pointer, from one whose pointer is known. False if it is
 /// not found, and then no object counts as a tensor.
-bool learn_tensor_layout(PyTypeObject* type, PyObject* example, uintptr_t its_pointer);
+bool find_tensor_impl_offset(PyTypeObject* type, PyObject* example, uintptr_t its_pointer);
 
 /// Null if it is no tensor.
 void* tensor_in(PyObject* object);

@@ -14,23 +14,23 @@ class BlockSizes {
   void add_segment(uintptr_t start, size_t bytes) { segments_[start + bytes] = start; }
   void remove_segment(uintptr_t start, size_t bytes) { segments_.erase(start + bytes); }
 
-  size_t occupy(uintptr_t address, size_t asked_bytes) {
-    const size_t bytes = (asked_bytes + kGranule - 1) / kGranule * kGranule;
-    if (bytes <= kLargestSmall) return bytes;
+  size_t allocate(uintptr_t address, size_t requested_bytes) {
+    const size_t bytes = (requested_bytes + kMinBlockSize - 1) / kMinBlockSize * kMinBlockSize;
+    if (bytes <= kSmallSize) return bytes;
     const auto next = std::next(large_.insert(address).first);
     const auto segment = segments_.upper_bound(address);
     if (segment == segments_.end() || segment->second > address) return bytes;
     // A large block keeps a remainder that is too small to serve another.
     const size_t room =
         (next != large_.end() && *next < segment->first ? *next : segment->first) - address;
-    return room >= bytes && room - bytes <= kLargestSmall ? room : bytes;
+    return room >= bytes && room - bytes <= kSmallSize ? room : bytes;
   }
 
-  void vacate(uintptr_t address) { large_.erase(address); }
+  void release(uintptr_t address) { large_.erase(address); }
 
  private:
-  static constexpr size_t kGranule = 512;
-  static constexpr size_t kLargestSmall = size_t{1} << 20U;
+  static constexpr size_t kMinBlockSize = 512;
+  static constexpr size_t kSmallSize = size_t{1} << 20U;
 
   std::map<uintptr_t, uintptr_t> segments_;  // Their starts, by their ends.
   std::set<uintptr_t> large_;

@@ -13,27 +13,27 @@ namespace {
 
 namespace allocator = c10::cuda::CUDACachingAllocator;
 
-struct Tracker {
+struct AllocatorTracker {
   const record::EngineEvents* events;
   std::mutex mutex = {};  // Each device has a lock of its own, under which the tracker is called.
   BlockSizes sizes = {};
 
-  void report(uintptr_t address, size_t asked_bytes, int device, bool predates) {
+  void report(uintptr_t address, size_t requested_bytes, int device, bool is_preexisting) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    events->allocated(reinterpret_cast<void*>(address), sizes.occupy(address, asked_bytes), device,
-                      predates);
+    events->allocated(reinterpret_cast<void*>(address), sizes.allocate(address, requested_bytes),
+                      device, is_preexisting);
   }
 
   // Never takes the GIL: the allocator's lock is held.
   template <class Entry>
-  void follow(const Entry& entry) {
+  void on_trace_entry(const Entry& entry) {
     const std::lock_guard lock(mutex);
     if (entry.action_ == Entry::ALLOC) {
       report(entry.addr_, entry.size_, entry.device_, false);
     } else if (entry.action_ == Entry::FREE_REQUESTED) {
       events->freed(reinterpret_cast<void*>(entry.addr_), entry.device_);  // NOLINT(*-int-to-ptr)
     } else if (entry.action_ == Entry::FREE_COMPLETED) {
-      sizes.vacate(entry.addr_);
+      sizes.release(entry.addr_);
     } else if (entry.action_ == Entry::SEGMENT_ALLOC) {
       sizes.add_segment(entry.addr_, entry.size_);
     } else if (entry.action_ == Entry::SEGMENT_FREE) {
@@ -41,7 +41,7 @@ struct Tracker {
     }
   }
 
-  void adopt_live_blocks() {
+  void report_existing_blocks() {
     const auto snapshot = allocator::snapshot();
     const std::lock_guard lock(mutex);
     for (const auto& segment : snapshot.segments) {
@@ -59,19 +59,19 @@ struct Tracker {
 }  // namespace
 }  // namespace opscope::cuda_memory
 
-/// Call once CUDA is initialised, and for each session. False if the allocator cannot be followed.
-extern "C" [[gnu::visibility("default")]] bool opscope_follow_cuda_memory(
+/// Call once CUDA is initialised, and for each session. False if the allocator cannot be tracked.
+extern "C" [[gnu::visibility("default")]] bool opscope_track_cuda_memory(
     const opscope::record::EngineEvents* events) noexcept {
-  using opscope::cuda_memory::Tracker;
+  using opscope::cuda_memory::AllocatorTracker;
   try {
     // A tracker cannot be taken off again.
-    static Tracker* const tracker = [events] {
-      auto* made = new Tracker{events};
+    static AllocatorTracker* const tracker = [events] {
+      auto* made = new AllocatorTracker{events};
       c10::cuda::CUDACachingAllocator::attachAllocatorTraceTracker(
-          [made](const auto& entry) { made->follow(entry); });
+          [made](const auto& entry) { made->on_trace_entry(entry); });
       return made;
     }();
-    tracker->adopt_live_blocks();
+    tracker->report_existing_blocks();
     return true;
   } catch (const std::exception&) {
     return false;

@@ -18,7 +18,7 @@ inline constexpr Result kSuccess = 0;
 inline constexpr Result kNoMoreRecords = 12;
 inline constexpr Result kHasSubscriber = 39;
 
-enum class RecordKind : uint32_t {
+enum class ActivityKind : uint32_t {
   kCopy = 1,
   kMemset = 2,
   kDriverCall = 4,
@@ -32,8 +32,8 @@ inline constexpr uint32_t kForcedFlush = 1;
 inline constexpr uint32_t kSystemThreadIds = 1;
 inline constexpr uint32_t kApiExit = 1;  // The first word of a callback's data.
 
-struct CallRecord {
-  RecordKind kind;
+struct ApiActivity {
+  ActivityKind kind;
   uint32_t callback;
   uint64_t start;
   uint64_t end;
@@ -42,8 +42,8 @@ struct CallRecord {
   uint32_t correlation;
 };
 
-struct KernelRecord {
-  RecordKind kind;
+struct KernelActivity {
+  ActivityKind kind;
   std::array<uint32_t, 3> unused;
   uint64_t start;
   uint64_t end;
@@ -58,8 +58,8 @@ struct KernelRecord {
 };
 
 /// Of a copy, a peer copy or a memset.
-struct TransferRecord {
-  RecordKind kind;
+struct TransferActivity {
+  ActivityKind kind;
   uint8_t copy_kind;
   uint8_t source_kind;
   uint8_t destination_kind;

@@ -9,9 +9,9 @@ namespace opscope::cupti {
 
 /// Call once the program has initialised CUDA. From then on CUPTI is attached whenever a session
 /// wants it. Library::load describes `candidates`.
-void watch(std::vector<std::string> candidates);
+void enable(std::vector<std::string> candidates);
 /// For a program that cannot say when that happens. Cheap enough for every step.
-void watch_if_cuda_is_initialized();
+void enable_if_cuda_is_initialized();
 
 /// Leaves CUPTI to another profiler until resume(). Sessions that miss work are told `reason`.
 void pause(const std::string& reason);

@@ -11,12 +11,12 @@
 
 namespace opscope::cupti {
 
-class Buffers {
+class ActivityBuffers {
  public:
   /// About 4,000 launches. It comes back once all of them have run, so a crash loses one or two.
   static constexpr size_t kBytes = size_t{1} << 20U;
 
-  struct Filled {
+  struct ActivityBuffer {
     std::unique_ptr<uint64_t[]> words;  // NOLINT(*-avoid-c-arrays): records are 8-aligned.
     size_t used_bytes = 0;
 
@@ -24,54 +24,54 @@ class Buffers {
   };
 
   /// Never refuses while there is memory: a refusal drops records, and has hung drivers.
-  uint8_t* lend() {
+  uint8_t* request() {
     const std::lock_guard lock(mutex_);
-    if (spare_.empty()) spare_.push_back({std::make_unique<uint64_t[]>(kBytes / 8)});
-    uint8_t* data = spare_.back().data();
-    lent_[data] = {std::move(spare_.back()), ++loans_};
-    spare_.pop_back();
+    if (free_.empty()) free_.push_back({std::make_unique<uint64_t[]>(kBytes / 8)});
+    uint8_t* data = free_.back().data();
+    requested_[data] = {std::move(free_.back()), ++request_count_};
+    free_.pop_back();
     return data;
   }
 
   /// Ignores a buffer of another tool's. Returns how many wait to be decoded.
-  size_t take_back(uint8_t* data, size_t used_bytes) {
+  size_t complete(uint8_t* data, size_t used_bytes) {
     const std::lock_guard lock(mutex_);
-    if (auto loan = lent_.extract(data)) {
-      filled_.push_back({std::move(loan.mapped().first.words), std::min(used_bytes, kBytes)});
+    if (auto entry = requested_.extract(data)) {
+      completed_.push_back({std::move(entry.mapped().first.words), std::min(used_bytes, kBytes)});
     }
-    return filled_.size();
+    return completed_.size();
   }
 
-  std::vector<Filled> take_filled() {
+  std::vector<ActivityBuffer> take_completed() {
     const std::lock_guard lock(mutex_);
-    return std::exchange(filled_, {});
+    return std::exchange(completed_, {});
   }
 
-  void recycle(Filled buffer) {
+  void recycle(ActivityBuffer buffer) {
     const std::lock_guard lock(mutex_);
-    if (spare_.size() < kMostSpare) spare_.push_back(std::move(buffer));
+    if (free_.size() < kMostFree) free_.push_back(std::move(buffer));
   }
 
-  [[nodiscard]] uint64_t loans() {
+  [[nodiscard]] uint64_t request_count() {
     const std::lock_guard lock(mutex_);
-    return loans_;
+    return request_count_;
   }
 
-  /// Whether CUPTI still has one of the first `loans` buffers.
-  [[nodiscard]] bool is_any_out(uint64_t loans) {
+  /// Whether CUPTI still has one of the first `request_count` buffers.
+  [[nodiscard]] bool is_any_incomplete(uint64_t request_count) {
     const std::lock_guard lock(mutex_);
-    return std::any_of(lent_.begin(), lent_.end(),
-                       [=](auto& it) { return it.second.second <= loans; });
+    return std::any_of(requested_.begin(), requested_.end(),
+                       [=](auto& it) { return it.second.second <= request_count; });
   }
 
  private:
-  static constexpr size_t kMostSpare = 8;
+  static constexpr size_t kMostFree = 8;
 
   std::mutex mutex_;
-  std::vector<Filled> spare_;
-  std::vector<Filled> filled_;
-  std::map<uint8_t*, std::pair<Filled, uint64_t>> lent_;  // With the loan's number.
-  uint64_t loans_ = 0;
+  std::vector<ActivityBuffer> free_;
+  std::vector<ActivityBuffer> completed_;
+  std::map<uint8_t*, std::pair<ActivityBuffer, uint64_t>> requested_;  // With its number.
+  uint64_t request_count_ = 0;
 };
 
 }  // namespace opscope::cupti

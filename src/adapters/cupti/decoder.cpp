@@ -19,7 +19,7 @@ constexpr uint64_t kShortestClockSpan = 1'000'000;
 constexpr uint64_t kFurthestFromReadings = 3'600'000'000'000;
 constexpr size_t kMostNames = size_t{1} << 16U;
 
-std::map<uint32_t, std::string> find_calls(const Library& library, Domain domain) {
+std::map<uint32_t, std::string> find_calls(const CuptiLibrary& library, Domain domain) {
   std::map<uint32_t, std::string> calls;
   for (uint32_t callback = 1; callback < kMostCallbacks; ++callback) {
     const char* text = nullptr;
@@ -44,7 +44,7 @@ std::string demangled(const std::string& name) {
 }
 
 /// As torch.profiler names them.
-std::string transfer_name(const TransferRecord& record) {
+std::string transfer_name(const TransferActivity& record) {
   constexpr std::array kCopies = {"Unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA",
                                   "AtoD",    "DtoA", "DtoD", "HtoH", "PtoP"};
   constexpr std::array kMemories = {"Unknown", "Pageable", "Pinned",        "Device",
@@ -52,7 +52,7 @@ std::string transfer_name(const TransferRecord& record) {
   const auto pick = [](const auto& names, size_t i) {
     return std::string(names[i < names.size() ? i : 0]);
   };
-  if (record.kind == RecordKind::kMemset)
+  if (record.kind == ActivityKind::kMemset)
     return "Memset (" + pick(kMemories, record.memset_kind) + ")";
   return "Memcpy " + pick(kCopies, record.copy_kind) + " (" + pick(kMemories, record.source_kind) +
          " -> " + pick(kMemories, record.destination_kind) + ")";
@@ -60,14 +60,14 @@ std::string transfer_name(const TransferRecord& record) {
 
 }  // namespace
 
-Decoder::Decoder(const Library& library)
+ActivityDecoder::ActivityDecoder(const CuptiLibrary& library)
     : library_(library),
       runtime_calls_(find_calls(library, Domain::kRuntime)),
       driver_calls_(find_calls(library, Domain::kDriver)) {}
 
 // CUPTI could be given our clock instead, but it has one for the process, and torch.profiler
 // relies on its own staying set.
-void Decoder::read_clocks() {
+void ActivityDecoder::read_clocks() {
   const format::ClockKind kind = record::Clock::get().kind;
   ClockReading best{};
   uint64_t tightest = UINT64_MAX;
@@ -90,12 +90,12 @@ void Decoder::read_clocks() {
   clock_.push_back(best);
 }
 
-void Decoder::restart_clock() {
+void ActivityDecoder::restart_clock() {
   clock_.clear();
   read_clocks();
 }
 
-std::optional<uint64_t> Decoder::to_ticks(uint64_t timestamp) const {
+std::optional<uint64_t> ActivityDecoder::to_ticks(uint64_t timestamp) const {
   if (timestamp == 0 || clock_.size() < 2 ||
       timestamp + kFurthestFromReadings < clock_.front().timestamp ||
       timestamp > clock_.back().timestamp + kFurthestFromReadings) {
@@ -111,7 +111,7 @@ std::optional<uint64_t> Decoder::to_ticks(uint64_t timestamp) const {
   return before.ticks + static_cast<uint64_t>(static_cast<int64_t>(elapsed * rate));
 }
 
-void Decoder::catch_up() {
+void ActivityDecoder::refresh() {
   read_clocks();
   const record::Attachment now = record::Recorder::get().attach();
   writers_.remove_if([](const auto& writer) { return writer.session().progress().ended; });
@@ -126,15 +126,15 @@ void Decoder::catch_up() {
   names_version_ = now.names_version;
 }
 
-record::NameId Decoder::name_id(const std::string& name, bool mangled) {
+record::NameId ActivityDecoder::name_id(const std::string& name, bool mangled) {
   const auto [found, is_new] = names_.try_emplace(name);
   if (is_new) found->second = record::Recorder::get().intern(mangled ? demangled(name) : name);
   return found->second;
 }
 
 template <class... Fields>
-bool Decoder::write(format::Kind kind, record::NameId name, uint64_t start, uint64_t end,
-                    Fields... fields) {
+bool ActivityDecoder::write(format::Kind kind, record::NameId name, uint64_t start, uint64_t end,
+                            Fields... fields) {
   const auto start_ticks = to_ticks(start);
   const auto end_ticks = to_ticks(end);
   if (!start_ticks || !end_ticks || end < start) return false;
@@ -145,41 +145,41 @@ bool Decoder::write(format::Kind kind, record::NameId name, uint64_t start, uint
   return true;
 }
 
-bool Decoder::decode_record(const void* record) {
+bool ActivityDecoder::decode_record(const void* record) {
   using format::Kind;
   using format::WorkKind;
-  switch (const RecordKind kind = *static_cast<const RecordKind*>(record)) {
-    case RecordKind::kDriverCall:
-    case RecordKind::kRuntimeCall: {
-      const auto& call = *static_cast<const CallRecord*>(record);
+  switch (const ActivityKind kind = *static_cast<const ActivityKind*>(record)) {
+    case ActivityKind::kDriverCall:
+    case ActivityKind::kRuntimeCall: {
+      const auto& call = *static_cast<const ApiActivity*>(record);
       const auto& calls =
-          calls_of(kind == RecordKind::kRuntimeCall ? Domain::kRuntime : Domain::kDriver);
+          calls_of(kind == ActivityKind::kRuntimeCall ? Domain::kRuntime : Domain::kDriver);
       const auto found = calls.find(call.callback);
       return found == calls.end() || write(Kind::kRuntimeCall, name_id(found->second), call.start,
                                            call.end, call.correlation, call.thread);
     }
-    case RecordKind::kKernel: {
-      const auto& kernel = *static_cast<const KernelRecord*>(record);
+    case ActivityKind::kKernel: {
+      const auto& kernel = *static_cast<const KernelActivity*>(record);
       return write(Kind::kDeviceWork,
                    name_id(kernel.name != nullptr ? kernel.name : "(unnamed kernel)", true),
                    kernel.start, kernel.end, kernel.correlation, WorkKind::kKernel, kernel.device,
                    kernel.stream);
     }
-    case RecordKind::kCopy:
-    case RecordKind::kPeerCopy:
-    case RecordKind::kMemset: {
-      const auto& transfer = *static_cast<const TransferRecord*>(record);
-      return write(Kind::kDeviceWork, name_id(transfer_name(transfer)), transfer.start,
-                   transfer.end,
-                   kind == RecordKind::kPeerCopy ? transfer.peer_correlation : transfer.correlation,
-                   kind == RecordKind::kMemset ? WorkKind::kMemset : WorkKind::kCopy,
-                   transfer.device, transfer.stream, transfer.bytes);
+    case ActivityKind::kCopy:
+    case ActivityKind::kPeerCopy:
+    case ActivityKind::kMemset: {
+      const auto& transfer = *static_cast<const TransferActivity*>(record);
+      return write(
+          Kind::kDeviceWork, name_id(transfer_name(transfer)), transfer.start, transfer.end,
+          kind == ActivityKind::kPeerCopy ? transfer.peer_correlation : transfer.correlation,
+          kind == ActivityKind::kMemset ? WorkKind::kMemset : WorkKind::kCopy, transfer.device,
+          transfer.stream, transfer.bytes);
     }
   }
   return true;  // Of a kind that another tool left on.
 }
 
-uint64_t Decoder::decode(uint8_t* buffer, size_t used_bytes) {
+uint64_t ActivityDecoder::decode(uint8_t* buffer, size_t used_bytes) {
   if (used_bytes == 0) return 0;
   uint64_t unusable = 0;
   void* record = nullptr;

@@ -13,9 +13,9 @@
 namespace opscope::cupti {
 
 /// Use it from one thread at a time.
-class Decoder {
+class ActivityDecoder {
  public:
-  explicit Decoder(const Library& library);
+  explicit ActivityDecoder(const CuptiLibrary& library);
 
   /// The launches, copies and synchronisations among a domain's calls, with their names.
   [[nodiscard]] const std::map<uint32_t, std::string>& calls_of(Domain domain) const {
@@ -25,7 +25,7 @@ class Decoder {
   /// Call when CUPTI is attached, since another tool may have changed its clock.
   void restart_clock();
   /// Call before each batch of buffers.
-  void catch_up();
+  void refresh();
   /// Returns how many records were unusable.
   uint64_t decode(uint8_t* buffer, size_t used_bytes);
   void close_files() { writers_.clear(); }
@@ -44,7 +44,7 @@ class Decoder {
   bool write(format::Kind kind, record::NameId name, uint64_t start, uint64_t end,
              Fields... fields);
 
-  const Library& library_;
+  const CuptiLibrary& library_;
   std::map<uint32_t, std::string> runtime_calls_;
   std::map<uint32_t, std::string> driver_calls_;
   std::deque<ClockReading> clock_;

@@ -39,7 +39,7 @@ std::vector<std::string> paths_to_try(std::span<const std::string> candidates) {
 
 }  // namespace
 
-Library Library::load(std::span<const std::string> candidates) {
+CuptiLibrary CuptiLibrary::load(std::span<const std::string> candidates) {
   void* handle = nullptr;
   std::string failure = "it is not loaded";
   for (const std::string& path : paths_to_try(candidates)) {
@@ -58,7 +58,7 @@ Library Library::load(std::span<const std::string> candidates) {
     if (function == nullptr && needed)
       throw std::runtime_error(std::string("this CUPTI has no ") + name);
   };
-  Library library;
+  CuptiLibrary library;
   Result (*get_version)(uint32_t*) = nullptr;
   find(get_version, "cuptiGetVersion");
   get_version(&library.version);
@@ -86,7 +86,7 @@ Library Library::load(std::span<const std::string> candidates) {
   return library;
 }
 
-void Library::check(Result result, const char* action) const {
+void CuptiLibrary::check(Result result, const char* action) const {
   if (result == kSuccess) return;
   const char* text = nullptr;
   result_text(result, &text);

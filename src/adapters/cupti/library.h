@@ -8,15 +8,15 @@
 
 namespace opscope::cupti {
 
-struct Library {
+struct CuptiLibrary {
   uint32_t version = 0;
   Result (*subscribe)(void** subscriber, Callback callback, void* user) = nullptr;
   Result (*unsubscribe)(void* subscriber) = nullptr;
   Result (*enable_domain)(uint32_t on, void* subscriber, Domain domain) = nullptr;
   Result (*callback_name)(Domain domain, uint32_t callback, const char** name) = nullptr;
   Result (*register_buffers)(RequestBuffer request, CompleteBuffer complete) = nullptr;
-  Result (*enable)(RecordKind kind) = nullptr;
-  Result (*disable)(RecordKind kind) = nullptr;
+  Result (*enable)(ActivityKind kind) = nullptr;
+  Result (*disable)(ActivityKind kind) = nullptr;
   Result (*flush)(uint32_t flags) = nullptr;
   Result (*next_record)(uint8_t* buffer, size_t used, void** record) = nullptr;
   Result (*dropped_records)(void* context, uint32_t stream, size_t* dropped) = nullptr;
@@ -31,7 +31,7 @@ struct Library {
 
   /// Takes the one that OPSCOPE_CUPTI names, or else the one that torch has loaded, or else the
   /// first of `candidates` that loads. Throws std::runtime_error with the cause and the remedy.
-  static Library load(std::span<const std::string> candidates);
+  static CuptiLibrary load(std::span<const std::string> candidates);
 
   /// Throws std::runtime_error unless `result` is success.
   void check(Result result, const char* action) const;

@@ -19,7 +19,7 @@ using record::Recorder;
 using torch::nn::Module;
 
 /// What is known of the module at an address, which may since have been used again.
-struct Known {
+struct ModuleInfo {
   record::ModuleDefinition definition;
   uint64_t epoch = 0;
   const std::type_info* type = nullptr;
@@ -41,29 +41,29 @@ std::string_view short_type_name(std::string_view name) {
 }
 
 /// A call of a module that has not returned.
-struct Running {
+struct ActiveCall {
   const Module* module;
   size_t unknown_callees = 0;
 };
 
-class Registry {
+class NativeModuleRegistry {
  public:
-  static Registry& get() {
-    static auto* const registry = new Registry;
+  static NativeModuleRegistry& get() {
+    static auto* const registry = new NativeModuleRegistry;
     return *registry;
   }
 
   /// Walks the caller's tree for an unknown module, at most once in each call: one that makes many
   /// modules on the fly would be quadratic. What else it registers is named as it returns.
-  Known find(const Module& module, Running* caller) {
+  ModuleInfo find(const Module& module, ActiveCall* caller) {
     const auto lock = lock_in_epoch();
-    if (!known_[&module].describes(module)) {
+    if (!infos_[&module].describes(module)) {
       if (caller != nullptr && caller->unknown_callees++ == 0) {
         walk(*caller->module, ModuleId::kNone, {});
       }
       walk(module, ModuleId::kNone, {});
     }
-    return known_[&module];
+    return infos_[&module];
   }
 
   void walk_again(const Module& module) {
@@ -74,65 +74,66 @@ class Registry {
  private:
   std::unique_lock<std::mutex> lock_in_epoch() {
     std::unique_lock lock(mutex_);
-    if (epoch_ != Recorder::epoch()) known_.clear();
+    if (epoch_ != Recorder::epoch()) infos_.clear();
     epoch_ = Recorder::epoch();
     return lock;
   }
 
   void walk(const Module& module, ModuleId parent, std::string_view attribute) {
     Recorder& recorder = Recorder::get();
-    Known& known = known_[&module];
-    const record::ModuleDefinition before = known.definition;
-    if (!known.describes(module)) {
-      known = {{recorder.new_module(), recorder.intern(short_type_name(module.name()))},
-               epoch_,
-               &typeid(module),
-               module.weak_from_this()};
+    ModuleInfo& info = infos_[&module];
+    const record::ModuleDefinition before = info.definition;
+    if (!info.describes(module)) {
+      info = {{recorder.new_module(), recorder.intern(short_type_name(module.name()))},
+              epoch_,
+              &typeid(module),
+              module.weak_from_this()};
     }
-    if (known.definition.parent == ModuleId::kNone && parent != ModuleId::kNone) {
-      known.definition.parent = parent;
-      known.definition.attribute = recorder.intern(attribute);
+    if (info.definition.parent == ModuleId::kNone && parent != ModuleId::kNone) {
+      info.definition.parent = parent;
+      info.definition.attribute = recorder.intern(attribute);
     }
-    if (known.definition != before) recorder.define_module(known.definition);
+    if (info.definition != before) recorder.define_module(info.definition);
     for (const auto& child : module.named_children()) {
-      walk(*child.value(), known.definition.id, child.key());
+      walk(*child.value(), info.definition.id, child.key());
     }
   }
 
   std::mutex mutex_;
   uint64_t epoch_ = 0;
-  std::unordered_map<const Module*, Known> known_;
+  std::unordered_map<const Module*, ModuleInfo> infos_;
 };
 
-thread_local std::vector<Running> t_running;
+thread_local std::vector<ActiveCall> t_active_calls;
 
 // Each thread keeps its own copy, so that the steady state takes no lock.
-ModuleId id_of(const Module& module, Running* caller) {
-  thread_local std::unordered_map<const Module*, Known> t_known;
-  Known& known = t_known[&module];
-  if (!known.describes(module)) known = Registry::get().find(module, caller);
-  return known.definition.id;
+ModuleId id_of(const Module& module, ActiveCall* caller) {
+  thread_local std::unordered_map<const Module*, ModuleInfo> t_infos;
+  ModuleInfo& info = t_infos[&module];
+  if (!info.describes(module)) info = NativeModuleRegistry::get().find(module, caller);
+  return info.definition.id;
 }
 
 }  // namespace
 
 ModuleSpan::ModuleSpan(const Module& module)
-    : module_(&module), caller_(t_running.empty() ? nullptr : t_running.back().module) {
+    : module_(&module), caller_(t_active_calls.empty() ? nullptr : t_active_calls.back().module) {
   if (caller_ == module_) return;  // opscope::call on a module that opens its own span is one call.
   if (Recorder::is_active() && record::wants_modules()) {
-    if (caller_ == nullptr) cupti::watch_if_cuda_is_initialized();
-    record::begin_module(this, id_of(module, caller_ != nullptr ? &t_running.back() : nullptr));
+    if (caller_ == nullptr) cupti::enable_if_cuda_is_initialized();
+    record::begin_module(this,
+                         id_of(module, caller_ != nullptr ? &t_active_calls.back() : nullptr));
   }
-  t_running.push_back({module_});
+  t_active_calls.push_back({module_});
 }
 
 ModuleSpan::~ModuleSpan() {
-  if (caller_ == module_ || t_running.empty()) return;
-  const Running call = t_running.back();
-  t_running.pop_back();
+  if (caller_ == module_ || t_active_calls.empty()) return;
+  const ActiveCall call = t_active_calls.back();
+  t_active_calls.pop_back();
   if (!Recorder::is_active()) return;
   record::end_span(this);
-  if (call.unknown_callees > 1) Registry::get().walk_again(*module_);
+  if (call.unknown_callees > 1) NativeModuleRegistry::get().walk_again(*module_);
   if (caller_ == nullptr) Recorder::get().root_returned();
 }
 

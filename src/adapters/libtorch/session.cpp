@@ -25,12 +25,12 @@ Session::Session(const Options& options) {
       recorder.claim_and_start(parsed, options.force, record::identify_job({})));
   if (options.output.empty()) record::warn("recording into " + parsed.folder.string());
   path_ = std::filesystem::absolute(parsed.folder);
-  cupti::watch_if_cuda_is_initialized();
+  cupti::enable_if_cuda_is_initialized();
 }
 
 void Session::step(uint64_t samples) const {
   Recorder::get().end_step(static_cast<record::SessionId>(id_), samples);
-  cupti::watch_if_cuda_is_initialized();
+  cupti::enable_if_cuda_is_initialized();
 }
 
 void Session::stop() const { Recorder::get().stop(static_cast<record::SessionId>(id_)); }

@@ -133,7 +133,7 @@ bool will_run(torch::autograd::Node& node) {
 }
 
 size_t write_arguments(const void* key, char* out) {
-  ArgumentWriter arguments{ByteSink(out)};
+  ArgumentWriter arguments{ArgumentBytesSink(out)};
   for (const c10::IValue& value : static_cast<const RecordFunction*>(key)->inputs()) {
     arguments.add(value);
   }
@@ -141,9 +141,8 @@ size_t write_arguments(const void* key, char* out) {
 }
 
 // Flattened, since the compiler would otherwise call even IValue::toInt().
-[[gnu::flatten, gnu::noinline, gnu::hot]] void begin_described(const RecordFunction& call,
-                                                               const c10::FunctionSchema* schema,
-                                                               record::Text name) {
+[[gnu::flatten, gnu::noinline, gnu::hot]] void begin_with_arguments(
+    const RecordFunction& call, const c10::FunctionSchema* schema, record::Text name) {
   ArgumentWriter<FingerprintSink> arguments;
   for (const c10::IValue& value : call.inputs()) arguments.add(value);
   g_events.begin_described_operator(
@@ -151,39 +150,39 @@ size_t write_arguments(const void* key, char* out) {
 }
 
 // For a range that covers the node alone, without its hooks.
-[[gnu::always_inline]] inline void begin_bare_node(const RecordFunction& call) {
+[[gnu::always_inline]] inline void begin_node_without_hooks(const RecordFunction& call) {
   const int64_t pass = torch::autograd::get_current_graph_task_id();
   g_events.begin_node(
       &call, name_of(call),
       {call.forwardThreadId(), call.seqNr(), pass, hooks_of_current_node, builds_graph(pass)});
 }
 
-template <bool kDescribed>
+template <bool kWithArguments>
 [[gnu::noinline, gnu::hot]] void begin_named(const RecordFunction& call) {
   const record::Text name = name_of(call);
   if (is_replayed_node(call)) [[unlikely]] {
-    begin_bare_node(call);
+    begin_node_without_hooks(call);
   } else if (is_scope(call)) {
     g_events.begin_scope(&call, name, is_asynchronous(call));
   } else if (const auto node = is_node_range(name) ? torch::autograd::get_current_node() : nullptr;
              node && will_run(*node)) {
     g_events.begin_node(&call, {name.data + kNodeRange.size(), name.size - kNodeRange.size()},
                         {node->thread_id(), static_cast<int64_t>(node->sequence_nr())});
-    if (kDescribed) g_events.node_described();
-  } else if (kDescribed) {
-    begin_described(call, nullptr, name);
+    if (kWithArguments) g_events.node_described();
+  } else if (kWithArguments) {
+    begin_with_arguments(call, nullptr, name);
   } else {
     g_events.begin_operator(&call, name);
   }
 }
 
-template <bool kDescribed>
+template <bool kWithArguments>
 [[gnu::hot]] std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
   const c10::FunctionSchema* schema = schema_of(call);
   if (schema == nullptr || is_scope(call)) [[unlikely]] {
-    begin_named<kDescribed>(call);
-  } else if (kDescribed) {
-    begin_described(call, schema, name_of_schema(schema));
+    begin_named<kWithArguments>(call);
+  } else if (kWithArguments) {
+    begin_with_arguments(call, schema, name_of_schema(schema));
   } else {
     g_events.begin_schema_operator(&call, schema, name_of_schema);
   }
@@ -195,7 +194,7 @@ template <bool kDescribed>
   if (call.scope() != RecordScope::BACKWARD_FUNCTION) [[unlikely]] {
     return on_start<false>(call);
   }
-  begin_bare_node(call);
+  begin_node_without_hooks(call);
   return nullptr;
 }
 
@@ -218,17 +217,17 @@ void register_callback(Level level) {
             .scopes({RecordScope::BACKWARD_FUNCTION, RecordScope::USER_SCOPE}));
     return;
   }
-  const bool described = level == Level::kShapes;
+  const bool with_arguments = level == Level::kShapes;
   g_callback = at::addGlobalCallback(
-      at::RecordFunctionCallback(described ? on_start<true> : on_start<false>, on_end)
-          .needsInputs(described)
+      at::RecordFunctionCallback(with_arguments ? on_start<true> : on_start<false>, on_end)
+          .needsInputs(with_arguments)
           .scopes({RecordScope::FUNCTION, RecordScope::USER_SCOPE}));
 }
 
 // A thread copies the callbacks under a lock of torch's after each change. If one was doing so at
-// a fork, the child's lock stays taken for ever. It cannot be tried, so a spare thread takes it.
-bool is_torchs_lock_free() {
-  constexpr time_t kPatienceSeconds = 2;
+// a fork, the child's lock stays taken for ever. It cannot be tried, so a new thread takes it.
+bool is_callback_lock_free() {
+  constexpr time_t kTimeoutSeconds = 2;
   constexpr size_t kStackBytes = size_t{1} << 20U;
   const auto copy_callbacks = [](void* /*unused*/) -> void* {
     at::getStepCallbacksUnlessEmpty(RecordScope::FUNCTION);
@@ -242,13 +241,13 @@ bool is_torchs_lock_free() {
   pthread_attr_destroy(&attributes);
   timespec deadline{};
   clock_gettime(CLOCK_REALTIME, &deadline);
-  deadline.tv_sec += kPatienceSeconds;
+  deadline.tv_sec += kTimeoutSeconds;
   return !has_started || pthread_timedjoin_np(thread, nullptr, &deadline) == 0;
 }
 
 bool set_level(Level level) noexcept {
   static bool is_possible = true;
-  if (std::exchange(g_pid, getpid()) != getpid()) is_possible = is_torchs_lock_free();
+  if (std::exchange(g_pid, getpid()) != getpid()) is_possible = is_callback_lock_free();
   if (!is_possible) return false;
   register_callback(level);
   return true;
@@ -277,19 +276,19 @@ double measure_hook_ns() noexcept {
   return std::chrono::duration<double, std::nano>(best).count() / kCalls;
 }
 
-void set_memory(bool on) noexcept { WatchingAllocator::get().report_to(on ? &g_events : nullptr); }
+void set_memory(bool on) noexcept { ProfilingAllocator::get().report_to(on ? &g_events : nullptr); }
 
-void adopt_tensor(void* address) noexcept {
+void track_existing_tensor(void* address) noexcept {
   auto& tensor = *static_cast<c10::TensorImpl*>(address);
-  WatchingAllocator::get().adopt(tensor);
+  ProfilingAllocator::get().track_existing(tensor);
   // A gradient has no Python object until it is looked at.
   if (const c10::AutogradMetaInterface* meta = tensor.autograd_meta()) {
-    WatchingAllocator::get().adopt(*meta->grad().unsafeGetTensorImpl());
+    ProfilingAllocator::get().track_existing(*meta->grad().unsafeGetTensorImpl());
   }
 }
 
 size_t describe_tensors(void* const* tensors, size_t count, char* out) noexcept {
-  ArgumentWriter arguments{ByteSink(out)};
+  ArgumentWriter arguments{ArgumentBytesSink(out)};
   for (size_t i = 0; i < count; ++i)
     arguments.add(*static_cast<const c10::TensorImpl*>(tensors[i]));
   return arguments.sink().size();
@@ -301,7 +300,7 @@ constexpr record::Engine kEngine = {set_level,
                                     before_fork,
                                     measure_hook_ns,
                                     set_memory,
-                                    adopt_tensor,
+                                    track_existing_tensor,
                                     describe_tensors};
 
 }  // namespace

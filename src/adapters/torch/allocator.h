@@ -1,4 +1,4 @@
-// Reports the CPU's tensor memory by standing in front of torch's allocator. The profiler's own
+// Reports the CPU's tensor memory by wrapping torch's allocator. The profiler's own
 // slot in torch would lock torch.profiler out, and sees one thread only.
 #pragma once
 
@@ -12,10 +12,10 @@
 namespace opscope::torch_adapter {
 
 /// Never destroyed: storages keep its address, and its deleter, after the recording.
-class WatchingAllocator final : public c10::Allocator {
+class ProfilingAllocator final : public c10::Allocator {
  public:
-  static WatchingAllocator& get() {
-    static auto* const allocator = new WatchingAllocator;
+  static ProfilingAllocator& get() {
+    static auto* const allocator = new ProfilingAllocator;
     return *allocator;
   }
 
@@ -29,17 +29,17 @@ class WatchingAllocator final : public c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
     // Through get(), which orders this after the construction: torch hands the address on bare.
     c10::DataPtr block = get().inner_->allocate(bytes);
-    watch(block, bytes, false);
+    track(block, bytes, false);
     return block;
   }
 
   /// Memory that torch did not allocate, such as NumPy's or a mapped file's, is left out.
-  void adopt(c10::TensorImpl& tensor) {
+  void track_existing(c10::TensorImpl& tensor) {
     const c10::Storage& storage = tensor.unsafe_storage();
     if (!storage || storage.device_type() != c10::kCPU) return;
     c10::StorageImpl& held = *storage.unsafeGetStorageImpl();
     if (const auto bytes = held.sym_nbytes().maybe_as_int()) {
-      watch(held._mutable_data_ptr_no_checks(), static_cast<size_t>(*bytes), true);
+      track(held._mutable_data_ptr_no_checks(), static_cast<size_t>(*bytes), true);
     }
   }
 
@@ -59,14 +59,14 @@ class WatchingAllocator final : public c10::Allocator {
     get().inner_deleter_(address);
   }
 
-  void watch(c10::DataPtr& block, size_t bytes, bool predates) {
+  void track(c10::DataPtr& block, size_t bytes, bool is_preexisting) {
     const record::EngineEvents* events = events_;
     if (events == nullptr || inner_deleter_ == nullptr || block.get() == nullptr ||
         block.get() != block.get_context()) {
       return;
     }
     if (block.get_deleter() == release || block.compare_exchange_deleter(inner_deleter_, release)) {
-      events->allocated(block.get(), bytes, kCpu, predates);
+      events->allocated(block.get(), bytes, kCpu, is_preexisting);
     }
   }
 

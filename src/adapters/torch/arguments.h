@@ -13,9 +13,9 @@
 namespace opscope::torch_adapter {
 
 /// Stops at the end of its room, and the reader leaves out a value that was cut.
-class ByteSink {
+class ArgumentBytesSink {
  public:
-  explicit ByteSink(char* out) : start_(out), at_(out) {}
+  explicit ArgumentBytesSink(char* out) : start_(out), at_(out) {}
 
   [[nodiscard]] size_t size() const { return static_cast<size_t>(at_ - start_); }
 
@@ -141,7 +141,7 @@ class ArgumentWriter {
   Sink sink_;
 };
 
-inline size_t write_parameters(const void* schema, char* out, size_t room) {
+inline size_t write_parameters(const void* schema, char* out, size_t capacity) {
   std::string text;
   for (const c10::Argument& argument :
        static_cast<const c10::FunctionSchema*>(schema)->arguments()) {
@@ -152,7 +152,7 @@ inline size_t write_parameters(const void* schema, char* out, size_t room) {
     if (type->kind() == c10::TypeKind::LayoutType) text += format::kLayoutMark;
     if (type->kind() == c10::TypeKind::MemoryFormatType) text += format::kMemoryFormatMark;
   }
-  return text.copy(out, room);
+  return text.copy(out, capacity);
 }
 
 }  // namespace opscope::torch_adapter

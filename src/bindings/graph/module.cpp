@@ -26,7 +26,7 @@ nb::object to_python(const Graph& graph, const graph::Operand& operand) {
           return nb::none();
         } else if constexpr (std::is_same_v<T, ValueId>) {
           return nb::cast(graph[held], nb::rv_policy::copy);
-        } else if constexpr (std::is_same_v<T, graph::Operand::List>) {
+        } else if constexpr (std::is_same_v<T, graph::OperandList>) {
           nb::list list;
           for (const graph::Operand& element : held) list.append(to_python(graph, element));
           return list;
@@ -58,7 +58,7 @@ nb::tuple to_python(const Graph& graph, const graph::Block& block) {
 /// `reporter` is a Reporter of _reporting.py, whose methods do not raise.
 Graph lowered_to_onnx(Graph graph, const std::filesystem::path& dump, nb::handle reporter) {
   const auto number = [](const void* key) { return reinterpret_cast<uintptr_t>(key); };
-  const graph::Reporting reporting = {
+  const graph::CompileCallbacks callbacks = {
       dump,
       [&](const std::string& line) { reporter.attr("print")(line); },
       [&](const void* key, const std::string& name) { reporter.attr("begin")(number(key), name); },
@@ -68,7 +68,7 @@ Graph lowered_to_onnx(Graph graph, const std::filesystem::path& dump, nb::handle
       [&](const std::string& error) { reporter.attr("fail")(error); },
       [&](const void* key) { reporter.attr("end")(number(key)); }};
   graph::compile(graph, {{"dead-code", graph::eliminate_dead_code}, {"onnx", graph::lower_to_onnx}},
-                 reporting);
+                 callbacks);
   return graph;
 }
 

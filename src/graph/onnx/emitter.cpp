@@ -60,10 +60,10 @@ ValueId Emitter::emit(const std::string& op, const std::vector<ValueId>& inputs,
   attributes.insert(attributes.begin(), Input{"inputs", Operand::of(inputs)});
   emitted_.push_back({"onnx::" + op, std::move(attributes)});
   emitted_.back().origin = node.origin;
-  return widen(1)[0];
+  return add_outputs(1)[0];
 }
 
-std::vector<ValueId> Emitter::widen(size_t outputs) {
+std::vector<ValueId> Emitter::add_outputs(size_t outputs) {
   std::vector<ValueId>& values = emitted_.back().outputs;
   while (values.size() < outputs) {
     values.push_back(graph_.add({}, "onnx~" + std::to_string(graph_.values.size())));

@@ -11,7 +11,7 @@ namespace opscope::graph {
 
 class Emitter {
  public:
-  /// `lowered` has what stands for each value so far.
+  /// `lowered` has the ONNX value of each value so far.
   Emitter(Graph& graph, const Node& node, const std::vector<std::optional<ValueId>>& lowered,
           std::vector<Node>& emitted)
       : node(node), graph_(graph), lowered_(lowered), emitted_(emitted) {}
@@ -47,7 +47,7 @@ class Emitter {
   ValueId emit(const std::string& op, const std::vector<ValueId>& inputs,
                std::vector<Input> attributes = {});
   /// Gives the last node more outputs, and returns them all.
-  std::vector<ValueId> widen(size_t outputs);
+  std::vector<ValueId> add_outputs(size_t outputs);
 
  private:
   Graph& graph_;
@@ -55,7 +55,7 @@ class Emitter {
   std::vector<Node>& emitted_;
 };
 
-/// What stands for a node's outputs, or for the first few.
+/// The ONNX values of a node's outputs, or of the first few.
 struct Lowered {
   Lowered(ValueId value) : values{value} {}                      // NOLINT(*-explicit-*)
   Lowered(std::vector<ValueId> all) : values(std::move(all)) {}  // NOLINT(*-explicit-*)

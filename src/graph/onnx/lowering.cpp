@@ -1,6 +1,6 @@
 #include "graph/onnx/lowering.h"
 
-#include "graph/aliases.h"
+#include "graph/alias_db.h"
 #include "graph/onnx/emitter.h"
 
 namespace opscope::graph {
@@ -116,7 +116,7 @@ class Lowering {
   }
 
   Graph& graph_;
-  Aliases aliases_;
+  AliasDb aliases_;
   std::vector<std::optional<ValueId>> lowered_;
   std::vector<std::vector<ValueId>> members_;  // Of each alias group, so far.
 };

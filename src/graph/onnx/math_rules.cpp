@@ -7,7 +7,7 @@
 namespace opscope::graph {
 namespace {
 
-using Renamings = std::initializer_list<std::pair<const char*, const char*>>;
+using OperatorNames = std::initializer_list<std::pair<const char*, const char*>>;
 
 ValueId scaled(Emitter& e, ValueId value, std::string_view factor) {
   if (!e.has(factor) || e.node.at(factor).number() == 1) return value;
@@ -84,29 +84,29 @@ ValueId add_product(Emitter& e, std::string_view left, std::string_view right) {
 }
 
 void add_arithmetic(OnnxRules& rules) {
-  for (const auto& [aten, onnx] : Renamings{{"abs", "Abs"},
-                                            {"neg", "Neg"},
-                                            {"relu", "Relu"},
-                                            {"sigmoid", "Sigmoid"},
-                                            {"tanh", "Tanh"},
-                                            {"exp", "Exp"},
-                                            {"log", "Log"},
-                                            {"erf", "Erf"},
-                                            {"sin", "Sin"},
-                                            {"cos", "Cos"},
-                                            {"sqrt", "Sqrt"},
-                                            {"floor", "Floor"},
-                                            {"ceil", "Ceil"},
-                                            {"reciprocal", "Reciprocal"},
-                                            {"hardswish", "HardSwish"}}) {
+  for (const auto& [aten, onnx] : OperatorNames{{"abs", "Abs"},
+                                                {"neg", "Neg"},
+                                                {"relu", "Relu"},
+                                                {"sigmoid", "Sigmoid"},
+                                                {"tanh", "Tanh"},
+                                                {"exp", "Exp"},
+                                                {"log", "Log"},
+                                                {"erf", "Erf"},
+                                                {"sin", "Sin"},
+                                                {"cos", "Cos"},
+                                                {"sqrt", "Sqrt"},
+                                                {"floor", "Floor"},
+                                                {"ceil", "Ceil"},
+                                                {"reciprocal", "Reciprocal"},
+                                                {"hardswish", "HardSwish"}}) {
     rules[aten] = [op = onnx](Emitter& e) { return e.emit(op, {e.promoted("self")}); };
   }
-  for (const auto& [aten, onnx] : Renamings{{"add", "Add"},
-                                            {"sub", "Sub"},
-                                            {"mul", "Mul"},
-                                            {"div", "Div"},
-                                            {"maximum", "Max"},
-                                            {"minimum", "Min"}}) {
+  for (const auto& [aten, onnx] : OperatorNames{{"add", "Add"},
+                                                {"sub", "Sub"},
+                                                {"mul", "Mul"},
+                                                {"div", "Div"},
+                                                {"maximum", "Max"},
+                                                {"minimum", "Min"}}) {
     rules[aten] = [op = onnx](Emitter& e) {
       if (e.has("rounding_mode")) e.unsupported("it rounds");
       if (e.result().dtype == "bool") e.unsupported("it does arithmetic on bools");
@@ -146,11 +146,11 @@ void add_arithmetic(OnnxRules& rules) {
 }
 
 void add_logic(OnnxRules& rules) {
-  for (const auto& [aten, onnx] : Renamings{{"eq", "Equal"},
-                                            {"lt", "Less"},
-                                            {"le", "LessOrEqual"},
-                                            {"gt", "Greater"},
-                                            {"ge", "GreaterOrEqual"}}) {
+  for (const auto& [aten, onnx] : OperatorNames{{"eq", "Equal"},
+                                                {"lt", "Less"},
+                                                {"le", "LessOrEqual"},
+                                                {"gt", "Greater"},
+                                                {"ge", "GreaterOrEqual"}}) {
     rules[aten] = [op = onnx](Emitter& e) { return compare(e, op); };
   }
   const auto only_bools = [](const Emitter& e) {
@@ -160,12 +160,12 @@ void add_logic(OnnxRules& rules) {
     only_bools(e);
     return e.emit("Not", {compare(e, "Equal")});
   };
-  for (const auto& [aten, onnx] : Renamings{{"bitwise_and", "And"},
-                                            {"logical_and", "And"},
-                                            {"bitwise_or", "Or"},
-                                            {"logical_or", "Or"},
-                                            {"bitwise_not", "Not"},
-                                            {"logical_not", "Not"}}) {
+  for (const auto& [aten, onnx] : OperatorNames{{"bitwise_and", "And"},
+                                                {"logical_and", "And"},
+                                                {"bitwise_or", "Or"},
+                                                {"logical_or", "Or"},
+                                                {"bitwise_not", "Not"},
+                                                {"logical_not", "Not"}}) {
     rules[aten] = [only_bools, op = onnx](Emitter& e) {
       only_bools(e);
       if (!e.has("other")) return e.emit(op, {e.promoted("self")});
@@ -181,13 +181,13 @@ void add_logic(OnnxRules& rules) {
 }
 
 void add_reductions(OnnxRules& rules) {
-  for (const auto& [aten, onnx] : Renamings{{"sum", "ReduceSum"},
-                                            {"mean", "ReduceMean"},
-                                            {"amax", "ReduceMax"},
-                                            {"amin", "ReduceMin"}}) {
+  for (const auto& [aten, onnx] : OperatorNames{{"sum", "ReduceSum"},
+                                                {"mean", "ReduceMean"},
+                                                {"amax", "ReduceMax"},
+                                                {"amin", "ReduceMin"}}) {
     rules[aten] = [op = onnx](Emitter& e) { return reduce(e, op, e.promoted("self")); };
   }
-  for (const auto& [aten, onnx] : Renamings{{"all", "ReduceMin"}, {"any", "ReduceMax"}}) {
+  for (const auto& [aten, onnx] : OperatorNames{{"all", "ReduceMin"}, {"any", "ReduceMax"}}) {
     rules[aten] = [op = onnx](Emitter& e) {
       return e.cast(reduce(e, op, e.cast(e.input("self", "bool"), "int32")), e.result().dtype);
     };

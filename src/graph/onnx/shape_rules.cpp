@@ -15,7 +15,7 @@ Lowered split(Emitter& e) {
     lengths.push_back(e.result(i).shape().at(e.axis()));
   }
   e.emit("Split", {e.input("self"), e.integers(lengths)}, {{"axis", {e.axis()}}});
-  return e.widen(lengths.size());
+  return e.add_outputs(lengths.size());
 }
 
 Lowered unbind(Emitter& e) {
@@ -32,7 +32,7 @@ ValueId concatenate(Emitter& e, bool new_dimension) {
   int64_t axis = e.integer("dim");
   if (axis < 0) axis += static_cast<int64_t>(result.shape().size());
   std::vector<ValueId> parts;
-  for (const Operand& part : e.node.at("tensors").as<Operand::List>()) {
+  for (const Operand& part : e.node.at("tensors").as<OperandList>()) {
     if (!new_dimension && e.type(part).shape().size() != result.shape().size()) continue;  // Empty.
     parts.push_back(e.tensor(part, result.dtype));
     if (new_dimension) parts.back() = e.emit("Unsqueeze", {parts.back(), e.integers({axis})});
@@ -43,7 +43,7 @@ ValueId concatenate(Emitter& e, bool new_dimension) {
 ValueId advanced_index(Emitter& e) {
   std::vector<const Operand*> indices;
   int64_t skipped = 0;
-  for (const Operand& operand : e.node.at("indices").as<Operand::List>()) {
+  for (const Operand& operand : e.node.at("indices").as<OperandList>()) {
     if (operand.is_none() && indices.empty()) {
       ++skipped;
     } else if (operand.is_none() || !e.type(operand).dtype.starts_with("int")) {

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "graph/aliases.h"
+#include "graph/alias_db.h"
 
 namespace opscope::graph {
 namespace {
 
-class Folder {
+class ConstantFolder {
  public:
-  Folder(const Graph& graph, const Evaluator& evaluate)
+  ConstantFolder(const Graph& graph, const Evaluator& evaluate)
       : graph_(graph), evaluate_(evaluate), aliases_(graph), known_(graph.values.size()) {}
 
   void visit(Block& block) {
@@ -23,7 +23,7 @@ class Folder {
       } else if (always_holds(node)) {
         continue;
       } else if (fold(node, nodes)) {
-        // A number has no constant node. The node stays for dead-code elimination to judge.
+        // A number has no constant node. Dead-code elimination removes the node if it can.
         if (graph_[node.outputs[0]].type.is_tensor()) continue;
       }
       nodes.push_back(std::move(node));
@@ -71,14 +71,14 @@ class Folder {
 
   const Graph& graph_;
   const Evaluator& evaluate_;
-  Aliases aliases_;
+  AliasDb aliases_;
   std::vector<Operand> known_;  // What the evaluator gave for each value, or None.
 };
 
 }  // namespace
 
 void fold_constants(Graph& graph, const Evaluator& evaluate) {
-  Folder(graph, evaluate).visit(graph.body);
+  ConstantFolder(graph, evaluate).visit(graph.body);
 }
 
 }  // namespace opscope::graph

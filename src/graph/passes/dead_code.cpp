@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "graph/aliases.h"
+#include "graph/alias_db.h"
 
 namespace opscope::graph {
 namespace {
 
-class Sweeper {
+class DeadCodeEliminator {
  public:
-  explicit Sweeper(const Graph& graph)
+  explicit DeadCodeEliminator(const Graph& graph)
       : aliases_(graph), is_used_(graph.values.size()), is_read_later_(graph.values.size()) {}
 
-  void sweep(Block& block) {
+  void visit(Block& block) {
     const auto use = [&](ValueId value) {
       is_used_[index_of(value)] = true;
       is_read_later_[aliases_.group(value)] = true;
@@ -23,7 +23,7 @@ class Sweeper {
       Node& node = block.nodes[i];
       is_live[i] = is_needed(node);
       if (!is_live[i]) continue;
-      for (Block& nested : node.blocks) sweep(nested);
+      for (Block& nested : node.blocks) visit(nested);
       for_each_value(node, use);
     }
     size_t position = 0;
@@ -44,13 +44,13 @@ class Sweeper {
     return needed;
   }
 
-  Aliases aliases_;
+  AliasDb aliases_;
   std::vector<bool> is_used_;
   std::vector<bool> is_read_later_;  // By alias group.
 };
 
 }  // namespace
 
-void eliminate_dead_code(Graph& graph) { Sweeper(graph).sweep(graph.body); }
+void eliminate_dead_code(Graph& graph) { DeadCodeEliminator(graph).visit(graph.body); }
 
 }  // namespace opscope::graph

@@ -22,9 +22,9 @@ bool is_dense(const Type& type) {
   return true;
 }
 
-class Fuser {
+class GraphFuser {
  public:
-  explicit Fuser(Graph& graph)
+  explicit GraphFuser(Graph& graph)
       : graph_(graph),
         use_counts_(graph.values.size()),
         group_of_(graph.values.size(), kNoGroup),
@@ -38,18 +38,18 @@ class Fuser {
     for (size_t i = 0; i < block.nodes.size(); ++i) {
       const Node& node = block.nodes[i];
       if (is_fusible(node)) {
-        admit(block, i);
+        add_to_group(block, i);
       } else if (node.mutates() || node.effect == Effect::kOpaque || node.op == kIf ||
                  node.is_guard()) {
         first_open_ = groups_.size();
       } else {
         for_each_value(node, [&](ValueId value) {
-          if (Group* group = open_group(value)) group->is_open = false;
+          if (FusionGroup* group = open_group(value)) group->is_open = false;
         });
       }
     }
     for (size_t i = first_group; i < groups_.size(); ++i) {
-      if (groups_[i].members.size() > 1) outline(block, i);
+      if (groups_[i].members.size() > 1) create_fusion_group(block, i);
     }
     filter_nodes(block, [](const Node& node) { return !node.op.empty(); });
     for (Node& node : block.nodes) {
@@ -62,7 +62,7 @@ class Fuser {
   static constexpr size_t kNoGroup = SIZE_MAX;
   static constexpr size_t kMostMembers = 48;
 
-  struct Group {
+  struct FusionGroup {
     std::vector<size_t> members;  // Positions in the block.
     bool is_open = true;
   };
@@ -88,17 +88,17 @@ class Fuser {
     return fusible;
   }
 
-  Group* open_group(ValueId value) {
+  FusionGroup* open_group(ValueId value) {
     const size_t id = group_of_[index_of(value)];
     return id != kNoGroup && id >= first_open_ && groups_[id].is_open ? &groups_[id] : nullptr;
   }
 
-  void admit(const Block& block, size_t position) {
+  void add_to_group(const Block& block, size_t position) {
     const Node& node = block.nodes[position];
     const Type& type = graph_[node.outputs[0]].type;
-    Group joined = {{position}};
+    FusionGroup joined = {{position}};
     for_each_value(node, [&](ValueId value) {
-      Group* group = open_group(value);
+      FusionGroup* group = open_group(value);
       if (group == nullptr) return;
       group->is_open = false;
       const Type& input = graph_[value].type;
@@ -115,7 +115,7 @@ class Fuser {
   }
 
   /// Leaves the other members' places with empty operators.
-  void outline(Block& block, size_t id) {
+  void create_fusion_group(Block& block, size_t id) {
     std::vector<size_t>& members = groups_[id].members;
     std::ranges::sort(members);
     Block body;
@@ -149,13 +149,13 @@ class Fuser {
   Graph& graph_;
   std::vector<size_t> use_counts_;  // Once a value is in a group, of the uses outside it.
   std::vector<size_t> group_of_;
-  std::vector<ValueId> inner_;  // What stands for a value in the group being outlined.
-  std::vector<Group> groups_;
+  std::vector<ValueId> inner_;  // A value's counterpart inside the group being created.
+  std::vector<FusionGroup> groups_;
   size_t first_open_ = 0;
 };
 
 }  // namespace
 
-void fuse_elementwise(Graph& graph) { Fuser(graph).visit(graph.body); }
+void fuse_elementwise(Graph& graph) { GraphFuser(graph).visit(graph.body); }
 
 }  // namespace opscope::graph

@@ -25,25 +25,25 @@ void ShapeProfile::instrument(Graph& graph, Block& block) {
   std::vector<Node> nodes;
   nodes.reserve(3 * block.nodes.size());
   uint32_t call = 0;
-  const auto watch = [&](ValueId value) {
+  const auto insert_profile = [&](ValueId value) {
     if (!graph[value].type.is_tensor()) return value;
-    const ValueId watched = graph.derive(value);
+    const ValueId profiled = graph.derive(value);
     Node& node = nodes.emplace_back();
     node.op = kProfile;
     node.inputs = {{"value", {value}, Access::kView},
                    {"slot", {static_cast<int64_t>(seen_.size())}}};
-    node.outputs = {watched};
+    node.outputs = {profiled};
     node.origin.call = call;
     seen_.emplace_back();
-    return watched;
+    return profiled;
   };
   for (Node& node : block.nodes) {
     call = node.origin.call;
-    replace_values(node, watch);
+    replace_values(node, insert_profile);
     for (Block& nested : node.blocks) instrument(graph, nested);
     nodes.push_back(std::move(node));
   }
-  for (Operand& result : block.results) replace_values(result, watch);
+  for (Operand& result : block.results) replace_values(result, insert_profile);
   block.nodes = std::move(nodes);
 }
 
@@ -55,8 +55,7 @@ void ShapeProfile::record(size_t slot, const Type& type) {
 
 void ShapeProfile::remove_nodes(Graph& graph) const {
   const std::lock_guard lock(mutex_);
-  std::vector<ValueId> originals(graph.values.size());
-  for (size_t i = 0; i < originals.size(); ++i) originals[i] = static_cast<ValueId>(i);
+  std::vector<ValueId> originals = graph.value_ids();
   std::vector<bool> is_profiled(graph.values.size());
   for_each_node(graph.body, [&](const Node& node) {
     // A conditional's results keep their types, which also cover a branch that no run took.

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "replay/kernel/quick_tanh.h"
+#include "replay/kernel/fast_tanh.h"
 
 // Where torch was built with MKL, its own kernels call these. They are faster than at::vec's, and
 // give eager's very bits.
@@ -87,9 +87,8 @@ struct Tile {
 
 // The formulas are those of torch's own kernels, down to the order of operations.
 template <class T>
-void compute_tile(graph::Elementwise::Function function, const Tile<T>& tile, T k,
-                  bool may_approximate) {
-  using enum graph::Elementwise::Function;
+void compute_tile(graph::Elementwise::Op function, const Tile<T>& tile, T k, bool may_approximate) {
+  using enum graph::Elementwise::Op;
   using V = typename Tile<T>::Vector;
   using In = const V&;
   namespace vec = at::vec;
@@ -123,7 +122,7 @@ void compute_tile(graph::Elementwise::Function function, const Tile<T>& tile, T 
       return tile.map([=](In a) { return a / (one + a.neg().exp()); });
     case kTanh:
       if constexpr (std::is_same_v<T, float> && kHasVectors) {
-        if (may_approximate) return tile.map([](In a) { return quick_tanh(a); });
+        if (may_approximate) return tile.map([](In a) { return fast_tanh(a); });
       }
       return tile.map(vmsTanh, vmdTanh, [](In a) { return a.tanh(); });
     case kExp:
@@ -175,7 +174,8 @@ void gather_tile(const T* source, const Dimensions& sizes, const Dimensions& str
 
 /// The sizes and strides of `input`, broadcast and in the order of `output`'s memory, with the
 /// dimensions that continue one another merged.
-std::pair<Dimensions, Dimensions> walk_of(const graph::Type& input, const graph::Type& output) {
+std::pair<Dimensions, Dimensions> coalesce_dimensions(const graph::Type& input,
+                                                      const graph::Type& output) {
   const size_t rank = output.shape().size();
   const size_t missing = rank - input.shape().size();
   std::vector<size_t> order(rank);
@@ -207,14 +207,15 @@ FusedKernel::FusedKernel(const graph::Graph& graph, const graph::Block& body, bo
   may_approximate_ = is_final && output.element_count() >= kLarge;
   std::unordered_map<ValueId, uint32_t> slots;
   for (uint32_t i = 0; i < body.parameters.size(); ++i) {
-    auto [sizes, strides] = walk_of(graph[body.parameters[i]].type, output);
+    auto [sizes, strides] = coalesce_dimensions(graph[body.parameters[i]].type, output);
     const bool is_direct = strides == Dimensions{1};
     slots[body.parameters[i]] = is_direct ? i : slot_count_;
-    if (is_direct) streams_.push_back(i);
+    if (is_direct) contiguous_slots_.push_back(i);
     if (!is_direct) gathers_.push_back({i, slot_count_++, std::move(sizes), std::move(strides)});
   }
   for (uint32_t i = 0; i < body.results.size(); ++i) {
-    slots[body.results[i].as<ValueId>()] = streams_.emplace_back(body.parameters.size() + i);
+    slots[body.results[i].as<ValueId>()] =
+        contiguous_slots_.emplace_back(body.parameters.size() + i);
   }
   std::unordered_map<ValueId, int> uses_left;
   for (const graph::Node& node : body.nodes) {
@@ -224,17 +225,17 @@ FusedKernel::FusedKernel(const graph::Graph& graph, const graph::Block& body, bo
   for (const graph::Node& node : body.nodes) {
     const std::optional<graph::Elementwise> operation = as_elementwise(node);
     if (!operation) throw graph::GraphError(node.op + " cannot be fused");
-    Step step = {operation->function, {}, 0, operation->k};
-    for (size_t i = 0; i < step.operands.size() && operation->operands[i] != nullptr; ++i) {
+    TileOp op = {operation->op, {}, 0, operation->k};
+    for (size_t i = 0; i < op.operands.size() && operation->operands[i] != nullptr; ++i) {
       const graph::Operand& operand = *operation->operands[i];
       if (operand.is_number()) {
-        step.operands[i] = slot_count_;
+        op.operands[i] = slot_count_;
         fills_.push_back({slot_count_++, operand.number()});
         continue;
       }
-      step.operands[i] = slots.at(operand.as<ValueId>());
-      if (--uses_left[operand.as<ValueId>()] == 0 && step.operands[i] >= tensor_count_) {
-        spare.push_back(step.operands[i]);
+      op.operands[i] = slots.at(operand.as<ValueId>());
+      if (--uses_left[operand.as<ValueId>()] == 0 && op.operands[i] >= tensor_count_) {
+        spare.push_back(op.operands[i]);
       }
     }
     if (!slots.contains(node.outputs[0])) {
@@ -242,8 +243,8 @@ FusedKernel::FusedKernel(const graph::Graph& graph, const graph::Block& body, bo
       slots[node.outputs[0]] = spare.back();
       spare.pop_back();
     }
-    step.target = slots[node.outputs[0]];
-    steps_.push_back(step);
+    op.target = slots[node.outputs[0]];
+    ops_.push_back(op);
   }
 }
 
@@ -268,16 +269,16 @@ void FusedKernel::run_as(void* const* data, int64_t begin, int64_t end) const {
     }
     // Each step asks for a share of the next tile, so that memory works while it computes.
     constexpr int64_t kLine = 64 / sizeof(T);
-    const int64_t share = kTile / static_cast<int64_t>(steps_.size());
+    const int64_t share = kTile / static_cast<int64_t>(ops_.size());
     int64_t ahead = kTile;
-    for (const Step& step : steps_) {
+    for (const TileOp& op : ops_) {
       for (const int64_t stop = std::min({ahead + share, 2 * kTile, end - begin}); ahead < stop;
            ahead += kLine) {
-        for (const uint32_t stream : streams_) __builtin_prefetch(slots[stream] + ahead);
+        for (const uint32_t slot : contiguous_slots_) __builtin_prefetch(slots[slot] + ahead);
       }
-      const auto [a, b, c] = step.operands;
-      compute_tile<T>(step.function, {{slots[a], slots[b], slots[c]}, slots[step.target], count},
-                      static_cast<T>(step.k), may_approximate_);
+      const auto [a, b, c] = op.operands;
+      compute_tile<T>(op.function, {{slots[a], slots[b], slots[c]}, slots[op.target], count},
+                      static_cast<T>(op.k), may_approximate_);
     }
   }
 }

@@ -22,8 +22,8 @@ class FusedKernel {
 
  private:
   // A slot is the address of a tile: a parameter's, a result's, or one in scratch memory.
-  struct Step {
-    graph::Elementwise::Function function;
+  struct TileOp {
+    graph::Elementwise::Op function;
     std::array<uint32_t, 3> operands;
     uint32_t target;
     double k;
@@ -47,10 +47,10 @@ class FusedKernel {
   bool may_approximate_;
   uint32_t tensor_count_;
   uint32_t slot_count_;
-  std::vector<uint32_t> streams_;  // The slots that are tensors in the outputs' layout.
+  std::vector<uint32_t> contiguous_slots_;  // The slots that are tensors in the outputs' layout.
   std::vector<Gather> gathers_;
   std::vector<Fill> fills_;
-  std::vector<Step> steps_;
+  std::vector<TileOp> ops_;
 };
 
 }  // namespace opscope::replay

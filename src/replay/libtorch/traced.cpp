@@ -14,19 +14,19 @@ namespace {
 using torch::nn::Module;
 using Body = std::function<Tensors(const Tensors&)>;
 /// For each of the function's results, its place among the distinct ones; none if it is undefined.
-using Places = std::vector<std::optional<size_t>>;
+using ResultIndices = std::vector<std::optional<size_t>>;
 
 /// The modes of a module and of those in it, and the addresses of their tensors.
-class ModuleState : public replay::Assumptions {
+class ModuleStateGuards : public replay::StateGuards {
  public:
-  explicit ModuleState(const Module* module) : module_(module) {
+  explicit ModuleStateGuards(const Module* module) : module_(module) {
     if (module != nullptr) add(*module);
   }
 
-  [[nodiscard]] Verdict check() const override {
-    const ModuleState now(module_);
-    if (now.addresses_ != addresses_) return Verdict::kObsolete;
-    return now.modes_ == modes_ ? Verdict::kHold : Verdict::kDiffer;
+  [[nodiscard]] GuardResult check() const override {
+    const ModuleStateGuards now(module_);
+    if (now.addresses_ != addresses_) return GuardResult::kInvalidated;
+    return now.modes_ == modes_ ? GuardResult::kPassed : GuardResult::kFailed;
   }
 
  private:
@@ -44,19 +44,19 @@ class ModuleState : public replay::Assumptions {
   std::vector<const void*> addresses_;
 };
 
-Places distinct_of(const Tensors& all, Tensors& distinct) {
-  Places places;
+ResultIndices distinct_of(const Tensors& all, Tensors& distinct) {
+  ResultIndices indices;
   for (const at::Tensor& tensor : all) {
-    std::optional<size_t>& place = places.emplace_back();
+    std::optional<size_t>& index = indices.emplace_back();
     if (!tensor.defined()) continue;
-    place = std::ranges::find_if(distinct, [&](const at::Tensor& t) { return t.is_same(tensor); }) -
+    index = std::ranges::find_if(distinct, [&](const at::Tensor& t) { return t.is_same(tensor); }) -
             distinct.begin();
-    if (place == distinct.size()) distinct.push_back(tensor);
+    if (index == distinct.size()) distinct.push_back(tensor);
   }
-  return places;
+  return indices;
 }
 
-class NativeCall : public replay::Call {
+class NativeCall : public replay::FrontEndCall {
  public:
   NativeCall(const Body& body, const Module* module, const Tensors& inputs)
       : body_(body), module_(module), inputs_(inputs) {
@@ -66,7 +66,7 @@ class NativeCall : public replay::Call {
       } else if (replay::is_plain(input)) {
         signature.add_tensor(input);
       } else {
-        obstacle = "an argument is a sparse, nested, quantized, dual or meta tensor";
+        unsupported_reason = "an argument is a sparse, nested, quantized, dual or meta tensor";
       }
     }
     signature.finish();
@@ -74,15 +74,15 @@ class NativeCall : public replay::Call {
 
   void run() override { result = body_(inputs_); }
 
-  replay::Observation observe(replay::Tracer& tracer) override {
-    replay::Observation seen;
-    seen.assumptions = std::make_shared<ModuleState>(module_);
+  replay::TracedCall run_traced(replay::Tracer& tracer) override {
+    replay::TracedCall seen;
+    seen.guards = std::make_shared<ModuleStateGuards>(module_);
     run();
-    if (seen.assumptions->check() != replay::Assumptions::Verdict::kHold) {
-      tracer.refuse(
-          replay::Refusal{"it changes its module's mode, tensors or submodules", {}, true});
+    if (seen.guards->check() != replay::StateGuards::GuardResult::kPassed) {
+      tracer.fall_back(
+          replay::FallbackReason{"it changes its module's mode, tensors or submodules", {}, true});
     }
-    seen.structure = std::make_shared<Places>(distinct_of(result, seen.outputs));
+    seen.structure = std::make_shared<ResultIndices>(distinct_of(result, seen.outputs));
     for (size_t i = 0; i < inputs_.size(); ++i) {
       seen.tensors[inputs_[i].unsafeGetTensorImpl()] = {"input." + std::to_string(i)};
     }
@@ -94,14 +94,14 @@ class NativeCall : public replay::Call {
   }
 
   void finish(const void* structure, Tensors outputs) override {
-    for (const std::optional<size_t> place : *static_cast<const Places*>(structure)) {
-      result.push_back(place ? outputs[*place] : at::Tensor());
+    for (const std::optional<size_t> index : *static_cast<const ResultIndices*>(structure)) {
+      result.push_back(index ? outputs[*index] : at::Tensor());
     }
   }
 
   std::optional<Tensors> outputs_like(const void* structure) override {
     Tensors distinct;
-    if (distinct_of(result, distinct) != *static_cast<const Places*>(structure))
+    if (distinct_of(result, distinct) != *static_cast<const ResultIndices*>(structure))
       return std::nullopt;
     return distinct;
   }
@@ -116,8 +116,8 @@ class NativeCall : public replay::Call {
   const Tensors& inputs_;
 };
 
-replay::Settings settings_from(const TraceOptions& options) {
-  graph::Reporting reporting = {
+replay::TraceSettings settings_from(const TraceOptions& options) {
+  graph::CompileCallbacks callbacks = {
       options.dump,
       [](const std::string& line) { std::cout << line + "\n"
                                               << std::flush; },
@@ -128,9 +128,9 @@ replay::Settings settings_from(const TraceOptions& options) {
       },
       [](const std::string& error) { record::note_compilation(format::Note::kError, error); },
       record::end_span};
-  if (!options.time) reporting.print = nullptr;
+  if (!options.time) callbacks.print = nullptr;
   return {options.name,         options.optimize,   options.check,       options.nderivs,
-          options.profile_runs, options.cache_size, std::move(reporting)};
+          options.profile_runs, options.cache_size, std::move(callbacks)};
 }
 
 }  // namespace

@@ -7,20 +7,22 @@
 namespace opscope::replay::python {
 namespace {
 
-struct Traced {
-  Host host;
-  Function function;  // Its entries refer to the host.
+struct PythonFunction {
+  FunctionContext context;
+  Function function;  // Its entries refer to the context.
 };
 
-struct TracedObject {
+struct PythonFunctionObject {
   PyObject header;
-  Traced* traced;
+  PythonFunction* traced;
 };
 
-Traced*& traced_of(PyObject* self) { return reinterpret_cast<TracedObject*>(self)->traced; }
+PythonFunction*& traced_of(PyObject* self) {
+  return reinterpret_cast<PythonFunctionObject*>(self)->traced;
+}
 
 void raise_as(const char* type, const char* text) {
-  const py::object error = py::module_::import("opscope.tracing._observation").attr(type);
+  const py::object error = py::module_::import("opscope.tracing._traced_call").attr(type);
   PyErr_SetObject(error.ptr(), to_python(text).ptr());
 }
 
@@ -44,7 +46,7 @@ PyObject* translating_errors(Body body) {
 }
 
 /// Autograd's nodes share the settings, and may outlive the interpreter, so these hold no object.
-graph::Reporting reporting_to_python(std::filesystem::path dump, bool time) {
+graph::CompileCallbacks python_callbacks(std::filesystem::path dump, bool time) {
   const auto send = [](const char* method, const auto&... arguments) {
     const py::gil_scoped_acquire gil;
     const py::error_scope pending;
@@ -60,7 +62,7 @@ graph::Reporting reporting_to_python(std::filesystem::path dump, bool time) {
   const auto number = [](const void* key) {
     return [key] { return reinterpret_cast<uintptr_t>(key); };
   };
-  graph::Reporting reporting = {
+  graph::CompileCallbacks callbacks = {
       std::move(dump),
       [=](const std::string& line) { send("print", text(line)); },
       [=](const void* key, const std::string& phase) { send("begin", number(key), text(phase)); },
@@ -69,28 +71,28 @@ graph::Reporting reporting_to_python(std::filesystem::path dump, bool time) {
       },
       [=](const std::string& error) { send("fail", text(error)); },
       [=](const void* key) { send("end", number(key)); }};
-  if (!time) reporting.print = nullptr;
-  return reporting;
+  if (!time) callbacks.print = nullptr;
+  return callbacks;
 }
 
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   return translating_errors([&] {
     const auto given = py::reinterpret_borrow<py::tuple>(arguments);
     const py::object options = given[2];
-    Settings settings = {to_string(given[1]),
-                         options.attr("optimize").cast<bool>(),
-                         options.attr("check").cast<bool>(),
-                         options.attr("nderivs").cast<int64_t>(),
-                         options.attr("profile_runs").cast<int64_t>(),
-                         options.attr("cache_size").cast<size_t>(),
-                         reporting_to_python(options.attr("dump").cast<std::string>(),
-                                             options.attr("time").cast<bool>())};
-    const py::object helpers = py::module_::import("opscope.tracing._observation");
+    TraceSettings settings = {to_string(given[1]),
+                              options.attr("optimize").cast<bool>(),
+                              options.attr("check").cast<bool>(),
+                              options.attr("nderivs").cast<int64_t>(),
+                              options.attr("profile_runs").cast<int64_t>(),
+                              options.attr("cache_size").cast<size_t>(),
+                              python_callbacks(options.attr("dump").cast<std::string>(),
+                                               options.attr("time").cast<bool>())};
+    const py::object helpers = py::module_::import("opscope.tracing._traced_call");
     const py::capsule spans = helpers.attr("span_api")();
     py::object self = owned(type->tp_alloc(type, 0));
     traced_of(self.ptr()) =
-        new Traced{{given[0], helpers, spans.get_pointer<const record::SpanApi>()},
-                   Function(std::move(settings))};
+        new PythonFunction{{given[0], helpers, spans.get_pointer<const record::SpanApi>()},
+                           Function(std::move(settings))};
     return self;
   });
 }
@@ -98,15 +100,15 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
 int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   if (traced_of(self) == nullptr) return 0;
-  Py_VISIT(traced_of(self)->host.function.ptr());
-  for (PyObject* held : traced_of(self)->host.holdings.all()) Py_VISIT(held);
+  Py_VISIT(traced_of(self)->context.function.ptr());
+  for (PyObject* held : traced_of(self)->context.owned_objects.all()) Py_VISIT(held);
   return 0;
 }
 
 int clear(PyObject* self) {
-  if (Traced* traced = traced_of(self)) {
+  if (PythonFunction* traced = traced_of(self)) {
     traced->function.clear();
-    traced->host.function = py::none();
+    traced->context.function = py::none();
   }
   return 0;
 }
@@ -121,17 +123,18 @@ void destroy(PyObject* self) {
 
 PyObject* call(PyObject* self, PyObject* arguments, PyObject* keywords) {
   return translating_errors([&] {
-    Traced& traced = *traced_of(self);
-    PythonCall call(traced.host, arguments, keywords);
+    PythonFunction& traced = *traced_of(self);
+    PythonCall call(traced.context, arguments, keywords);
     traced.function.call(call);
-    if (call.has_replayed_modules) traced.host.helpers.attr("module_returned")();
+    if (call.has_replayed_modules) traced.context.helpers.attr("module_returned")();
     return call.result;
   });
 }
 
 PyObject* graphs_for(PyObject* self, PyObject* packed) {
   return translating_errors([&] {
-    PythonCall call(traced_of(self)->host, PyTuple_GetItem(packed, 0), PyTuple_GetItem(packed, 1));
+    PythonCall call(traced_of(self)->context, PyTuple_GetItem(packed, 0),
+                    PyTuple_GetItem(packed, 1));
     const Function::Graphs graphs = traced_of(self)->function.graphs_for(call);
     const Tensors captured(graphs.inputs.begin() + graphs.argument_count, graphs.inputs.end());
     return py::make_tuple(to_python(to_text(graphs.shown)), to_python(to_text(graphs.forward)),
@@ -143,7 +146,7 @@ PyObject* statistics(PyObject* self, PyObject*) {
   return translating_errors([&] {
     const Function& function = traced_of(self)->function;
     py::list fallbacks;
-    for (const Function::Fallback& fallback : function.fallbacks()) {
+    for (const Function::FallbackCount& fallback : function.fallbacks()) {
       fallbacks.append(
           py::make_tuple(to_python(fallback.reason), to_python(fallback.source), fallback.calls));
     }
@@ -151,18 +154,18 @@ PyObject* statistics(PyObject* self, PyObject*) {
   });
 }
 
-PyObject* forget(PyObject* self, PyObject*) {
+PyObject* clear_traces(PyObject* self, PyObject*) {
   traced_of(self)->function.clear();
   Py_RETURN_NONE;
 }
 
-/// A function for the hooks that watch Python during a trace. It does nothing at any other time.
+/// A function for the patches of _patches.py. It does nothing outside a trace.
 template <void (*kAction)(Tracer&, const py::tuple&)>
-PyObject* while_watching(PyObject*, PyObject* arguments) {
+PyObject* while_tracing(PyObject*, PyObject* arguments) {
   return translating_errors([&] {
-    Tracer* tracer = Tracer::watching();
+    Tracer* tracer = Tracer::current();
     if (tracer != nullptr) kAction(*tracer, py::reinterpret_borrow<py::tuple>(arguments));
-    return py::bool_(tracer != nullptr && !tracer->refusal);
+    return py::bool_(tracer != nullptr && !tracer->fallback);
   });
 }
 
@@ -172,13 +175,13 @@ void leave_module(Tracer& tracer, const py::tuple&) { tracer.calls.leave(); }
 void add_alias(Tracer& tracer, const py::tuple& given) {
   tracer.add_alias(to_tensor(given[0]), to_tensor(given[1]));
 }
-void refuse(Tracer& tracer, const py::tuple& given) {
-  tracer.refuse({to_string(given[0]), to_string(given[1]), given[2].ptr() == Py_True});
+void fall_back(Tracer& tracer, const py::tuple& given) {
+  tracer.fall_back({to_string(given[0]), to_string(given[1]), given[2].ptr() == Py_True});
 }
 
 PyObject* was_used(PyObject*, PyObject* tensor) {
   return translating_errors([&] {
-    const Tracer* tracer = Tracer::watching();
+    const Tracer* tracer = Tracer::current();
     return py::bool_(tracer != nullptr && tracer->table.find(to_tensor(tensor)));
   });
 }
@@ -186,7 +189,7 @@ PyObject* was_used(PyObject*, PyObject* tensor) {
 PyObject* make_module() {
   static PyMethodDef methods[] = {{"graphs_for", graphs_for, METH_VARARGS, nullptr},
                                   {"statistics", statistics, METH_NOARGS, nullptr},
-                                  {"forget", forget, METH_NOARGS, nullptr},
+                                  {"clear_traces", clear_traces, METH_NOARGS, nullptr},
                                   {}};
   static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(create)},
                                 {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},
@@ -195,17 +198,18 @@ PyObject* make_module() {
                                 {Py_tp_call, reinterpret_cast<void*>(call)},
                                 {Py_tp_methods, methods},
                                 {}};
-  static PyType_Spec spec = {"opscope.tracing._replay.Function", sizeof(TracedObject), 0,
+  static PyType_Spec spec = {"opscope.tracing._replay.Function", sizeof(PythonFunctionObject), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
   static PyMethodDef functions[] = {
-      {"is_watching", while_watching<do_nothing>, METH_VARARGS, nullptr},
-      {"enter_module", while_watching<enter_module>, METH_VARARGS, nullptr},
-      {"leave_module", while_watching<leave_module>, METH_VARARGS, nullptr},
-      {"add_alias", while_watching<add_alias>, METH_VARARGS, nullptr},
+      {"is_tracing", while_tracing<do_nothing>, METH_VARARGS, nullptr},
+      {"enter_module", while_tracing<enter_module>, METH_VARARGS, nullptr},
+      {"leave_module", while_tracing<leave_module>, METH_VARARGS, nullptr},
+      {"add_alias", while_tracing<add_alias>, METH_VARARGS, nullptr},
       {"was_used", was_used, METH_O, nullptr},
-      {"refuse", while_watching<refuse>, METH_VARARGS, nullptr},
+      {"fall_back", while_tracing<fall_back>, METH_VARARGS, nullptr},
       {}};
-  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_replay", nullptr, -1, functions};
+  static PyModuleDef definition = {
+      PyModuleDef_HEAD_INIT, "_replay", nullptr, -1, functions, nullptr, nullptr, nullptr, nullptr};
   return translating_errors([] {
     py::object module = owned(PyModule_Create(&definition));
     module.attr("Function") = owned(PyType_FromSpec(&spec));

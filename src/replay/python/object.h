@@ -41,7 +41,7 @@ inline std::string to_string(py::handle text) {
 }
 
 /// The objects that a function's cache holds, so that the garbage collector can be told of them.
-class Holdings {
+class OwnedObjects {
  public:
   /// The pointer is the object's address.
   std::shared_ptr<PyObject> hold(py::object object) {

@@ -1,6 +1,6 @@
 #include "replay/python/python_call.h"
 
-#include "replay/python/state_guard.h"
+#include "replay/python/state_guards.h"
 
 namespace opscope::replay::python {
 namespace {
@@ -17,8 +17,8 @@ Tensors to_tensors(const py::object& list) {
 
 }  // namespace
 
-PythonCall::PythonCall(Host& host, py::handle arguments, py::handle keywords)
-    : host_(host), arguments_(arguments), keywords_(keywords) {
+PythonCall::PythonCall(FunctionContext& context, py::handle arguments, py::handle keywords)
+    : context_(context), arguments_(arguments), keywords_(keywords) {
   add_argument(arguments.ptr(), 0);
   if (keywords && PyDict_GET_SIZE(keywords.ptr()) > 0) add_argument(keywords.ptr(), 0);
   signature.finish();
@@ -26,11 +26,11 @@ PythonCall::PythonCall(Host& host, py::handle arguments, py::handle keywords)
 
 void PythonCall::add_argument(PyObject* object, int depth) {
   constexpr int kDeepest = 64;
-  if (obstacle) return;
+  if (unsupported_reason) return;
   if (THPVariable_CheckExact(object)) {
     const at::Tensor& tensor = THPVariable_Unpack(object);
     if (is_plain(tensor)) return signature.add_tensor(tensor);
-    obstacle = "an argument is a sparse, nested, quantized, dual or meta tensor";
+    unsupported_reason = "an argument is a sparse, nested, quantized, dual or meta tensor";
     return;
   }
   signature.add('O');
@@ -41,7 +41,7 @@ void PythonCall::add_argument(PyObject* object, int depth) {
     signature.add(object);
   } else if (PyLong_CheckExact(object)) {
     signature.add(PyLong_AsLongLongAndOverflow(object, &overflow));
-    if (overflow != 0) obstacle = "an argument is an integer of more than 64 bits";
+    if (overflow != 0) unsupported_reason = "an argument is an integer of more than 64 bits";
   } else if (PyFloat_CheckExact(object)) {
     signature.add(PyFloat_AS_DOUBLE(object));
   } else if (PyUnicode_CheckExact(object)) {
@@ -51,7 +51,7 @@ void PythonCall::add_argument(PyObject* object, int depth) {
     signature.add_bytes(
         {static_cast<const char*>(PyUnicode_DATA(object)), static_cast<size_t>(size)});
   } else if (depth == kDeepest) {
-    obstacle = "an argument contains itself, or is nested too deeply";
+    unsupported_reason = "an argument contains itself, or is nested too deeply";
   } else if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
     signature.add(PySequence_Fast_GET_SIZE(object));
     for (const py::handle element : py::handle(object)) add_argument(element.ptr(), depth + 1);
@@ -69,14 +69,14 @@ void PythonCall::add_argument(PyObject* object, int depth) {
 void PythonCall::add_other(PyObject* object, int depth) {
   py::object parts;
   try {
-    parts = host_.helpers.attr("argument_parts")(py::handle(object));
+    parts = context_.helpers.attr("argument_parts")(py::handle(object));
   } catch (const py::error_already_set& error) {
-    if (!dismiss_error()) throw;
-    obstacle = "an argument cannot be inspected: " + summary_of(error);
+    if (!clear_error()) throw;
+    unsupported_reason = "an argument cannot be inspected: " + summary_of(error);
     return;
   }
   if (PyUnicode_Check(parts.ptr())) {
-    obstacle = to_string(parts);
+    unsupported_reason = to_string(parts);
   } else if (parts.is_none()) {
     identities_.push_back(py::reinterpret_borrow<py::object>(object));
     signature.add(object);
@@ -87,36 +87,36 @@ void PythonCall::add_other(PyObject* object, int depth) {
 }
 
 void PythonCall::run() {
-  result = owned(PyObject_Call(host_.function.ptr(), arguments_.ptr(), keywords_.ptr()));
+  result = owned(PyObject_Call(context_.function.ptr(), arguments_.ptr(), keywords_.ptr()));
 }
 
-Observation PythonCall::observe(Tracer& tracer) {
-  const py::object seen = host_.helpers.attr("observe")(
-      host_.function, arguments_,
+TracedCall PythonCall::run_traced(Tracer& tracer) {
+  const py::object seen = context_.helpers.attr("run_traced")(
+      context_.function, arguments_,
       keywords_ ? py::reinterpret_borrow<py::dict>(keywords_) : py::dict());
   result = seen.attr("result");
-  const PythonCall after(host_, arguments_, keywords_);
+  const PythonCall after(context_, arguments_, keywords_);
   const auto is_same = [](const at::Tensor& a, const at::Tensor& b) { return a.is_same(b); };
   if (after.signature.key() != signature.key() ||
       !std::ranges::equal(after.signature.tensors(), signature.tensors(), is_same)) {
-    tracer.refuse(
+    tracer.fall_back(
         "it changes the structure or the sizes of its arguments, or leaves a mode changed");
   }
   py::list identities;
   for (const py::object& identity : identities_) identities.append(identity);
-  Observation observation = {
-      to_tensors(seen.attr("outputs")), host_.holdings.hold(seen.attr("structure")),
-      std::make_shared<StateGuard>(host_.holdings, seen.attr("assumptions"), identities)};
+  TracedCall traced = {
+      to_tensors(seen.attr("outputs")), context_.owned_objects.hold(seen.attr("structure")),
+      std::make_shared<PythonStateGuards>(context_.owned_objects, seen.attr("guards"), identities)};
   for (const py::handle row : seen.attr("tensors")) {
-    Observation::Named& named =
-        observation.tensors[to_tensor(row[py::int_(0)]).unsafeGetTensorImpl()];
+    TracedCall::TensorName& named =
+        traced.tensors[to_tensor(row[py::int_(0)]).unsafeGetTensorImpl()];
     if (named.name.empty()) named.name = to_string(row[py::int_(1)]);
     named.is_state |= row[py::int_(2)].ptr() == Py_True;
   }
   for (const py::handle row : seen.attr("modules")) {
-    observation.module_paths[row[py::int_(0)].ptr()] = to_string(row[py::int_(1)]);
+    traced.module_paths[row[py::int_(0)].ptr()] = to_string(row[py::int_(1)]);
   }
-  return observation;
+  return traced;
 }
 
 void PythonCall::finish(const void* structure, Tensors outputs) {
@@ -133,10 +133,10 @@ std::optional<Tensors> PythonCall::outputs_like(const void* structure) {
 std::string PythonCall::source() {
   const py::gil_scoped_acquire gil;
   const py::error_scope pending;
-  return to_string(host_.helpers.attr("source")());
+  return to_string(context_.helpers.attr("source")());
 }
 
-bool PythonCall::dismiss_error() {
+bool PythonCall::clear_error() {
   try {
     throw;
   } catch (const py::error_already_set& error) {
@@ -157,11 +157,11 @@ void PythonCall::run_unlocked(c10::function_ref<void()> work) {
 }
 
 std::optional<SpanSink> PythonCall::span_sink(const ModuleCalls& calls) {
-  const record::SpanApi* spans = host_.spans;
+  const record::SpanApi* spans = context_.spans;
   if (calls.all().size() == 1 || !spans->is_recording()) return std::nullopt;
-  const py::object module_id = host_.helpers.attr("module_id");
+  const py::object module_id = context_.helpers.attr("module_id");
   std::vector<uint32_t> ids;
-  for (const ModuleCalls::Call& call : calls.all()) {
+  for (const ModuleCalls::ModuleCall& call : calls.all()) {
     ids.push_back(call.module != nullptr ? module_id(handle_at(call.module)).cast<uint32_t>() : 0);
   }
   has_replayed_modules = true;

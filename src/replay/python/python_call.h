@@ -2,30 +2,30 @@
 #pragma once
 
 #include "record/span_api.h"
-#include "replay/call.h"
+#include "replay/front_end_call.h"
 #include "replay/python/object.h"
 
 namespace opscope::replay::python {
 
 /// What the calls of one function share.
-struct Host {
+struct FunctionContext {
   py::object function;
-  py::object helpers;  // The module opscope.tracing._observation.
+  py::object helpers;  // The module opscope.tracing._traced_call.
   const record::SpanApi* spans = nullptr;
-  Holdings holdings = {};
+  OwnedObjects owned_objects = {};
 };
 
-class PythonCall : public Call {
+class PythonCall : public FrontEndCall {
  public:
   /// `keywords` may be null.
-  PythonCall(Host& host, py::handle arguments, py::handle keywords);
+  PythonCall(FunctionContext& context, py::handle arguments, py::handle keywords);
 
   void run() override;
-  Observation observe(Tracer& tracer) override;
+  TracedCall run_traced(Tracer& tracer) override;
   void finish(const void* structure, Tensors outputs) override;
   std::optional<Tensors> outputs_like(const void* structure) override;
   std::string source() override;
-  bool dismiss_error() override;
+  bool clear_error() override;
   void run_unlocked(c10::function_ref<void()> work) override;
   std::optional<SpanSink> span_sink(const ModuleCalls& calls) override;
 
@@ -36,7 +36,7 @@ class PythonCall : public Call {
   void add_argument(PyObject* object, int depth);
   void add_other(PyObject* object, int depth);
 
-  Host& host_;
+  FunctionContext& context_;
   py::handle arguments_;
   py::handle keywords_;
   std::vector<py::object> identities_;

@@ -10,16 +10,16 @@
 
 namespace opscope::cli {
 
-class SignalWitness {
+class GroupSignalMonitor {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  /// Call with every signal blocked. The witness erases `own_words` from its copy of argv, so that
-  /// `pkill` finds it when it finds the program, and not when it finds opscope alone.
-  explicit SignalWitness(std::span<char*> own_words);
-  SignalWitness(const SignalWitness&) = delete;
-  SignalWitness& operator=(const SignalWitness&) = delete;
-  ~SignalWitness();
+  /// Call with every signal blocked. The monitor erases `own_arguments` from its copy of argv, so
+  /// that `pkill` finds it when it finds the program, and not when it finds opscope alone.
+  explicit GroupSignalMonitor(std::span<char*> own_arguments);
+  GroupSignalMonitor(const GroupSignalMonitor&) = delete;
+  GroupSignalMonitor& operator=(const GroupSignalMonitor&) = delete;
+  ~GroupSignalMonitor();
 
   /// Whether it has got this signal too, or does before `deadline`.
   [[nodiscard]] bool also_received(int signal, Time deadline) const;

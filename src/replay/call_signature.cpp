@@ -1,4 +1,4 @@
-#include "replay/signature.h"
+#include "replay/call_signature.h"
 
 #include <ATen/Context.h>
 #include <ATen/PythonTorchFunctionTLS.h>
@@ -9,7 +9,7 @@
 
 namespace opscope::replay {
 
-void Signature::add_tensor(const at::Tensor& tensor) {
+void CallSignature::add_tensor(const at::Tensor& tensor) {
   // Which earlier argument is the same tensor, and which first has the same memory.
   uint32_t sharing = 0;
   for (uint32_t i = 0; i < tensors_.size(); ++i) {
@@ -29,7 +29,7 @@ void Signature::add_tensor(const at::Tensor& tensor) {
   tensors_.push_back(tensor);
 }
 
-void Signature::finish() {
+void CallSignature::finish() {
   const c10::DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
   add(excluded.raw_repr());
   add(at::GradMode::is_enabled());
@@ -44,7 +44,7 @@ void Signature::finish() {
                  context.userEnabledMathSDP(), context.userEnabledCuDNNSDP(),
                  context.userEnabledMkldnn(), context.userEnabledCuDNN(),
                  context.deterministicAlgorithms()});
-  family_length_ = key_.size();
+  length_without_sizes_ = key_.size();
   for (const at::Tensor& tensor : tensors_) {
     for (const at::IntArrayRef numbers : {tensor.sizes(), tensor.strides()}) {
       add_bytes({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)});

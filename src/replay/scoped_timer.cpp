@@ -1,4 +1,4 @@
-#include "replay/stopwatch.h"
+#include "replay/scoped_timer.h"
 
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -16,9 +16,9 @@ constexpr Flag with_timing() {
 
 }  // namespace
 
-Stopwatch::Stopwatch(const Settings& settings, const char* what, const Tensors& tensors)
+ScopedTimer::ScopedTimer(const TraceSettings& settings, const char* what, const Tensors& tensors)
     : settings_(settings), what_(what) {
-  if (!settings.reporting.print) return;
+  if (!settings.callbacks.print) return;
   for (const at::Tensor& tensor : tensors) {
     if (!tensor.defined() || !(tensor.is_cuda() || tensor.is_xpu())) continue;
     stream_ = c10::impl::VirtualGuardImpl(tensor.device().type()).getStream(tensor.device());
@@ -28,8 +28,8 @@ Stopwatch::Stopwatch(const Settings& settings, const char* what, const Tensors& 
   start_ = std::chrono::steady_clock::now();
 }
 
-Stopwatch::~Stopwatch() {
-  if (!settings_.reporting.print) return;
+ScopedTimer::~ScopedTimer() {
+  if (!settings_.callbacks.print) return;
   double ms =
       std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_).count();
   const char* remark = "";
@@ -43,7 +43,7 @@ Stopwatch::~Stopwatch() {
   } catch (const c10::Error&) {
     remark = " (on the CPU, as the device has failed)";
   }
-  settings_.reporting.print(graph::time_line(settings_.name + " " + what_, ms) + remark);
+  settings_.callbacks.print(graph::time_line(settings_.name + " " + what_, ms) + remark);
 }
 
 }  // namespace opscope::replay

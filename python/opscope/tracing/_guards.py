@@ -1,4 +1,4 @@
-"""Collects what a trace takes for granted of the modules and variables that the function reads."""
+"""Builds a trace's guards, on the modules and variables that the function reads."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ _DEEPEST = 4
 _MISSING = object()
 
 
-class Assumptions(NamedTuple):
-    """What state_guard.cpp checks before each replay."""
+class Guards(NamedTuple):
+    """What state_guards.cpp checks before each replay."""
 
     items: list[tuple[Any, Any, Any]]  # A dict or a cell, a key, and its value.
     contents: list[tuple[Any, tuple[Any, ...]]]  # A dict or a list, and all that it holds.
@@ -46,17 +46,17 @@ def _changed_key(now: dict[Any, Any], then: dict[Any, Any]) -> Any:
     return next(changed, None)
 
 
-def _is_settings(thing: Any) -> bool:
+def _is_settings(obj: Any) -> bool:
     """Whether it is an object that only holds values, as a configuration does."""
     if (
-        isinstance(thing, (type, types.ModuleType))
-        or type(getattr(thing, "__dict__", None)) is not dict
+        isinstance(obj, (type, types.ModuleType))
+        or type(getattr(obj, "__dict__", None)) is not dict
     ):
         return False
-    if dataclasses.is_dataclass(thing) or type(thing).__name__.endswith("Config"):
+    if dataclasses.is_dataclass(obj) or type(obj).__name__.endswith("Config"):
         return True
     plain = (*PRIMITIVES, tuple, list, dict, torch.Tensor, torch.dtype, torch.device)
-    return all(isinstance(value, plain) for value in vars(thing).values())
+    return all(isinstance(value, plain) for value in vars(obj).values())
 
 
 def _is_library_code(function: Any) -> bool:
@@ -69,11 +69,11 @@ def attributes_of(module: Any) -> dict[str, Any]:
     return attributes
 
 
-class State:
+class GuardBuilder:
     def __init__(self) -> None:
         self.modules: dict[int, Any] = {}
         self.tensors: list[tuple[Any, str]] = []  # Those outside the modules' registries.
-        self.obstacle: str | None = None
+        self.unsupported_reason: str | None = None
         self._originals: list[tuple[dict[str, Any], dict[str, Any], str]] = []
         self._items: dict[tuple[int, Any], tuple[Any, Any, Any, str]] = {}
         self._contents: dict[int, tuple[Any, tuple[Any, ...], str]] = {}
@@ -83,29 +83,29 @@ class State:
         self._perhaps_unread: set[tuple[int, Any]] = set()
         self._scanned: dict[int, Any] = {}
         for name in _HOOKS:
-            self._watch_hooks(getattr(torch.nn.modules.module, f"_global{name}"), "every module")
+            self._guard_hooks(getattr(torch.nn.modules.module, f"_global{name}"), "every module")
 
     def read(self, module: Any, name: str) -> None:
         """Call before an attribute of a module is looked up."""
         attributes = attributes_of(module)
         if id(module) not in self.modules:
-            self._meet(module, attributes)
+            self._add_module(module, attributes)
         if id(module) in self._temporary:
             return
         if name in attributes and name not in _HOOKS and (id(attributes), name) not in self._items:
             title = f"{type(module).__name__}.{name}"
             self._items[id(attributes), name] = (attributes, name, attributes[name], title)
             if name not in _REGISTRIES:
-                self._watch(attributes[name], title, 0)
+                self._guard(attributes[name], title, 0)
 
-    def _meet(self, module: Any, attributes: dict[str, Any]) -> None:
+    def _add_module(self, module: Any, attributes: dict[str, Any]) -> None:
         self.modules[id(module)] = module
         if "_modules" not in attributes:
             self._temporary.add(id(module))
             return
         title = type(module).__name__
         if isinstance(module, torch.jit.ScriptModule):
-            self.obstacle = "it calls a TorchScript module"
+            self.unsupported_reason = "it calls a TorchScript module"
             return
         self._sizes.append((attributes, len(attributes)))
         self._originals.append((attributes, dict(attributes), title))
@@ -114,76 +114,76 @@ class State:
             self._originals.append((registry, dict(registry), title))
             self._contents[id(registry)] = (registry, _elements(registry), title)
         for name in _HOOKS:
-            self._watch_hooks(attributes[name], f"a {title}")
+            self._guard_hooks(attributes[name], f"a {title}")
         self.scan(getattr(type(module), "forward", None), "", 0)
 
-    def _watch_hooks(self, hooks: dict[int, Any], owner: str) -> None:
+    def _guard_hooks(self, hooks: dict[int, Any], owner: str) -> None:
         self._contents[id(hooks)] = (hooks, _elements(hooks), f"the hooks of {owner}")
         if not all(_is_library_code(hook) for hook in hooks.values()):
-            self.obstacle = f"{owner} has a hook, which a replay would not call"
+            self.unsupported_reason = f"{owner} has a hook, which a replay would not call"
 
-    def _watch(self, thing: Any, title: str, depth: int) -> None:
-        """Takes all that an attribute holds for granted."""
-        if isinstance(thing, torch.Tensor):
-            self.tensors.append((thing, title.partition(".")[2]))
-        elif depth == _DEEPEST or isinstance(thing, (*PRIMITIVES, Module)):
+    def _guard(self, obj: Any, title: str, depth: int) -> None:
+        """Guards all that an attribute holds."""
+        if isinstance(obj, torch.Tensor):
+            self.tensors.append((obj, title.partition(".")[2]))
+        elif depth == _DEEPEST or isinstance(obj, (*PRIMITIVES, Module)):
             pass
-        elif isinstance(thing, (dict, list, tuple)):
-            if id(thing) in self._contents:
+        elif isinstance(obj, (dict, list, tuple)):
+            if id(obj) in self._contents:
                 return
-            elements = _elements(thing)
-            if not isinstance(thing, tuple):
-                self._contents[id(thing)] = (thing, elements, title)
+            elements = _elements(obj)
+            if not isinstance(obj, tuple):
+                self._contents[id(obj)] = (obj, elements, title)
             for element in elements:
-                self._watch(element, title, depth + 1)
-        elif isinstance(thing, (types.FunctionType, types.MethodType, functools.partial)):
-            self.scan(thing, title, depth)
-        elif _is_settings(thing):
-            self._watch(vars(thing), title, depth)
+                self._guard(element, title, depth + 1)
+        elif isinstance(obj, (types.FunctionType, types.MethodType, functools.partial)):
+            self.scan(obj, title, depth)
+        elif _is_settings(obj):
+            self._guard(vars(obj), title, depth)
 
-    def scan(self, thing: Any, name: str, depth: int) -> None:
-        """Takes for granted the variables through which a function gets at tensors and modules."""
-        if isinstance(thing, torch.Tensor):
-            self.tensors.append((thing, name))
-        if depth == _DEEPEST or id(thing) in self._scanned or isinstance(thing, PRIMITIVES):
+    def scan(self, obj: Any, name: str, depth: int) -> None:
+        """Guards the variables through which a function gets at tensors and modules."""
+        if isinstance(obj, torch.Tensor):
+            self.tensors.append((obj, name))
+        if depth == _DEEPEST or id(obj) in self._scanned or isinstance(obj, PRIMITIVES):
             return
-        self._scanned[id(thing)] = thing
-        for container, key, value, title in self._variables(thing, name):
+        self._scanned[id(obj)] = obj
+        for container, key, value, title in self._variables(obj, name):
             if container is not None and isinstance(value, (torch.Tensor, Module)):
                 self._items.setdefault((id(container), key), (container, key, value, title))
-                if not isinstance(thing, types.FunctionType) and isinstance(value, torch.Tensor):
+                if not isinstance(obj, types.FunctionType) and isinstance(value, torch.Tensor):
                     self._perhaps_unread.add((id(container), key))
             self.scan(value, title, depth + 1)
 
-    def _variables(self, thing: Any, name: str) -> Iterator[tuple[Any, Any, Any, str]]:
-        if isinstance(thing, types.FunctionType):
-            code = thing.__code__
-            for variable, cell in zip(code.co_freevars, thing.__closure__ or (), strict=True):
+    def _variables(self, obj: Any, name: str) -> Iterator[tuple[Any, Any, Any, str]]:
+        if isinstance(obj, types.FunctionType):
+            code = obj.__code__
+            for variable, cell in zip(code.co_freevars, obj.__closure__ or (), strict=True):
                 with contextlib.suppress(ValueError):  # It has no value yet.
                     yield cell, None, cell.cell_contents, variable
-            yield None, None, (thing.__defaults__, thing.__kwdefaults__), "default"
-            codes = [] if _is_library_code(thing) else [code]
+            yield None, None, (obj.__defaults__, obj.__kwdefaults__), "default"
+            codes = [] if _is_library_code(obj) else [code]
             for code in codes:
                 codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
-                for variable in thing.__globals__.keys() & code.co_names:
-                    yield thing.__globals__, variable, thing.__globals__[variable], variable
-        elif isinstance(thing, types.MethodType):
-            yield None, None, thing.__func__, name
-            yield None, None, thing.__self__, "self"
-        elif isinstance(thing, functools.partial):
-            for part in (thing.func, thing.args, thing.keywords):
+                for variable in obj.__globals__.keys() & code.co_names:
+                    yield obj.__globals__, variable, obj.__globals__[variable], variable
+        elif isinstance(obj, types.MethodType):
+            yield None, None, obj.__func__, name
+            yield None, None, obj.__self__, "self"
+        elif isinstance(obj, functools.partial):
+            for part in (obj.func, obj.args, obj.keywords):
                 yield None, None, part, name
-        elif isinstance(thing, dict):
-            for key, value in list(dict.items(thing)):
-                yield thing, key, value, f"{name}.{key}"
-        elif isinstance(thing, (list, tuple)):
-            if thing and isinstance(thing[0], (torch.Tensor, Module)):
-                self._watch(thing, f".{name}", 0)
-            elif len(thing) < 100:  # A longer one is data.
-                yield from ((None, None, value, name) for value in thing)
-        elif not isinstance(thing, (Module, torch.Tensor, type, types.ModuleType)):
+        elif isinstance(obj, dict):
+            for key, value in list(dict.items(obj)):
+                yield obj, key, value, f"{name}.{key}"
+        elif isinstance(obj, (list, tuple)):
+            if obj and isinstance(obj[0], (torch.Tensor, Module)):
+                self._guard(obj, f".{name}", 0)
+            elif len(obj) < 100:  # A longer one is data.
+                yield from ((None, None, value, name) for value in obj)
+        elif not isinstance(obj, (Module, torch.Tensor, type, types.ModuleType)):
             with contextlib.suppress(AttributeError):
-                yield from self._variables(attributes_of(thing), name)
+                yield from self._variables(attributes_of(obj), name)
 
     def change(self) -> str | None:
         """Names something that the function has changed, which a replay would not."""
@@ -202,7 +202,7 @@ class State:
                 return title.removeprefix(".")
         return None
 
-    def assumptions(self, only_modes: bool, is_used: Callable[[Any], bool]) -> Assumptions:
+    def guards(self, only_modes: bool, is_used: Callable[[Any], bool]) -> Guards:
         modules = list(self.modules.values())
         if only_modes:
             modes = [
@@ -210,7 +210,7 @@ class State:
                 for d in map(attributes_of, modules)
                 if "training" in d
             ]
-            return Assumptions(modes, [], [], modules)
+            return Guards(modes, [], [], modules)
         items = [
             item[:3]
             for place, item in self._items.items()
@@ -224,7 +224,7 @@ class State:
             for d, elements, _ in self._contents.values()
             if isinstance(d, dict) and not elements
         ]
-        return Assumptions(items, contents, self._sizes + empty, modules)
+        return Guards(items, contents, self._sizes + empty, modules)
 
 
 def _held_by(cell: Any) -> Any:

@@ -7,9 +7,9 @@
 
 namespace opscope::graph {
 
-class Aliases {
+class AliasDb {
  public:
-  explicit Aliases(const Graph& graph);
+  explicit AliasDb(const Graph& graph);
 
   /// The same for values that may share memory, and less than the count of values.
   [[nodiscard]] size_t group(ValueId value) const { return groups_[index_of(value)]; }

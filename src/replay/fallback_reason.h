@@ -1,4 +1,4 @@
-// Why calls run eagerly.
+// Why calls run eagerly. The code that finds a trace unusable throws one.
 #pragma once
 
 #include <c10/util/Exception.h>
@@ -7,10 +7,10 @@
 
 namespace opscope::replay {
 
-struct Refusal {
+struct FallbackReason {
   std::string reason;
   std::string source = {};
-  bool may_pass = false;  // It may be a matter of the first call alone, such as a lazy set-up.
+  bool is_transient = false;  // It may be a matter of the first call alone, such as a lazy set-up.
 };
 
 /// The first line of its message.

@@ -3,21 +3,21 @@
 
 #include <c10/core/Event.h>
 
-#include "replay/plan.h"
+#include "replay/execution_plan.h"
 
 namespace opscope::replay {
 
-class Stopwatch {
+class ScopedTimer {
  public:
   /// Does nothing unless times are printed. If a tensor is on an accelerator, the time is that
   /// between two events on its current stream.
-  Stopwatch(const Settings& settings, const char* what, const Tensors& tensors);
-  Stopwatch(const Stopwatch&) = delete;
-  Stopwatch& operator=(const Stopwatch&) = delete;
-  ~Stopwatch();
+  ScopedTimer(const TraceSettings& settings, const char* what, const Tensors& tensors);
+  ScopedTimer(const ScopedTimer&) = delete;
+  ScopedTimer& operator=(const ScopedTimer&) = delete;
+  ~ScopedTimer();
 
  private:
-  const Settings& settings_;
+  const TraceSettings& settings_;
   const char* what_;
   std::chrono::steady_clock::time_point start_;
   std::optional<c10::Stream> stream_;

@@ -6,7 +6,7 @@
 
 namespace opscope::replay {
 
-inline at::vec::Vectorized<float> quick_tanh(const at::vec::Vectorized<float>& x) {
+inline at::vec::Vectorized<float> fast_tanh(const at::vec::Vectorized<float>& x) {
   namespace vec = at::vec;
   using V = vec::Vectorized<float>;
   const V one(1);

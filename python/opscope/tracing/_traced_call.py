@@ -15,10 +15,10 @@ import torch
 from opscope._core import module_id, module_returned, span_api
 from opscope.tracing import _native
 from opscope.tracing._graph import GraphError
+from opscope.tracing._guards import GuardBuilder, Guards, attributes_of
 from opscope.tracing._options import ReplayMismatch
-from opscope.tracing._state import Assumptions, State, attributes_of
-from opscope.tracing._structure import Opaque, Structure, argument_parts, leaves
-from opscope.tracing._watch import refusing_on_error, source, watching
+from opscope.tracing._patches import fall_back_on_error, patch_torch, source
+from opscope.tracing._structure import Structure, UnsupportedType, argument_parts, leaves
 
 # What the C++ side looks up here.
 __all__ = [
@@ -27,17 +27,17 @@ __all__ = [
     "argument_parts",
     "module_id",
     "module_returned",
-    "observe",
+    "run_traced",
     "source",
     "span_api",
 ]
 
 
-class Observation(NamedTuple):
+class TracedCall(NamedTuple):
     result: Any
     outputs: list[Any]
     structure: Structure | None
-    assumptions: Assumptions
+    guards: Guards
     tensors: list[tuple[Any, str, bool]]  # With its name, and whether it is state.
     modules: list[tuple[Any, str]]  # With its path.
 
@@ -99,57 +99,62 @@ def _other_random_states() -> tuple[Any, ...]:
     return random.getstate(), [bytes(part) if hasattr(part, "tobytes") else part for part in parts]
 
 
-def observe(function: Callable[..., Any], args: Any, kwargs: Any) -> Observation:
+def run_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> TracedCall:
     """Raises only what the function raises."""
-    state = State()
+    builder = GuardBuilder()
     arguments: list[tuple[Any, str]] = []
     random_states = None
-    with refusing_on_error():
+    with fall_back_on_error():
         arguments += _named_arguments(function, args, kwargs)
-        state.scan(function, "self", 0)
+        builder.scan(function, "self", 0)
         for value, name in arguments:
             if inspect.isfunction(value):
-                state.scan(value, name, 0)
+                builder.scan(value, name, 0)
         random_states = _other_random_states()
-    with watching(state):
+    with patch_torch(builder):
         result = function(*args, **kwargs)
-    with refusing_on_error():
-        return _describe(function, arguments, result, state, random_states)
-    return Observation(result, [], None, Assumptions([], [], [], []), [], [])
+    with fall_back_on_error():
+        return _describe(function, arguments, result, builder, random_states)
+    return TracedCall(result, [], None, Guards([], [], [], []), [], [])
 
 
 def _describe(
-    function: Any, arguments: list[tuple[Any, str]], result: Any, state: State, random_states: Any
-) -> Observation:
-    def refuse(reason: str, may_pass: bool = False) -> None:
-        _native.load().refuse(reason, _definition(function), may_pass)
+    function: Any,
+    arguments: list[tuple[Any, str]],
+    result: Any,
+    builder: GuardBuilder,
+    random_states: Any,
+) -> TracedCall:
+    def fall_back(reason: str, is_transient: bool = False) -> None:
+        _native.load().fall_back(reason, _definition(function), is_transient)
 
-    if change := state.change():
-        refuse(f"it reassigns or changes {change}; update a tensor in place instead", True)
-    if state.obstacle:
-        refuse(state.obstacle)
+    if change := builder.change():
+        fall_back(f"it reassigns or changes {change}; update a tensor in place instead", True)
+    if builder.unsupported_reason:
+        fall_back(builder.unsupported_reason)
     if _other_random_states() != random_states:
-        doubt = ", or another thread did meanwhile" if threading.active_count() > 1 else ""
-        refuse(f"it draws from Python's or NumPy's random generator{doubt}; draw with torch", True)
+        other_cause = ", or another thread did meanwhile" if threading.active_count() > 1 else ""
+        fall_back(
+            f"it draws from Python's or NumPy's random generator{other_cause}; draw with torch",
+            True,
+        )
     outputs: list[Any] = []
     try:
         structure = Structure(result, outputs)
-    except Opaque as opaque:
+    except UnsupportedType as unsupported:
         structure = None
-        refuse(f"it returns {opaque}")
-    paths = _paths(list(state.modules.values()))
+        fall_back(f"it returns {unsupported}")
+    paths = _paths(list(builder.modules.values()))
     tensors = [
         (tensor, name, is_state)
         for is_state, named in (
             (False, arguments),
             (True, _registered_tensors(paths)),
-            (True, state.tensors),
+            (True, builder.tensors),
         )
         for tensor, name in named
         if isinstance(tensor, torch.Tensor)
     ]
     returned = {id(output) for output in outputs}
-    assumptions = state.assumptions(
-        bool(change), lambda t: id(t) in returned or _native.load().was_used(t)
-    )
-    return Observation(result, outputs, structure, assumptions, tensors, paths)
+    guards = builder.guards(bool(change), lambda t: id(t) in returned or _native.load().was_used(t))
+    return TracedCall(result, outputs, structure, guards, tensors, paths)

@@ -1,28 +1,28 @@
-#include "replay/cache.h"
+#include "replay/trace_cache.h"
 
 namespace opscope::replay {
 
-Cache::Entries Cache::with_key(const std::string& key) const {
+TraceCache::Entries TraceCache::with_key(const std::string& key) const {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(key);
   return found == entries_.end() ? Entries() : found->second;
 }
 
-Cache::Entries Cache::all() const {
+TraceCache::Entries TraceCache::all() const {
   const std::lock_guard lock(mutex_);
   Entries all;
   for (const auto& [key, variants] : entries_) all.append(variants);
   return all;
 }
 
-size_t Cache::size() const {
+size_t TraceCache::size() const {
   const std::lock_guard lock(mutex_);
   return size_;
 }
 
-void Cache::add(const std::shared_ptr<Entry>& entry) {
+void TraceCache::add(const std::shared_ptr<CacheEntry>& entry) {
   touch(*entry);
-  std::shared_ptr<Entry> oldest = entry;
+  std::shared_ptr<CacheEntry> oldest = entry;
   const std::lock_guard lock(mutex_);
   Entries& variants = entries_[entry->key];
   variants.insert(variants.begin(), entry);
@@ -32,16 +32,16 @@ void Cache::add(const std::shared_ptr<Entry>& entry) {
       if (other->last_use < oldest->last_use) oldest = other;
     }
   }
-  wasted_ = oldest->uses == 0 ? wasted_ + 1 : 0;
+  unused_evictions_ = oldest->uses == 0 ? unused_evictions_ + 1 : 0;
   erase(oldest);
 }
 
-void Cache::remove(const std::shared_ptr<Entry>& entry) {
+void TraceCache::remove(const std::shared_ptr<CacheEntry>& entry) {
   const std::lock_guard lock(mutex_);
   erase(entry);
 }
 
-void Cache::erase(const std::shared_ptr<Entry>& entry) {
+void TraceCache::erase(const std::shared_ptr<CacheEntry>& entry) {
   const auto found = entries_.find(entry->key);
   if (found == entries_.end()) return;
   Entries& variants = found->second;
@@ -52,15 +52,15 @@ void Cache::erase(const std::shared_ptr<Entry>& entry) {
   if (variants.empty()) entries_.erase(found);
 }
 
-void Cache::clear() {
+void TraceCache::clear() {
   for (const auto& entry : all()) remove(entry);
 }
 
-bool Cache::admits(const std::string& key) {
+bool TraceCache::should_trace(const std::string& key) {
   const std::lock_guard lock(mutex_);
-  if (wasted_ < std::max<size_t>(capacity_, 16)) return true;
-  if (turned_away_.size() > capacity_) turned_away_.clear();
-  return !turned_away_.insert(std::hash<std::string>()(key)).second;
+  if (unused_evictions_ < std::max<size_t>(capacity_, 16)) return true;
+  if (rejected_keys_.size() > capacity_) rejected_keys_.clear();
+  return !rejected_keys_.insert(std::hash<std::string>()(key)).second;
 }
 
 }  // namespace opscope::replay

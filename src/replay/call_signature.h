@@ -5,7 +5,7 @@
 
 namespace opscope::replay {
 
-class Signature {
+class CallSignature {
  public:
   /// For the structure of the arguments, and the values that are not tensors.
   void add_bytes(std::string_view bytes) { key_ += bytes; }
@@ -21,13 +21,15 @@ class Signature {
 
   [[nodiscard]] const std::string& key() const { return key_; }
   /// The part of the key that is the same for calls that differ only in sizes and strides.
-  [[nodiscard]] std::string_view family() const { return {key_.data(), family_length_}; }
+  [[nodiscard]] std::string_view key_without_sizes() const {
+    return {key_.data(), length_without_sizes_};
+  }
   /// Each only once.
   [[nodiscard]] const Tensors& tensors() const { return tensors_; }
 
  private:
   std::string key_;
-  size_t family_length_ = 0;
+  size_t length_without_sizes_ = 0;
   Tensors tensors_;
 };
 

@@ -1,4 +1,4 @@
-#include "replay/plan.h"
+#include "replay/execution_plan.h"
 
 #include "graph/passes/common_subexpressions.h"
 #include "graph/passes/constant_folding.h"
@@ -8,7 +8,7 @@
 namespace opscope::replay {
 namespace {
 
-/// For finding the pass that is to blame: leaves out those that OPSCOPE_SKIP_PASSES lists.
+/// For finding a faulty pass: leaves out those that OPSCOPE_SKIP_PASSES lists.
 std::vector<graph::Pass> without_skipped(std::vector<graph::Pass> passes) {
   const char* listed = std::getenv("OPSCOPE_SKIP_PASSES");  // NOLINT(concurrency-mt-unsafe)
   if (listed == nullptr) return passes;
@@ -34,18 +34,19 @@ bool CompileFailure::attempt(c10::function_ref<void()> compile) {
   }
 }
 
-std::optional<Refusal> CompileFailure::refusal() const {
-  return has_failed_ ? std::optional(Refusal{reason_}) : std::nullopt;
+std::optional<FallbackReason> CompileFailure::fallback() const {
+  return has_failed_ ? std::optional(FallbackReason{reason_}) : std::nullopt;
 }
 
-Plan::Plan(graph::Graph trace, const Tensors& constants)
+ExecutionPlan::ExecutionPlan(graph::Graph trace, const Tensors& constants)
     : profile_(0), program_(std::make_shared<Program>(std::move(trace), constants)) {}
 
-Plan::Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings> settings)
+ExecutionPlan::ExecutionPlan(graph::Graph trace, Tensors constants,
+                             std::shared_ptr<const TraceSettings> settings)
     : settings_(std::move(settings)),
       constants_(std::move(constants)),
       profile_(settings_->profile_runs) {
-  const graph::Evaluator evaluator = std::bind_front(&Plan::evaluate, this);
+  const graph::Evaluator evaluator = std::bind_front(&ExecutionPlan::evaluate, this);
   std::vector<graph::Pass> passes = {{"dead-code", graph::eliminate_dead_code}};
   if (settings_->optimize) {
     passes.push_back({"common-subexpressions", graph::eliminate_common_subexpressions});
@@ -57,38 +58,39 @@ Plan::Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings
   } else if (settings_->optimize) {
     passes.push_back({"fusion", graph::fuse_elementwise});
   }
-  compile(trace, without_skipped(passes), settings_->reporting);
+  compile(trace, without_skipped(passes), settings_->callbacks);
   release_unused_constants(trace);
   program_ = std::make_shared<Program>(std::move(trace), constants_, &profile_);
 }
 
-void Plan::count_run(CompileFailure& failure) {
+void ExecutionPlan::count_run(CompileFailure& failure) {
   if (profile_.finish_run()) failure.attempt([&] { end_profiling(); });
 }
 
-void Plan::end_profiling() {
+void ExecutionPlan::end_profiling() {
   std::vector<graph::Pass> passes = {
       {"remove-profile", [&](graph::Graph& g) { profile_.remove_nodes(g); }}};
   if (settings_->optimize) passes.push_back({"fusion", graph::fuse_elementwise});
   graph::Graph profiled = program()->graph();
-  compile(profiled, without_skipped(passes), settings_->reporting);
+  compile(profiled, without_skipped(passes), settings_->callbacks);
   auto finished = std::make_shared<const Program>(std::move(profiled), constants_);
   const std::lock_guard lock(mutex_);
   program_.swap(finished);
 }
 
-std::shared_ptr<const Program> Plan::program() const {
+std::shared_ptr<const Program> ExecutionPlan::program() const {
   const std::lock_guard lock(mutex_);
   return program_;
 }
 
-graph::Graph Plan::graph() const {
+graph::Graph ExecutionPlan::graph() const {
   graph::Graph copy = program()->graph();
   profile_.remove_nodes(copy);
   return copy;
 }
 
-std::vector<graph::Operand> Plan::evaluate(const graph::Node& node, std::span<const int64_t> ids) {
+std::vector<graph::Operand> ExecutionPlan::evaluate(const graph::Node& node,
+                                                    std::span<const int64_t> ids) {
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(
       c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset);
   Registers registers;
@@ -112,7 +114,7 @@ std::vector<graph::Operand> Plan::evaluate(const graph::Node& node, std::span<co
   return results;
 }
 
-void Plan::release_unused_constants(const graph::Graph& graph) {
+void ExecutionPlan::release_unused_constants(const graph::Graph& graph) {
   Tensors kept(constants_.size());
   for_each_node(graph.body, [&](const graph::Node& node) {
     if (node.op != graph::kConstant) return;

@@ -1,4 +1,4 @@
-"""Watches, during a trace, for what Python does without the dispatcher.
+"""Detects, during a trace, what Python does without the dispatcher.
 
 torch's classes are patched for as long as any thread traces, and the patches pass the other
 threads' calls on. A torch function mode would need no patches, but torch takes other paths under
@@ -23,7 +23,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from opscope.tracing import _native
-from opscope.tracing._state import State
+from opscope.tracing._guards import GuardBuilder
 
 _LIBRARIES = (
     *(os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))),
@@ -44,7 +44,7 @@ _SEEDING = ("manual_seed", "seed", "set_rng_state", "get_rng_state")
 
 
 class _Thread(threading.local):
-    state: State | None = None
+    builder: GuardBuilder | None = None
 
 
 _thread = _Thread()
@@ -64,41 +64,43 @@ def source() -> str:
     return ""
 
 
-def _refuse(reason: str) -> None:
-    if _thread.state is not None:
-        _native.load().refuse(reason, source(), False)
+def _fall_back(reason: str) -> None:
+    if _thread.builder is not None:
+        _native.load().fall_back(reason, source(), False)
 
 
 @contextlib.contextmanager
-def refusing_on_error() -> Iterator[None]:
+def fall_back_on_error() -> Iterator[None]:
     """For looking at the program's objects, which may raise anything when they are asked."""
     try:
         yield
     except Exception as error:
-        _native.load().refuse(f"tracing failed: {type(error).__name__}: {error}", source(), False)
+        _native.load().fall_back(
+            f"tracing failed: {type(error).__name__}: {error}", source(), False
+        )
 
 
-def _refusing(function: Callable[..., Any], reason: str) -> Callable[..., Any]:
+def _with_fallback(function: Callable[..., Any], reason: str) -> Callable[..., Any]:
     @functools.wraps(function)
-    def refusing(*args: Any, **kwargs: Any) -> Any:
-        _refuse(reason)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        _fall_back(reason)
         return function(*args, **kwargs)
 
-    return refusing
+    return wrapper
 
 
 def _module_patches() -> Iterator[tuple[Any, str, Any]]:
     native, call = _native.load(), Module.__call__
 
     def get_attribute(module: Any, name: str) -> Any:
-        state = _thread.state
-        if state is not None and native.is_watching():
-            _thread.state = None  # Looking at a module reads its attributes too.
+        builder = _thread.builder
+        if builder is not None and native.is_tracing():
+            _thread.builder = None  # Looking at a module reads its attributes too.
             try:
-                with refusing_on_error():
-                    state.read(module, name)
+                with fall_back_on_error():
+                    builder.read(module, name)
             finally:
-                _thread.state = state
+                _thread.builder = builder
         return object.__getattribute__(module, name)
 
     @functools.wraps(call)
@@ -116,7 +118,7 @@ def _module_patches() -> Iterator[tuple[Any, str, Any]]:
 def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:
     for name, problem in _TENSOR_METHODS.items():
         if hasattr(Tensor, name):
-            yield Tensor, name, _refusing(getattr(Tensor, name), f".{name}() {problem}")
+            yield Tensor, name, _with_fallback(getattr(Tensor, name), f".{name}() {problem}")
     data, grad = Tensor.data, Tensor.grad
 
     def get_data(tensor: Any) -> Any:
@@ -124,10 +126,12 @@ def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:
         _native.load().add_alias(alias, tensor)
         return alias
 
-    set_data = _refusing(data.__set__, "assigning to .data goes round the dispatcher; use copy_()")
+    set_data = _with_fallback(
+        data.__set__, "assigning to .data goes round the dispatcher; use copy_()"
+    )
     yield Tensor, "data", property(get_data, set_data)
     get, put, delete = (
-        _refusing(f, "it uses .grad") for f in (grad.__get__, grad.__set__, grad.__delete__)
+        _with_fallback(f, "it uses .grad") for f in (grad.__get__, grad.__set__, grad.__delete__)
     )
     yield Tensor, "grad", property(get, put, delete)
 
@@ -146,7 +150,7 @@ def _function_patches() -> Iterator[tuple[Any, str, Any]]:
             yield (
                 owner,
                 name,
-                _refusing(getattr(owner, name), f"{owner.__name__}.{name}() {problem}"),
+                _with_fallback(getattr(owner, name), f"{owner.__name__}.{name}() {problem}"),
             )
 
     frames = sys.modules.get("torch._dynamo.eval_frame")
@@ -155,8 +159,8 @@ def _function_patches() -> Iterator[tuple[Any, str, Any]]:
         return
 
     def before_compiled_code(callback: Any) -> Any:
-        if callback and _native.load().is_watching():
-            _refuse("it calls code that torch.compile has compiled")
+        if callback and _native.load().is_tracing():
+            _fall_back("it calls code that torch.compile has compiled")
             _stop()  # Dynamo must not see the patches.
         return choose(callback)
 
@@ -216,9 +220,9 @@ def _restore() -> None:
 
 def _stop() -> None:
     global _users
-    if _thread.state is None:
+    if _thread.builder is None:
         return
-    _thread.state = None
+    _thread.builder = None
     with _lock:
         _users -= 1
         if _users == 0:
@@ -226,26 +230,26 @@ def _stop() -> None:
 
 
 @contextlib.contextmanager
-def watching(state: State) -> Iterator[None]:
-    """Tells `state` what this thread reads of modules, and the tracer of what it cannot see."""
+def patch_torch(builder: GuardBuilder) -> Iterator[None]:
+    """Tells `builder` what this thread reads of modules, and the tracer of what it cannot see."""
     global _users
     try:
         with _lock:
             _users += 1
-            _thread.state = state
+            _thread.builder = builder
             imports = len(_finder.importers)
             if _users == 1:
                 _patch()
         yield
         if set(_finder.importers[imports:]) - {threading.get_ident()}:
-            _native.load().refuse("another thread imported Dynamo meanwhile", source(), True)
+            _native.load().fall_back("another thread imported Dynamo meanwhile", source(), True)
     finally:
         _stop()
 
 
 def _after_fork() -> None:
     global _lock, _users
-    _lock, _users = threading.Lock(), int(_thread.state is not None)
+    _lock, _users = threading.Lock(), int(_thread.builder is not None)
     if _users == 0:
         _restore()
 

@@ -1,31 +1,31 @@
-// A graph on its way from trace to fused program: passes, profiling runs, then fusion.
+// Compiles and runs one graph: passes, profiling runs, then fusion.
 #pragma once
 
 #include <span>
 
 #include "graph/pipeline.h"
+#include "replay/fallback_reason.h"
 #include "replay/program.h"
-#include "replay/refusal.h"
 
 namespace opscope::replay {
 
-struct Settings {
+struct TraceSettings {
   std::string name;
   bool optimize = true;
   bool check = false;
   int64_t nderivs = 1;
   int64_t profile_runs = 3;
   size_t cache_size = 64;
-  graph::Reporting reporting = {};
+  graph::CompileCallbacks callbacks = {};
 };
 
 /// The first failure to compile one of an entry's graphs. Its calls run eagerly from then on. Any
 /// thread may use it.
 class CompileFailure {
  public:
-  /// False if `compile` fails. A dump that cannot be written is the user's to mend, and is thrown.
+  /// False if `compile` fails. A dump that cannot be written is the user's to fix, and is thrown.
   bool attempt(c10::function_ref<void()> compile);
-  [[nodiscard]] std::optional<Refusal> refusal() const;
+  [[nodiscard]] std::optional<FallbackReason> fallback() const;
 
  private:
   std::once_flag once_;
@@ -33,14 +33,15 @@ class CompileFailure {
   std::string reason_;
 };
 
-class Plan {
+class ExecutionPlan {
  public:
   /// Runs the passes that need no profile.
-  Plan(graph::Graph trace, Tensors constants, std::shared_ptr<const Settings> settings);
+  ExecutionPlan(graph::Graph trace, Tensors constants,
+                std::shared_ptr<const TraceSettings> settings);
   /// Runs no pass, now or later.
-  Plan(graph::Graph trace, const Tensors& constants);
+  ExecutionPlan(graph::Graph trace, const Tensors& constants);
 
-  bool run(Tensors inputs, Run& run) const { return program()->run(std::move(inputs), run); }
+  bool run(Tensors inputs, RunState& run) const { return program()->run(std::move(inputs), run); }
   /// Call after a run that finished. The one that ends profiling runs the remaining passes.
   void count_run(CompileFailure& failure);
 
@@ -53,7 +54,7 @@ class Plan {
   void release_unused_constants(const graph::Graph& graph);
   void end_profiling();
 
-  std::shared_ptr<const Settings> settings_;
+  std::shared_ptr<const TraceSettings> settings_;
   Tensors constants_;
   graph::ShapeProfile profile_;
   mutable std::mutex mutex_;

@@ -1,10 +1,10 @@
-#include "graph/aliases.h"
+#include "graph/alias_db.h"
 
 #include <numeric>
 
 namespace opscope::graph {
 
-Aliases::Aliases(const Graph& graph) : groups_(graph.values.size()), flags_(graph.values.size()) {
+AliasDb::AliasDb(const Graph& graph) : groups_(graph.values.size()), flags_(graph.values.size()) {
   std::iota(groups_.begin(), groups_.end(), 0);
   for (const ValueId input : graph.body.parameters) {
     unite(graph.body.parameters[0], input);
@@ -20,17 +20,17 @@ Aliases::Aliases(const Graph& graph) : groups_(graph.values.size()), flags_(grap
   }
 }
 
-size_t Aliases::find(size_t value) {
+size_t AliasDb::find(size_t value) {
   while (groups_[value] != value) value = groups_[value] = groups_[groups_[value]];
   return value;
 }
 
-void Aliases::unite(ValueId a, ValueId b) {
+void AliasDb::unite(ValueId a, ValueId b) {
   const size_t root = find(index_of(a));
   groups_[find(index_of(b))] = root;
 }
 
-void Aliases::add(const Node& node) {
+void AliasDb::add(const Node& node) {
   for_each_written(node, [&](ValueId value) { flags_[index_of(value)] |= kWritten; });
   const bool is_opaque = node.effect == Effect::kOpaque;
   for (const ValueId output : node.outputs) {
