@@ -1,7 +1,12 @@
-"""Fails if an include points the wrong way between the folders of `src`."""
+"""Fails if an include points the wrong way between the folders of `src`, or if modules of the
+Python package import each other."""
 
+import ast
+import graphlib
+import importlib.util
 import re
 import sys
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 FRONT_ENDS = ("cli", "bindings", "bindings/graph")
@@ -83,12 +88,43 @@ def violations(source: Path, layer: str) -> list[str]:
     return found
 
 
+def imported_modules(source: Path, package: str, modules: Container[str]) -> Iterator[str]:
+    """Those among `modules` that the file imports anywhere, inside functions too."""
+    for node in ast.walk(ast.parse(source.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in modules)
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                if f"{base}.{alias.name}" in modules:
+                    yield f"{base}.{alias.name}"
+                elif base in modules:
+                    yield base
+
+
+def import_cycles(root: Path) -> list[str]:
+    """The first that is found, if any. An extension is known by its stub."""
+    sources = {
+        ".".join(source.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): source
+        for source in [*root.rglob("*.py"), *root.rglob("*.pyi")]
+    }
+    imports = {
+        name: set(imported_modules(source, ".".join(source.relative_to(root).parts[:-1]), sources))
+        for name, source in sources.items()
+    }
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        return [f"{root}: an import cycle: {' -> '.join(reversed(error.args[1]))}"]
+    return []
+
+
 def main() -> int:
-    found = []
+    found = import_cycles(Path(__file__).parents[1] / "python")
     for top in (Path(__file__).parents[1] / name for name in ("src", "include")):
         for source in [*top.rglob("*.h"), *top.rglob("*.cpp")]:
             found += violations(source, str(source.parent.relative_to(top)))
-    print("\n".join(found) or "The include layers hold.")
+    print("\n".join(found) or "The include layers hold, and Python's imports have no cycle.")
     return 1 if found else 0
 
 
