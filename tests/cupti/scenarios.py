@@ -1,92 +1,29 @@
 """Programs that use the stand-in GPU. test_gpu_stand_in.py runs them in a process of their own,
 in this order, since CUPTI is loaded once and torch.profiler's first run changes it for good."""
 
+import contextlib
 import csv
 import ctypes
 import json
 import os
 import signal
-import threading
 import time
 from pathlib import Path
 
 import opscope
 import pytest
 import torch
+from fake_gpu import ADD, MS, Layer, column, device_ns, fake, launch, setting, state, train
 from opscope import _gpu, control
 from torch import nn
 
-MS = 1_000_000
-ADD = "_Z10add_kernelIfEvPT_i"
-fake = ctypes.CDLL(os.environ["OPSCOPE_CUPTI"])
-fake.fake_get.restype = ctypes.c_int64
-fake.fake_synchronize.restype = None
 
-
-def setting(name, value):
-    fake.fake_set(name.encode(), ctypes.c_int64(value))
-
-
-def state(name):
-    return fake.fake_get(name.encode())
-
-
-def launch(name=ADD, ns=MS, kernels=1, by_driver=False):
-    fake.fake_launch(name.encode(), ctypes.c_int64(int(ns)), kernels, by_driver)
-
-
-library = torch.library.Library("stand_in", "DEF")
-library.define("run(Tensor x, str name, int ns) -> Tensor")
-library.define("item(Tensor x) -> Tensor")
-library.impl("run", lambda x, name, ns: launch(name, ns) or x.clone(), "CPU")
-library.impl("item", lambda x: fake.fake_synchronize() or x.clone(), "CPU")
-
-
-class Kernel(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x, ns):
-        ctx.ns = ns
-        return torch.ops.stand_in.run(x, ADD, ns)
-
-    @staticmethod
-    def backward(ctx, grad):
-        return torch.ops.stand_in.run(grad, "gradient", 2 * ctx.ns), None
-
-
-class Layer(nn.Module):
-    def __init__(self, ns, reads=False, cpu_seconds=0):
-        super().__init__()
-        self.weight = nn.Parameter(torch.ones(1))
-        self.ns, self.reads, self.cpu_seconds = int(ns), reads, cpu_seconds
-
-    def forward(self, x):
-        x = Kernel.apply(x * self.weight, self.ns)
-        if self.reads:
-            torch.ops.stand_in.item(x.detach())
-        time.sleep(self.cpu_seconds)
-        return x
-
-
-def train(model, steps):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0)
-    for _ in range(steps):
-        loss = model(torch.ones(1)).sum()
-        thread = threading.Thread(target=loss.backward)  # As autograd's device threads do.
-        thread.start()
-        thread.join()
-        optimizer.step()
-
-
-def column(table, key, value):
-    return {row[key]: row[value] for row in table.rows}
-
-
-def device_ns(run, **query):
-    return sum(row["device_ns"] for row in run.report("ops", **query).rows)
-
-
-def kinds(run):
-    return column(run.report(), "kind", "finding")
+def has_thread(name):
+    for file in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):
+            if file.read_text().strip() == name:
+                return True
+    return False
 
 
 @pytest.fixture(autouse=True)
@@ -151,26 +88,6 @@ def test_every_kind_of_work_is_listed_under_torch_profilers_name():
     assert {"Memcpy HtoD (Pinned -> Device)", "Memset (Device)", "cudaGraphLaunch"} <= exported
 
 
-def test_the_summary_says_what_bounds_the_job():
-    with opscope.profile("gpu") as run:
-        train(Layer(10 * MS), 6)
-    assert "gpu_bound" in kinds(run)
-    with opscope.profile("launches") as run:
-        train(Layer(0.01 * MS, cpu_seconds=0.005), 6)
-    assert "launch_bound" in kinds(run)
-    with opscope.profile("sync") as run:
-        train(nn.Sequential(Layer(0), Layer(8 * MS, reads=True, cpu_seconds=0.04)), 6)
-    assert "stand_in::item in module 1" in kinds(run)["sync_bound"]
-
-
-def test_a_diff_sees_a_slower_kernel():
-    for name, ns in (("before", MS), ("after", 3 * MS)):
-        with opscope.profile(name):
-            train(nn.Sequential(Layer(MS), Layer(ns, cpu_seconds=0.02)), 8)
-    first = opscope.diff("before", "after").rows[0]
-    assert (first["name"], first["significant"]) == ("1", True)
-
-
 def test_a_window_enables_cupti_for_its_steps_alone():
     enabled = []
     model = Layer(MS)
@@ -190,17 +107,6 @@ def test_stopping_releases_cupti_and_the_cpu_state_never_takes_it(capsys):
     assert (state("finalized"), state("finalized_unsafely")) == (finalized + 1, 0)
     with control.profiler("CPU"):
         assert not state("subscribed")
-
-
-def test_dropped_and_unfinished_records_are_counted():
-    with opscope.profile("a") as run:
-        setting("drop", 3)
-        train(Layer(MS), 4)
-        launch("hung", 2200 * MS)
-    assert run.report().lost == {"dropped_device_records": 4}
-    assert any("too low" in warning for warning in run.report().warnings)
-    assert device_ns(run) == pytest.approx(8 * MS, rel=1e-3)
-    fake.fake_synchronize()
 
 
 @pytest.mark.parametrize(
@@ -229,9 +135,8 @@ def test_a_forked_child_records_and_a_killed_one_keeps_its_kernels():
             os._exit(0)
         assert os.waitpid(child, 0)[1] == 0
     assert len(run.report("processes").rows) == 2
-    time.sleep(
-        0.3
-    )  # The collector's thread ends, so that the child inherits no lock of the stand-in's.
+    while has_thread("opscope-gpu"):  # The child must inherit no lock of the stand-in's.
+        time.sleep(0.01)
     if (child := os.fork()) == 0:
         with opscope.profile("b") as killed:
             _gpu.cuda_started()

@@ -60,7 +60,9 @@ State& state = *new State;
 constexpr double kRate = 1.001;
 
 uint64_t now() {
-  const auto ns = std::chrono::steady_clock::now().time_since_epoch().count();
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);  // Directly, so that the virtual clock knows its caller.
+  const int64_t ns = time.tv_sec * 1'000'000'000 + time.tv_nsec;
   return 1'700'000'000'000'000'000U + static_cast<uint64_t>(static_cast<double>(ns) * kRate);
 }
 

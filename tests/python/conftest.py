@@ -1,19 +1,27 @@
 import gc
 import itertools
+import os
+from pathlib import Path
 
 import opscope
 import pytest
 import torch
+from opscope import _adapter, _gpu
+from support import REPOSITORY, Timer, check, mlp, train
+
+# test_virtual_time.py runs these.
+collect_ignore = [] if "virtual_clock" in os.environ.get("LD_PRELOAD", "") else ["virtual_time"]
 
 torch.set_num_threads(1)
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("wall_clock"):
-            item.add_marker(
-                pytest.mark.flaky(reruns=2, reruns_delay=2, only_rerun="AssertionError")
-            )
+@pytest.fixture(autouse=True, scope="module")
+def _short_collections():
+    """Spares each test's collection the million objects that the imported libraries hold."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)
@@ -23,9 +31,6 @@ def _fresh_state(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     torch.manual_seed(0)
     gc.collect()  # An optimizer left by another test would change what ends a step.
-    gc.freeze()  # A full collection during a test would outlast its planted delays.
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture
@@ -38,3 +43,44 @@ def record(tmp_path):
 @pytest.fixture(params=["modules", "ops"])
 def level(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def timed(tmp_path_factory):
+    """Makes a Timer. A first recording and a first optimizer import for seconds, which would
+    loosen its bounds, so they come before."""
+    with opscope.profile(tmp_path_factory.mktemp("first") / "trace"):
+        train(mlp(), 1)
+    gc.collect()
+    return Timer
+
+
+def build_library(library, *arguments):
+    check(*_adapter.find_compiler(), "-std=c++20", "-shared", "-fPIC", *arguments, "-o", library)
+    return str(library)
+
+
+@pytest.fixture(scope="session")
+def virtual_clock(tmp_path_factory):
+    """The environment for a process that records on the clock of virtual_time/clock.cpp."""
+    here = Path(__file__).parent
+    library = tmp_path_factory.mktemp("clock") / "virtual_clock.so"
+    return {
+        "LD_PRELOAD": build_library(library, here / "virtual_time/clock.cpp"),
+        "PYTHONPATH": os.pathsep.join([str(here), str(REPOSITORY / "tests/cupti")]),
+    }
+
+
+@pytest.fixture(scope="session")
+def cupti_stand_in(tmp_path_factory):
+    """The environment for a process whose CUPTI is the stand-in."""
+    headers = [file.parent for file in _gpu._nvidia_files("include/cupti_activity.h")]
+    headers += [file.parents[1] for file in _gpu._nvidia_files("include/crt/host_defines.h")]
+    library = build_library(
+        tmp_path_factory.mktemp("cupti") / "stand_in.so",
+        "-Wl,-soname,libcuda.so.1",
+        *(f"-I{folder}" for folder in headers),
+        *("-iquote", REPOSITORY / "src"),
+        *REPOSITORY.glob("tests/cupti/*.cpp"),
+    )
+    return {"OPSCOPE_CUPTI": library}

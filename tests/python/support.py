@@ -8,6 +8,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
 
@@ -26,6 +27,33 @@ class Delay:
         start = time.perf_counter_ns()
         time.sleep(self.seconds)
         self.ns += time.perf_counter_ns() - start
+
+
+class Timer:
+    """Times a block in which delays are planted, to bound what a recording of the block may show.
+
+    A stall of the machine lengthens a delay, or the time outside all of them. The recording sees
+    the same stall, so it moves or widens the bounds, and cannot put a right figure outside them.
+    """
+
+    def __init__(self, *delays):
+        self._delays = delays
+
+    def __enter__(self):
+        for delay in self._delays:
+            delay.ns = 0
+        self._start_ns = time.perf_counter_ns()
+        return self
+
+    def __exit__(self, *_):
+        self.ns = time.perf_counter_ns() - self._start_ns
+
+    def holding(self, *delays):
+        """Equals the times that a span can take if it holds these delays and none of the others."""
+        rest_ns = self.ns - sum(delay.ns for delay in self._delays)
+        least_ns = sum(delay.ns for delay in delays)
+        # The recorder has another clock, whose rate it knows to better than a thousandth.
+        return pytest.approx(least_ns + rest_ns / 2, abs=rest_ns / 2 + least_ns / 1000)
 
 
 class DelayInBackward(torch.autograd.Function):
@@ -53,6 +81,20 @@ class Slow(nn.Module):
         return DelayInBackward.apply(x, self.in_backward) if self.in_backward else x
 
 
+class Samples(torch.utils.data.Dataset):
+    """Calls `load(index)` for each sample."""
+
+    def __init__(self, count, load):
+        self.count, self.load = count, load
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        self.load(index)
+        return torch.ones(4)
+
+
 def mlp():
     return nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4))
 
@@ -64,6 +106,21 @@ def train(model, steps, after_step=lambda: None):
         model(torch.ones(2, 4)).sum().backward()
         optimizer.step()
         after_step()
+
+
+def train_on(model, batches):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for batch in batches:
+        model(batch).sum().backward()
+        optimizer.step()
+
+
+def causes(recording):
+    return {row["step"]: row["cause"] for row in recording.report("steps").rows if row["slow"]}
+
+
+def alarms(recording):
+    return {row["kind"]: row for row in recording.report().rows if row["alarm"]}
 
 
 def modules(recording, **query):
@@ -84,10 +141,16 @@ def execute(*command, env=None, timeout=300):
     )
 
 
-def check(*command):
-    result = execute(*command, timeout=900)
+def check(*command, env=None):
+    result = execute(*command, env=env, timeout=900)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def run_tests(path, env):
+    """In a process of their own."""
+    pytest_options = ("-q", "--tb=short", "-p", "no:cacheprovider")
+    check(sys.executable, "-m", "pytest", *pytest_options, path, env=env)
 
 
 def cli(*arguments, **options):

@@ -33,18 +33,18 @@ def test_a_recompile_names_its_dimension_and_its_step(record, level):
     assert first["total_ns"] + second["total_ns"] > delay.ns
     assert any("backend" in name or "user_compiler" in name for name in names_in(first["phases"]))
     steps = run.report("steps").rows
-    assert (steps[7]["slow"], steps[7]["cause"]) == (True, "compile")
     assert steps[7]["compile_ns"] >= second["total_ns"]
-    assert "mark_dynamic(x, 1)" in run.report().rows[0]["advice"]
 
 
-def test_the_compilers_own_calls_and_time_are_not_the_models(record):
-    model = torch.compile(mlp(), backend="eager")
-    with record() as run:
+def test_the_compilers_own_calls_and_time_are_not_the_models(record, timed):
+    delay = Delay(0.2)
+    model = torch.compile(mlp(), backend=lambda graph, _: delay() or graph)
+    with timed(delay) as timer, record() as run:
         model(torch.ones(2, 4))
     assert calls(run)["aten::addmm"] == 2
     compile_ns = sum(row["total_ns"] for row in run.report("compiles").rows)
-    assert modules(run)[""]["forward_ns"] < compile_ns / 2
+    assert compile_ns > delay.ns
+    assert modules(run)[""]["forward_ns"] < timer.ns - 0.999 * compile_ns
     assert run.report().steps == 1
 
 

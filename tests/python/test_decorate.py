@@ -34,17 +34,20 @@ def lines(capsys):
     return read
 
 
-def test_forward_and_backward_accumulate_with_time_a_sample(lines):
+def test_forward_and_backward_accumulate_with_time_a_sample(lines, timed):
     forward, backward = Delay(), Delay(0.1)
     model = opscope.decorate(nn.Sequential(Slow(forward=forward), Slow(backward=backward)))
-    train(model, 2)
-    assert lines(model)["0", "forward"][0] == "2"
-    train(model, 2)
+    with timed(forward, backward) as timer:
+        train(model, 2)
+        assert lines(model)["0", "forward"][0] == "2"
+        train(model, 2)
     table = lines(model, samples=10)
-    assert float(table["0", "forward"][3]) == pytest.approx(forward.ns / 10e3, rel=0.05)
-    assert float(table["1", "backward"][3]) == pytest.approx(backward.ns / 10e3, rel=0.05)
+    ns = {line: float(words[3]) * 10e3 for line, words in table.items()}
+    assert ns["0", "forward"] == timer.holding(forward)
+    assert ns["1", "backward"] == timer.holding(backward)
+    total_ns = ns["Sequential", "forward"] + ns["Sequential", "backward"]
     share = float(table["1", "backward"][4].rstrip("%"))
-    assert share == pytest.approx(100 * backward.ns / (forward.ns + backward.ns), abs=3)
+    assert share == pytest.approx(100 * ns["1", "backward"] / total_ns, abs=1)
 
 
 def test_named_methods_again_other_instances_and_undo(lines):

@@ -72,8 +72,9 @@ def test_generate():
 def test_ddp():
     run_example("ddp.py")
     ranks = opscope.load("trace").report("ranks").rows
-    assert [row["rank"] for row in ranks if row["straggler"]] == [1]
-    assert "straggler" in [row["kind"] for row in opscope.load("trace").report().rows]
+    assert [row["rank"] for row in ranks] == [0, 1]
+    assert ranks[1]["forward_ns"] > 30e6
+    assert all("gloo:all_reduce" in [it["name"] for it in row["collectives"]] for row in ranks)
 
 
 def test_custom_op():

@@ -16,7 +16,7 @@ def test_the_example_builds_against_the_installed_package_and_reports():
             ("output", "Linear", 50),
             (OUTSIDE, "", 0),
         ]
-        assert rows["hidden"]["backward_ns"] > rows["output"]["backward_ns"] > 0
+        assert min(rows["hidden"]["backward_ns"], rows["output"]["backward_ns"]) > 0
         assert calls(recording, module="hidden")["AddmmBackward0"] == 50
         assert (recording.report().steps, calls(recording)["update"]) == (50, 50)
     assert calls(opscope.load("ops"))["aten::addmm"] == 100

@@ -12,34 +12,27 @@ def chain(**children):
     return nn.Sequential(OrderedDict(children))
 
 
-def about(delay, times=1):
-    return pytest.approx(delay.ns * times, rel=0.05)
-
-
-@pytest.mark.wall_clock
-def test_planted_delays_show_in_their_rows_and_no_sibling(record, level):
+def test_planted_delays_show_in_their_rows_and_no_sibling(record, timed, level):
     forward, backward = Delay(), Delay()
     model = chain(
         a=Slow(), block=chain(b=Slow(forward=forward), c=Slow(backward=backward)), d=Slow()
     )
-    train(model, 1)
-    forward.ns = backward.ns = 0
-    with record(level=level) as run:
+    with timed(forward, backward) as timer, record(level=level) as run:
         train(model, 4)
     rows = modules(run)
     assert list(rows) == ["", "a", "block", "block.b", "block.c", "d", OUTSIDE]
     for path in ("", "block", "block.b"):
-        assert rows[path]["forward_ns"] == about(forward)
+        assert rows[path]["forward_ns"] == timer.holding(forward)
     for path in ("", "block", "block.c"):
-        assert rows[path]["backward_ns"] == about(backward)
+        assert rows[path]["backward_ns"] == timer.holding(backward)
     quiet = [("a", "total"), ("d", "total"), ("block.b", "backward"), ("block.c", "forward")]
-    assert all(0 < rows[path][f"{key}_ns"] < 0.05 * forward.ns for path, key in quiet)
+    for path, key in quiet:
+        assert 0 < rows[path][f"{key}_ns"] == timer.holding(), path
     assert {rows[path]["calls"] for path in rows if path != OUTSIDE} == {4}
 
 
 @pytest.mark.parametrize("kind", ["tensor", "module"])
-@pytest.mark.wall_clock
-def test_backward_hooks_are_charged_to_their_module(record, level, kind):
+def test_backward_hooks_are_charged_to_their_module(record, timed, level, kind):
     delay = Delay()
     model = chain(a=Slow(), b=Slow(), c=Slow())
 
@@ -50,9 +43,9 @@ def test_backward_hooks_are_charged_to_their_module(record, level, kind):
         model.b.register_forward_hook(hook_output)
     else:
         model.b.register_full_backward_hook(delay)
-    with record(level=level) as run:
+    with timed(delay) as timer, record(level=level) as run:
         train(model, 4)
-    assert modules(run)["b"]["backward_ns"] == about(delay)
+    assert modules(run)["b"]["backward_ns"] == timer.holding(delay)
 
 
 def test_rows_add_up_to_the_recorded_time(record, level):
@@ -70,25 +63,23 @@ def test_rows_add_up_to_the_recorded_time(record, level):
     assert tops[-1]["forward_ns"] > outside.ns
 
 
-@pytest.mark.wall_clock
-def test_a_shared_module_has_one_row_and_each_caller_its_own_part(record, level):
+def test_a_shared_module_has_one_row_and_each_caller_its_own_part(record, timed, level):
     delay = Delay()
     shared = Slow(backward=delay)
     model = chain(a=chain(x=shared), b=chain(y=shared))
-    with record(level=level) as run:
+    with timed(delay) as timer, record(level=level) as run:
         train(model, 3)
     rows = modules(run)
     assert set(rows) - {OUTSIDE} == {name for name, _ in model.named_modules()}
     assert (rows["a.x"]["calls"], rows["a.x"]["shared"]) == (6, True)
-    assert rows["a.x"]["backward_ns"] == about(delay)
-    assert rows[""]["backward_ns"] == about(delay)
-    assert rows["a"]["backward_ns"] + rows["b"]["backward_ns"] == about(delay)
-    assert min(rows["a"]["backward_ns"], rows["b"]["backward_ns"]) > 3 * 50e6
+    assert rows["a.x"]["backward_ns"] == timer.holding(delay)
+    assert rows[""]["backward_ns"] == timer.holding(delay)
+    assert rows["a"]["backward_ns"] + rows["b"]["backward_ns"] == timer.holding(delay)
+    assert min(rows["a"]["backward_ns"], rows["b"]["backward_ns"]) > 0.999 * 3 * 50e6
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
-@pytest.mark.wall_clock
-def test_checkpointing_counts_recomputation_as_backward(record, level, reentrant):
+def test_checkpointing_counts_recomputation_as_backward(record, timed, level, reentrant):
     forward, backward = Delay(), Delay()
 
     class Net(nn.Module):
@@ -101,15 +92,14 @@ def test_checkpointing_counts_recomputation_as_backward(record, level, reentrant
             return checkpoint(self.block, self.first(x), use_reentrant=reentrant)
 
     train(Net(), 1)  # The first recomputation to stop early pays for C++'s first exception.
-    forward.ns = backward.ns = 0
-    with record(level=level) as run:
+    with timed(forward, backward) as timer, record(level=level) as run:
         train(Net(), 3)
     rows = modules(run)
     assert rows["block.a"]["calls"] == 3
-    assert rows["block.a"]["forward_ns"] + rows["block.a"]["recompute_ns"] == about(forward)
-    assert rows["block.a"]["backward_ns"] >= rows["block.a"]["recompute_ns"] > 3 * 50e6
-    assert rows["block.b"]["backward_ns"] == about(backward)
-    assert rows["block.c"]["backward_ns"] < 0.05 * backward.ns
+    assert rows["block.a"]["forward_ns"] + rows["block.a"]["recompute_ns"] == timer.holding(forward)
+    assert rows["block.a"]["backward_ns"] >= rows["block.a"]["recompute_ns"] > 0.999 * 3 * 50e6
+    assert rows["block.b"]["backward_ns"] == timer.holding(backward)
+    assert rows["block.c"]["backward_ns"] == timer.holding()
 
 
 def test_a_forward_that_throws_closes_its_spans(record):
@@ -129,12 +119,11 @@ def test_a_forward_that_throws_closes_its_spans(record):
     assert run.report("modules").lost == {}
 
 
-@pytest.mark.wall_clock
-def test_backward_on_another_thread_finds_its_forward(record, level):
+def test_backward_on_another_thread_finds_its_forward(record, timed, level):
     delay = Delay(0.1)
     model = chain(a=Slow(), b=Slow(backward=delay))
     losses = []
-    with record(level=level) as run:
+    with timed(delay) as timer, record(level=level) as run:
         for work in (
             lambda: losses.append(model(torch.ones(4)).sum()),
             lambda: losses[0].backward(),
@@ -142,7 +131,7 @@ def test_backward_on_another_thread_finds_its_forward(record, level):
             thread = threading.Thread(target=work)
             thread.start()
             thread.join()
-    assert modules(run)["b"]["backward_ns"] == about(delay)
+    assert modules(run)["b"]["backward_ns"] == timer.holding(delay)
 
 
 def test_modules_made_on_the_fly_share_one_row_under_their_caller(record):

@@ -84,18 +84,19 @@ def test_nodes_that_autograd_grad_skips_are_not_counted(record):
     assert operators_and_nodes(calls(run)) == operators_and_nodes(torch_profiler_calls(work))
 
 
-def test_scopes_have_total_self_min_and_max(record, level):
+def test_scopes_have_total_self_min_and_max(record, timed, level):
     short, long, own = Delay(0.05), Delay(0.15), Delay(0.1)
-    with record(level=level) as run, opscope.scope("outer"):
+    with timed(short, long, own) as timer, record(level=level) as run, opscope.scope("outer"):
         own()
         for delay in (short, long):
             with torch.profiler.record_function("inner"):
                 delay()
     rows = {row["name"]: row for row in run.report("ops").rows}
-    assert rows["outer"]["self_ns"] == pytest.approx(own.ns, rel=0.05)
+    assert rows["outer"]["self_ns"] == timer.holding(own)
     assert rows["outer"]["total_ns"] == rows["outer"]["self_ns"] + rows["inner"]["total_ns"]
-    assert rows["inner"]["min_ns"] == pytest.approx(short.ns, rel=0.1)
-    assert rows["inner"]["max_ns"] == pytest.approx(long.ns, rel=0.05)
+    short, long = sorted((short, long), key=lambda delay: delay.ns)  # A stall can swap them.
+    assert rows["inner"]["min_ns"] == timer.holding(short)
+    assert rows["inner"]["max_ns"] == timer.holding(long)
     assert rows["inner"]["mean_ns"] == rows["inner"]["total_ns"] // 2
 
 

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import opscope
@@ -11,7 +12,7 @@ import pytest
 import torch
 from exporting import AWKWARD, gpu_job, loopback_only, public_trace
 from playwright.sync_api import expect, sync_playwright
-from support import REPOSITORY, Delay, Slow, cli, mlp, train
+from support import REPOSITORY, check, cli, train
 
 pytestmark = pytest.mark.any_torch
 
@@ -70,14 +71,23 @@ def pixels(canvas):
     return canvas.evaluate("it => new Promise(requestAnimationFrame).then(() => it.toDataURL())")
 
 
-@pytest.fixture
-def stalled(record):
+STALLS = """
+import sys, opscope, torch
+from support import Slow, mlp, train
+from virtual_time import clock
+calls = iter(range(30))
+model = torch.nn.Sequential(mlp(), Slow(lambda: clock.advance(0.3 if next(calls) == 20 else 0.002)))
+with opscope.profile(sys.argv[1], level="shapes", memory=True):
+    train(model, 30)
+"""
+
+
+@pytest.fixture(scope="module")
+def stalled(virtual_clock, tmp_path_factory):
     """Thirty steps, of which the twentieth stalls in the module `1`."""
-    calls = iter(range(30))
-    model = torch.nn.Sequential(mlp(), Slow(lambda: Delay(0.3 if next(calls) == 20 else 0.002)()))
-    with record(level="shapes", memory=True) as run:
-        train(model, 30)
-    return run
+    trace = tmp_path_factory.mktemp("stalled") / "trace"
+    check(sys.executable, "-c", STALLS, trace, env=virtual_clock)
+    return opscope.load(trace)
 
 
 def test_findings_come_first_and_lead_to_their_evidence(stalled, visit):

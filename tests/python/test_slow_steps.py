@@ -1,56 +1,23 @@
-"""Where a step goes, and why one was slow. Each cause is planted in a real loop."""
+"""Where a step goes, on the real clock. virtual_time/test_step_causes.py has why one was slow."""
 
 import gc
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
-from support import Delay, Slow, mlp, train
+from support import Delay, Samples, Slow, alarms, causes, mlp, train
 from torch import nn
-from torch.utils.data import DataLoader, Dataset
-
-pytestmark = pytest.mark.wall_clock
+from torch.utils.data import DataLoader
 
 PARTS = ["data", "forward", "backward", "optimizer", "gc", "compile", "other"]
 
 
-class Samples(Dataset):
-    def __init__(self, count, seconds):
-        self.count, self.seconds = count, seconds
-
-    def __len__(self):
-        return self.count
-
-    def __getitem__(self, index):
-        time.sleep(self.seconds(index))
-        return torch.ones(4)
-
-
-def train_on(model, batches):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    for batch in batches:
-        model(batch).sum().backward()
-        optimizer.step()
-
-
-def on_call(number, action):
-    calls = iter(range(10**6))
-    return lambda *_: action() if next(calls) == number else None
-
-
-def causes(run):
-    return {row["step"]: row["cause"] for row in run.report("steps").rows if row["slow"]}
-
-
-def alarms(run):
-    return {row["kind"]: row for row in run.report().rows if row["alarm"]}
-
-
 @pytest.mark.parametrize("level", ["modules", "ops", "shapes"])
-def test_each_part_holds_its_planted_delay_and_the_parts_add_up(record, level):
+def test_each_part_holds_its_planted_delay_and_the_parts_add_up(record, timed, level):
     delays = {part: Delay(0.02) for part in ("data", "forward", "backward", "optimizer", "other")}
 
     class SlowSGD(torch.optim.SGD):
@@ -59,8 +26,8 @@ def test_each_part_holds_its_planted_delay_and_the_parts_add_up(record, level):
 
     model = Slow(delays["forward"], delays["backward"])
     optimizer = SlowSGD(model.parameters(), lr=0.1)
-    loader = DataLoader(Samples(5, lambda _: delays["data"]() or 0))
-    with record(level=level) as run:
+    loader = DataLoader(Samples(5, delays["data"]))
+    with timed(*delays.values()) as timer, record(level=level) as run:
         for batch in loader:
             delays["other"]()
             model(batch).sum().backward()
@@ -70,146 +37,63 @@ def test_each_part_holds_its_planted_delay_and_the_parts_add_up(record, level):
     for row in rows:
         assert sum(row[f"{part}_ns"] for part in PARTS) == row["wall_ns"]
     for part, delay in delays.items():
-        assert delay.ns * 0.99 <= sum(row[f"{part}_ns"] for row in rows) < delay.ns * 1.5, part
+        assert sum(row[f"{part}_ns"] for row in rows) == timer.holding(delay), part
 
 
-@pytest.mark.parametrize("direction", ["forward", "backward"])
-def test_the_module_that_grew_is_named(record, level, direction):
-    culprit = Slow(**{direction: on_call(37, Delay(0.15))})
-    with record(level=level) as run:
-        train(nn.Sequential(mlp(), nn.Sequential(Slow(), culprit)), 60)
-    assert causes(run)[37] == "1.1"
-    assert "Step 37" in alarms(run)["slow_steps"]["finding"]
-    assert "1.1" in str(run.report("steps"))
-
-
-def test_a_collection_is_named_and_not_charged_to_its_module(record, level):
-    objects = [[i] for i in range(1_000_000)]
-    with record(level=level) as run:
-        train(nn.Sequential(Slow(on_call(7, gc.collect))), 20)
-    assert causes(run)[7] == "gc"
-    assert "gc" in alarms(run)
-    collection_ns = run.report("steps").rows[7]["gc_ns"]
-    assert run.report("modules", steps="7:8").rows[0]["forward_ns"] < collection_ns / 2
-    del objects
-
-
-def test_a_slow_sample_is_named(record, level):
-    with record(level=level) as run:
-        train_on(mlp(), DataLoader(Samples(20, lambda index: 0.1 * (index == 11))))
-    assert causes(run)[11] == "data"
-
-
-def test_a_larger_input_is_named_among_lengths_that_always_vary(record, level):
-    lengths = [2 + i for i in range(20)]
-    lengths[13] = 40_000
-    model = nn.Sequential(nn.Linear(4, 256), nn.Linear(256, 256))
-    batches = [torch.ones(length, 4) for length in lengths]
-    with record(level=level) as run:
-        train_on(model, batches)
-    assert causes(run)[13] == "shape"
-    assert run.report("steps").rows[13]["inputs"] == "float32[40000, 4]"
-
-
-def test_varying_lengths_do_not_hide_a_module(record):
-    model = nn.Sequential(mlp(), Slow(on_call(5, Delay(0.1))))
-    with record() as run:
-        train_on(model, [torch.ones(2 + i, 4) for i in range(20)])
-    assert causes(run)[5] == "1"
-
-
-def test_warm_up_is_set_apart(record):
-    with record() as run:
-        train(Slow(on_call(0, Delay(0.2))), 10)
-    table = run.report("steps")
-    assert [(row["warmup"], row["slow"]) for row in table.rows[:1]] == [(True, False)]
-    assert table.facts["max_ns"] < 0.2e9 <= table.facts["warmup_ns"]
-
-
-def test_a_long_run_finds_its_outliers_and_prints_briefly(record):
-    with record(level="modules") as run:
-        train(Slow(on_call(1234, Delay(0.1))), 2000)
-    table = run.report("steps")
-    assert len(table.rows) == 2000
-    assert causes(run)[1234] == "Slow"
-    assert len(str(table).splitlines()) < 40
-
-
-def test_a_healthy_loop_raises_no_alarm(record, level):
+def test_a_real_loop_raises_an_alarm_only_for_a_step_that_took_10_ms(record, level):
+    """Its steps take a fraction of that, so none may be slow unless the machine stalled it."""
     model = nn.Sequential(nn.Linear(256, 512), nn.ReLU(), nn.Linear(512, 256))
-    batches = [torch.ones(128, 256)] * 40
-    train_on(model, batches[:2])
-    with record(level=level, memory=True) as run:
-        train_on(model, batches)
-    assert causes(run) == {}
-    assert alarms(run) == {}
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    batch = torch.ones(32, 256)
+    before_end, after_end = [], []  # Readings on either side of each step's end.
+    gc.disable()  # A collection counts from 1 ms.
+    try:
+        with record(level=level, memory=True) as run:
+            for _ in range(40):
+                model(batch).sum().backward()
+                before_end.append(time.perf_counter())
+                optimizer.step()
+                after_end.append(time.perf_counter())
+    finally:
+        gc.enable()
+    stalled = {step for step in range(1, 40) if after_end[step] - before_end[step - 1] > 0.01}
+    assert set(causes(run)) <= stalled
+    assert set(alarms(run)) <= ({"slow_steps"} if stalled else set())
+
+
+def run_queue_ns():
+    """How long this thread has waited for a core, by the scheduler's count."""
+    return int(Path("/proc/thread-self/schedstat").read_text().split()[1])
 
 
 @pytest.mark.parametrize("blocks", [False, True])
-def test_a_step_that_the_machine_held_up_is_not_the_programs_fault(record, blocks):
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    hog = "import time\nprint(flush=True)\ninput()\nwhile time.process_time() < 0.3: pass"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    hogs = [subprocess.Popen([sys.executable, "-c", hog], **pipes) for _ in range(4)]
+def test_a_wait_for_a_core_is_recorded_as_preempted(record, blocks):
+    cpu_ns, queued_ns = [], []
 
-    def wake_hogs():
-        for process in hogs:
-            process.stdin.write(b"\n")
-
-    def compute(*_):
+    def compute():
         if blocks:
             time.sleep(0.001)
-        end = time.thread_time() + 0.02
-        while time.thread_time() < end:
+        cpu_start, queue_start = time.thread_time_ns(), run_queue_ns()
+        while run_queue_ns() - queue_start < 30e6:
             pass
+        queued_ns.append(run_queue_ns() - queue_start)
+        cpu_ns.append(time.thread_time_ns() - cpu_start)
 
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    rival = subprocess.Popen([sys.executable, "-c", "while True: pass"])
     try:
-        for process in hogs:
-            process.stdout.readline()
-        model = Slow(compute)
-        model.register_forward_pre_hook(on_call(16, wake_hogs))
         with record() as run:
-            train(model, 20)
+            train(Slow(compute), 4)
     finally:
         os.sched_setaffinity(0, cores)
-        for process in hogs:
-            process.kill()
-            process.communicate()
-    assert causes(run) == {}
-    assert run.report("steps").rows[17]["preempted_ns"] > 0.02e9
-
-
-@pytest.mark.parametrize("workers", [0, 2])
-def test_an_input_bound_loop_says_how_busy_its_workers_were(record, workers):
-    with record() as run:
-        train_on(mlp(), DataLoader(Samples(30, lambda _: 0.02), num_workers=workers))
-    facts = run.report("steps").facts
-    assert facts["data_share"] > 0.5
-    assert facts["workers"] == workers
-    assert facts["worker_busy_share"] > 0.5 if workers else facts["worker_busy_share"] is None
-    assert "num_workers" in alarms(run)["data"]["advice"]
-
-
-def test_workers_that_keep_up_raise_no_alarm(record):
-    with record() as run:
-        train_on(Slow(Delay(0.04)), DataLoader(Samples(20, lambda _: 0.005), num_workers=2))
-    assert "data" not in alarms(run)
-    assert run.report("steps").facts["worker_busy_share"] < 0.4
-
-
-def test_the_summary_has_at_most_five_findings_by_the_time_at_stake(record):
-    kept = []
-    model = nn.Sequential(
-        Slow(on_call(5, Delay(0.1))), Slow(lambda: kept.append(torch.ones(99999)))
-    )
-    with record(memory=True) as run:
-        train_on(model, DataLoader(Samples(20, lambda _: 0.02)))
-    rows = run.report().rows
-    assert len(rows) <= 5
-    assert [row["share"] for row in rows] == sorted((row["share"] for row in rows), reverse=True)
-    assert {"data", "slow_steps", "leak"} <= set(alarms(run))
-    assert all(row["advice"] for row in rows)
+        rival.kill()
+        rival.wait()
+    rows = run.report("steps").rows
+    for step in (2, 3):  # The recorder counts from the end of a step.
+        wall_ns, preempted_ns = rows[step]["wall_ns"], rows[step]["preempted_ns"]
+        assert preempted_ns > 0.9 * queued_ns[step]
+        assert preempted_ns < wall_ns - 0.5 * cpu_ns[step]
 
 
 @pytest.mark.parametrize(("view", "flag"), [("calls", "--level shapes"), ("memory", "--memory")])

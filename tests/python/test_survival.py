@@ -155,10 +155,12 @@ def test_the_interpreter_exits_in_mid_recording_with_daemon_threads_in_modules()
                 while True:
                     with opscope.scope("tick"):
                         time.sleep(0.0001)
+                    has_ticked.set()
+        has_ticked = threading.Event()
         opscope.profile("trace").__enter__()
         for _ in range(3):
             threading.Thread(target=Idle(), daemon=True).start()
-        time.sleep(0.1)
+        has_ticked.wait()
     """),
     )
     assert result.returncode == 0, result.stderr

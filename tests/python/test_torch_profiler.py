@@ -1,13 +1,15 @@
 """Traces that the installed torch.profiler writes, and real DDP."""
 
+import json
 import sys
+from pathlib import Path
 
-import pytest
+import opscope
 import torch
-from support import Delay, Slow, execute, script
+from support import Delay, Slow, check, script
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from traces import picked, rows
+from traces import parse, picked, rows
 
 
 def test_modules_lines_and_arguments_come_from_torch_profilers_stacks():
@@ -46,18 +48,28 @@ def test_modules_lines_and_arguments_come_from_torch_profilers_stacks():
     ]
 
 
+# Rank 1 waits in `Lag` until rank 0 has begun its all-reduce, so it is always last.
 DDP = """
-    import contextlib, os, time
+    import os, time
     import opscope, torch, torch.distributed as dist
     from torch import nn
+    from virtual_time import clock
 
     class Lag(nn.Module):
         def forward(self, x):
-            time.sleep(0.15 * rank)
+            if rank == 1:
+                os.read(reader, 1)
+                time.sleep(0.02)
+                clock.advance(0.15)
             return x
+
+    def wake_rank_1_after_backward(_):
+        torch.autograd.Variable._execution_engine.queue_callback(lambda: os.write(writer, b"."))
 
     torch.set_num_threads(1)
     torch.optim.SGD([torch.ones(1)]).step()  # Imports much, once for both.
+    reader, writer = os.pipe()
+    clock.share_with_children()
     child = os.fork()
     rank = int(child == 0)
     os.environ.update(RANK=str(rank), GLOO_SOCKET_IFNAME="lo")
@@ -67,7 +79,10 @@ DDP = """
 
     def train(after_step=lambda: None):
         for _ in range(4):
-            model(torch.ones(2, 8)).sum().backward()
+            loss = model(torch.ones(2, 8)).sum()
+            if rank == 0:
+                loss.register_hook(wake_rank_1_after_backward)
+            loss.backward()
             optimizer.step()
             after_step()
 
@@ -82,13 +97,33 @@ DDP = """
 """
 
 
-@pytest.mark.wall_clock
-def test_the_slowed_rank_of_real_ddp_is_named_with_its_module():
-    result = execute(sys.executable, script(DDP))
-    assert result.returncode == 0, result.stderr
-    for traces, module in ((["native0", "native1"], "1"), (["kineto"], "Lag_0")):
+def construct_times(source, target):
+    """Copies Kineto's traces with what the virtual clock would have read: the events of all ranks
+    keep their order, a microsecond apart, and 150 ms pass just before each sleep ends."""
+    traces = {file.stem: parse(file) for file in Path(source).iterdir()}
+    events = [it for trace in traces.values() for it in trace["traceEvents"] if "ts" in it]
+    ends = [event["ts"] + event.get("dur", 0) for event in events]
+    wakes = {it["ts"] + it["dur"] for it in events if it["name"] == "<built-in function sleep>"}
+    now, new_times = 0, {}
+    for time in sorted({*ends, *(event["ts"] for event in events)}):
+        now += 150_000 if time in wakes else 1
+        new_times[time] = now
+    for event, end in zip(events, ends, strict=True):
+        event["ts"] = new_times[event["ts"]]
+        if "dur" in event:
+            event["dur"] = new_times[end] - event["ts"]
+    Path(target).mkdir()
+    for name, trace in traces.items():
+        Path(target, name).write_text(json.dumps(trace, default=float))
+
+
+def test_the_slowed_rank_of_real_ddp_is_named_with_its_module(virtual_clock):
+    check(sys.executable, script(DDP), env=virtual_clock)
+    construct_times("kineto", "imported")
+    for traces, module in ((["native0", "native1"], "1"), (["imported"], "Lag_0")):
         fast, slow = rows(traces, "ranks")
         assert picked([fast, slow], "rank", "straggler") == [(0, False), (1, True)]
         assert f"in module {module} (forward)" in slow["cause"]
-        assert fast["wait_ns"] > 75e6 > slow["wait_ns"]
+        assert fast["wait_ns"] > 140e6 and slow["wait_ns"] < 10e6
         assert "gloo:all_reduce" in [each["name"] for each in slow["collectives"]]
+        assert "straggler" in [row["kind"] for row in opscope.load(*traces).report().rows]

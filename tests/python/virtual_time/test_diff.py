@@ -1,31 +1,26 @@
 """What changed between two recordings. Times are planted, so that the answer is known."""
 
 import json
-import time
+import random
 
 import pytest
 from support import Slow, cli, train
 from torch import nn
-
-pytestmark = pytest.mark.any_torch
-
-
-def spin(seconds):
-    """Unlike a sleep, this ends on time whenever the thread is running."""
-
-    def wait():
-        end = time.perf_counter() + seconds
-        while time.perf_counter() < end:
-            pass
-
-    return wait
+from virtual_time import clock
 
 
 @pytest.fixture
-def recorded(record):
+def noisy():
+    """Makes a function that takes about so many seconds."""
+    noise = random.Random(0)
+    return lambda seconds: lambda: clock.advance(seconds * noise.uniform(0.9, 1.1))
+
+
+@pytest.fixture
+def recorded(record, noisy):
     def run_with(scale=1, extra=0, layers=3, **options):
         def layer(more):
-            parts = (Slow(spin(scale * 1e-4 + more * (i == 1))) for i in range(5))
+            parts = (Slow(noisy(scale * 1e-4 + more * (i == 1))) for i in range(5))
             return nn.Sequential(*parts)
 
         model = nn.Sequential(*(layer(extra * (i == 1)) for i in range(layers)))
@@ -41,7 +36,6 @@ def diff(before, after, *options):
     return result.returncode, json.loads(result.stdout)
 
 
-@pytest.mark.wall_clock
 def test_the_deepest_module_that_explains_comes_first_and_trips_the_gate(recorded, level):
     before, after = recorded(level=level), recorded(extra=1.5e-3, level=level)
     code, report = diff(before, after, "--fail-over", "10")
@@ -62,7 +56,6 @@ def test_a_recording_does_not_differ_from_itself(recorded):
     assert not any(row["significant"] for row in report["rows"])
 
 
-@pytest.mark.wall_clock
 def test_a_uniformly_slower_machine_is_allowed_for(recorded):
     code, report = diff(recorded(scale=5), recorded(scale=10), "--fail-over", "20")
     assert code == 0

@@ -1,0 +1,92 @@
+// A virtual clock, for LD_PRELOAD. It is the clock of opscope's extension and of the stand-in for
+// CUPTI, and of nothing else in the process. It moves only when a test advances it, when one of
+// those two sleeps, and by a microsecond at each reading. So no stall of the machine shows in it.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdarg>
+#include <cstdint>
+#include <cstring>
+#include <ctime>
+#include <new>
+
+namespace {
+
+constexpr int64_t kSecond = 1'000'000'000;
+constexpr int64_t kReadingNs = 1000;
+// Ten years, and so ahead of the real clock: a deadline given to the kernel has not passed already.
+constexpr int64_t kStartNs = kSecond * 3600 * 24 * 3650;
+
+std::atomic<int64_t> g_own_now_ns = kStartNs;
+std::atomic<int64_t>* g_now_ns = &g_own_now_ns;
+std::atomic<int64_t> g_preempted_ns = 0;
+
+bool uses_virtual_clock(void* caller) {
+  // Not dladdr(), which takes the loader's lock and searches all of a library's symbols.
+  dl_find_object library;
+  if (_dl_find_object(caller, &library) != 0) return false;
+  const char* path = library.dlfo_link_map->l_name;
+  return std::strstr(path, "/opscope/_core.") != nullptr ||
+         std::strstr(path, "/stand_in.so") != nullptr;
+}
+
+}  // namespace
+
+#define REAL(function) reinterpret_cast<decltype(&::function)>(dlsym(RTLD_NEXT, #function))
+
+extern "C" {
+
+void virtual_clock_advance(int64_t ns, bool is_preempted) {
+  *g_now_ns += ns;
+  if (is_preempted) g_preempted_ns += ns;
+}
+
+void virtual_clock_share_with_children() {
+  void* page =
+      mmap(nullptr, sizeof *g_now_ns, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  g_now_ns = new (page) std::atomic<int64_t>(g_now_ns->load());
+}
+
+int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  static const auto real = REAL(clock_gettime);
+  if (clock == CLOCK_REALTIME || !uses_virtual_clock(__builtin_return_address(0))) {
+    return real(clock, time);
+  }
+  int64_t ns = *g_now_ns += kReadingNs;
+  if (clock == CLOCK_THREAD_CPUTIME_ID) ns -= g_preempted_ns;
+  *time = {ns / kSecond, ns % kSecond};
+  return 0;
+}
+
+int nanosleep(const timespec* duration, timespec* left) {
+  if (!uses_virtual_clock(__builtin_return_address(0))) return REAL(nanosleep)(duration, left);
+  *g_now_ns += duration->tv_sec * kSecond + duration->tv_nsec;
+  return 0;
+}
+
+// A thread that never seems to block was preempted for all the time that it did not run.
+int getrusage(int who, rusage* usage) noexcept {
+  const int result = REAL(getrusage)(who, usage);
+  if (uses_virtual_clock(__builtin_return_address(0))) usage->ru_nvcsw = 1;
+  return result;
+}
+
+// Without the kernel's list of clock sources, the recorder does not read the processor's counter.
+int open(const char* path, int flags, ...) {
+  if (std::strstr(path, "/available_clocksource") != nullptr) {
+    errno = ENOENT;
+    return -1;
+  }
+  va_list rest;
+  va_start(rest, flags);
+  const mode_t mode = va_arg(rest, mode_t);
+  va_end(rest);
+  return openat(AT_FDCWD, path, flags, mode);
+}
+
+}  // extern "C"

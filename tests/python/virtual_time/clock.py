@@ -1,0 +1,20 @@
+"""Moves the virtual clock of clock.cpp, which must be preloaded."""
+
+import ctypes
+
+_library = ctypes.CDLL(None)
+
+
+def advance(seconds, preempted=False):
+    """As if this thread had worked for that long or, if `preempted`, waited for a core."""
+    _library.virtual_clock_advance(ctypes.c_int64(round(seconds * 1e9)), preempted)
+
+
+def taking(seconds, **options):
+    """A function, for a module or a hook to call, that takes that long."""
+    return lambda *_: advance(seconds, **options)
+
+
+def share_with_children():
+    """From now on a forked child has the same clock, where it would have had a copy."""
+    _library.virtual_clock_share_with_children()
