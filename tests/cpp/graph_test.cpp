@@ -166,7 +166,7 @@ TEST(GraphGradients, StepsThatNoGradientReachesAreLeftOut) {
       return () })");
   const auto id = [](int number) { return static_cast<ValueId>(number); };
   Gradients gradients = {traced, 2};
-  gradients.frame.body.nodes.clear();
+  gradients.empty_graph.body.nodes.clear();
   gradients.steps = {{{{{id(0)}, id(2)}}, {traced.body.nodes[1]}, {id(5)}},
                      {{{{id(1)}, id(3)}}, {traced.body.nodes[2]}, {id(6)}}};
   gradients.results = {{{id(5), id(6)}, id(4)}, {{id(6)}, id(6)}};
@@ -191,7 +191,7 @@ TEST(GraphGradients, AStepThatLacksAGradientUsesItsOwnFormulaAndUnwantedStepsAre
   const auto id = [](int number) { return static_cast<ValueId>(number); };
   const std::vector<Node>& nodes = traced.body.nodes;
   Gradients gradients = {traced, 2};
-  gradients.frame.body.nodes.clear();
+  gradients.empty_graph.body.nodes.clear();
   gradients.steps = {{{{{id(0)}, id(3)}, {{id(1)}, id(4)}}, {nodes[1]}, {id(6), id(7)}},
                      {{{{id(7)}, id(5)}}, {nodes[3]}, {id(9)}}};
   gradients.steps[0].partial = {{{true, false}, {nodes[2]}, {id(8), std::nullopt}}};
