@@ -32,6 +32,8 @@ target_include_directories(opscope_settings INTERFACE src)
 target_compile_options(opscope_settings INTERFACE -fno-plt -Wall -Wextra $<$<BOOL:${OPSCOPE_WERROR}>:-Werror>)
 # GCC 12 sees overlaps in std::string that are not there (its bug 105651).
 target_compile_options(opscope_settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# Designated initialisers leave out the members that are zero.
+target_compile_options(opscope_settings INTERFACE -Wno-missing-field-initializers)
 target_compile_definitions(opscope_settings INTERFACE OPSCOPE_VERSION="${PROJECT_VERSION}")
 
 function(opscope_unite target)

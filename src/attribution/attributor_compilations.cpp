@@ -10,46 +10,46 @@ constexpr size_t kDeepestCompilePhase = 64;  // Reports nest them by recursion.
 
 }  // namespace
 
-// A compiler runs modules and operators on fake tensors, and those are not the program's calls.
-bool Attributor::skip_for_compiler(Thread& thread) {
-  if (thread.compiling_.empty()) return false;
-  thread.nested_.push_back({++serial_, false, false});
-  return true;
-}
-
-void Attributor::begin_compile_phase(Thread& thread, int64_t now_ns, NameIndex name) {
-  if (!skip_for_compiler(thread)) {
-    begin_phase(thread, now_ns, Phase::kCompile);
+// The outermost phase is one compilation.
+void Attributor::begin_compile_phase(Thread& thread, const Event& event) {
+  if (thread.compiling.empty()) {
+    Event whole = event;
+    whole.kind = EventKind::kPhase;
+    whole.id = static_cast<uint32_t>(Phase::kCompile);
+    begin_phase(thread, whole, Phase::kCompile);
     // As a call with no row, it comes off the self time of the node or operator that it is in.
-    push_call(thread, now_ns, SpanKind::kOperator, 0, serial_);
-    thread.calls_.back().reported = false;
-    thread.nested_.back().is_call = true;
-    thread.compilation_ = {};
-    thread.compilation_.function = process_.names[name];
-    thread.compilation_.thread = thread.index_;
-    thread.compilation_.step = step_;
+    push_call(thread, {.thread = thread.index, .start_ns = event.start_ns}, serial_).reported =
+        false;
+    thread.nested.back().is_call = true;
+    thread.compile_phases.clear();
+    thread.graph_breaks.clear();
   }
-  thread.nested_.back().is_compile_phase = true;
-  std::vector<CompilePhase>& phases = thread.compilation_.phases;
-  const auto depth =
-      static_cast<uint32_t>(std::min(thread.compiling_.size(), kDeepestCompilePhase));
-  thread.compiling_.push_back(phases.size());
-  phases.push_back({process_.names[name], depth, now_ns, now_ns});
+  thread.nested.back().is_compile_phase = true;
+  const auto depth = static_cast<uint32_t>(std::min(thread.compiling.size(), kDeepestCompilePhase));
+  thread.compiling.push_back(thread.compile_phases.size());
+  Event& phase = thread.compile_phases.emplace_back(event);
+  phase.activity = Activity::kCompile;
+  phase.end_ns = phase.start_ns;
+  phase.step = depth == 0 ? step_ : thread.compile_phases.front().step;
+  phase.compile = {depth, depth == 0 ? event.id : 0};
 }
 
 void Attributor::end_compile_phase(Thread& thread, int64_t now_ns) {
-  thread.compilation_.phases[thread.compiling_.back()].end_ns = now_ns;
-  thread.compiling_.pop_back();
-  if (thread.compiling_.empty() && reporting_) observer_.on_compilation(thread.compilation_);
+  thread.compile_phases[thread.compiling.back()].end_ns = now_ns;
+  thread.compiling.pop_back();
+  if (!thread.compiling.empty() || !reporting_) return;
+  std::ranges::copy(thread.compile_phases, std::back_inserter(out_->events));
+  std::ranges::copy(thread.graph_breaks, std::back_inserter(out_->events));
 }
 
-void Attributor::note_compilation(Thread& thread, format::Note note, NameIndex text) {
-  if (thread.compiling_.empty()) return;
-  Compilation& open = thread.compilation_;
-  if (note == format::Note::kFunction) open.function = process_.names[text];
-  if (note == format::Note::kReason) open.reason = process_.names[text];
-  if (note == format::Note::kError) open.error = process_.names[text];
-  if (note == format::Note::kGraphBreak) open.graph_breaks.push_back(process_.names[text]);
+void Attributor::note_compilation(Thread& thread, const Event& event) {
+  if (thread.compiling.empty()) return;
+  Event& whole = thread.compile_phases.front();
+  if (event.kind == EventKind::kCompileFunction) whole.compile.function = event.id;
+  if (event.kind == EventKind::kCompileReason) whole.compile.reason = event.id;
+  if (event.kind == EventKind::kCompileError) whole.compile.error = event.id;
+  if (event.kind == EventKind::kGraphBreak)
+    thread.graph_breaks.emplace_back(event).step = whole.step;
 }
 
 }  // namespace opscope::attribution

@@ -2,6 +2,13 @@
 
 namespace opscope::attribution {
 
+ContextTree::ContextTree(std::span<const Context> known) {
+  std::vector<ContextIndex> own = {kOutside};  // Fewer, where modules recurse.
+  for (size_t i = 1; i < known.size(); ++i) {
+    own.push_back(enter(own[known[i].caller], known[i].module, known[i].method));
+  }
+}
+
 ContextIndex ContextTree::enter(ContextIndex caller, ModuleIndex module, NameIndex method) {
   const auto [found, is_new] = callees_.try_emplace({caller, module, method});
   if (!is_new) return found->second;

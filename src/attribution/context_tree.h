@@ -2,16 +2,20 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <tuple>
 #include <unordered_map>
 
-#include "model/model.h"
+#include "model/process.h"
 
 namespace opscope::attribution {
 
 class ContextTree {
  public:
-  explicit ContextTree(Process& process) : contexts_(process.contexts) {}
+  /// It starts with the `known` ones, if there are any, of which the first stands for "outside".
+  explicit ContextTree(std::span<const Context> known);
+
+  [[nodiscard]] std::span<const Context> all() const { return contexts_; }
 
   /// The context of `module` when `caller` calls it. Recursion returns to the outer call's.
   ContextIndex enter(ContextIndex caller, ModuleIndex module, NameIndex method = 0);
@@ -25,7 +29,7 @@ class ContextTree {
   }
 
  private:
-  std::vector<Context>& contexts_;
+  std::vector<Context> contexts_ = {{}};
   std::map<std::tuple<ContextIndex, ModuleIndex, NameIndex>, ContextIndex> callees_;
   std::unordered_map<ModuleIndex, ContextIndex> first_contexts_;
 };

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "model/model.h"
+#include "model/event.h"
 
 namespace opscope::attribution {
 

@@ -12,45 +12,43 @@ int64_t plausible(int64_t bytes) { return std::clamp<int64_t>(bytes, 0, kLargest
 
 }  // namespace
 
-void Heap::send(int64_t now_ns, int32_t device, const Block& block, int64_t bytes) {
-  const int64_t live_bytes = devices_[device].live_bytes += bytes;
-  observer_.on_memory({now_ns, device, bytes, live_bytes, block.context, block.activity,
-                       block.predates, attributor_.is_reporting()});
+Event Heap::change(const Event& cause, bool reported, const Block& block, int64_t bytes) {
+  const int32_t device = cause.memory.device;
+  return {
+      .kind = EventKind::kMemory,
+      .activity = block.activity,
+      .context = block.context,
+      .start_ns = cause.start_ns,
+      .end_ns = cause.start_ns,
+      .step = cause.step,
+      .memory = {bytes, devices_[device].live_bytes += bytes, device, block.predates, reported}};
 }
 
-void Heap::add(int64_t now_ns, int32_t device, uint64_t address, const Block& block) {
-  const auto [found, is_new] = devices_[device].blocks.try_emplace(address, block);
-  if (!is_new) {
-    ++process_.lost["missed_frees"];
-    send(now_ns, device, found->second, -found->second.bytes);
+void Heap::allocate(const Event& event, bool reported, std::vector<Event>& out) {
+  Device& device = devices_[event.memory.device];
+  const int64_t bytes = plausible(event.memory.bytes);
+  const Block block = event.memory.predates ? Block{.bytes = bytes, .predates = true}
+                                            : Block{bytes, event.context, event.activity};
+  if (block.predates && event.correlation == 0) {
+    device.unaddressed_bytes += bytes;
+  } else if (const auto [found, is_new] = device.blocks.try_emplace(event.correlation, block);
+             !is_new) {
+    if (block.predates) return;
+    ++lost_[Loss::kMissedFrees];
+    out.push_back(change(event, reported, found->second, -found->second.bytes));
     found->second = block;
   }
-  send(now_ns, device, block, block.bytes);
+  out.push_back(change(event, reported, block, bytes));
 }
 
-void Heap::allocate(const Attributor::Thread& thread, int64_t now_ns, int32_t device,
-                    uint64_t address, int64_t bytes) {
-  const Whereabouts place = Attributor::whereabouts(thread);
-  add(now_ns, device, address, {plausible(bytes), place.context, place.activity});
-}
-
-void Heap::adopt(int64_t now_ns, int32_t device, uint64_t address, int64_t bytes) {
-  const Block block{.bytes = plausible(bytes), .predates = true};
-  if (address == 0) {
-    devices_[device].unaddressed_bytes += block.bytes;
-    send(now_ns, device, block, block.bytes);
-  } else if (!devices_[device].blocks.contains(address)) {
-    add(now_ns, device, address, block);
-  }
-}
-
-void Heap::release(int64_t now_ns, int32_t device, uint64_t address, int64_t bytes) {
-  Device& state = devices_[device];
-  if (const auto found = state.blocks.extract(address)) {
-    send(now_ns, device, found.mapped(), -found.mapped().bytes);
-  } else if (const int64_t taken = std::min(plausible(bytes), state.unaddressed_bytes)) {
-    state.unaddressed_bytes -= taken;
-    send(now_ns, device, {.predates = true}, -taken);
+void Heap::release(const Event& event, bool reported, std::vector<Event>& out) {
+  Device& device = devices_[event.memory.device];
+  if (const auto found = device.blocks.extract(event.correlation)) {
+    out.push_back(change(event, reported, found.mapped(), -found.mapped().bytes));
+  } else if (const int64_t taken =
+                 std::min(plausible(event.memory.bytes), device.unaddressed_bytes)) {
+    device.unaddressed_bytes -= taken;
+    out.push_back(change(event, reported, {.predates = true}, -taken));
   }
 }
 

@@ -4,23 +4,19 @@
 #include <map>
 #include <unordered_map>
 
-#include "attribution/attributor.h"
-#include "model/model.h"
+#include "model/event.h"
+#include "model/losses.h"
 
 namespace opscope::attribution {
 
 class Heap {
  public:
-  Heap(Process& process, const Attributor& attributor, Observer& observer)
-      : process_(process), attributor_(attributor), observer_(observer) {}
+  explicit Heap(Losses& lost) : lost_(lost) {}
 
-  void allocate(const Attributor::Thread& thread, int64_t now_ns, int32_t device, uint64_t address,
-                int64_t bytes);
-  /// A block that is older than the records. Address zero stands for many whose addresses are not
-  /// known.
-  void adopt(int64_t now_ns, int32_t device, uint64_t address, int64_t bytes);
-  /// If the block is not known, `bytes` come off those adopted without an address.
-  void release(int64_t now_ns, int32_t device, uint64_t address, int64_t bytes);
+  /// A block that predates the records and has no address stands for many.
+  void allocate(const Event& event, bool reported, std::vector<Event>& out);
+  /// If the block is not known, its bytes come off those that have no address.
+  void release(const Event& event, bool reported, std::vector<Event>& out);
 
  private:
   struct Block {
@@ -36,12 +32,9 @@ class Heap {
     std::unordered_map<uint64_t, Block> blocks;
   };
 
-  void add(int64_t now_ns, int32_t device, uint64_t address, const Block& block);
-  void send(int64_t now_ns, int32_t device, const Block& block, int64_t bytes);
+  Event change(const Event& cause, bool reported, const Block& block, int64_t bytes);
 
-  Process& process_;
-  const Attributor& attributor_;
-  Observer& observer_;
+  Losses& lost_;
   std::map<int32_t, Device> devices_;
 };
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "model/model.h"
+#include "model/event.h"
 
 namespace opscope::attribution {
 
@@ -32,6 +32,9 @@ class SequenceMap {
       owners_.push_back(owner);
     }
   }
+
+  /// Whether the node was made before the first call of advance(), or since then forgotten.
+  [[nodiscard]] bool precedes_all(uint64_t sequence) const { return sequence < ends_.front(); }
 
   /// Nothing if the node is so old that its owner has been forgotten.
   [[nodiscard]] std::optional<Owner> find(uint64_t sequence) const {

@@ -1,7 +1,7 @@
 #include <system_error>
 
 #include "bindings/bindings.h"
-#include "format/file_reader.h"
+#include "io/read_error.h"
 
 namespace nb = nanobind;
 
@@ -14,7 +14,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);
-    } catch (const opscope::format::ReadError& error) {
+    } catch (const opscope::io::ReadError& error) {
       PyErr_SetObject(trace_error, to_str(error.what()).ptr());
     } catch (const std::system_error& error) {
       // OSError picks the subclass, such as FileExistsError, from the number.

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::exporter {
 

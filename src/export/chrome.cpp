@@ -6,6 +6,7 @@
 #include "export/chrome_recorded.h"
 #include "import/trace_files.h"
 #include "model/module_tree.h"
+#include "query/read.h"
 #include "views/overview.h"
 #include "views/report.h"
 
@@ -22,14 +23,14 @@ class ChromeSurvey : public views::View {
     current_.is_imported = process.is_imported;
   }
 
-  void on_span(const Span& span) override { cover(span.start_ns, span.start_ns + 1); }
+  void on_span(const opscope::Event& span) override { cover(span.start_ns, span.start_ns + 1); }
 
-  void on_step(const Step& step) override {
+  void on_step(const opscope::Event& step) override {
     cover(step.start_ns, step.end_ns);
-    if (!current_.is_imported) current_.steps.emplace_back(step.start_ns, step.number);
+    if (!current_.is_imported) current_.steps.emplace_back(step.start_ns, step.step);
   }
 
-  void on_work(const DeviceWork& work) override {
+  void on_work(const opscope::Event& work) override {
     if (is_cut_ && current_.is_imported) current_.correlations.push_back(work.correlation);
   }
 
@@ -78,7 +79,7 @@ views::Report write_chrome_json(std::span<const std::filesystem::path> traces, S
     if (std::any_of(own.begin(), own.end(), is_imported)) copy_imported(own, is_cut, document);
     if (!std::all_of(own.begin(), own.end(), is_imported)) {
       RecordedChromeWriter writer(own, document);
-      importer::read_file(own.front().file, steps, writer);
+      query::read_file(own.front().file, {steps}, writer);
     }
     rest = rest.subspan(own.size());
   }

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "io/output_file.h"
-#include "model/model.h"
+#include "model/observer.h"
 #include "views/table.h"
 
 namespace opscope::exporter {

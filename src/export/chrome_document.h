@@ -4,7 +4,7 @@
 #include <set>
 
 #include "io/output_file.h"
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::exporter {
 

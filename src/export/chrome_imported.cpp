@@ -50,7 +50,7 @@ class Copier : public kineto::Consumer {
   /// Calls go with the step that they begin in, and work with its launch.
   [[nodiscard]] bool is_inside(const Item& item) const {
     const ChromeProcess& process = processes_.front();
-    const kineto::Event& event = item.event;
+    const kineto::CompactEvent& event = item.event;
     if (!item.has_time || item.kind == Kind::kThreadName || item.kind == Kind::kMetadata)
       return true;
     if ((is_work(item.kind) || item.kind == Kind::kLaunchFlow) && event.id != 0) {

@@ -91,7 +91,7 @@ void RecordedChromeWriter::define() {
 
 void RecordedChromeWriter::describe() {
   define();
-  state(kineto::Description{*process_});
+  state(kineto::Description{*process_, process_->lost.by_key()});
 }
 
 RecordedChromeWriter::Track RecordedChromeWriter::own_track(uint64_t tid) {
@@ -99,8 +99,8 @@ RecordedChromeWriter::Track RecordedChromeWriter::own_track(uint64_t tid) {
   return {written_.pid, tid};
 }
 
-uint64_t RecordedChromeWriter::track_of(const Span& span) {
-  if (span.kind != SpanKind::kScope || span.self_ns != 0 || span.duration_ns() == 0) {
+uint64_t RecordedChromeWriter::track_of(const opscope::Event& span) {
+  if (span.kind != opscope::EventKind::kScope || span.self_ns != 0 || span.duration_ns() == 0) {
     return span.thread;
   }
   std::vector<int64_t>& ends = written_.asynchronous_ends_ns;
@@ -125,6 +125,7 @@ uint64_t RecordedChromeWriter::step_at(int64_t time_ns) const {
 
 void RecordedChromeWriter::begin_process(const Process& process) {
   process_ = processes_.empty() || processes_.front().is_imported ? nullptr : &process;
+  names = &process.names;
   if (process_ == nullptr) return;
   document_.begin_process(processes_.front());
   if (process.rank)
@@ -139,14 +140,15 @@ void RecordedChromeWriter::add_signature(const Signature& signature) {
   if (std::exchange(slot, signature.serial) != signature.serial) state(signature);
 }
 
-void RecordedChromeWriter::on_span(const Span& span) {
+void RecordedChromeWriter::on_span(const opscope::Event& span) {
   if (process_ == nullptr) return;
   constexpr std::array kCategories = {"cpu_op", "cpu_op", "user_annotation",
                                       "module", "phase",  "cuda_runtime"};
   if (span.signature != nullptr) add_signature(*span.signature);
-  const std::string_view name = span.kind == SpanKind::kModule  ? module_label(span.context)
-                                : span.kind == SpanKind::kPhase ? phase_name(span.id)
-                                                                : process_->names[span.id];
+  const std::string_view name =
+      span.kind == opscope::EventKind::kModule  ? module_label(span.context)
+      : span.kind == opscope::EventKind::kPhase ? phase_name(span.id)
+                                                : process_->names[span.id];
   open_span(kCategories.at(static_cast<size_t>(span.kind)), name, own_track(track_of(span)),
             span.start_ns, span.end_ns);
   if (span.is_call()) add_text("module", module_label(span.context));
@@ -157,66 +159,70 @@ void RecordedChromeWriter::on_span(const Span& span) {
         step_at(span.start_ns), span.start_ns);
 }
 
-void RecordedChromeWriter::on_slice(const Slice& slice) {
+void RecordedChromeWriter::on_slice(const opscope::Event& slice) {
   if (process_ == nullptr) return;
   std::string name(activity_word(slice.activity));
   if (slice.context != kOutside) (name += ": ") += module_label(slice.context);
   open_span("attribution", name, own_track(kChromeSliceTracks + slice.thread), slice.start_ns,
             slice.end_ns);
-  close(slice, step_at(slice.start_ns), slice.start_ns);
+  close(kineto::StatedSlice{slice}, step_at(slice.start_ns), slice.start_ns);
 }
 
-void RecordedChromeWriter::on_step(const Step& step) {
+void RecordedChromeWriter::on_step(const opscope::Event& step) {
   if (process_ == nullptr) return;
   ++written_.steps;
-  open_span("user_annotation",
-            (step.complete ? "ProfilerStep#" : "part of step ") + std::to_string(step.number),
-            own_track(kChromeStepTrack), step.start_ns, step.end_ns);
-  close(step, step.number, step.start_ns);
+  open_span(
+      "user_annotation",
+      (step.step_info.complete ? "ProfilerStep#" : "part of step ") + std::to_string(step.step),
+      own_track(kChromeStepTrack), step.start_ns, step.end_ns);
+  close(kineto::StatedStep{step}, step.step, step.start_ns);
 }
 
 // One arrow for each, since a graph's launch has many.
-void RecordedChromeWriter::write_flow(const DeviceWork& work, Track track) {
-  if (!work.launch) return;
+void RecordedChromeWriter::write_flow(const opscope::Event& work, Track track) {
+  if (!work.has_launch) return;
   const uint64_t id = document_.id(++written_.flows);
   const auto write = [&](std::string_view phase, Track on, int64_t time_ns) {
     document_.add_event(
         fmt::format(R"({{"ph":{},"name":"ac2g","cat":"ac2g","id":{},"pid":{},"tid":{},"ts":{}}})",
                     phase, id, on.pid, on.tid, document_.time(time_ns)));
   };
-  write(R"("s")", own_track(work.launch->from.thread), work.launch->start_ns);
+  write(R"("s")", own_track(work.thread), work.work.launch_start_ns);
   write(R"("f","bp":"e")", track, work.start_ns);
 }
 
-void RecordedChromeWriter::on_work(const DeviceWork& work) {
+void RecordedChromeWriter::on_work(const opscope::Event& work) {
   if (process_ == nullptr) return;
   constexpr std::array kCategories = {"kernel", "gpu_memcpy", "gpu_memset"};
-  const Track track{document_.pid(std::to_string(work.device)), work.stream};
-  written_.streams.emplace(work.device, work.stream);
-  open_span(kCategories.at(static_cast<size_t>(work.kind)), process_->names[work.name], track,
-            work.start_ns, work.end_ns);
-  text_ += fmt::format(R"("device":{},"stream":{},"correlation":{},)", work.device, work.stream,
-                       work.correlation);
-  if (work.kind != WorkKind::kKernel) text_ += fmt::format(R"("bytes":{},)", work.bytes);
-  if (work.launch) add_text("module", module_label(work.launch->from.context));
-  close(work, work.launch ? work.launch->step : step_at(work.start_ns), work.start_ns);
+  const Track track{document_.pid(std::to_string(work.work.device)), work.work.stream};
+  written_.streams.emplace(work.work.device, work.work.stream);
+  open_span(kCategories.at(static_cast<size_t>(work.kind) -
+                           static_cast<size_t>(opscope::EventKind::kKernel)),
+            process_->names[work.id], track, work.start_ns, work.end_ns);
+  text_ += fmt::format(R"("device":{},"stream":{},"correlation":{},)", work.work.device,
+                       work.work.stream, work.correlation);
+  if (work.kind != opscope::EventKind::kKernel)
+    text_ += fmt::format(R"("bytes":{},)", work.work.bytes);
+  if (work.has_launch) add_text("module", module_label(work.context));
+  close(kineto::StatedWork{work}, work.has_launch ? work.step : step_at(work.start_ns),
+        work.start_ns);
   write_flow(work, track);
 }
 
-void RecordedChromeWriter::on_memory(const MemoryChange& change) {
+void RecordedChromeWriter::on_memory(const opscope::Event& change) {
   if (process_ == nullptr) return;
   define();
-  state(change, step_at(change.time_ns), change.time_ns);
-  if (!change.reported) return;
-  document_.add_event(
-      fmt::format(R"({{"ph":"C","name":"memory {}","pid":{},"ts":{},"args":{{"bytes":{}}}}})",
-                  change.device == kCpu ? "cpu" : fmt::format("device {}", change.device),
-                  written_.pid, document_.time(change.time_ns), change.live_bytes));
+  state(kineto::StatedMemory{change}, step_at(change.start_ns), change.start_ns);
+  if (!change.memory.reported) return;
+  document_.add_event(fmt::format(
+      R"({{"ph":"C","name":"memory {}","pid":{},"ts":{},"args":{{"bytes":{}}}}})",
+      change.memory.device == kCpu ? "cpu" : fmt::format("device {}", change.memory.device),
+      written_.pid, document_.time(change.start_ns), change.memory.live_bytes));
 }
 
-void RecordedChromeWriter::on_compilation(const Compilation& compilation) {
+void RecordedChromeWriter::on_compilation(const kineto::Compilation& compilation) {
   if (process_ == nullptr || compilation.phases.empty()) return;
-  for (const CompilePhase& phase : compilation.phases) {
+  for (const kineto::CompilePhase& phase : compilation.phases) {
     open_span("compile", phase.name, own_track(compilation.thread), phase.start_ns, phase.end_ns);
     add_text("function", compilation.function);
     if (&phase == compilation.phases.data()) {
@@ -229,7 +235,9 @@ void RecordedChromeWriter::on_compilation(const Compilation& compilation) {
   }
 }
 
-void RecordedChromeWriter::on_inputs(ContextIndex root, const std::string& shapes) {
+void RecordedChromeWriter::on_inputs(const opscope::Event& call) {
+  const std::string& shapes = call.inputs();
+  const ContextIndex root = call.context;
   if (process_ == nullptr) return;
   define();
   const auto& steps = processes_.front().steps;

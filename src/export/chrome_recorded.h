@@ -5,23 +5,24 @@
 
 #include "export/chrome_document.h"
 #include "import/kineto/statement.h"
+#include "views/handlers.h"
 
 namespace opscope::exporter {
 
-class RecordedChromeWriter : public Observer {
+class RecordedChromeWriter : public views::Handlers {
  public:
   /// Observes one file. Of its `processes`, it passes over those that are imported.
   RecordedChromeWriter(std::span<const ChromeProcess> processes, ChromeDocument& document)
       : processes_(processes), document_(document) {}
 
   void begin_process(const Process& process) override;
-  void on_span(const Span& span) override;
-  void on_slice(const Slice& slice) override;
-  void on_step(const Step& step) override;
-  void on_work(const DeviceWork& work) override;
-  void on_memory(const MemoryChange& change) override;
-  void on_compilation(const Compilation& compilation) override;
-  void on_inputs(ContextIndex root, const std::string& shapes) override;
+  void on_span(const opscope::Event& span) override;
+  void on_slice(const opscope::Event& slice) override;
+  void on_step(const opscope::Event& step) override;
+  void on_work(const opscope::Event& work) override;
+  void on_memory(const opscope::Event& change) override;
+  void on_compilation(const kineto::Compilation& compilation) override;
+  void on_inputs(const opscope::Event& call) override;
   void end_process(const Process& process) override;
 
  private:
@@ -42,11 +43,11 @@ class RecordedChromeWriter : public Observer {
   void define();
   void describe();
   void add_signature(const Signature& signature);
-  void write_flow(const DeviceWork& work, Track track);
+  void write_flow(const opscope::Event& work, Track track);
   void name_tracks();
 
   Track own_track(uint64_t tid);
-  uint64_t track_of(const Span& span);
+  uint64_t track_of(const opscope::Event& span);
   [[nodiscard]] std::string_view module_label(ContextIndex context) const;
   [[nodiscard]] uint64_t step_at(int64_t time_ns) const;
 

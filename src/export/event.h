@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::exporter {
 

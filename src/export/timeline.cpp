@@ -34,6 +34,7 @@ class TimelineReader : public views::View {
 
   void begin_process(const Process& process) override {
     process_ = &process;
+    names = &process.names;
     spool_.emplace(source_.scratch);
     steps_.clear();
     compilations_.clear();
@@ -42,7 +43,7 @@ class TimelineReader : public views::View {
     kept_ = 0;
   }
 
-  void on_span(const Span& span) override {
+  void on_span(const opscope::Event& span) override {
     Event event{.kind = static_cast<EventKind>(span.kind),
                 .direction = span.direction,
                 .activity = span.activity,
@@ -59,21 +60,20 @@ class TimelineReader : public views::View {
     keep(event, span.signature);
   }
 
-  void on_work(const DeviceWork& work) override {
-    Event event{.kind = static_cast<EventKind>(static_cast<int>(EventKind::kKernel) +
-                                               static_cast<int>(work.kind)),
-                .id = work.name,
-                .device = static_cast<int32_t>(work.device),
+  void on_work(const opscope::Event& work) override {
+    Event event{.kind = static_cast<EventKind>(work.kind),
+                .id = work.id,
+                .device = static_cast<int32_t>(work.work.device),
                 .start_ns = work.start_ns,
                 .duration_ns = work.duration_ns(),
-                .stream = work.stream,
+                .stream = work.work.stream,
                 .correlation = work.correlation,
-                .bytes = static_cast<int64_t>(work.bytes)};
-    if (work.launch) {
-      const Whereabouts& from = work.launch->from;
+                .bytes = static_cast<int64_t>(work.work.bytes)};
+    if (work.has_launch) {
+      const opscope::Event& from = work;
       event.has_launch = event.has_step = true;
-      event.step = work.launch->step;
-      event.launch_ns = work.launch->start_ns;
+      event.step = work.step;
+      event.launch_ns = work.work.launch_start_ns;
       event.direction = from.direction;
       event.activity = from.activity;
       event.thread = from.thread;
@@ -85,23 +85,23 @@ class TimelineReader : public views::View {
     keep(event);
   }
 
-  void on_memory(const MemoryChange& change) override {
+  void on_memory(const opscope::Event& change) override {
     Event event{.kind = EventKind::kMemory,
                 .activity = change.activity,
                 .context = change.context,
-                .device = change.device,
-                .start_ns = change.time_ns,
-                .bytes = change.bytes,
-                .live_bytes = change.live_bytes};
-    if (change.reported) keep(event);
+                .device = change.memory.device,
+                .start_ns = change.start_ns,
+                .bytes = change.memory.bytes,
+                .live_bytes = change.memory.live_bytes};
+    if (change.memory.reported) keep(event);
   }
 
-  void on_step(const Step& step) override {
+  void on_step(const opscope::Event& step) override {
     steps_.push_back(step);
     first_ns_ = std::min(first_ns_, step.start_ns);
   }
 
-  void on_compilation(const Compilation& compilation) override {
+  void on_compilation(const kineto::Compilation& compilation) override {
     if (compilation.phases.empty()) return;
     compilations_.push_back(compilation);
     first_ns_ = std::min(first_ns_, compilation.phases.front().start_ns);
@@ -111,8 +111,8 @@ class TimelineReader : public views::View {
     if (first_ns_ == INT64_MAX) return;
     const Timeline timeline(process, first_ns_);
     sink_.begin(timeline);
-    for (const Step& step : steps_) send(step);
-    for (const Compilation& compilation : compilations_) send(compilation);
+    for (const opscope::Event& step : steps_) send(step);
+    for (const kineto::Compilation& compilation : compilations_) send(compilation);
     io::Progress progress(std::filesystem::path(process.file).filename());
     uint64_t sent = 0;
     spool_->replay([&](Event& event) {
@@ -143,24 +143,24 @@ class TimelineReader : public views::View {
 
   void find_step(Event& event) const {
     const auto after =
-        std::ranges::upper_bound(steps_, event.start_ns, std::less(), &Step::start_ns);
+        std::ranges::upper_bound(steps_, event.start_ns, std::less(), &opscope::Event::start_ns);
     event.has_step = after != steps_.begin() && event.start_ns <= std::prev(after)->end_ns;
-    if (event.has_step) event.step = std::prev(after)->number;
+    if (event.has_step) event.step = std::prev(after)->step;
   }
 
-  void send(const Step& step) {
-    if (!step.complete) return;
+  void send(const opscope::Event& step) {
+    if (!step.step_info.complete) return;
     sink_.add({.kind = EventKind::kStep,
                .has_step = true,
                .thread = step.thread,
-               .step = step.number,
+               .step = step.step,
                .start_ns = step.start_ns,
                .duration_ns = step.end_ns - step.start_ns},
-              fmt::format("step {}", step.number));
+              fmt::format("step {}", step.step));
   }
 
-  void send(const Compilation& compilation) {
-    for (const CompilePhase& phase : compilation.phases) {
+  void send(const kineto::Compilation& compilation) {
+    for (const kineto::CompilePhase& phase : compilation.phases) {
       Event event{.kind = EventKind::kCompile,
                   .activity = Activity::kCompile,
                   .has_step = true,
@@ -183,8 +183,8 @@ class TimelineReader : public views::View {
   // Of the current process.
   const Process* process_ = nullptr;
   std::optional<Spool> spool_;
-  std::vector<Step> steps_;
-  std::vector<Compilation> compilations_;
+  std::vector<opscope::Event> steps_;
+  std::vector<kineto::Compilation> compilations_;
   std::vector<std::pair<uint64_t, std::string>> arguments_;  // With the signature's serial.
   int64_t first_ns_ = INT64_MAX;
   uint64_t kept_ = 0;

@@ -1,13 +1,14 @@
 // Encodes and decodes single records.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <utility>
 
-#include "format/format.h"
+#include "format/records.h"
 
 namespace opscope::format {
 
@@ -20,7 +21,7 @@ namespace opscope::format {
 
 /// Stores up to three zero bytes past the end that it returns. The length of a time difference is
 /// unpredictable, so up to 28 bits it is worked out without a branch.
-[[gnu::always_inline]] inline uint8_t* put_erratic_varint(uint8_t* out, uint64_t value) {
+[[gnu::always_inline]] inline uint8_t* put_varint_branchless(uint8_t* out, uint64_t value) {
   if (value >> 28U != 0) [[unlikely]] {
     return put_varint(out, value);
   }
@@ -32,17 +33,41 @@ namespace opscope::format {
   return out + 1 + more_bits / 8;
 }
 
+template <size_t kCount>
+[[gnu::always_inline]] inline uint8_t* put_fields(uint8_t* out,
+                                                  const std::array<uint64_t, kCount>& fields) {
+#pragma GCC unroll 7
+  for (const uint64_t field : fields) out = put_varint(out, field);
+  return out;
+}
+
 /// Writes a record into zeroed space and returns its end. The tag is stored last, so a record cut
-/// short by the death of the process reads as the end of the chunk.
-template <class... Fields>
-[[gnu::always_inline]] inline uint8_t* put_record(uint8_t* at, Kind kind, uint64_t lead,
-                                                  std::string_view text, Fields... fields) {
-  static_assert(sizeof...(Fields) <= kMaxFields);
-  uint8_t* out = put_erratic_varint(at + 1, lead);
-  ((out = put_varint(out, static_cast<uint64_t>(fields))), ...);
-  if (!text.empty()) std::memcpy(out, text.data(), text.size());
-  __atomic_store_n(at, make_tag(kind, sizeof...(Fields)), __ATOMIC_RELEASE);
-  return out + text.size();
+/// short by the death of the process reads as the end of the chunk. Only a type from
+/// kFirstTypeWithText on has a text, and of those only an extension has ticks.
+template <class Record>
+[[gnu::always_inline]] inline uint8_t* put_record(uint8_t* at, const Record& record, uint64_t ticks,
+                                                  std::string_view text = {}) {
+  const auto fields = fields_of(record);
+  uint8_t* out = at + 1;
+  size_t tag = 0;
+  if constexpr (std::is_same_v<decltype(Record::kType), const ExtensionType>) {
+    std::array<uint8_t, 1 + kMaxFields* kMaxVarintBytes> own = {fields.size()};
+    const auto size = static_cast<size_t>(put_fields(own.data() + 1, fields) - own.data());
+    const auto frame =
+        fields_of(ExtensionRecord{Record::kType, ticks, requires { Record::kBeginsSpan;
+  }
+});
+out = std::copy_n(own.data(), size, put_fields(put_varint(out, size + text.size()), frame));
+tag = frame.size() << 5U | static_cast<size_t>(RecordType::kExtension);
+}  // namespace opscope::format
+else {
+  out = put_varint_branchless(out, Record::kType < kFirstTypeWithText ? ticks : text.size());
+  out = put_fields(out, fields);
+  tag = fields.size() << 5U | static_cast<size_t>(Record::kType);
+}
+if (!text.empty()) std::memcpy(out, text.data(), text.size());
+__atomic_store_n(at, static_cast<uint8_t>(tag), __ATOMIC_RELEASE);
+return out + text.size();
 }
 
 /// Gives small numbers of either sign short varints.
@@ -53,10 +78,25 @@ constexpr int64_t unzigzag(uint64_t value) {
   return static_cast<int64_t>(value >> 1U ^ (0 - (value & 1U)));
 }
 
-struct Record {
-  Kind kind = Kind::kEnd;
-  uint64_t lead = 0;
+/// Any record, as it was read.
+struct DecodedRecord {
+  RecordType type = RecordType::kEnd;
+  bool begins_span = false;  // Of an extension.
+  uint64_t extension = 0;    // An ExtensionType, if it is one.
+  uint64_t ticks = 0;
   std::array<uint64_t, kMaxFields> fields = {};  // Zero past the last one stored.
+  std::string_view text;                         // Only of the types that have one.
+
+  [[nodiscard]] bool is(ExtensionType wanted) const {
+    return type == RecordType::kExtension && extension == static_cast<uint64_t>(wanted);
+  }
+
+  template <class Record>
+  [[nodiscard]] Record as() const {
+    std::array<uint64_t, sizeof(Record) / sizeof(Field)> own;
+    std::copy_n(fields.begin(), own.size(), own.begin());
+    return std::bit_cast<Record>(own);
+  }
 };
 
 class RecordDecoder {
@@ -64,21 +104,26 @@ class RecordDecoder {
   RecordDecoder() = default;
   explicit RecordDecoder(std::span<const uint8_t> bytes)
       : at_(bytes.data()), end_(bytes.data() + bytes.size()) {}
+  explicit RecordDecoder(std::string_view bytes)
+      : RecordDecoder({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}) {}
 
   /// False at the end of the records, or at one that is incomplete.
-  bool next(Record& record) {
+  [[gnu::always_inline]] bool next(DecodedRecord& record) {
     if (at_ == end_ || *at_ == 0) return false;
     const uint8_t tag = *at_++;
-    record.kind = static_cast<Kind>(tag & 31U);
+    record.type = static_cast<RecordType>(tag & 31U);
     record.fields = {};
-    if (!get_varint(record.lead)) return false;
+    if (!get_varint(record.ticks)) return false;
     for (size_t i = 0; i < size_t{tag} >> 5U; ++i) {
       if (!get_varint(record.fields[i])) return false;
     }
-    return true;
+    if (record.type < kFirstTypeWithText) [[likely]] {
+      return true;
+    }
+    return take_text(std::exchange(record.ticks, 0), record.text) &&
+           (record.type != RecordType::kExtension || open_extension(record));
   }
 
-  /// Takes the text that follows a definition.
   bool take_text(uint64_t size, std::string_view& text) {
     if (size > static_cast<uint64_t>(end_ - at_)) return give_up();
     text = {reinterpret_cast<const char*>(at_), size};
@@ -89,7 +134,7 @@ class RecordDecoder {
   [[nodiscard]] bool malformed() const { return malformed_; }
   [[nodiscard]] bool at_end() const { return at_ == end_; }
 
-  bool get_varint(uint64_t& value) {
+  [[gnu::always_inline]] bool get_varint(uint64_t& value) {
     value = 0;
     for (unsigned shift = 0; at_ != end_ && shift < 64; shift += 7) {
       const uint8_t byte = *at_++;
@@ -100,6 +145,22 @@ class RecordDecoder {
   }
 
  private:
+  bool open_extension(DecodedRecord& record) {
+    const auto frame = record.as<ExtensionRecord>();
+    record.extension = frame.type;
+    record.ticks = frame.ticks;
+    record.begins_span = frame.begins_span != 0;
+    record.fields = {};
+    RecordDecoder own(record.text);
+    uint64_t count = 0;
+    own.get_varint(count);
+    for (uint64_t i = 0, field = 0; i < count && own.get_varint(field); ++i) {
+      if (i < kMaxFields) record.fields[i] = field;
+    }
+    record.text.remove_prefix(record.text.size() - static_cast<size_t>(own.end_ - own.at_));
+    return !own.malformed() || give_up();
+  }
+
   bool give_up() {
     malformed_ = true;
     at_ = end_;

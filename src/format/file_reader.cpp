@@ -39,14 +39,14 @@ std::string describe_foreign(std::string_view start) {
 FileReader::FileReader(const std::filesystem::path& path)
     : path_(path), fd_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   if (!fd_) refuse("cannot be opened: " + last_error());
-  // Ask before reading the closing, or a process that stops in between would seem to have died.
+  // Ask before reading the StopInfo, or a process that stops in between would seem to have died.
   live_ = flock(fd_.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   read_header();
   index_chunks();
 }
 
 void FileReader::refuse(const std::string& why) const {
-  throw ReadError(path_.string() + " " + why);
+  throw FileError(path_.string() + " " + why);
 }
 
 uint64_t FileReader::file_bytes() const {
@@ -71,36 +71,37 @@ void FileReader::read_header() {
   const size_t got = read_at(0, &header_, sizeof header_);
   if (got == 0)
     refuse("is empty: nothing was recorded into it, it was emptied, or a copy of it failed");
-  const Opening& opening = header_.opening;
-  if (std::memcmp(opening.magic.data(), kFileMagic.data(), std::min(got, kFileMagic.size())) != 0) {
+  const StartInfo& start_info = header_.start_info;
+  if (std::memcmp(start_info.magic.data(), kFileMagic.data(), std::min(got, kFileMagic.size())) !=
+      0) {
     refuse("is not an opscope trace: " +
            describe_foreign({reinterpret_cast<const char*>(&header_), got}) +
            ". Record one with `opscope run`");
   }
-  if (got >= offsetof(Opening, pid) && opening.oldest_reader > kFormatVersion) {
-    refuse("is too new: it has trace format " + std::to_string(opening.version) +
+  if (got >= offsetof(StartInfo, pid) && start_info.oldest_reader > kFormatVersion) {
+    refuse("is too new: it has trace format " + std::to_string(start_info.version) +
            " and this opscope reads up to " + std::to_string(kFormatVersion) + ". Upgrade opscope");
   }
   if (got < sizeof header_) refuse("is cut short inside its header, so it holds no records");
-  if (opening.checksum != header_checksum(opening)) {
+  if (start_info.checksum != header_checksum(start_info)) {
     refuse("has a damaged header, without which its times cannot be read" +
-           std::string(opening.version > kFormatVersion
+           std::string(start_info.version > kFormatVersion
                            ? "; or it comes from a newer opscope, so try an upgrade"
                            : ""));
   }
-  Closing& closing = header_.closing;
-  if (closing.checksum == header_checksum(closing)) {
+  StopInfo& stop_info = header_.stop_info;
+  if (stop_info.checksum == header_checksum(stop_info)) {
     live_ = false;
-    damage_.missing_bytes = closing.file_bytes - std::min(closing.file_bytes, file_bytes());
+    damage_.missing_bytes = stop_info.file_bytes - std::min(stop_info.file_bytes, file_bytes());
   } else {
-    damage_.damaged_closing = !live_ && closing.checksum != 0;
-    closing = {};
+    damage_.damaged_stop_info = !live_ && stop_info.checksum != 0;
+    stop_info = {};
   }
 }
 
 void FileReader::index_chunks() {
   bool in_damage = false;
-  uint64_t written = header_.closing.chunks;
+  uint64_t written = header_.stop_info.chunks;
   // The size is asked anew each time, to reach the definitions that a running process adds for
   // the records already copied.
   for (uint64_t offset = kBlockBytes; offset < file_bytes();) {
@@ -123,7 +124,7 @@ void FileReader::index_chunks() {
     written = std::max(written, chunk.header.serial + 1);
     if (live_ && chunk.header.used_bytes == 0 && chunk.header.stream != kDefinitionStream) {
       std::vector<uint8_t> body;
-      if (!load(chunk, body)) continue;
+      if (!load(chunk, body, damage_)) continue;
       chunk.snapshot = std::move(body);
     }
     chunks_.push_back(std::move(chunk));
@@ -134,7 +135,14 @@ void FileReader::index_chunks() {
   });
 }
 
-bool FileReader::load(const ChunkEntry& chunk, std::vector<uint8_t>& body) {
+std::array<uint8_t, kMaxRecordBytes> FileReader::peek(const ChunkEntry& chunk) const {
+  std::array<uint8_t, kMaxRecordBytes> start = {};
+  read_at(chunk.offset + sizeof chunk.header, start.data(), start.size());
+  return start;
+}
+
+bool FileReader::load(const ChunkEntry& chunk, std::vector<uint8_t>& body,
+                      DamageCounts& damage) const {
   if (!chunk.snapshot.empty()) {
     body = chunk.snapshot;
     return true;
@@ -142,9 +150,9 @@ bool FileReader::load(const ChunkEntry& chunk, std::vector<uint8_t>& body) {
   const ChunkHeader& header = chunk.header;
   const bool sealed = header.used_bytes != 0;
   const uint64_t used = sealed ? header.used_bytes : header.bytes;
-  const bool must_be_sealed = header_.closing.ending != Ending::kNone;
+  const bool must_be_sealed = header_.stop_info.ending != Ending::kNone;
   if (used < sizeof header || used > header.bytes || (must_be_sealed && !sealed)) {
-    ++damage_.damaged_chunks;
+    ++damage.damaged_chunks;
     return false;
   }
   body.resize(used - sizeof header);
@@ -153,15 +161,15 @@ bool FileReader::load(const ChunkEntry& chunk, std::vector<uint8_t>& body) {
     ChunkHeader again;
     read_at(chunk.offset, &again, sizeof again);
     if (again.magic != kChunkMagic || again.serial != header.serial) {
-      ++damage_.absent_chunks;  // Reused while we read.
+      ++damage.absent_chunks;  // Reused while we read.
       return false;
     }
   }
   if (got < body.size()) {
-    ++damage_.cut_chunks;
+    ++damage.cut_chunks;
     body.resize(got);
   } else if (sealed && !body.empty() && checksum(body.data(), got) != header.body_checksum) {
-    ++damage_.damaged_chunks;
+    ++damage.damaged_chunks;
     return false;
   }
   return true;

@@ -12,7 +12,7 @@
 namespace opscope::format {
 
 /// A file that cannot be read at all. The message names the file, the cause and the next step.
-class ReadError : public std::runtime_error {
+class FileError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
@@ -23,29 +23,33 @@ struct ChunkEntry {
   std::vector<uint8_t> snapshot;  // Of a chunk that a running process is still filling.
 };
 
-struct Damage {
+struct DamageCounts {
   uint64_t damaged_chunks = 0;  // A bad checksum, or bytes that are no chunk.
   uint64_t cut_chunks = 0;      // The file ends inside them; what is there is read.
   uint64_t absent_chunks = 0;   // Written once and no longer found, whatever the reason.
-  uint64_t missing_bytes = 0;   // The file is shorter than its closing says.
-  bool damaged_closing = false;
+  uint64_t missing_bytes = 0;   // The file is shorter than its StopInfo says.
+  bool damaged_stop_info = false;
 };
 
 class FileReader {
  public:
   explicit FileReader(const std::filesystem::path& path);
 
-  [[nodiscard]] const Opening& opening() const { return header_.opening; }
-  [[nodiscard]] const Closing& closing() const { return header_.closing; }
+  [[nodiscard]] const StartInfo& start_info() const { return header_.start_info; }
+  [[nodiscard]] const StopInfo& stop_info() const { return header_.stop_info; }
   [[nodiscard]] const Workers& workers() const { return header_.workers; }
+  [[nodiscard]] uint64_t last_step() const { return StepState::unpack(header_.step_state).step; }
   [[nodiscard]] bool is_live() const { return live_; }
-  [[nodiscard]] const Damage& damage() const { return damage_; }
+  /// What the headers show.
+  [[nodiscard]] const DamageCounts& damage() const { return damage_; }
 
   /// Ordered by stream, then by index.
   [[nodiscard]] std::span<const ChunkEntry> chunks() const { return chunks_; }
 
   /// Reads a chunk's records into `body`. False, and counted, if they cannot be trusted.
-  bool load(const ChunkEntry& chunk, std::vector<uint8_t>& body);
+  bool load(const ChunkEntry& chunk, std::vector<uint8_t>& body, DamageCounts& damage) const;
+  /// Enough for the chunk's first record, unchecked.
+  [[nodiscard]] std::array<uint8_t, kMaxRecordBytes> peek(const ChunkEntry& chunk) const;
 
  private:
   void read_header();
@@ -59,7 +63,7 @@ class FileReader {
   FileHeader header_;
   bool live_ = false;
   std::vector<ChunkEntry> chunks_;
-  Damage damage_;
+  DamageCounts damage_;
 };
 
 }  // namespace opscope::format

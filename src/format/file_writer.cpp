@@ -25,8 +25,10 @@ Header& header_of(const Region& region) {
 
 }  // namespace
 
-FileWriter::FileWriter(const std::filesystem::path& path, Opening opening, Settings settings)
-    : file_(path, O_RDWR | O_CREAT | O_EXCL), settings_(settings), keep_bytes_(opening.keep_bytes) {
+FileWriter::FileWriter(const std::filesystem::path& path, StartInfo start_info, Settings settings)
+    : file_(path, O_RDWR | O_CREAT | O_EXCL),
+      settings_(settings),
+      keep_bytes_(start_info.keep_bytes) {
   try {
     const int fd = descriptor();
     // Tells readers a running process from a dead one. The header's mapping holds on to the lock if
@@ -34,8 +36,8 @@ FileWriter::FileWriter(const std::filesystem::path& path, Opening opening, Setti
     flock(fd, LOCK_EX | LOCK_NB);
     grow(fd, kBlockBytes);
     header_.emplace(fd, 0, kBlockBytes, settings_.try_mapping, has_faulted_);
-    checksum_ = opening.checksum = header_checksum(opening);
-    header_of<FileHeader>(*header_).opening = opening;
+    checksum_ = start_info.checksum = header_checksum(start_info);
+    header_of<FileHeader>(*header_).start_info = start_info;
     flush(*header_, sizeof(FileHeader));
   } catch (...) {
     unlink(path.c_str());
@@ -44,8 +46,8 @@ FileWriter::FileWriter(const std::filesystem::path& path, Opening opening, Setti
 }
 
 bool FileWriter::has_own_header() const {
-  const Opening& opening = header_of<FileHeader>(*header_).opening;
-  return opening.magic == kFileMagic && opening.checksum == checksum_;
+  const StartInfo& start_info = header_of<FileHeader>(*header_).start_info;
+  return start_info.magic == kFileMagic && start_info.checksum == checksum_;
 }
 
 int FileWriter::descriptor() {
@@ -189,13 +191,13 @@ void FileWriter::close(Ending ending, int error_number, ClockPair now) noexcept 
   try {
     if (!has_own_header()) fail(kFileChanged);
     for (Chunk* chunk : open_) seal(*chunk);
-    Closing closing{ending, error_number, now, file_bytes_, chunks_};
-    closing.checksum = header_checksum(closing);
-    header_of<FileHeader>(*header_).closing = closing;
+    StopInfo stop_info{ending, error_number, now, file_bytes_, chunks_};
+    stop_info.checksum = header_checksum(stop_info);
+    header_of<FileHeader>(*header_).stop_info = stop_info;
     flush(*header_, sizeof(FileHeader));
     flock(file_.status().fd, LOCK_UN);  // Idle threads' mappings would keep the lock alive.
   } catch (const std::system_error&) {
-    // Without its closing the file reads as one that ended abruptly, which it did.
+    // Without its StopInfo the file reads as one that ended abruptly, which it did.
   }
   // Threads go on filling their chunks, and the file may be someone else's by now.
   if (ending == Ending::kWriteError) {

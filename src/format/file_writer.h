@@ -28,10 +28,10 @@ class Appender {
     return static_cast<size_t>(end_ - cursor_) > kMaxRecordBytes + text_bytes;
   }
 
-  template <class... Fields>
-  [[gnu::always_inline]] void append(Kind kind, uint64_t lead, std::string_view text,
-                                     Fields... fields) {
-    cursor_ = put_record(cursor_, kind, lead, text, fields...);
+  template <class Record>
+  [[gnu::always_inline]] void append(const Record& record, uint64_t ticks,
+                                     std::string_view text = {}) {
+    cursor_ = put_record(cursor_, record, ticks, text);
     published_->store(cursor_, std::memory_order_release);
   }
 
@@ -69,7 +69,7 @@ class FileWriter {
   };
 
   /// Never replaces a file: where `path` exists, the error is EEXIST.
-  FileWriter(const std::filesystem::path& path, Opening opening, Settings settings);
+  FileWriter(const std::filesystem::path& path, StartInfo start_info, Settings settings);
 
   /// Opens a chunk of about `wanted_bytes` and at least `needed_bytes`. Once the file has reached
   /// `keep_bytes`, the chunk takes the place of the oldest full one. Null after close().
@@ -82,7 +82,7 @@ class FileWriter {
   /// Where the file is not mapped, writes out what a chunk holds so far.
   void flush_chunk(const Chunk& chunk);
 
-  void publish(Progress progress) { store(offsetof(FileHeader, progress), progress.pack()); }
+  void publish(StepState step_state) { store(offsetof(FileHeader, step_state), step_state.pack()); }
   void publish_owner(uint64_t owner) { store(offsetof(FileHeader, workers.owner), owner); }
   void publish_rank(uint64_t rank) { store(offsetof(FileHeader, workers.rank), rank + 1); }
 
@@ -90,7 +90,7 @@ class FileWriter {
   void check();
   [[nodiscard]] uint64_t file_bytes() const { return file_bytes_; }
 
-  /// Seals every open chunk and writes the closing. Later calls do nothing.
+  /// Seals every open chunk and writes the StopInfo. Later calls do nothing.
   void close(Ending ending, int error_number, ClockPair now) noexcept;
 
   /// For a forked child, which must not keep the parent's file open. Takes no lock.
@@ -117,7 +117,7 @@ class FileWriter {
   KeptFile file_;
   Settings settings_;
   uint64_t keep_bytes_;
-  uint64_t checksum_ = 0;  // Of the opening.
+  uint64_t checksum_ = 0;  // Of the StartInfo.
   std::atomic<bool> has_faulted_ = false;
   std::atomic<uint64_t> file_bytes_ = 0;
   uint64_t chunks_ = 0;

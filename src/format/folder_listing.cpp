@@ -14,12 +14,12 @@ ListedFile inspect(const std::filesystem::path& path) {
   const int lock_error = flock(opened.get(), LOCK_SH | LOCK_NB) == 0 ? 0 : errno;
   FileHeader header;
   if (pread(opened.get(), &header, sizeof header, 0) != sizeof header ||
-      header.opening.checksum != header_checksum(header.opening)) {
+      header.start_info.checksum != header_checksum(header.start_info)) {
     return file;
   }
   file.header = header;
   file.bytes = static_cast<uint64_t>(lseek(opened.get(), 0, SEEK_END));
-  if (lock_error != 0 && header.closing.checksum != header_checksum(header.closing)) {
+  if (lock_error != 0 && header.stop_info.checksum != header_checksum(header.stop_info)) {
     file.state =
         lock_error == EWOULDBLOCK ? ListedFile::State::kRunning : ListedFile::State::kUnknown;
   }

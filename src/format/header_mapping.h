@@ -19,7 +19,7 @@ class HeaderMapping {
 
   /// False once the file has been emptied or overwritten.
   [[nodiscard]] bool is_intact() const {
-    return get() != nullptr && get()->opening.magic == kFileMagic && !has_faulted_;
+    return get() != nullptr && get()->start_info.magic == kFileMagic && !has_faulted_;
   }
 
  private:

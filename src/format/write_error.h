@@ -1,4 +1,4 @@
-// Why a recording stopped early. A file's closing holds an errno, of which three have a meaning of
+// Why a recording stopped early. A file's StopInfo holds an errno, of which three have a meaning of
 // their own there.
 #pragma once
 

@@ -4,9 +4,9 @@
 #include <fstream>
 #include <set>
 
-#include "format/file_reader.h"
 #include "import/kineto/source.h"
-#include "import/native/source.h"
+#include "import/native/recording.h"
+#include "io/read_error.h"
 
 namespace opscope::importer {
 namespace {
@@ -17,17 +17,9 @@ bool is_json_trace(const fs::path& file) {
   try {
     kineto::check_json(file);
     return true;
-  } catch (const format::ReadError&) {
+  } catch (const io::ReadError&) {
     return false;
   }
-}
-
-/// By content. The name decides only who explains what is wrong with a file that is neither.
-bool is_native(const fs::path& file) {
-  std::array<char, format::kFileMagic.size()> start = {};
-  std::ifstream(file, std::ios::binary).read(start.data(), start.size());
-  return start == format::kFileMagic ||
-         (file.extension() == format::kFileExtension && !is_json_trace(file));
 }
 
 /// Those named as JSON are kept even if unreadable, so that a report says what it left out.
@@ -56,14 +48,14 @@ std::vector<fs::path> traces_in(const fs::path& folder) {
       others.insert(entry.path());
     }
   }
-  if (error) throw format::ReadError(folder.string() + " cannot be listed: " + error.message());
+  if (error) throw io::ReadError(folder.string() + " cannot be listed: " + error.message());
   // JSON beside a recording is most likely its export, which would count everything twice.
   if (files.empty()) files = json_traces_among(others);
   if (files.empty()) {
-    throw format::ReadError(folder.string() + " holds no trace: it has no " +
-                            std::string(format::kFileExtension) +
-                            " file and no JSON trace. Name the folder that `opscope run` printed, "
-                            "or the one that torch.profiler wrote into");
+    throw io::ReadError(folder.string() + " holds no trace: it has no " +
+                        std::string(format::kFileExtension) +
+                        " file and no JSON trace. Name the folder that `opscope run` printed, "
+                        "or the one that torch.profiler wrote into");
   }
   // Shorter names first puts process ids in order, and so parents before their children.
   std::sort(files.begin(), files.end(), [](const fs::path& a, const fs::path& b) {
@@ -81,13 +73,12 @@ std::vector<fs::path> find_traces(std::span<const fs::path> paths) {
     std::error_code error;
     const fs::file_status status = fs::status(path, error);
     if (status.type() == fs::file_type::not_found) {
-      throw format::ReadError(path.string() +
-                              " does not exist. Name the folder that `opscope run` printed");
+      throw io::ReadError(path.string() +
+                          " does not exist. Name the folder that `opscope run` printed");
     }
-    if (error) throw format::ReadError(path.string() + " cannot be opened: " + error.message());
+    if (error) throw io::ReadError(path.string() + " cannot be opened: " + error.message());
     if (!fs::is_directory(status) && !fs::is_regular_file(status)) {
-      throw format::ReadError(path.string() +
-                              " is not a regular file. Save the trace to one first");
+      throw io::ReadError(path.string() + " is not a regular file. Save the trace to one first");
     }
     for (const fs::path& file : fs::is_directory(status) ? traces_in(path) : std::vector{path}) {
       const fs::path canonical = fs::weakly_canonical(file, error);
@@ -97,33 +88,20 @@ std::vector<fs::path> find_traces(std::span<const fs::path> paths) {
   return files;
 }
 
+// The name decides only who explains what is wrong with a file that is neither.
+bool is_recording(const fs::path& file) {
+  std::array<char, format::kFileMagic.size()> start = {};
+  std::ifstream(file, std::ios::binary).read(start.data(), start.size());
+  return start == format::kFileMagic ||
+         (file.extension() == format::kFileExtension && !is_json_trace(file));
+}
+
 void check_file(const fs::path& file) {
-  if (is_native(file)) {
-    const format::FileReader reader(file);
+  if (is_recording(file)) {
+    native::open_file(file);
   } else {
     kineto::check_json(file);
   }
-}
-
-void read_file(const fs::path& file, StepFilter filter, Observer& observer) {
-  is_native(file) ? native::read_native(file, filter, observer)
-                  : kineto::read_json(file, filter, observer);
-}
-
-std::vector<std::string> read_recording(std::span<const fs::path> paths, StepFilter filter,
-                                        Observer& observer) {
-  const std::vector<fs::path> files = find_traces(paths);
-  std::vector<std::string> failures;
-  for (const fs::path& file : files) {
-    try {
-      read_file(file, filter, observer);
-    } catch (const format::ReadError& error) {
-      if (std::find(paths.begin(), paths.end(), file) != paths.end()) throw;
-      failures.emplace_back(error.what());
-    }
-  }
-  if (!files.empty() && failures.size() == files.size()) throw format::ReadError(failures.front());
-  return failures;
 }
 
 }  // namespace opscope::importer

@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "format/descriptor.h"
-#include "format/file_reader.h"
+#include "io/read_error.h"
 
 namespace opscope::io {
 
@@ -69,7 +69,7 @@ class FileStage : public Stage {
  private:
   [[noreturn]] void refuse(const std::string& what) const {
     const std::string why = std::generic_category().message(errno);
-    throw format::ReadError(path_.string() + " cannot be " + what + ": " + why);
+    throw io::ReadError(path_.string() + " cannot be " + what + ": " + why);
   }
 
   size_t produce(char* out, size_t size) override {
@@ -210,8 +210,8 @@ TextStream::TextStream(const std::filesystem::path& path)
   if (const std::string encoding(wide_encoding(last_->peek(4))); !encoding.empty()) {
     iconv_t converter = iconv_open("UTF-8", encoding.c_str());
     if (reinterpret_cast<intptr_t>(converter) == -1) {
-      throw format::ReadError(path.string() + " is in " + encoding +
-                              ", which this system cannot convert. Save it as UTF-8");
+      throw io::ReadError(path.string() + " is in " + encoding +
+                          ", which this system cannot convert. Save it as UTF-8");
     }
     last_ = std::make_unique<WideStage>(std::move(last_), converter, encoding[4] == '1' ? 2 : 4);
   }

@@ -11,7 +11,7 @@ class TextStream {
  public:
   class Stage;
 
-  /// Throws format::ReadError, here and in read(), if the system cannot read the file.
+  /// Throws io::ReadError, here and in read(), if the system cannot read the file.
   explicit TextStream(const std::filesystem::path& path);
   ~TextStream();
 

@@ -1,5 +1,7 @@
 #include "record/devices.h"
 
+#include <utility>
+
 #include "record/clock.h"
 
 namespace opscope::record {
@@ -11,6 +13,8 @@ bool DeviceWriter::next_chunk() {
                           kDeviceChunkBytes);
   out_ = chunk_ ? chunk_->appender() : format::Appender();
   last_ticks_ = now.ticks;
+  const uint64_t earliest_ticks = std::exchange(earliest_ticks_, UINT64_MAX);
+  if (chunk_ && chunks_ > 1) out_.append(format::PreviousDeviceChunkRecord{earliest_ticks}, 0);
   return chunk_ != nullptr;
 }
 

@@ -1,6 +1,7 @@
 // The recorder's side of recording a device: what it tells an adapter, and how that writes.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "record/session.h"
@@ -31,11 +32,11 @@ class DeviceWriter {
 
   [[nodiscard]] Session& session() const { return *session_; }
 
-  template <class... Fields>
-  void write(format::Kind kind, uint64_t start_ticks, Fields... fields) {
+  template <class Record>
+  void write(uint64_t start_ticks, const Record& record) {
     if (!out_.has_room() && !next_chunk()) return;
-    out_.append(kind, format::zigzag(static_cast<int64_t>(start_ticks - last_ticks_)), {},
-                fields...);
+    out_.append(record, format::zigzag(static_cast<int64_t>(start_ticks - last_ticks_)));
+    earliest_ticks_ = std::min(earliest_ticks_, start_ticks);
     last_ticks_ = start_ticks;
   }
 
@@ -46,6 +47,7 @@ class DeviceWriter {
   std::unique_ptr<format::Chunk> chunk_;
   format::Appender out_;
   uint64_t last_ticks_ = 0;
+  uint64_t earliest_ticks_ = UINT64_MAX;  // In this chunk.
   uint32_t stream_;
   uint32_t chunks_ = 0;
 };

@@ -7,7 +7,6 @@
 namespace opscope::record {
 namespace {
 
-using format::Kind;
 using format::Level;
 
 std::string_view view_of(Text text) { return {text.data, text.size}; }
@@ -15,7 +14,7 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
 [[gnu::hot, gnu::flatten]] void begin_schema_operator(const void* key, const void* schema,
                                                       NameOfSchema name) noexcept {
   at_level(Level::kOps, [=](ThreadState& state, ThreadWriter& writer) {
-    writer.begin(key, Kind::kOperator, state.names.find(NameCache::fingerprint(schema), [=] {
+    writer.begin_operator(key, state.names.find(NameCache::fingerprint(schema), [=] {
       return Recorder::get().intern(view_of(name(schema)));
     }));
   });
@@ -23,7 +22,7 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
 
 [[gnu::hot]] void begin_operator(const void* key, Text name) noexcept {
   at_level(Level::kOps, [=](ThreadState& state, ThreadWriter& writer) {
-    writer.begin(key, Kind::kOperator, state.name_id(view_of(name)));
+    writer.begin_operator(key, state.name_id(view_of(name)));
   });
 }
 
@@ -63,8 +62,8 @@ struct CallSite {
                                        CallSite site, const void* key, const DescribedCall& call) {
   std::array<char, format::kMaxArgumentBytes> bytes;
   const size_t size = call.arguments(key, bytes.data());
-  writer.write_signature(slot, {bytes.data(), size}, site.name, find_parameters(state, call),
-                         site.source);
+  writer.write_signature({slot, site.name, find_parameters(state, call), site.source},
+                         {bytes.data(), size});
 }
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] void begin_call(ThreadState& state, ThreadWriter& writer,
@@ -92,11 +91,11 @@ struct CallSite {
 [[gnu::hot]] void begin_described_operator(const void* key, const DescribedCall& call) noexcept {
   at_level(Level::kOps, [&](ThreadState& state, ThreadWriter& writer) {
     const Level level =
-        &writer == state.only_writer ? state.only_level : writer.session().progress().level;
+        &writer == state.only_writer ? state.only_level : writer.session().step_state().level;
     if (level == Level::kShapes) [[likely]] {
       begin_call(state, writer, key, call);
     } else {  // Another session asked for the arguments.
-      writer.begin(key, Kind::kOperator, state.name_id(view_of(call.name)));
+      writer.begin_operator(key, state.name_id(view_of(call.name)));
     }
   });
 }
@@ -111,21 +110,21 @@ template <class Action>
 void with_memory(Action action) {
   at_level(Level::kOff, [&](ThreadState&, ThreadWriter& writer) {
     const Options& options = writer.session().options();
-    const format::Progress progress = writer.session().progress();
-    if (options.memory && progress.step < options.steps.end) action(writer, progress.level);
+    const format::StepState step_state = writer.session().step_state();
+    if (options.memory && step_state.step < options.steps.end) action(writer, step_state.level);
   });
 }
 
 void allocated(const void* address, size_t bytes, int device, bool predates) noexcept {
   with_memory([=](ThreadWriter& writer, Level level) {
-    writer.write(Kind::kAllocate, reinterpret_cast<uintptr_t>(address), bytes, device + 1,
-                 predates || level == Level::kOff);
+    writer.write(format::AllocateRecord{reinterpret_cast<uintptr_t>(address), bytes, device + 1,
+                                        predates || level == Level::kOff});
   });
 }
 
 void freed(const void* address, int device) noexcept {
   with_memory([=](ThreadWriter& writer, Level) {
-    writer.write(Kind::kFree, reinterpret_cast<uintptr_t>(address), device + 1);
+    writer.write(format::FreeRecord{reinterpret_cast<uintptr_t>(address), device + 1});
   });
 }
 

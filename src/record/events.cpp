@@ -7,20 +7,15 @@
 namespace opscope::record {
 namespace {
 
-using format::Kind;
 using format::Level;
 
 /// Begins a span that autograd nodes can belong to.
-template <class Id, class... Names>
-[[gnu::always_inline]] inline void begin_owner(const void* key, Kind kind, Id id,
-                                               Names... names) noexcept {
-  at_level(
-      Level::kModules, [&](ThreadState & state, ThreadWriter & writer)
-                           __attribute__((always_inline)) {
-                             if constexpr (std::is_same_v<Id, ModuleId>) writer.require_module(id);
-                             state.note_sequence(writer);
-                             writer.begin(key, kind, id, state.name_id(names)...);
-                           });
+template <class Begin>
+[[gnu::always_inline]] inline void begin_owner(Begin begin) noexcept {
+  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
+    state.note_sequence(writer);
+    begin(state, writer);
+  });
 }
 
 }  // namespace
@@ -31,8 +26,8 @@ template <class Id, class... Names>
   return wanted;
 }
 
-[[gnu::hot]] void begin_module(const void* key, ModuleId module) noexcept {
-  begin_owner(key, Kind::kModule, module);
+[[gnu::hot, gnu::flatten]] void begin_module(const void* key, ModuleId module) noexcept {
+  begin_owner([=](ThreadState&, ThreadWriter& writer) { writer.begin_module(key, module, {}); });
 }
 
 void note_inputs(std::span<void* const> tensors) noexcept {
@@ -41,26 +36,31 @@ void note_inputs(std::span<void* const> tensors) noexcept {
     std::array<char, format::kMaxArgumentBytes> bytes;
     const size_t size =
         state.engine->describe_tensors(tensors.data(), tensors.size(), bytes.data());
-    writer.write_text(Kind::kInputs, {bytes.data(), size});
+    writer.write_text(format::InputsRecord{}, {bytes.data(), size});
   });
 }
 
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept {
-  begin_owner(key, Kind::kModule, module, method);
+  begin_owner([=](ThreadState& state, ThreadWriter& writer) {
+    writer.begin_module(key, module, state.name_id(method));
+  });
 }
 
 void begin_phase(const void* key, format::Phase phase) noexcept {
-  begin_owner(key, Kind::kPhase, phase);
+  begin_owner([=](ThreadState&, ThreadWriter& writer) { writer.begin_phase(key, phase, {}); });
 }
 
 void begin_compile_phase(const void* key, std::string_view name) noexcept {
-  if (Recorder::is_active()) begin_owner(key, Kind::kPhase, format::Phase::kCompile, name);
+  if (!Recorder::is_active()) return;
+  begin_owner([=](ThreadState& state, ThreadWriter& writer) {
+    writer.begin_phase(key, format::Phase::kCompile, state.name_id(name));
+  });
 }
 
 void note_compilation(format::Note note, std::string_view text) noexcept {
   if (!Recorder::is_active()) return;
   at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    writer.write(Kind::kNote, note, state.name_id(text));
+    writer.write(format::NoteRecord{note, state.name_id(text)});
   });
 }
 

@@ -113,8 +113,8 @@ struct Holder {
 
 /// Whether this process or one of its workers wrote the file.
 bool is_own(const format::ListedFile& file) {
-  const format::Opening& opening = file.header.opening;
-  const uint32_t pid = file.header.workers.owner != 0 ? opening.parent_pid : opening.pid;
+  const format::StartInfo& start_info = file.header.start_info;
+  const uint32_t pid = file.header.workers.owner != 0 ? start_info.parent_pid : start_info.pid;
   return pid == static_cast<uint32_t>(getpid()) && is_from_this_host(file.path);
 }
 
@@ -122,9 +122,9 @@ bool is_own(const format::ListedFile& file) {
 /// do not count: they keep their files open until they next notice that the recording is over.
 void refuse_if_running(const fs::path& folder, const std::vector<format::ListedFile>& traces) {
   for (const format::ListedFile& file : traces) {
-    const uint32_t pid = file.header.opening.pid;
+    const uint32_t pid = file.header.start_info.pid;
     const bool is_worker =
-        format::Progress::unpack(file.header.progress).source == format::StepSource::kParent ||
+        format::StepState::unpack(file.header.step_state).source == format::StepSource::kParent ||
         (is_own(file) && file.header.workers.owner != 0);
     if (file.state == format::ListedFile::State::kRunning && !is_worker) {
       refuse_as_in_use(folder, "process " + std::to_string(pid));

@@ -23,7 +23,7 @@ Options options_of_child(const Session& parent) {
 }
 
 bool passes_on(const Session& session) {
-  return session.options().inherited && !session.progress().ended;
+  return session.options().inherited && !session.step_state().ended;
 }
 
 }  // namespace
@@ -219,10 +219,10 @@ void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
   for (size_t i = 0; i < sessions_.size(); ++i) {
     Session& session = *sessions_[i];
     if (!session.accepts(source) || !counts(ids_[i], session)) continue;
-    const format::Progress before = session.progress();
+    const format::StepState before = session.step_state();
     session.end_step(source);
     mark_step(session, before, samples);
-    if (session.progress().level != before.level) ++generation_;
+    if (session.step_state().level != before.level) ++generation_;
   }
   const DeviceDemand demand = device_demand_;
   update_engine();
@@ -299,6 +299,11 @@ void Recorder::define_module(const ModuleDefinition& module) {
 void Recorder::require_module(ModuleId module) {
   const auto held = lock();
   for (const auto& session : sessions_) definitions_.require_module(module, *session);
+}
+
+ContextId Recorder::define_context(Session& session, const ContextKey& key) {
+  const auto held = lock();
+  return session.define_context(key);
 }
 
 Attachment Recorder::attach() {

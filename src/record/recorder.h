@@ -80,6 +80,7 @@ class Recorder {
   void define_module(const ModuleDefinition& module);
   /// Call before a session first uses a module that is older than it.
   void require_module(ModuleId module);
+  ContextId define_context(Session& session, const ContextKey& key);
 
   /// Makes threads forget the names that they know by address, since one has been freed.
   static void forget_addresses() {
@@ -88,7 +89,7 @@ class Recorder {
   }
 
   Attachment attach();
-  /// True if the follower's progress changed.
+  /// True if the follower's step state changed.
   bool follow_leader(Session& session);
 
  private:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <set>
 #include <string_view>
@@ -15,6 +16,15 @@ namespace opscope::record {
 
 enum class NameId : uint32_t {};
 enum class ModuleId : uint32_t { kNone };
+enum class ContextId : uint32_t { kOutside, kUndefined = UINT32_MAX };
+
+struct ContextKey {
+  ContextId caller;
+  ModuleId module;
+  NameId method;
+
+  auto operator<=>(const ContextKey&) const = default;
+};
 
 struct ModuleDefinition {
   ModuleId id = ModuleId::kNone;
@@ -51,6 +61,8 @@ class Session {
   IdSet<ModuleId>& used_modules() { return used_modules_; }
   void define_name(NameId id, std::string_view text);
   void define_module(const ModuleDefinition& module);
+  /// Writes its definition if it is new.
+  ContextId define_context(const ContextKey& key);
   void set_property(format::Property property, uint64_t number, std::string_view text = {});
 
   /// False if it has this one already.
@@ -59,7 +71,7 @@ class Session {
 
   /// Whether a step from this source counts: the user's own calls override the automatic ones.
   [[nodiscard]] bool accepts(format::StepSource source) const {
-    return source >= progress().source;
+    return source >= step_state().source;
   }
   void end_step(format::StepSource source);
   /// The first optimizer to step is the one that counts, for as long as it lives.
@@ -68,15 +80,15 @@ class Session {
 
   /// The level that the engine must observe. A follower cannot know when its window will open.
   [[nodiscard]] format::Level engine_level() const;
-  /// Takes over the leader's progress. False if it had not changed.
+  /// Takes over the leader's step state. False if it had not changed.
   bool follow_leader();
 
   void stop();
   void disown() { file_->disown(); }
 
   // These need no lock.
-  [[nodiscard]] format::Progress progress() const {
-    return format::Progress::unpack(progress_.load(std::memory_order_relaxed));
+  [[nodiscard]] format::StepState step_state() const {
+    return format::StepState::unpack(step_state_.load(std::memory_order_relaxed));
   }
   [[nodiscard]] bool is_behind_leader() const {
     const uint64_t* word = leader_word_.load(std::memory_order_relaxed);
@@ -84,6 +96,9 @@ class Session {
            __atomic_load_n(word, __ATOMIC_RELAXED) != followed_.load(std::memory_order_relaxed);
   }
   [[nodiscard]] ModuleId last_older_module() const { return last_older_module_; }
+  [[nodiscard]] bool defines_contexts() const {
+    return defines_contexts_.load(std::memory_order_relaxed);
+  }
   uint32_t new_stream() { return ++streams_; }
   /// Finishes `chunk`, if there is one, and opens the next. It is left null once the session is
   /// over.
@@ -92,19 +107,20 @@ class Session {
   void finish_chunk(std::unique_ptr<format::Chunk> chunk) noexcept;
 
  private:
-  template <class... Fields>
-  void define(format::Kind kind, std::string_view text, Fields... fields);
+  template <class Record>
+  void define(const Record& record, std::string_view text = {});
   template <class Action>
   void guarded(Action action) noexcept;
   void open_file();
   void note_rank(uint64_t rank);
-  void set_progress(format::Progress progress);
+  void set_step_state(format::StepState step_state);
 
-  std::atomic<uint64_t> progress_{0};
+  std::atomic<uint64_t> step_state_{0};
   std::atomic<const uint64_t*> leader_word_{nullptr};
   std::atomic<uint64_t> followed_{UINT64_MAX};
   std::atomic<uint32_t> streams_{format::kDefinitionStream};
   std::atomic<bool> over_{false};
+  std::atomic<bool> defines_contexts_{true};
   Options options_;
   std::filesystem::path path_;
   std::unique_ptr<format::FileWriter> file_;
@@ -113,6 +129,7 @@ class Session {
   ModuleId last_older_module_;
   IdSet<NameId> used_names_;
   IdSet<ModuleId> used_modules_;
+  std::map<ContextKey, ContextId> contexts_;
   std::optional<format::HeaderMapping> leader_;
   std::optional<WorkerFiles> workers_;
   bool has_started_ = false;

@@ -10,7 +10,6 @@
 namespace opscope::record {
 namespace {
 
-using format::Kind;
 using format::Level;
 
 pthread_key_t exit_key() {
@@ -46,9 +45,9 @@ pthread_key_t exit_key() {
     }
     state.writers = std::move(writers);
     const bool is_usual = now.sessions.size() == 1 &&
-                          now.sessions[0]->progress().source != format::StepSource::kParent;
+                          now.sessions[0]->step_state().source != format::StepSource::kParent;
     state.only_writer = is_usual ? state.writers[0].get() : nullptr;
-    state.only_level = is_usual ? now.sessions[0]->progress().level : Level::kOff;
+    state.only_level = is_usual ? now.sessions[0]->step_state().level : Level::kOff;
     if (std::exchange(state.names_version, now.names_version) != now.names_version) {
       state.names.clear();
       state.lines.reset();
@@ -64,20 +63,20 @@ pthread_key_t exit_key() {
 }
 
 [[gnu::noinline]] void catch_up(Session& session) {
-  const format::Progress before = session.progress();
+  const format::StepState before = session.step_state();
   if (Recorder::get().follow_leader(session)) mark_step(session, before, 0);
 }
 
 void attach_thread() noexcept { current(); }
 
-void mark_step(const Session& session, format::Progress before, uint64_t samples) noexcept {
-  const format::Progress progress = session.progress();
-  const bool outside = before.level == Level::kOff && progress.level == Level::kOff;
-  if (t_state == nullptr || (outside && before.source == progress.source)) return;
+void mark_step(const Session& session, format::StepState before, uint64_t samples) noexcept {
+  const format::StepState step_state = session.step_state();
+  const bool outside = before.level == Level::kOff && step_state.level == Level::kOff;
+  if (t_state == nullptr || (outside && before.source == step_state.source)) return;
   for (const auto& writer : t_state->writers) {
     if (&writer->session() != &session) continue;
     const bool fresh = before.level == Level::kOff || before.step == 0;
-    writer->write(Kind::kStep, progress.pack(), samples, take_preempted_ns(fresh));
+    writer->write(format::StepRecord{step_state.pack(), samples, take_preempted_ns(fresh)});
   }
 }
 

@@ -56,7 +56,7 @@ template <class Action>
   for (const auto& writer : state->writers) {
     Session& session = writer->session();
     if (session.is_behind_leader()) catch_up(session);
-    if (session.progress().level >= level) action(*state, *writer);
+    if (session.step_state().level >= level) action(*state, *writer);
   }
 }
 

@@ -12,7 +12,7 @@ namespace {
 // the training loop, and starts with a large one.
 constexpr std::array<size_t, 4> kChunkBytes = {4 << 10, 16 << 10, 64 << 10, 256 << 10};
 // As many as fit into the smallest chunk with room for the longest arguments.
-constexpr size_t kMaxRestatedSpans = 256;
+constexpr size_t kMaxRestatedSpans = 200;
 constexpr size_t kUsualDepth = 64;
 
 }  // namespace
@@ -28,7 +28,7 @@ ThreadWriter::ThreadWriter(std::shared_ptr<Session> session)
 ThreadWriter::~ThreadWriter() { session_->finish_chunk(std::move(chunk_)); }
 
 bool ThreadWriter::next_chunk() {
-  if (!chunk_ && session_->progress().ended) return false;
+  if (!chunk_ && session_->step_state().ended) return false;
   const format::ClockPair now = Clock::get().read_pair();
   const format::ChunkHeader header{.stream = stream_,
                                    .index = chunks_,
@@ -43,36 +43,73 @@ bool ThreadWriter::next_chunk() {
   last_ticks_ = now.ticks;
   // Each chunk stands alone, since those before it may be dropped or damaged.
   for (size_t i = open_.size() - std::min(open_.size(), kMaxRestatedSpans); i < open_.size(); ++i) {
-    out_.append(format::Kind::kStillOpen, 0, {}, open_[i].kind, open_[i].id);
+    out_.append(format::StillOpenRecord{open_[i].type, open_[i].id, open_[i].method}, 0);
   }
   return true;
 }
 
-void ThreadWriter::require_older_module(ModuleId module) {
-  Recorder::get().require_module(module);
-  older_modules_.insert(module);
+// A reader works out the contexts in backward for itself, and a compiler's calls have none.
+ContextId ThreadWriter::context_of_call(ModuleId module, NameId method) {
+  ContextId caller = ContextId::kOutside;
+  for (auto span = open_.rbegin(); span != open_.rend(); ++span) {
+    const auto is_phase = [&](format::Phase phase) {
+      return span->type == RecordType::kPhase && span->id == static_cast<uint32_t>(phase);
+    };
+    if (span->type == RecordType::kModule) {
+      caller = span->context;
+      break;
+    }
+    if (is_phase(format::Phase::kGc)) break;
+    if (span->type == RecordType::kNode || is_phase(format::Phase::kBackward) ||
+        is_phase(format::Phase::kCompile)) {
+      return ContextId::kUndefined;
+    }
+  }
+  if (caller == ContextId::kUndefined || !session_->defines_contexts())
+    return ContextId::kUndefined;
+  const uint64_t fingerprint =
+      mix(mix(static_cast<uint64_t>(caller) << 32U | static_cast<uint64_t>(module)) ^
+          static_cast<uint64_t>(method));
+  const auto [found, is_new] = contexts_.try_emplace(fingerprint, ContextId::kUndefined);
+  if (is_new) found->second = Recorder::get().define_context(*session_, {caller, module, method});
+  return found->second;
+}
+
+[[gnu::hot]] void ThreadWriter::begin_module(const void* key, ModuleId module, NameId method) {
+  if (module <= last_older_module_ && !older_modules_.contains(module)) [[unlikely]] {
+    Recorder::get().require_module(module);
+    older_modules_.insert(module);
+  }
+  const ContextId context = context_of_call(module, method);
+  write(format::ModuleRecord{module, method});
+  open_.push_back({key, static_cast<uint32_t>(module), RecordType::kModule, true, method, context});
+}
+
+void ThreadWriter::begin_phase(const void* key, format::Phase phase, NameId name) {
+  write(format::PhaseRecord{phase, name});
+  open_.push_back({key, static_cast<uint32_t>(phase), RecordType::kPhase, true});
 }
 
 void ThreadWriter::end_out_of_order(const void* key) {
   const auto found = std::find_if(open_.rbegin(), open_.rend(),
                                   [key](const OpenSpan& span) { return span.key == key; });
   if (found == open_.rend()) return;
-  write(format::Kind::kEndBelow, found - open_.rbegin());
+  write(format::EndBelowRecord{found - open_.rbegin()});
   open_.erase(std::next(found).base());
 }
 
 void ThreadWriter::begin_scope(const void* key, NameId name, bool asynchronous) {
-  write(format::Kind::kScopeBegin, name, reinterpret_cast<uintptr_t>(key), asynchronous);
+  write(format::ScopeBeginRecord{name, reinterpret_cast<uintptr_t>(key), asynchronous});
   ++open_scopes_;
 }
 
 void ThreadWriter::end_scope(const void* key) {
   if (open_scopes_ > 0) {
     --open_scopes_;
-  } else if (session_->progress().level == format::Level::kOff) {
+  } else if (session_->step_state().level == format::Level::kOff) {
     return;
   }
-  write(format::Kind::kScopeEnd, reinterpret_cast<uintptr_t>(key));
+  write(format::ScopeEndRecord{reinterpret_cast<uintptr_t>(key)});
 }
 
 }  // namespace opscope::record

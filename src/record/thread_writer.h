@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,8 @@
 namespace opscope::record {
 
 class ThreadWriter {
+  using RecordType = format::RecordType;
+
  public:
   explicit ThreadWriter(std::shared_ptr<Session> session);
   ThreadWriter(const ThreadWriter&) = delete;
@@ -22,23 +25,18 @@ class ThreadWriter {
 
   [[nodiscard]] Session& session() const { return *session_; }
 
-  template <class... Fields>
-  [[gnu::always_inline]] void write(format::Kind kind, Fields... fields) {
-    if (make_room()) write_at(read_now(), kind, fields...);
+  template <class Record>
+  [[gnu::always_inline]] void write(const Record& record) {
+    if (make_room()) write_at(read_now(), record);
   }
 
-  template <class Id, class... Fields>
-  [[gnu::always_inline]] void begin(const void* key, format::Kind kind, Id id, Fields... fields) {
-    write(kind, id, fields...);
-    open_.push_back({key, static_cast<uint32_t>(id), kind, kind != format::Kind::kOperator});
+  [[gnu::always_inline]] void begin_operator(const void* key, NameId name) {
+    write(format::OperatorRecord{name});
+    open_.push_back({key, static_cast<uint32_t>(name), RecordType::kOperator, false});
   }
 
-  /// Call before a module begins.
-  [[gnu::always_inline]] void require_module(ModuleId module) {
-    if (module <= last_older_module_ && !older_modules_.contains(module)) [[unlikely]] {
-      require_older_module(module);
-    }
-  }
+  void begin_module(const void* key, ModuleId module, NameId method);
+  void begin_phase(const void* key, format::Phase phase, NameId name);
 
   /// Asking a node for its hooks costs a quarter of recording it. So until one has had any, only a
   /// node that comes late enough for a hook to have run before it is asked.
@@ -49,16 +47,17 @@ class ThreadWriter {
       const uint8_t hooks =
           origin.hooks != nullptr && (is_late || has_seen_hooks_) ? origin.hooks() : 0;
       has_seen_hooks_ |= hooks != 0;
-      write_at(now, format::Kind::kNode, name, origin.forward_thread,
-               static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, hooks);
+      write_at(now, format::NodeRecord{name, origin.forward_thread,
+                                       static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1,
+                                       hooks});
     }
-    open_.push_back({key, static_cast<uint32_t>(name), format::Kind::kNode, origin.makes_nodes});
+    open_.push_back({key, static_cast<uint32_t>(name), RecordType::kNode, origin.makes_nodes});
   }
 
   /// Writes a record that has a text, of at most format::kMaxArgumentBytes, and no time.
-  template <class... Fields>
-  void write_text(format::Kind kind, std::string_view text, Fields... fields) {
-    if (make_room(text.size())) out_.append(kind, text.size(), text, fields...);
+  template <class Record>
+  void write_text(const Record& record, std::string_view text) {
+    if (make_room(text.size())) out_.append(record, 0, text);
   }
 
   /// Begins an operator. Each chunk holds what a call received once, and calls refer to that.
@@ -75,15 +74,13 @@ class ThreadWriter {
       describe(slot);
       signatures_[slot] = fingerprint;
     }
-    write(format::Kind::kCall, slot);
-    open_.push_back({key, static_cast<uint32_t>(name), format::Kind::kOperator, false});
+    write(format::CallRecord{slot});
+    open_.push_back({key, static_cast<uint32_t>(name), RecordType::kOperator, false});
   }
 
   /// Leaves room for the call that follows, which must be in the same chunk.
-  void write_signature(size_t slot, std::string_view arguments, NameId name, NameId parameters,
-                       NameId source) {
-    if (!make_room(arguments.size() + format::kMaxRecordBytes)) return;
-    write_text(format::Kind::kSignature, arguments, slot, name, parameters, source);
+  void write_signature(const format::SignatureRecord& record, std::string_view arguments) {
+    if (make_room(arguments.size() + format::kMaxRecordBytes)) out_.append(record, 0, arguments);
   }
 
   /// Notes where the program stood when the innermost span began.
@@ -94,7 +91,7 @@ class ThreadWriter {
 
   /// Whether the innermost span is an operator or a node, and the program has not moved since.
   [[nodiscard]] bool is_still_at(uint64_t position) const {
-    return !open_.empty() && open_.back().kind <= format::Kind::kNode &&
+    return !open_.empty() && open_.back().type <= RecordType::kNode &&
            open_.size() <= positions_.size() && positions_[open_.size() - 1] == position;
   }
 
@@ -105,7 +102,7 @@ class ThreadWriter {
       end_out_of_order(key);
       return;
     }
-    write(format::Kind::kEnd);
+    write(format::EndRecord{});
     open_.pop_back();
   }
 
@@ -120,15 +117,18 @@ class ThreadWriter {
   void note_sequence(uint64_t engine_thread, uint64_t sequence) {
     if (sequence == sequence_ || !make_room()) return;
     sequence_ = sequence;
-    out_.append(format::Kind::kSequence, 0, {}, engine_thread, sequence);
+    out_.append(format::SequenceRecord{engine_thread, sequence}, 0);
   }
 
  private:
   struct OpenSpan {
     const void* key;
     uint32_t id;
-    format::Kind kind;
+    RecordType type;
     bool owns_nodes;
+    // Of a module.
+    NameId method = {};
+    ContextId context = ContextId::kUndefined;
   };
 
   static constexpr uint64_t kLateNodeTicks = 50'000;  // 10 to 50 µs, by the clock.
@@ -136,9 +136,9 @@ class ThreadWriter {
   // Clamped, since a thread that changes core may see the TSC step back a few ticks.
   [[nodiscard]] uint64_t read_now() const { return std::max(read_ticks(clock_), last_ticks_); }
 
-  template <class... Fields>
-  [[gnu::always_inline]] void write_at(uint64_t now, format::Kind kind, Fields... fields) {
-    out_.append(kind, now - last_ticks_, {}, fields...);
+  template <class Record>
+  [[gnu::always_inline]] void write_at(uint64_t now, const Record& record) {
+    out_.append(record, now - last_ticks_);
     last_ticks_ = now;
   }
 
@@ -146,7 +146,7 @@ class ThreadWriter {
   [[gnu::cold, gnu::noinline]] bool next_chunk();
   [[gnu::noinline]] void make_signature_slots() { signatures_.resize(format::kSignatureSlots); }
   [[gnu::noinline]] void grow_positions() { positions_.resize(open_.size()); }
-  [[gnu::cold]] void require_older_module(ModuleId module);
+  ContextId context_of_call(ModuleId module, NameId method);
   [[gnu::cold]] void end_out_of_order(const void* key);
 
   // What an operator touches comes first, in one cache line.
@@ -166,6 +166,7 @@ class ThreadWriter {
   std::vector<uint64_t> signatures_;  // The fingerprints of those in this chunk, by slot.
   std::vector<uint64_t> positions_;   // Beside `open_`.
   IdSet<ModuleId> older_modules_;     // Those that this thread has required.
+  std::unordered_map<uint64_t, ContextId> contexts_;  // By the fingerprint of a ContextKey.
 };
 
 }  // namespace opscope::record

@@ -9,7 +9,7 @@ namespace opscope::record {
 WorkerFiles::WorkerFiles(const std::filesystem::path& owner)
     : folder_(owner.parent_path()),
       header_(owner, true),
-      owner_id_(header_.is_intact() ? header_.get()->opening.checksum : 0) {}
+      owner_id_(header_.is_intact() ? header_.get()->start_info.checksum : 0) {}
 
 format::Workers* WorkerFiles::counts() const {
   return owner_id_ != 0 && header_.is_intact() ? &header_.get()->workers : nullptr;
@@ -35,7 +35,8 @@ void WorkerFiles::drop_oldest(uint64_t keep_bytes) {
   }
   std::vector<format::ListedFile> files = format::list_folder(folder_);
   std::erase_if(files, [&](const auto& file) { return file.header.workers.owner != owner_id_; });
-  std::ranges::sort(files, {}, [](const auto& file) { return file.header.opening.start_unix_ns; });
+  std::ranges::sort(files, {},
+                    [](const auto& file) { return file.header.start_info.start_unix_ns; });
   uint64_t bytes = 0;
   for (const format::ListedFile& file : files) bytes += file.bytes;
   // Down to less than the limit, so that the next listing is a good many workers away.

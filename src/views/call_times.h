@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "model/model.h"
+#include "model/observer.h"
 #include "views/flops.h"
 
 namespace opscope::views {
@@ -15,12 +15,12 @@ struct CallTimes {
   int64_t min_ns = INT64_MAX;
   int64_t max_ns = 0;
   int64_t first_end_ns = INT64_MAX;
-  SpanKind kind = SpanKind::kOperator;
+  EventKind kind = EventKind::kOperator;
   int64_t flops = 0;
   int64_t device_ns = 0;        // Of the work that it launched itself.
   int64_t flops_device_ns = 0;  // If it has FLOPs: with that of the operators inside it.
 
-  void add(const Span& span) {
+  void add_span(const Event& span) {
     const int64_t ns = span.duration_ns();
     add({1, ns, span.self_ns, ns, ns, span.end_ns, span.kind, span.flops});
   }
@@ -51,11 +51,12 @@ struct CallTimes {
 
 /// Adds device work to the times of its operators, which `times_of` finds by name.
 template <class TimesOf>
-void charge_operators(const DeviceWork& work, TimesOf times_of) {
-  if (!work.launch) return;
-  const Whereabouts& from = work.launch->from;
-  if (from.innermost != 0) times_of(from.innermost).device_ns += work.duration_ns();
-  if (from.with_flops != 0) times_of(from.with_flops).flops_device_ns += work.duration_ns();
+void charge_operators(const Event& work, TimesOf times_of) {
+  if (!work.has_launch) return;
+  const Event& from = work;
+  if (from.work.innermost != 0) times_of(from.work.innermost).device_ns += work.duration_ns();
+  if (from.work.with_flops != 0)
+    times_of(from.work.with_flops).flops_device_ns += work.duration_ns();
 }
 
 }  // namespace opscope::views

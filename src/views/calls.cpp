@@ -89,8 +89,8 @@ class CallsView : public ViewOfParts<CallSites> {
 
   void begin_process(const Process& process) override { has_devices_ = process.has_devices; }
 
-  void on_span(const Span& span) override {
-    if (!span.is_call() || span.kind == SpanKind::kScope) return;
+  void on_span(const Event& span) override {
+    if (!span.is_call() || span.kind == EventKind::kScope) return;
     if (span.signature == nullptr && span.source == 0) return;
     static const std::vector<Argument> kNone;
     const auto& arguments = span.signature != nullptr ? span.signature->arguments : kNone;
@@ -103,11 +103,11 @@ class CallsView : public ViewOfParts<CallSites> {
         site.arguments[i].merge(MergedArgument(arguments[i]));
       }
     }
-    site.times.add(span);
+    site.times.add_span(span);
   }
 
-  void on_work(const DeviceWork& work) override {
-    const Whereabouts from = work.launch ? work.launch->from : Whereabouts();
+  void on_work(const Event& work) override {
+    const Event& from = work;
     charge_operators(work, [&](NameIndex name) -> CallTimes& {
       std::vector<CallSite>& overloads = sites_[{name, from.context, from.source, 0}];
       return (overloads.empty() ? overloads.emplace_back() : overloads.front()).times;
@@ -134,8 +134,8 @@ class CallsView : public ViewOfParts<CallSites> {
  private:
   /// A node's products, for the input's gradient and for the weight's, share a line and have
   /// different shapes. Device work names no place, so there they stay together.
-  uint32_t place_of(const Span& span) {
-    if (span.kind == SpanKind::kNode) products_.erase(span.thread);
+  uint32_t place_of(const Event& span) {
+    if (span.kind == EventKind::kNode) products_.erase(span.thread);
     if (span.flops == 0 || span.direction != Direction::kBackward || has_devices_) return 0;
     return std::min(products_[span.thread]++, 3U);
   }

@@ -26,9 +26,9 @@ struct PhaseTree {
 };
 
 /// Siblings of one name become one.
-std::vector<PhaseTree> nest_phases(std::span<const CompilePhase> phases) {
+std::vector<PhaseTree> nest_phases(std::span<const kineto::CompilePhase> phases) {
   std::vector<PhaseTree> roots;
-  for (std::vector<PhaseTree*> line; const CompilePhase& phase : phases) {
+  for (std::vector<PhaseTree*> line; const kineto::CompilePhase& phase : phases) {
     line.resize(std::min<size_t>(line.size(), phase.depth));
     std::vector<PhaseTree>& siblings = line.empty() ? roots : line.back()->phases;
     const auto same = std::find_if(siblings.begin(), siblings.end(),
@@ -128,9 +128,12 @@ Row compile_row(const CompileLine& line) {
 
 class CompilesView : public ViewOfParts<CompileLine> {
  public:
-  void begin_process(const Process& process) override { process_ = &process; }
+  void begin_process(const Process& process) override {
+    process_ = &process;
+    names = &process.names;
+  }
 
-  void on_compilation(const Compilation& one) override {
+  void on_compilation(const kineto::Compilation& one) override {
     if (one.phases.empty()) return;
     parts_.push_back({one.function, one.reason, one.error, one.graph_breaks,
                       nest_phases(one.phases).front(), one.step, process_->pid, process_->rank});

@@ -84,11 +84,11 @@ std::string short_kernel_name(std::string_view name) {
   return shorter.substr(0, kept) + mark;
 }
 
-bool CommunicationKernels::contains(const DeviceWork& work) {
-  if (work.kind != WorkKind::kKernel) return false;
-  std::optional<bool>& known = grown_to(by_name_, work.name);
+bool CommunicationKernels::contains(const Event& work) {
+  if (work.kind != EventKind::kKernel) return false;
+  std::optional<bool>& known = grown_to(by_name_, work.id);
   if (!known) {
-    const std::string& name = process_->names[work.name];
+    const std::string& name = process_->names[work.id];
     known = name.find("nccl") != name.npos || name.find("rccl") != name.npos;
   }
   return known.value_or(false);

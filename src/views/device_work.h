@@ -17,7 +17,7 @@ std::string short_kernel_name(std::string_view name);
 class CommunicationKernels {
  public:
   explicit CommunicationKernels(const Process& process) : process_(&process) {}
-  bool contains(const DeviceWork& work);
+  bool contains(const Event& work);
 
  private:
   const Process* process_;

@@ -25,7 +25,7 @@ constexpr uint64_t kFewestStepsForNoise = 5;
 constexpr size_t kUnchangedLinesShown = 8;
 
 /// Collects the profile of each process that takes steps.
-class ProfileCollector : public BroadcastAs<View> {
+class ProfileCollector : public BroadcastHandlers<View> {
  public:
   ProfileCollector() { add(sampler_); }
 

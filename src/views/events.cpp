@@ -26,23 +26,23 @@ auto by_first_completion(const Map& map, Times times_of) {
 
 }  // namespace
 
-void EventsView::on_span(const Span& span) {
+void EventsView::on_span(const opscope::Event& span) {
   if (!span.is_call()) return;
   const bool by_module = query_.detail == EventDetail::kNestedByModule;
   calls_[{query_.by_thread ? span.thread : 0, by_module ? span.context : kOutside, span.outermost,
           span.id}]
-      .add(span);
+      .add_span(span);
 }
 
-void EventsView::on_work(const DeviceWork& work) {
-  if (!work.launch || work.launch->from.innermost == 0) return;
-  const Whereabouts& from = work.launch->from;
+void EventsView::on_work(const opscope::Event& work) {
+  if (!work.has_launch || work.work.innermost == 0) return;
+  const opscope::Event& from = work;
   const uint32_t thread = query_.by_thread ? from.thread : 0;
   const auto context = query_.detail == EventDetail::kNestedByModule ? from.context : kOutside;
   // Like its total, an outermost operator's device time includes that of those inside it.
   calls_[{thread, context, 0, from.outermost}].device_ns += work.duration_ns();
-  if (from.innermost == from.outermost) return;
-  calls_[{thread, context, from.outermost, from.innermost}].device_ns += work.duration_ns();
+  if (from.work.innermost == from.outermost) return;
+  calls_[{thread, context, from.outermost, from.work.innermost}].device_ns += work.duration_ns();
 }
 
 void EventsView::end_process(const Process& process) {

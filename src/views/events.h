@@ -21,8 +21,8 @@ class EventsView : public View {
  public:
   explicit EventsView(EventsQuery query) : query_(std::move(query)) {}
 
-  void on_span(const Span& span) override;
-  void on_work(const DeviceWork& work) override;
+  void on_span(const opscope::Event& span) override;
+  void on_work(const opscope::Event& work) override;
   void end_process(const Process& process) override;
   void finish(const Totals& totals, Report& report) override;
 

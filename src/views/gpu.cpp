@@ -104,23 +104,23 @@ class GpuView : public ViewOfParts<GpuPart> {
     has_devices_ = process.has_devices;
   }
 
-  void on_span(const Span& span) override {
-    if (has_devices_) gaps_.add(span);
+  void on_span(const Event& span) override {
+    if (has_devices_) gaps_.add_span(span);
   }
 
-  void on_slice(const Slice& slice) override {
-    if (has_devices_) gaps_.add(slice);
+  void on_slice(const Event& slice) override {
+    if (has_devices_) gaps_.add_slice(slice);
   }
 
-  void on_work(const DeviceWork& work) override {
-    DeviceTimes& times = part_.devices[work.device];
+  void on_work(const Event& work) override {
+    DeviceTimes& times = part_.devices[work.work.device];
     if (times.events++ == 0) {
       times.start_ns = work.start_ns;
     } else if (work.start_ns > times.busy.until_ns) {
       gaps_.add_gap(times.busy.until_ns, work);
     }
     times.busy.add(work.start_ns, work.end_ns);
-    if (work.kind == WorkKind::kKernel) {
+    if (work.kind == EventKind::kKernel) {
       times.kernels.add(work.start_ns, work.end_ns);
       const bool communicates = communication_ && communication_->contains(work);
       (communicates ? times.communication : times.compute).add(work.start_ns, work.end_ns);

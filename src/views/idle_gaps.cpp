@@ -15,7 +15,7 @@ constexpr size_t kLongestHistory = size_t{1} << 18U;
 // Of the threads, the one that launched the next work is the one that the device waited for.
 void IdleGaps::Gap::charge(const Busy& busy) {
   const int64_t ns = std::min(busy.end_ns, next.start_ns) - std::max(busy.start_ns, start_ns);
-  if (ns <= 0 || (next.launch && next.launch->from.thread != busy.thread)) return;
+  if (ns <= 0 || (next.has_launch && next.thread != busy.thread)) return;
   const auto add = [&](int64_t& sum_ns) { sum_ns += std::min(ns, duration_ns() - sum_ns); };
   if (busy.is_call) {
     CallShare& call = calls[busy.id];
@@ -31,8 +31,8 @@ IdleGap IdleGaps::Gap::describe(const Process& process, const ModuleTree& tree) 
   IdleGap gap;
   gap.start_ns = start_ns;
   gap.duration_ns = duration_ns();
-  gap.next_work = short_kernel_name(process.names[next.name]);
-  gap.was_launched = next.launch && next.launch->end_ns <= start_ns;
+  gap.next_work = short_kernel_name(process.names[next.id]);
+  gap.was_launched = next.has_launch && next.work.launch_end_ns <= start_ns;
 
   auto times = activities;
   times.back() = gap.duration_ns;
@@ -78,17 +78,17 @@ void IdleGaps::add(const Busy& busy) {
   }
 }
 
-void IdleGaps::add(const Span& span) {
+void IdleGaps::add_span(const Event& span) {
   if (!span.is_call()) return;
   add(Busy{span.start_ns, span.end_ns, span.thread, span.id, true, span.activity});
 }
 
-void IdleGaps::add(const Slice& slice) {
+void IdleGaps::add_slice(const Event& slice) {
   add(Busy{slice.start_ns, slice.end_ns, slice.thread, slice.context, false, slice.activity});
 }
 
-void IdleGaps::add_gap(int64_t since_ns, const DeviceWork& next) {
-  std::vector<Gap>& gaps = longest_[next.device];
+void IdleGaps::add_gap(int64_t since_ns, const Event& next) {
+  std::vector<Gap>& gaps = longest_[next.work.device];
   const int64_t duration_ns = next.start_ns - since_ns;
   if (gaps.size() == kGapsKept) {
     if (duration_ns <= gaps.back().duration_ns()) return;

@@ -27,10 +27,10 @@ struct IdleGap {
 
 class IdleGaps {
  public:
-  void add(const Span& span);
-  void add(const Slice& slice);
+  void add_span(const Event& span);
+  void add_slice(const Event& slice);
   /// Its device had been idle since `since_ns`.
-  void add_gap(int64_t since_ns, const DeviceWork& next);
+  void add_gap(int64_t since_ns, const Event& next);
   /// No further gap can start before this.
   void forget_until(int64_t time_ns);
 
@@ -56,7 +56,7 @@ class IdleGaps {
 
   struct Gap {
     int64_t start_ns;
-    DeviceWork next;
+    Event next;
     std::map<NameIndex, CallShare> calls = {};
     std::map<ContextIndex, int64_t> contexts = {};
     std::array<int64_t, kActivities> activities = {};

@@ -9,9 +9,9 @@ class KernelLog : public View {
  public:
   void begin_process(const Process& process) override { process_ = &process; }
 
-  void on_work(const DeviceWork& work) override {
-    if (work.kind != WorkKind::kKernel) return;
-    rows_.push_back({{process_->names[work.name], uint64_t{work.device}, work.stream,
+  void on_work(const Event& work) override {
+    if (work.kind != EventKind::kKernel) return;
+    rows_.push_back({{process_->names[work.id], uint64_t{work.work.device}, work.work.stream,
                       work.start_ns + process_->unix_offset_ns, work.duration_ns()}});
   }
 

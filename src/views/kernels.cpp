@@ -91,19 +91,20 @@ class KernelsView : public ViewOfParts<KernelsPart> {
     communication_.emplace(process);
   }
 
-  void on_work(const DeviceWork& work) override {
+  void on_work(const Event& work) override {
     const int64_t ns = work.duration_ns();
-    KernelTimes times{1, ns, devices_[work.device].add(work.start_ns, work.end_ns), ns};
-    Whereabouts from;
-    if (work.launch) {
-      from = work.launch->from;
+    KernelTimes times{1, ns, devices_[work.work.device].add(work.start_ns, work.end_ns), ns};
+    const Event& from = work;
+    if (work.has_launch) {
       times.launched = 1;
       times.delay_ns = times.max_delay_ns =
-          std::max<int64_t>(0, work.start_ns - work.launch->end_ns);
+          std::max<int64_t>(0, work.start_ns - work.work.launch_end_ns);
     }
     const bool communicates = communication_ && communication_->contains(work);
-    const size_t kind = communicates ? kKinds.size() - 1 : static_cast<size_t>(work.kind);
-    by_origin_[{work.name, from.innermost, from.context, kind}].add(times);
+    const size_t kind =
+        communicates ? kKinds.size() - 1
+                     : static_cast<size_t>(work.kind) - static_cast<size_t>(EventKind::kKernel);
+    by_origin_[{work.id, from.work.innermost, from.context, kind}].add(times);
   }
 
   void end_process(const Process& process) override {
@@ -161,7 +162,7 @@ class KernelsView : public ViewOfParts<KernelsPart> {
   }
 
  private:
-  // As WorkKind has them, and one more.
+  // As EventKind has them, and one more.
   static constexpr std::array kKinds = {"kernel", "copy", "memset", "communication"};
 
   void fill(Table& table, const KernelsPart& all, int64_t all_ns) const {

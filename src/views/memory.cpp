@@ -23,8 +23,8 @@ constexpr size_t kFewestLeakingSteps = 3;
 constexpr int64_t kSmallestLeakBytes = 64 << 10;
 constexpr size_t kMostPeaksShown = 12;
 
-size_t holder_of(const MemoryChange& change) {
-  if (change.predates) return kPredates;
+size_t holder_of(const Event& change) {
+  if (change.memory.predates) return kPredates;
   if (change.context != kOutside) return kFirstModuleHolder + change.context;
   if (change.activity == Activity::kData) return kLoader;
   return change.activity == Activity::kOptimizer ? kOptimizerState : kNoModuleHolder;
@@ -62,20 +62,20 @@ struct MemoryLedger {
     ++peaks;
   }
 
-  void apply(const MemoryChange& change) {
-    if (change.reported) note_level();
+  void apply(const Event& change) {
+    if (change.memory.reported) note_level();
     Account& account = grown_to(accounts, holder_of(change));
     if (std::exchange(account.peak, peaks) != peaks) account.at_peak_bytes = account.live_bytes;
-    account.live_bytes += change.bytes;
-    live_bytes = change.live_bytes;
-    if (change.reported) note_level();
+    account.live_bytes += change.memory.bytes;
+    live_bytes = change.memory.live_bytes;
+    if (change.memory.reported) note_level();
   }
 
-  void end_step(const Step& step) {
+  void end_step(const Event& step) {
     note_level();
     const int64_t step_bytes = std::exchange(step_peak_bytes, 0);
-    if (!step.complete) return;
-    steps.push_back({step.number, step_bytes, live_bytes});
+    if (!step.step_info.complete) return;
+    steps.push_back({step.step, step_bytes, live_bytes});
     (steps.size() == kStepsBeforeLeak ? early : late) = accounts;
   }
 
@@ -120,9 +120,9 @@ std::array<std::string, 3> holder_name(size_t holder, const ModuleTree& tree) {
 
 class MemoryView : public ViewOfParts<DeviceMemory> {
  public:
-  void on_memory(const MemoryChange& change) override { ledgers_[change.device].apply(change); }
+  void on_memory(const Event& change) override { ledgers_[change.memory.device].apply(change); }
 
-  void on_step(const Step& step) override {
+  void on_step(const Event& step) override {
     for (auto& entry : ledgers_) entry.second.end_step(step);
   }
 

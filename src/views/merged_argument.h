@@ -1,7 +1,7 @@
 // What one argument of one call site was, over all its calls. Its size does not grow with them.
 #pragma once
 
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::views {
 

@@ -13,8 +13,8 @@ class MethodsView : public View {
   MethodsView(uint64_t model, std::vector<std::string> methods)
       : model_(model), methods_(std::move(methods)) {}
 
-  void on_span(const Span& span) override { own_.add(span); }
-  void on_slice(const Slice& slice) override { own_.add(slice); }
+  void on_span(const Event& span) override { own_.add_span(span); }
+  void on_slice(const Event& slice) override { own_.add_slice(slice); }
   void end_process(const Process& process) override { process_ = process; }
   void finish(const Totals& totals, Report& report) override;
 

@@ -1,7 +1,7 @@
 // The time that each calling context spent in its own code.
 #pragma once
 
-#include "model/model.h"
+#include "model/observer.h"
 #include "views/flops.h"
 #include "views/statistics.h"
 
@@ -36,21 +36,21 @@ struct ModuleTimes {
 
 class OwnTimes {
  public:
-  void add(const Span& span) {
-    if (span.kind == SpanKind::kModule && span.direction == Direction::kForward) {
+  void add_span(const Event& span) {
+    if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
       ++at(span.context).calls;
     }
     if (span.flops != 0) at(span.context).flops = add_flops(at(span.context).flops, span.flops);
   }
 
-  void add(const DeviceWork& work) {
-    const Whereabouts from = work.launch ? work.launch->from : Whereabouts();
+  void add_work(const Event& work) {
+    const Event& from = work;
     ModuleTimes& times = at(from.context);
     const bool is_forward = from.direction == Direction::kForward;
     (is_forward ? times.device_forward_ns : times.device_backward_ns) += work.duration_ns();
   }
 
-  void add(const Slice& slice) {
+  void add_slice(const Event& slice) {
     ModuleTimes& times = at(slice.context);
     const bool is_forward = slice.direction == Direction::kForward;
     (is_forward ? times.forward_ns : times.backward_ns) += slice.duration_ns();

@@ -142,9 +142,9 @@ class ModulesView : public ViewOfParts<ModuleForest> {
     in_modules_ = {};
     in_modules_or_backward_ = {};
   }
-  void on_span(const Span& span) override { own_.add(span); }
-  void on_work(const DeviceWork& work) override { own_.add(work); }
-  void on_slice(const Slice& slice) override;
+  void on_span(const Event& span) override { own_.add_span(span); }
+  void on_work(const Event& work) override { own_.add_work(work); }
+  void on_slice(const Event& slice) override;
   void end_process(const Process& process) override;
   void finish(const Totals& totals, Report& report) override;
 
@@ -155,13 +155,13 @@ class ModulesView : public ViewOfParts<ModuleForest> {
   CoveredTime in_modules_or_backward_;
 };
 
-void ModulesView::on_slice(const Slice& slice) {
+void ModulesView::on_slice(const Event& slice) {
   const bool is_forward = slice.direction == Direction::kForward;
   if (slice.context == kOutside && is_forward) return;
   in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
   if (slice.context == kOutside) return;
   in_modules_.add(slice.start_ns, slice.end_ns);
-  own_.add(slice);
+  own_.add_slice(slice);
 }
 
 void ModulesView::end_process(const Process& process) {

@@ -11,9 +11,9 @@
 namespace opscope::views {
 namespace {
 
-std::string call_kind_name(SpanKind kind) {
-  if (kind == SpanKind::kOperator) return "operator";
-  return kind == SpanKind::kNode ? "node" : "scope";
+std::string call_kind_name(EventKind kind) {
+  if (kind == EventKind::kOperator) return "operator";
+  return kind == EventKind::kNode ? "node" : "scope";
 }
 
 struct OperatorTotals {
@@ -27,12 +27,12 @@ class OpsView : public ViewOfParts<OperatorTotals> {
  public:
   explicit OpsView(const Query& query) : filter_(query.module) {}
 
-  void on_span(const Span& span) override {
-    if (span.is_call()) times_of(span.context, span.id).add(span);
+  void on_span(const Event& span) override {
+    if (span.is_call()) times_of(span.context, span.id).add_span(span);
   }
 
-  void on_work(const DeviceWork& work) override {
-    const ContextIndex context = work.launch ? work.launch->from.context : kOutside;
+  void on_work(const Event& work) override {
+    const ContextIndex context = work.context;
     charge_operators(work, [&](uint32_t name) -> CallTimes& { return times_of(context, name); });
   }
 

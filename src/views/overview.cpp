@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "format/write_error.h"
 #include "model/module_tree.h"
 #include "views/units.h"
 
@@ -42,52 +41,53 @@ std::string whereabouts(const OpenThread& thread, const Process& process, const 
   for (const NameIndex name : thread.calls) calls.emplace_back(process.names[name]);
   if (!calls.empty()) place += fmt::format(", in {}", fmt::join(calls, " > "));
   return fmt::format("Thread {} of {} {} {}.", thread.os_thread, describe(process),
-                     process.state == State::kRunning ? "is" : "was", place);
+                     process.state == ProcessState::kRunning ? "is" : "was", place);
 }
 
 }  // namespace
 
 std::string describe(const Process& process) {
-  const bool is_rank = process.rank && process.role != format::kDataWorkerRole;
+  const bool is_rank = process.rank && process.role != kDataWorkerRole;
   return fmt::format("process {} ({})", process.pid,
                      is_rank ? fmt::format("rank {}", *process.rank) : process.role);
 }
 
 bool takes_steps(const Process& process) {
-  return process.step_source != StepSource::kParent && process.role != format::kDataWorkerRole;
+  return process.step_source != StepSource::kParent && process.role != kDataWorkerRole;
 }
 
-void Overview::on_span(const Span& span) {
-  if (span.kind == SpanKind::kNode) {
+void Overview::on_span(const Event& span) {
+  if (span.kind == EventKind::kNode) {
     ++counts_.nodes;
-  } else if (span.kind != SpanKind::kRuntime) {
+  } else if (span.kind != EventKind::kRuntime) {
     ++(span.is_call() ? counts_.calls : counts_.modules);
   }
 }
 
-void Overview::on_step(const Step& step) {
-  counts_.first_step = std::min(counts_.first_step, step.number);
-  if (!step.complete) return;
+void Overview::on_step(const Event& step) {
+  counts_.first_step = std::min(counts_.first_step, step.step);
+  if (!step.step_info.complete) return;
   ++counts_.steps;
-  counts_.sampled_steps += step.level > Level::kModules ? 1 : 0;
-  counts_.samples += step.samples;
+  counts_.sampled_steps += step.step_info.level > Level::kModules ? 1 : 0;
+  counts_.samples += step.step_info.samples;
 }
 
 void Overview::warn_of_ending(const Process& process) {
-  if (query_.is_own_process && process.state == State::kRunning) return;
+  if (query_.is_own_process && process.state == ProcessState::kRunning) return;
   // Parents kill their idle workers as a matter of course, and nothing is lost by it.
   const bool is_idle_worker =
       process.step_source == StepSource::kParent && process.open_threads.empty();
-  if (process.state == State::kStopped || (is_idle_worker && process.state != State::kWriteError)) {
+  if (process.state == ProcessState::kStopped ||
+      (is_idle_worker && process.state != ProcessState::kWriteError)) {
     return;
   }
-  if (process.state == State::kWriteError) {
+  if (process.state == ProcessState::kWriteError) {
     warn(fmt::format(
         "The recording of {} stopped in step {}, when its file could not be written: {}.",
-        describe(process), process.last_step, format::describe_write_error(process.error_number)));
+        describe(process), process.last_step, process.write_error));
     return;
   }
-  warn(fmt::format(fmt::runtime(process.state == State::kRunning
+  warn(fmt::format(fmt::runtime(process.state == ProcessState::kRunning
                                     ? "The run of {} is still going, and is in step {}."
                                     : "The run of {} ended abruptly in step {}."),
                    describe(process), process.last_step));
@@ -106,10 +106,10 @@ void Overview::warn_of_gaps(const Process& process) {
                          ? ""
                          : fmt::format("; this report starts in step {}", counts_.first_step)));
   }
-  if (const auto dropped = process.lost.find("dropped_workers"); dropped != process.lost.end()) {
+  if (const uint64_t dropped = process.lost[Loss::kDroppedWorkers]) {
     warn(fmt::format("To keep its workers' files under {} together, {} dropped the first {}.",
                      format_bytes(static_cast<double>(process.keep_bytes)), describe(process),
-                     count_of(dropped->second, "worker")));
+                     count_of(dropped, "worker")));
   }
   if (process.every > 1 && process.level > Level::kModules &&
       process.step_source != StepSource::kParent) {
@@ -118,19 +118,9 @@ void Overview::warn_of_gaps(const Process& process) {
                     "and times are not scaled up. Modules and backward nodes cover every step.",
                     process.every, counts_.sampled_steps, count_of(counts_.steps, "step")));
   }
-  for (const char* counter : {"damaged_chunks", "cut_chunks", "missing_chunks", "missing_bytes",
-                              "damaged_headers", "malformed_records"}) {
-    if (process.lost.contains(counter)) {
-      warn(fmt::format("{} is damaged or cut short. This report holds what is intact.",
-                       process.file));
-    }
-  }
-  if (process.lost.contains("dropped_device_records")) {
-    warn("The GPU's driver dropped records or left them unfinished, so GPU times are too low.");
-  }
-  if (process.lost.contains("unknown_records")) {
-    warn(fmt::format("{} holds records that this opscope does not know. Upgrade it to see them.",
-                     process.file));
+  for (const LossDescription& it : kLossTable) {
+    if (process.lost[it.loss] != 0 && !it.sentence.empty())
+      warn(fmt::format(fmt::runtime(it.sentence), process.file));
   }
 }
 
@@ -144,7 +134,7 @@ void Overview::end_process(const Process& process) {
        counts_.steps,
        cost_ns,
        process.notices,
-       process.lost});
+       process.lost.by_key()});
   warn_of_ending(process);
   warn_of_gaps(process);
   counts_ = {};

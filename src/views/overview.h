@@ -2,6 +2,7 @@
 // ended, and what was sampled, dropped or lost.
 #pragma once
 
+#include "views/handlers.h"
 #include "views/view.h"
 
 namespace opscope::views {
@@ -27,12 +28,12 @@ struct ProcessOverview {
   }
 };
 
-class Overview : public Observer {
+class Overview : public views::Handlers {
  public:
   explicit Overview(const Query& query) : query_(query) {}
 
-  void on_span(const Span& span) override;
-  void on_step(const Step& step) override;
+  void on_span(const Event& span) override;
+  void on_step(const Event& step) override;
   void end_process(const Process& process) override;
 
   [[nodiscard]] const std::vector<ProcessOverview>& parts() const { return parts_; }

@@ -12,7 +12,7 @@ struct ProcessLine {
   std::string role;
   uint64_t pid = 0;
   std::optional<uint64_t> rank;
-  State state = State::kStopped;
+  ProcessState state = ProcessState::kStopped;
   bool follows = false;
   uint64_t steps = 0;
   uint64_t calls = 0;
@@ -26,8 +26,8 @@ struct ProcessLine {
 
 class ProcessesView : public ViewOfParts<ProcessLine> {
  public:
-  void on_span(const Span& span) override { calls_ += span.is_call() ? 1 : 0; }
-  void on_step(const Step& step) override { steps_ += step.complete ? 1 : 0; }
+  void on_span(const Event& span) override { calls_ += span.is_call() ? 1 : 0; }
+  void on_step(const Event& step) override { steps_ += step.step_info.complete ? 1 : 0; }
 
   void end_process(const Process& process) override {
     parts_.push_back({process.role, process.pid, process.rank, process.state,

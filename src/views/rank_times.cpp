@@ -23,7 +23,7 @@ bool RankCollector::is_collective(NameIndex name) {
   return known.value_or(false);
 }
 
-void RankCollector::add(const Span& span) {
+void RankCollector::add_span(const Event& span) {
   if (!span.is_call()) return;
   if (is_collective(span.id)) {
     collectives_.push_back({span.start_ns, span.start_ns, span.duration_ns(), span.id});
@@ -32,30 +32,30 @@ void RankCollector::add(const Span& span) {
   }
 }
 
-void RankCollector::add(const Slice& slice) {
+void RankCollector::add_slice(const Event& slice) {
   const auto activity = static_cast<size_t>(slice.activity);
   by_thread_[slice.thread].at(activity) += slice.duration_ns();
   if (slice.context == kOutside) return;
   current_.slices[uint64_t{slice.context} << 8U | activity] += slice.duration_ns();
 }
 
-void RankCollector::add(const Step& step) {
+void RankCollector::add_step(const Event& step) {
   ActivityTimes activities = by_thread_[step.thread];
   by_thread_.clear();
   activities.back() = step.end_ns - step.start_ns;
   for (size_t i = 0; i + 1 < activities.size(); ++i) activities.back() -= activities.at(i);
-  const bool is_first = step.number == 0 && !process_.is_imported;
-  Steps& steps = !step.complete ? partial_ : (is_first ? first_ : complete_);
+  const bool is_first = step.step == 0 && !process_.is_imported;
+  Steps& steps = !step.step_info.complete ? partial_ : (is_first ? first_ : complete_);
   steps.list.emplace_back(step, activities);
   steps.own.take(current_);
 }
 
-void RankCollector::add(const DeviceWork& work) {
+void RankCollector::add_work(const Event& work) {
   if (communication_.contains(work)) {
-    collectives_.push_back({work.launch ? work.launch->start_ns : work.start_ns, work.start_ns,
-                            work.duration_ns(), work.name});
-  } else if (work.launch) {
-    device_ns_[work.launch->step] += work.duration_ns();
+    collectives_.push_back({work.has_launch ? work.work.launch_start_ns : work.start_ns,
+                            work.start_ns, work.duration_ns(), work.id});
+  } else if (work.has_launch) {
+    device_ns_[work.step] += work.duration_ns();
   }
 }
 
@@ -69,8 +69,7 @@ RankTimes RankCollector::finish() {
   auto& steps = judged.list;
   if (times.skips_first) steps.insert(steps.begin(), first_.list.front());
   for (const auto& [step, activities] : steps) {
-    times.steps[step.number] = {
-        step.end_ns - step.start_ns, device_ns_[step.number], activities, {}};
+    times.steps[step.step] = {step.end_ns - step.start_ns, device_ns_[step.step], activities, {}};
   }
 
   std::stable_sort(
@@ -83,8 +82,8 @@ RankTimes RankCollector::finish() {
     if (step == steps.end() || collective.asked_ns < step->first.start_ns) continue;
     const auto [name, is_new] = names.try_emplace(collective.name);
     if (is_new) name->second = short_kernel_name(process_.names[collective.name]);
-    times.steps[step->first.number].collectives[name->second].emplace_back(collective.start_ns,
-                                                                           collective.duration_ns);
+    times.steps[step->first.step].collectives[name->second].emplace_back(collective.start_ns,
+                                                                         collective.duration_ns);
   }
 
   const ModuleTree tree(process_);

@@ -39,10 +39,10 @@ class RankCollector {
  public:
   explicit RankCollector(const Process& process) : process_(process), communication_(process) {}
 
-  void add(const Span& span);
-  void add(const Slice& slice);
-  void add(const Step& step);
-  void add(const DeviceWork& work);
+  void add_span(const Event& span);
+  void add_slice(const Event& slice);
+  void add_step(const Event& step);
+  void add_work(const Event& work);
   RankTimes finish();
 
  private:
@@ -61,7 +61,7 @@ class RankCollector {
   };
 
   struct Steps {
-    std::vector<std::pair<Step, ActivityTimes>> list;
+    std::vector<std::pair<Event, ActivityTimes>> list;
     OwnTimes own;
   };
 

@@ -142,10 +142,10 @@ class RanksView : public ViewOfParts<RankTimes> {
   void begin_process(const Process& process) override {
     collector_ = std::make_unique<RankCollector>(process);
   }
-  void on_span(const Span& span) override { collector_->add(span); }
-  void on_slice(const Slice& slice) override { collector_->add(slice); }
-  void on_step(const Step& step) override { collector_->add(step); }
-  void on_work(const DeviceWork& work) override { collector_->add(work); }
+  void on_span(const Event& span) override { collector_->add_span(span); }
+  void on_slice(const Event& slice) override { collector_->add_slice(slice); }
+  void on_step(const Event& step) override { collector_->add_step(step); }
+  void on_work(const Event& work) override { collector_->add_work(work); }
 
   void end_process(const Process& process) override {
     RankTimes times = collector_->finish();

@@ -9,8 +9,9 @@
 #include <stdexcept>
 #include <thread>
 
-#include "format/file_reader.h"
 #include "import/trace_files.h"
+#include "io/read_error.h"
+#include "query/read.h"
 #include "views/calls.h"
 #include "views/compiles.h"
 #include "views/gpu.h"
@@ -57,10 +58,10 @@ struct Reduction {
 
 std::vector<std::string> stream_past(std::span<const std::filesystem::path> traces,
                                      const Query& query, Overview& overview, View& view) {
-  Broadcast observers;
+  Broadcast<> observers;
   observers.add(overview);
   observers.add(view);
-  return importer::read_recording(traces, query.steps, observers);
+  return opscope::query::read_traces(traces, {query.steps}, observers);
 }
 
 Report finish_report(const Query& query, const Overview& overview, View& view,
@@ -104,7 +105,7 @@ std::string reduce_trace(const std::filesystem::path& file, const Query& query, 
   Overview overview(query);
   try {
     stream_past({&file, 1}, query, overview, *view);
-  } catch (const format::ReadError& error) {
+  } catch (const io::ReadError& error) {
     if (named) throw;
     return to_bytes(Reduction{error.what(), {}, {}});
   }
@@ -125,7 +126,7 @@ Report merge_reductions(std::span<const std::string> reductions, const Query& qu
     view->merge(reduction.view);
   }
   if (!unreadable.empty() && unreadable.size() == reductions.size()) {
-    throw format::ReadError(unreadable.front());
+    throw io::ReadError(unreadable.front());
   }
   return finish_report(query, overview, *view, unreadable);
 }

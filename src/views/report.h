@@ -14,7 +14,7 @@ std::vector<std::string> view_names();
 std::unique_ptr<MergingView> make_view(const Query& query);
 
 /// Reads several files at once. Throws std::invalid_argument for a wrong query, and
-/// format::ReadError for an unreadable trace.
+/// io::ReadError for an unreadable trace.
 Report make_report(std::span<const std::filesystem::path> traces, const Query& query);
 
 /// The same, file after file, with a view that is not in the list.

@@ -36,16 +36,16 @@ class StallsView : public ViewOfParts<DeviceLoad> {
  public:
   void begin_process(const Process& process) override { process_ = &process; }
 
-  void on_span(const Span& span) override {
-    if (span.kind != SpanKind::kRuntime || !waits_for_device(process_->names[span.id])) return;
+  void on_span(const Event& span) override {
+    if (span.kind != EventKind::kRuntime || !waits_for_device(process_->names[span.id])) return;
     Waits& waits = current_.waits[{span.outermost, span.context, span.source, span.id}];
     ++waits.calls;
     waits.total_ns += span.duration_ns();
   }
 
-  void on_work(const DeviceWork& work) override {
+  void on_work(const Event& work) override {
     auto& [busy_ns, until_ns] =
-        current_.devices.try_emplace(work.device, 0, INT64_MIN).first->second;
+        current_.devices.try_emplace(work.work.device, 0, INT64_MIN).first->second;
     busy_ns += std::max<int64_t>(0, work.end_ns - std::max(work.start_ns, until_ns));
     until_ns = std::max(until_ns, work.end_ns);
     current_.end_ns = std::max(current_.end_ns, work.end_ns);
@@ -54,12 +54,12 @@ class StallsView : public ViewOfParts<DeviceLoad> {
   }
 
   // What follows the last step and the last work may be the program's shutdown, and is left out.
-  void on_step(const Step& step) override {
+  void on_step(const Event& step) override {
     current_.start_ns = std::min(current_.start_ns, step.start_ns);
-    if (!step.complete) return;
+    if (!step.step_info.complete) return;
     current_.end_ns = std::max(current_.end_ns, step.end_ns);
     current_.has_step = true;
-    if (step.number != 0) return;
+    if (step.step != 0) return;
     first_step_ = std::exchange(current_, {.start_ns = step.end_ns});
     for (const auto& [device, load] : first_step_.devices) {
       current_.devices[device] = {std::max<int64_t>(0, load.second - step.end_ns), load.second};

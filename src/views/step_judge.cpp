@@ -76,7 +76,7 @@ struct StepJudge::Norm {
   }
 };
 
-void StepJudge::on_slice(const Slice& slice) {
+void StepJudge::on_slice(const Event& slice) {
   auto thread = std::find_if(by_thread_.rbegin(), by_thread_.rend(),
                              [&](const auto& entry) { return entry.first == slice.thread; });
   if (thread == by_thread_.rend()) {
@@ -88,32 +88,34 @@ void StepJudge::on_slice(const Slice& slice) {
   grown_to(open_.own_ns, slice.context) += static_cast<float>(slice.duration_ns());
 }
 
-void StepJudge::on_inputs(ContextIndex /*root*/, const std::string& shapes) {
+void StepJudge::on_inputs(const Event& call) {
+  const std::string& shapes = call.inputs();
   std::string& inputs = open_.step.inputs;
   if (inputs.size() < kLongestInputs && !shapes.empty()) {
     inputs += (inputs.empty() ? "" : "; ") + shapes;
   }
 }
 
-void StepJudge::on_work(const DeviceWork& work) {
+void StepJudge::on_work(const Event& work) {
   // A device may run a step's work while the CPU is in a later one.
   JudgedStep* step = &open_.step;
-  for (auto it = pending_.rbegin(); work.launch && it != pending_.rend(); ++it) {
-    if (it->step.number < work.launch->step) break;
+  for (auto it = pending_.rbegin(); work.has_launch && it != pending_.rend(); ++it) {
+    if (it->step.number < work.step) break;
     step = &it->step;
   }
   step->device_ns += work.duration_ns();
 }
 
-void StepJudge::on_memory(const MemoryChange& change) {
-  live_bytes_[change.device] = change.live_bytes;
+void StepJudge::on_memory(const Event& change) {
+  live_bytes_[change.memory.device] = change.memory.live_bytes;
   // Where there is an accelerator, its memory is the one that runs out.
-  if (!change.reported || (change.device == kCpu && live_bytes_.size() > 1)) return;
-  const int64_t bytes = std::max(change.live_bytes, change.live_bytes - change.bytes);
+  if (!change.memory.reported || (change.memory.device == kCpu && live_bytes_.size() > 1)) return;
+  const int64_t bytes =
+      std::max(change.memory.live_bytes, change.memory.live_bytes - change.memory.bytes);
   open_.step.peak_bytes = std::max(open_.step.peak_bytes, bytes);
 }
 
-void StepJudge::on_step(const Step& step) {
+void StepJudge::on_step(const Event& step) {
   Pending ended = std::exchange(open_, {});
   ActivityTimes& parts_ns = ended.step.parts_ns;
   ActivityTimes elsewhere_ns = {};
@@ -122,10 +124,10 @@ void StepJudge::on_step(const Step& step) {
     std::transform(times.begin(), times.end(), into.begin(), into.begin(), std::plus());
   }
   by_thread_.clear();
-  if (!step.complete) return;
-  ended.step.number = step.number;
+  if (!step.step_info.complete) return;
+  ended.step.number = step.step;
   ended.step.wall_ns = step.end_ns - step.start_ns;
-  ended.step.preempted_ns = std::min(step.preempted_ns, ended.step.wall_ns);
+  ended.step.preempted_ns = std::min(step.step_info.preempted_ns, ended.step.wall_ns);
   int64_t& other_ns = part_of(parts_ns, Activity::kOther);
   other_ns += ended.step.wall_ns - std::accumulate(parts_ns.begin(), parts_ns.end(), int64_t{0});
   // The loop's thread may wait, unseen, for a pass that runs on another.

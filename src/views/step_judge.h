@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "model/model.h"
+#include "views/handlers.h"
 
 namespace opscope::views {
 
@@ -40,16 +40,16 @@ struct JudgedStep {
 
 /// Judges a step against the few hundred around it, so memory does not grow with the run, and a
 /// run may change its pace.
-class StepJudge : public Observer {
+class StepJudge : public views::Handlers {
  public:
   explicit StepJudge(std::function<void(JudgedStep)> take) : take_(std::move(take)) {}
 
   void begin_process(const Process& process) override { process_ = &process; }
-  void on_slice(const Slice& slice) override;
-  void on_step(const Step& step) override;
-  void on_work(const DeviceWork& work) override;
-  void on_memory(const MemoryChange& change) override;
-  void on_inputs(ContextIndex root, const std::string& shapes) override;
+  void on_slice(const Event& slice) override;
+  void on_step(const Event& step) override;
+  void on_work(const Event& work) override;
+  void on_memory(const Event& change) override;
+  void on_inputs(const Event& call) override;
   void end_process(const Process& process) override;
 
  private:

@@ -46,43 +46,44 @@ StepSampler::Cost& StepSampler::owner_cost(Sample& sample, ContextIndex context,
                              : grown_to(sample.by_context, context);
 }
 
-void StepSampler::on_span(const Span& span) {
+void StepSampler::on_span(const Event& span) {
   if (span.is_call()) {
     Cost& cost = grown_to(open_.by_name, span.id);
     cost.ns += static_cast<float>(span.self_ns);
     ++cost.calls;
-  } else if (span.kind == SpanKind::kModule && span.direction == Direction::kForward) {
+  } else if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
     ++grown_to(open_.by_context, span.context).calls;
   }
 }
 
-void StepSampler::on_slice(const Slice& slice) {
+void StepSampler::on_slice(const Event& slice) {
   owner_cost(open_, slice.context, slice.activity).ns += static_cast<float>(slice.duration_ns());
 }
 
-void StepSampler::on_work(const DeviceWork& work) {
+void StepSampler::on_work(const Event& work) {
   Sample* sample = &open_;
-  if (work.launch && work.launch->start_ns < open_.step.start_ns) {
+  if (work.has_launch && work.work.launch_start_ns < open_.step.start_ns) {
     const auto found = std::find_if(samples_.rbegin(), samples_.rend(), [&](const Sample& it) {
-      return it.step.start_ns <= work.launch->start_ns && work.launch->start_ns < it.step.end_ns;
+      return it.step.start_ns <= work.work.launch_start_ns &&
+             work.work.launch_start_ns < it.step.end_ns;
     });
     if (found == samples_.rend()) return;
     sample = &*found;
   }
-  const Whereabouts from = work.launch ? work.launch->from : Whereabouts();
+  const Event& from = work;
   const auto ns = static_cast<float>(work.duration_ns());
   owner_cost(*sample, from.context, from.activity).device_ns += ns;
-  if (from.innermost != 0) grown_to(sample->by_name, from.innermost).device_ns += ns;
+  if (from.work.innermost != 0) grown_to(sample->by_name, from.work.innermost).device_ns += ns;
 }
 
-void StepSampler::on_step(const Step& step) {
+void StepSampler::on_step(const Event& step) {
   Sample ended = std::exchange(open_, {});
   open_.step.start_ns = step.end_ns;
   ended.step = step;
   // Whole steps come first, then those with operators, then a pick that follows no period.
-  ended.rank = (step.complete ? 0 : uint64_t{2} << 62U) |
-               (step.level > Level::kModules ? 0 : uint64_t{1} << 62U) |
-               (step.number * 0x9e3779b97f4a7c15U) >> 2U;
+  ended.rank = (step.step_info.complete ? 0 : uint64_t{2} << 62U) |
+               (step.step_info.level > Level::kModules ? 0 : uint64_t{1} << 62U) |
+               (step.step * 0x9e3779b97f4a7c15U) >> 2U;
   samples_.push_back(std::move(ended));
   if (samples_.size() <= kMostSampledSteps) return;
   samples_.erase(
@@ -153,8 +154,8 @@ StepProfile StepSampler::take_profile(const Process& process) {
     if (std::none_of(samples_.begin(), samples_.end(), is_wanted)) return;
     std::erase_if(samples_, std::not_fn(is_wanted));
   };
-  keep_if_any([](const Sample& it) { return it.step.complete; });
-  keep_if_any([](const Sample& it) { return it.step.number != 0; });  // That one warms up.
+  keep_if_any([](const Sample& it) { return it.step.step_info.complete; });
+  keep_if_any([](const Sample& it) { return it.step.step != 0; });  // That one warms up.
   StepProfile profile;
   if (!samples_.empty()) {
     std::vector<double> walls_ns;
@@ -164,7 +165,9 @@ StepProfile StepSampler::take_profile(const Process& process) {
     profile.steps = samples_.size();
     profile.wall = typical_of(walls_ns);
     add_modules(process, profile);
-    const auto has_operators = [](const Sample& it) { return it.step.level > Level::kModules; };
+    const auto has_operators = [](const Sample& it) {
+      return it.step.step_info.level > Level::kModules;
+    };
     profile.steps_with_operators = std::count_if(samples_.begin(), samples_.end(), has_operators);
     keep_if_any(has_operators);
     add_operators(process, profile);

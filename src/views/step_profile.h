@@ -1,7 +1,7 @@
 // What a typical step of one process costs, by module and by operator, and how much that varies.
 #pragma once
 
-#include "model/model.h"
+#include "views/handlers.h"
 
 namespace opscope::views {
 
@@ -36,12 +36,12 @@ struct StepProfile {
 };
 
 /// Keeps an even sample of a few hundred steps, so memory does not grow with the run.
-class StepSampler : public Observer {
+class StepSampler : public views::Handlers {
  public:
-  void on_span(const Span& span) override;
-  void on_slice(const Slice& slice) override;
-  void on_work(const DeviceWork& work) override;
-  void on_step(const Step& step) override;
+  void on_span(const Event& span) override;
+  void on_slice(const Event& slice) override;
+  void on_work(const Event& work) override;
+  void on_step(const Event& step) override;
 
   /// Call once the process's events have streamed. Starts afresh.
   StepProfile take_profile(const Process& process);
@@ -54,7 +54,7 @@ class StepSampler : public Observer {
   };
 
   struct Sample {
-    Step step;
+    Event step;
     uint64_t rank = 0;  // The lowest are kept.
     std::vector<Cost> by_context;
     std::vector<Cost> by_name;

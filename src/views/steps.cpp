@@ -109,7 +109,7 @@ void explain_steps(const StepSums& sums, Report& report) {
   }
 }
 
-class StepsView : public BroadcastAs<ViewOfParts<StepsOfProcess>> {
+class StepsView : public BroadcastHandlers<ViewOfParts<StepsOfProcess>> {
  public:
   explicit StepsView(bool slow_only)
       : judge_([this, slow_only](JudgedStep step) {
@@ -119,25 +119,22 @@ class StepsView : public BroadcastAs<ViewOfParts<StepsOfProcess>> {
     add(judge_);
   }
 
-  void on_span(const Span& span) override {
+  void on_span(const Event& span) override {
     const bool is_fetch =
-        span.kind == SpanKind::kPhase && span.id == static_cast<uint32_t>(Phase::kDataFetch);
+        span.kind == EventKind::kPhase && span.id == static_cast<uint32_t>(Phase::kDataFetch);
     if (!is_fetch) return;
     first_fetch_ns_ = std::min(first_fetch_ns_, span.start_ns);
     fetch_ns_ += span.duration_ns();
     last_ns_ = span.end_ns;
   }
 
-  void on_step(const Step& step) override {
-    judge_.on_step(step);
-    last_ns_ = step.end_ns;
-  }
+  void on_step(const Event& step) override { last_ns_ = step.end_ns; }
 
   void end_process(const Process& process) override {
     judge_.end_process(process);
     StepsOfProcess part = std::exchange(current_, {});
     if (!takes_steps(process)) part = {};
-    if (process.role == format::kDataWorkerRole && fetch_ns_ > 0) {
+    if (process.role == kDataWorkerRole && fetch_ns_ > 0) {
       part.sums.workers = 1;
       part.sums.worker_ns = last_ns_ - first_fetch_ns_;
       part.sums.worker_busy_ns = std::min(fetch_ns_, part.sums.worker_ns);

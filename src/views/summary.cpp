@@ -44,16 +44,16 @@ class EarlyRanks : public MergingView {
     steps_left_ = process.rank ? kStepsLinedUp : 0;
     if (process.rank) ranks_->begin_process(process);
   }
-  void on_span(const Span& span) override {
+  void on_span(const Event& span) override {
     if (steps_left_ != 0) ranks_->on_span(span);
   }
-  void on_slice(const Slice& slice) override {
+  void on_slice(const Event& slice) override {
     if (steps_left_ != 0) ranks_->on_slice(slice);
   }
-  void on_work(const DeviceWork& work) override {
+  void on_work(const Event& work) override {
     if (steps_left_ != 0) ranks_->on_work(work);
   }
-  void on_step(const Step& step) override {
+  void on_step(const Event& step) override {
     if (steps_left_ == 0) return;
     --steps_left_;
     ranks_->on_step(step);
@@ -73,7 +73,7 @@ class EarlyRanks : public MergingView {
   size_t steps_left_ = 0;
 };
 
-class SummaryView : public BroadcastAs<MergingView> {
+class SummaryView : public BroadcastHandlers<MergingView> {
  public:
   explicit SummaryView(const Query& query)
       : views_{{{make_modules_view(query), &Evidence::modules},

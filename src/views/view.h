@@ -5,7 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "model/model.h"
+#include "model/observer.h"
+#include "views/handlers.h"
 #include "views/table.h"
 
 namespace opscope::views {
@@ -31,7 +32,7 @@ struct Totals {
   bool is_imported = false;  // So flags of `opscope run` are no remedy.
 };
 
-class View : public Observer {
+class View : public views::Handlers {
  public:
   /// Sets the report's table, and adds to its warnings.
   virtual void finish(const Totals& totals, Report& report) = 0;

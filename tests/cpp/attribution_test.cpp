@@ -26,31 +26,45 @@ Process two_layers() {
 
 class AttributionTest : public testing::Test {
  protected:
-  AttributionTest() {
-    views.add(*modules);
-    views.add(*ops);
-    feed.cut(0, 0, true);
+  AttributionTest() { feed.add(EventKind::kStepBegin, 0, 0).step_info = {.level = Level::kOps}; }
+
+  Event& begin(EventKind kind, int64_t now_ns, uint32_t id) {
+    Event& event = feed.add(kind, 1, now_ns);
+    event.id = id;
+    event.begin = {};
+    return event;
+  }
+
+  void end(int64_t now_ns) { feed.add(EventKind::kEnd, 1, now_ns); }
+
+  void note_sequence(uint64_t next) {
+    feed.add(EventKind::kSequence, 1, 0).begin = {.forward_thread = 1, .sequence = next};
   }
 
   /// Net runs for 100 ns: a for 20 of them, making node 0, and b for 30, making node 1.
   void forward() {
-    feed.note_sequence(thread, 1, 0);
-    feed.begin_module(thread, 0, kNet);
-    feed.begin_module(thread, 10, kA);
-    feed.note_sequence(thread, 1, 1);
-    feed.end(thread, 30);
-    feed.begin_module(thread, 40, kB);
-    feed.note_sequence(thread, 1, 2);
-    feed.end(thread, 70);
-    feed.end(thread, 100);
+    note_sequence(0);
+    begin(EventKind::kModule, 0, kNet);
+    begin(EventKind::kModule, 10, kA);
+    note_sequence(1);
+    end(30);
+    begin(EventKind::kModule, 40, kB);
+    note_sequence(2);
+    end(70);
+    end(100);
   }
 
-  void node(int64_t start_ns, const attribution::NodeOrigin& origin) {
-    feed.begin_node(thread, start_ns, kOp, origin);
-    feed.end(thread, start_ns + 10);
+  void node(int64_t start_ns, const Event::Begin& origin) {
+    begin(EventKind::kNode, start_ns, kOp).begin = origin;
+    end(start_ns + 10);
   }
 
   std::vector<double> column(views::View& view, std::string_view key, int64_t wall_ns) {
+    Batch out;
+    attribution::Attributor(process, {}).attribute(feed, out);
+    process.contexts.resize(1);
+    process.contexts.insert(process.contexts.end(), out.contexts.begin(), out.contexts.end());
+    view.on_events(out.events);
     process.wall_ns = wall_ns;
     view.end_process(process);
     views::Report report;
@@ -65,9 +79,7 @@ class AttributionTest : public testing::Test {
   Process process = two_layers();
   std::unique_ptr<views::View> modules = views::make_modules_view({});
   std::unique_ptr<views::View> ops = views::make_ops_view({});
-  Broadcast views;
-  attribution::Attributor feed{process, views};
-  attribution::Attributor::Thread& thread = feed.add_thread(1, 1);
+  Batch feed;
 };
 
 TEST_F(AttributionTest, ForwardIncludesChildrenAndTheRestIsOutside) {
@@ -78,7 +90,7 @@ TEST_F(AttributionTest, ForwardIncludesChildrenAndTheRestIsOutside) {
 TEST_F(AttributionTest, TheGapAfterANodeIsItsOwnAndSoIsItsAccumulateGrad) {
   forward();
   node(100, {1, 1, 1});
-  node(115, {1, std::nullopt, 1});
+  node(115, {1, Event::Begin::kNoSequence, 1});
   node(130, {1, 0, 1});
   node(900, {1, 0, 2});
   EXPECT_EQ(column(*modules, "backward", 1000), (std::vector<double>{50, 20, 30, 0}));
@@ -87,7 +99,7 @@ TEST_F(AttributionTest, TheGapAfterANodeIsItsOwnAndSoIsItsAccumulateGrad) {
 TEST_F(AttributionTest, TheGapBeforeAHookedNodeIsThatNodes) {
   forward();
   node(100, {1, 1, 1});
-  node(200, {1, 0, 1, true});
+  node(200, {1, 0, 1, 0, true});
   EXPECT_EQ(column(*modules, "backward", 1000), (std::vector<double>{110, 100, 10, 0}));
 }
 
@@ -95,16 +107,16 @@ TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
   std::mt19937_64 random(3);
   int64_t now_ns = 0;
   int depth = 1;
-  feed.begin_operator(thread, now_ns, kOp);
+  begin(EventKind::kOperator, now_ns, kOp);
   for (int event = 0; event < 5000 || depth > 0; ++event) {
     now_ns += static_cast<int64_t>(random() % 50);
     if (event >= 5000 || (depth > 1 && random() % 2 == 0)) {
-      feed.end(thread, now_ns);
+      end(now_ns);
       --depth;
       continue;
     }
-    random() % 3 == 0 ? feed.begin_module(thread, now_ns, 1 + random() % 3)
-                      : feed.begin_operator(thread, now_ns, kOp);
+    random() % 3 == 0 ? begin(EventKind::kModule, now_ns, 1 + random() % 3)
+                      : begin(EventKind::kOperator, now_ns, kOp);
     ++depth;
   }
   EXPECT_EQ(column(*ops, "self", now_ns), std::vector{static_cast<double>(now_ns)});

@@ -18,13 +18,13 @@ TEST(Codec, RecordsOfEveryWidthRoundTrip) {
   }
   std::vector<uint8_t> bytes(values.size() * kMaxRecordBytes);
   uint8_t* out = bytes.data();
-  for (const uint64_t value : values) out = put_record(out, Kind::kStep, value, {}, ~value, value);
+  for (const uint64_t value : values) out = put_record(out, SequenceRecord{~value, value}, value);
 
   RecordDecoder decoder(bytes);
-  Record record;
+  DecodedRecord record;
   for (const uint64_t value : values) {
     ASSERT_TRUE(decoder.next(record));
-    EXPECT_EQ(record.lead, value);
+    EXPECT_EQ(record.ticks, value);
     EXPECT_EQ(record.fields, (std::array<uint64_t, kMaxFields>{~value, value}));
   }
   EXPECT_FALSE(decoder.next(record));
@@ -33,7 +33,7 @@ TEST(Codec, RecordsOfEveryWidthRoundTrip) {
 
 TEST(Codec, TheLayoutIsTheDocumentedOne) {
   std::vector<uint8_t> bytes(kMaxRecordBytes);
-  bytes.resize(put_record(bytes.data(), Kind::kOperator, 300, {}, 5) - bytes.data());
+  bytes.resize(put_record(bytes.data(), OperatorRecord{5}, 300) - bytes.data());
   EXPECT_EQ(bytes, (std::vector<uint8_t>{0x21, 0xac, 0x02, 0x05}));
 }
 

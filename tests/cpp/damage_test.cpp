@@ -5,6 +5,7 @@
 
 #include "format/checksum.h"
 #include "format/file_reader.h"
+#include "io/read_error.h"
 #include "record/clock.h"
 #include "render/json.h"
 #include "render/text.h"
@@ -57,8 +58,8 @@ class DamageTest : public Scratch {
     };
     engine.begin_described_operator(&round, {nullptr, {"aten::mm", 8}, nullptr, 1, arguments});
     const uint64_t ticks = record::read_ticks(record::Clock::get().kind);
-    device.write(format::Kind::kDeviceWork, ticks + 9, name, 999, round + 1, 0, 0, 7);
-    device.write(format::Kind::kRuntimeCall, ticks, name, 5, round + 1, gettid());
+    device.write(ticks + 9, format::DeviceWorkRecord{name, 999, round + 1, 0, 0, 7});
+    device.write(ticks, format::RuntimeCallRecord{name, 5, round + 1, gettid()});
     engine.allocated(&device, 64, -1, false);
     record::end_span(&round);
     record::begin_compile_phase(&round, "dynamo");
@@ -94,7 +95,7 @@ TEST_F(DamageTest, ACutFileGivesAPrefixAndSaysSo) {
 TEST_F(DamageTest, AFileCutInsideItsHeaderIsRefused) {
   for (size_t size = 0; size < sizeof(format::FileHeader); ++size) {
     store(whole.substr(0, size));
-    EXPECT_THROW(static_cast<void>(report()), format::ReadError) << size;
+    EXPECT_THROW(static_cast<void>(report()), io::ReadError) << size;
   }
 }
 
@@ -107,7 +108,7 @@ TEST_F(DamageTest, AChangedByteIsHarmlessOrCountedAndNeverASilentlyWrongNumber) 
     size_t at = random() % whole.size();
     if (round % 2 == 0)
       at = at / format::kBlockBytes * format::kBlockBytes + random() % sizeof(format::FileHeader);
-    if (at < sizeof(format::Opening)) continue;
+    if (at < sizeof(format::StartInfo)) continue;
     bytes[at] = static_cast<char>(bytes[at] ^ (1 + random() % 255));
     store(bytes);
     const views::Report ops = report();

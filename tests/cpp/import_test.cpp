@@ -4,14 +4,15 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "attribution/launches.h"
+#include "attribution/attributing_sink.h"
 #include "export/chrome.h"
 #include "export/chrome_recorded.h"
-#include "format/file_reader.h"
 #include "import/kineto/numbers.h"
 #include "import/kineto/scanner.h"
 #include "import/kineto/source.h"
 #include "io/json.h"
+#include "io/read_error.h"
+#include "query/read.h"
 #include "render/json.h"
 #include "scratch.h"
 #include "views/device_work.h"
@@ -85,13 +86,12 @@ void mutate_json(std::string& text, std::mt19937_64& random) {
   }
 }
 
-struct ImportDigest : Observer {
-  void on_span(const Span& span) override {
+struct ImportDigest : EventHandler<ImportDigest> {
+  void on_span(const Event& span) {
     text += fmt::format("{} {} {} {}\n", span.id, span.start_ns, span.end_ns, span.context);
   }
-  void on_work(const DeviceWork& work) override {
-    text += fmt::format("{} {}\n", work.start_ns, work.launch.has_value());
-    works.push_back(work);
+  void on_work(const Event& work) {
+    text += fmt::format("{} {}\n", work.start_ns, work.has_launch);
   }
   void end_process(const Process& process) override {
     text += fmt::format("{} {} {}\n", fmt::join(process.names, ","), process.unix_offset_ns,
@@ -99,7 +99,6 @@ struct ImportDigest : Observer {
   }
 
   std::string text;
-  std::vector<DeviceWork> works;
 };
 
 class Import : public Scratch {
@@ -111,7 +110,8 @@ class Import : public Scratch {
 
   static std::string digest(const std::filesystem::path& file, size_t block_bytes) {
     ImportDigest observer;
-    read_json(file, {}, observer, {.block_bytes = block_bytes});
+    attribution::AttributingSink sink({}, observer);
+    read_json(file, sink, {.block_bytes = block_bytes});
     return observer.text;
   }
 
@@ -134,7 +134,7 @@ class Import : public Scratch {
     io::OutputFile out(folder / "stated.json");
     exporter::ChromeDocument document(out, processes);
     exporter::RecordedChromeWriter writer(processes, document);
-    read_json(file, {}, writer);
+    query::read_file(file, {}, writer);
     document.finish();
     out.commit();
     return folder / "stated.json";
@@ -145,7 +145,7 @@ class Import : public Scratch {
     try {
       for (const std::string& view : views::view_names()) rows(file, view);
       return true;
-    } catch (const format::ReadError&) {
+    } catch (const io::ReadError&) {
       return false;
     }
   }
@@ -299,38 +299,6 @@ TEST_F(Import, ForgedStatementsHarmNoView) {
     opened += survives_every_view(write(text)) ? 1 : 0;
   }
   EXPECT_EQ(opened, import_rounds(60));
-}
-
-TEST(Launches, JoinGraphsEarlyWorkAndWorkBehindPolling) {
-  Process process;
-  process.names = {"", "cudaGraphLaunch", "cudaEventQuery", "aten::mm"};
-  ImportDigest seen;
-  attribution::Attributor attributor(process, seen);
-  attribution::Attributor::Thread& thread = attributor.add_thread(1, 1);
-  attribution::Launches launches(process, attributor, seen);
-  const auto start = [&](uint64_t correlation, int64_t now_ns) {
-    launches.start({.correlation = correlation, .start_ns = now_ns, .end_ns = now_ns + 1});
-  };
-  attributor.cut(0, 0, false);
-  launches.call(thread, 1, 1, 0, 1);
-  attributor.cut(2, 1, true);
-  start(1, 3);  // Its step is not reported.
-  start(9, 4);  // It has no launch.
-  start(2, 5);  // The device's clock runs ahead.
-  attributor.begin_operator(thread, 6, 3);
-  launches.call(thread, 1, 2, 7, 8);
-  attributor.end(thread, 9);
-  for (uint64_t poll = 10; poll < 100'000; ++poll) launches.call(thread, 2, poll, 10, 10);
-  start(2, 11);
-  launches.finish();
-
-  std::vector<std::pair<int64_t, NameIndex>> joined;
-  joined.reserve(seen.works.size());
-  for (const DeviceWork& work : seen.works) {
-    joined.emplace_back(work.start_ns, work.launch.value_or(Launch()).from.innermost);
-  }
-  EXPECT_EQ(joined, (decltype(joined){{4, 0}, {5, 3}, {11, 3}}));
-  EXPECT_EQ(process.lost["work_without_launch"], 1);
 }
 
 TEST(KernelNames, KeepWhatTellsKernelsApart) {

@@ -114,10 +114,10 @@ std::optional<uint64_t> ActivityDecoder::to_ticks(uint64_t timestamp) const {
 void ActivityDecoder::refresh() {
   read_clocks();
   const record::Attachment now = record::Recorder::get().attach();
-  writers_.remove_if([](const auto& writer) { return writer.session().progress().ended; });
+  writers_.remove_if([](const auto& writer) { return writer.session().step_state().ended; });
   for (const auto& session : now.sessions) {
     const auto is_its = [&](const auto& writer) { return &writer.session() == session.get(); };
-    if (session->options().devices && !session->progress().ended &&
+    if (session->options().devices && !session->step_state().ended &&
         std::none_of(writers_.begin(), writers_.end(), is_its)) {
       writers_.emplace_back(session);
     }
@@ -132,21 +132,17 @@ record::NameId ActivityDecoder::name_id(const std::string& name, bool mangled) {
   return found->second;
 }
 
-template <class... Fields>
-bool ActivityDecoder::write(format::Kind kind, record::NameId name, uint64_t start, uint64_t end,
-                            Fields... fields) {
+template <class Record>
+bool ActivityDecoder::write(uint64_t start, uint64_t end, Record record) {
   const auto start_ticks = to_ticks(start);
   const auto end_ticks = to_ticks(end);
   if (!start_ticks || !end_ticks || end < start) return false;
-  for (record::DeviceWriter& writer : writers_) {
-    writer.write(kind, *start_ticks, name, std::max(*end_ticks, *start_ticks) - *start_ticks,
-                 fields...);
-  }
+  record.duration_ticks = std::max(*end_ticks, *start_ticks) - *start_ticks;
+  for (record::DeviceWriter& writer : writers_) writer.write(*start_ticks, record);
   return true;
 }
 
 bool ActivityDecoder::decode_record(const void* record) {
-  using format::Kind;
   using format::WorkKind;
   switch (const ActivityKind kind = *static_cast<const ActivityKind*>(record)) {
     case ActivityKind::kDriverCall:
@@ -155,25 +151,34 @@ bool ActivityDecoder::decode_record(const void* record) {
       const auto& calls =
           calls_of(kind == ActivityKind::kRuntimeCall ? Domain::kRuntime : Domain::kDriver);
       const auto found = calls.find(call.callback);
-      return found == calls.end() || write(Kind::kRuntimeCall, name_id(found->second), call.start,
-                                           call.end, call.correlation, call.thread);
+      return found == calls.end() ||
+             write(call.start, call.end,
+                   format::RuntimeCallRecord{
+                       name_id(found->second), {}, call.correlation, call.thread});
     }
     case ActivityKind::kKernel: {
       const auto& kernel = *static_cast<const KernelActivity*>(record);
-      return write(Kind::kDeviceWork,
-                   name_id(kernel.name != nullptr ? kernel.name : "(unnamed kernel)", true),
-                   kernel.start, kernel.end, kernel.correlation, WorkKind::kKernel, kernel.device,
-                   kernel.stream);
+      const record::NameId name =
+          name_id(kernel.name != nullptr ? kernel.name : "(unnamed kernel)", true);
+      return write(
+          kernel.start, kernel.end,
+          format::DeviceWorkRecord{
+              name, {}, kernel.correlation, WorkKind::kKernel, kernel.device, kernel.stream});
     }
     case ActivityKind::kCopy:
     case ActivityKind::kPeerCopy:
     case ActivityKind::kMemset: {
       const auto& transfer = *static_cast<const TransferActivity*>(record);
       return write(
-          Kind::kDeviceWork, name_id(transfer_name(transfer)), transfer.start, transfer.end,
-          kind == ActivityKind::kPeerCopy ? transfer.peer_correlation : transfer.correlation,
-          kind == ActivityKind::kMemset ? WorkKind::kMemset : WorkKind::kCopy, transfer.device,
-          transfer.stream, transfer.bytes);
+          transfer.start, transfer.end,
+          format::DeviceWorkRecord{
+              name_id(transfer_name(transfer)),
+              {},
+              kind == ActivityKind::kPeerCopy ? transfer.peer_correlation : transfer.correlation,
+              kind == ActivityKind::kMemset ? WorkKind::kMemset : WorkKind::kCopy,
+              transfer.device,
+              transfer.stream,
+              transfer.bytes});
     }
   }
   return true;  // Of a kind that another tool left on.

@@ -40,9 +40,8 @@ class ActivityDecoder {
   [[nodiscard]] std::optional<uint64_t> to_ticks(uint64_t timestamp) const;
   record::NameId name_id(const std::string& name, bool mangled = false);
   bool decode_record(const void* record);
-  template <class... Fields>
-  bool write(format::Kind kind, record::NameId name, uint64_t start, uint64_t end,
-             Fields... fields);
+  template <class Record>
+  bool write(uint64_t start, uint64_t end, Record record);
 
   const CuptiLibrary& library_;
   std::map<uint32_t, std::string> runtime_calls_;

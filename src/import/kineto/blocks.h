@@ -24,7 +24,7 @@ struct Block {
   // What it holds, if it does start with an event.
   std::optional<Walker> walker;
   size_t walked_bytes = 0;
-  Batch batch;
+  ItemBatch batch;
   Damage damage;
 
   bool is_ready = false;

@@ -56,9 +56,9 @@ void Damage::append(const Damage& later, uint64_t first_line) {
 }
 
 void Damage::report(Process& process) const {
-  if (repaired_ != 0) process.lost["repaired_events"] += repaired_;
-  if (skipped_ != 0) process.lost["skipped_events"] += skipped_;
-  if (tallies_.back().count != 0) ++process.lost["cut_files"];
+  if (repaired_ != 0) process.lost[Loss::kRepairedEvents] += repaired_;
+  if (skipped_ != 0) process.lost[Loss::kSkippedEvents] += skipped_;
+  if (tallies_.back().count != 0) ++process.lost[Loss::kCutFiles];
   for (size_t fault = 0; fault < kFaults; ++fault) {
     const Tally& tally = tallies_.at(fault);
     if (tally.count == 0) continue;

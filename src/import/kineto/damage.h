@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::kineto {
 

@@ -93,7 +93,8 @@ const Detail& Details::operator[](TextId id) {
   const std::vector<std::string_view> sizes = json::items(parts[0]);
   const std::vector<std::string_view> types = json::items(parts[1]);
   const std::vector<std::string_view> values = json::items(parts[2]);
-  auto signature = std::make_shared<Signature>(Signature{id, {}});
+  auto signature = std::make_shared<Signature>();
+  signature->serial = id;
   signature->arguments.reserve(sizes.size());
   for (size_t i = 0; i < sizes.size(); ++i) {
     signature->arguments.push_back(argument_of(sizes[i],

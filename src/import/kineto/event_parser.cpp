@@ -152,7 +152,7 @@ void EventParser::read_detail(uint64_t position_bytes, Item& item) {
 }
 
 void EventParser::read_fields(uint64_t position_bytes, Item& item) {
-  Event& event = item.event;
+  CompactEvent& event = item.event;
   item.pid = identity(Key::kPid);
   item.tid = identity(Key::kTid);
   if (item.kind == Kind::kMemory) {
@@ -186,7 +186,7 @@ void EventParser::read_fields(uint64_t position_bytes, Item& item) {
   }
 }
 
-const char* EventParser::parse(const char* at, uint64_t position_bytes, Batch& batch,
+const char* EventParser::parse(const char* at, uint64_t position_bytes, ItemBatch& batch,
                                Faults& faults) {
   const char* end = scanner_.scan(at);
   if (end == nullptr) return nullptr;

@@ -21,7 +21,7 @@ class EventParser {
 
   /// Takes an event's opening brace, and returns its end. Null, with no effect, if it is not JSON.
   /// `position_bytes` is roughly how far into the file it lies.
-  const char* parse(const char* at, uint64_t position_bytes, Batch& batch, Faults& faults);
+  const char* parse(const char* at, uint64_t position_bytes, ItemBatch& batch, Faults& faults);
 
  private:
   [[nodiscard]] std::string_view text(Key key);

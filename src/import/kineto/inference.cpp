@@ -12,7 +12,7 @@ namespace {
 template <class Visit>
 void for_each_outermost(const Lane& lane, Visit visit) {
   int64_t busy_until_ns = INT64_MIN;
-  for (const Event& event : lane) {
+  for (const CompactEvent& event : lane) {
     if (event.start_ns < busy_until_ns) continue;
     busy_until_ns = event.end_ns();
     visit(event);
@@ -41,7 +41,7 @@ class StepList {
     if (end_ns <= now_ns_ && !steps_.empty()) return;  // Inside the step before.
     thread_ = track.index;
     if (start_ns > now_ns_) {
-      push(steps_.empty() ? number - std::min<uint64_t>(number, 1) : steps_.back().number, false,
+      push(steps_.empty() ? number - std::min<uint64_t>(number, 1) : steps_.back().step, false,
            start_ns);
     }
     push(number, true, end_ns);
@@ -49,7 +49,7 @@ class StepList {
 
   void end_step(const Track& track, int64_t end_ns) { add(track, steps_.size(), now_ns_, end_ns); }
 
-  std::vector<Step> finish() {
+  std::vector<Event> finish() {
     if (steps_.empty()) {
       // The thread that began first: autograd's may have more operators.
       const Track* track = track_with_most(timeline_, [this](const Track& it) -> size_t {
@@ -58,18 +58,23 @@ class StepList {
       });
       thread_ = track != nullptr ? track->index : 0;
     }
-    push(steps_.empty() ? 0 : steps_.back().number + 1, false, timeline_.end_ns);
+    push(steps_.empty() ? 0 : steps_.back().step + 1, false, timeline_.end_ns);
     return std::move(steps_);
   }
 
  private:
   void push(uint64_t number, bool complete, int64_t end_ns) {
-    steps_.push_back({number, timeline_.process.level, complete, thread_, 0, now_ns_, end_ns});
+    steps_.push_back({.kind = EventKind::kStep,
+                      .thread = thread_,
+                      .start_ns = now_ns_,
+                      .end_ns = end_ns,
+                      .step = number,
+                      .step_info = {0, 0, timeline_.process.level, complete}});
     now_ns_ = end_ns;
   }
 
   const Timeline& timeline_;
-  std::vector<Step> steps_;
+  std::vector<Event> steps_;
   int64_t now_ns_;
   uint32_t thread_ = 0;
 };
@@ -88,11 +93,11 @@ class Stretches {
 
  public:
   Stretches(const Timeline& timeline, const Meanings& meanings, const Track& main,
-            const std::vector<Step>& steps) {
-    add(steps, [](const Step& step) {
+            const std::vector<Event>& steps) {
+    add(steps, [](const Event& step) {
       return Stretch{step.start_ns, step.start_ns, Type::kBreak};
     });
-    add(main[Kind::kScope], [&meanings](const Event& scope) -> std::optional<Stretch> {
+    add(main[Kind::kScope], [&meanings](const CompactEvent& scope) -> std::optional<Stretch> {
       if (meanings[scope].role == Role::kPlain) return std::nullopt;
       return Stretch{scope.start_ns, scope.end_ns(), Type::kBreak};
     });
@@ -100,13 +105,14 @@ class Stretches {
       const bool is_main = &track == &main;
       bool trains_apart = false;
       if (!is_main) {
-        for_each_outermost(track[Kind::kOperator],
-                           [&](const Event& call) { trains_apart |= meanings.is_forward(call); });
+        for_each_outermost(track[Kind::kOperator], [&](const CompactEvent& call) {
+          trains_apart |= meanings.is_forward(call);
+        });
       }
       if (trains_apart) continue;
       add(track[Kind::kOperator],
           [&meanings, is_main,
-           busy_until_ns = INT64_MIN](const Event& call) mutable -> std::optional<Stretch> {
+           busy_until_ns = INT64_MIN](const CompactEvent& call) mutable -> std::optional<Stretch> {
             if (call.start_ns < busy_until_ns) return std::nullopt;
             busy_until_ns = call.end_ns();
             if (meanings.is_node(call)) return Stretch{call.start_ns, call.end_ns(), Type::kNode};
@@ -155,9 +161,9 @@ class Stretches {
 
 }  // namespace
 
-std::vector<Step> find_steps(const Timeline& timeline, const Meanings& meanings) {
+std::vector<Event> find_steps(const Timeline& timeline, const Meanings& meanings) {
   StepList list(timeline);
-  const auto is_optimizer = [&](const Event& scope) {
+  const auto is_optimizer = [&](const CompactEvent& scope) {
     return meanings[scope].role == Role::kOptimizerStep;
   };
   const auto optimizer_steps = [&](const Track& track) -> size_t {
@@ -167,18 +173,18 @@ std::vector<Step> find_steps(const Timeline& timeline, const Meanings& meanings)
     return [kind](const Track& it) { return it[kind].size(); };
   };
   if (const Track* marked = track_with_most(timeline, size_of(Kind::kStep))) {
-    for (const Event& step : (*marked)[Kind::kStep]) {
+    for (const CompactEvent& step : (*marked)[Kind::kStep]) {
       list.add(*marked, step.id, step.start_ns, step.end_ns());
     }
   } else if (const Track* training = track_with_most(timeline, optimizer_steps)) {
     const Lane& scopes = (*training)[Kind::kScope];
     const NameIndex first = std::find_if(scopes.begin(), scopes.end(), is_optimizer)->name;
-    for (const Event& scope : scopes) {
+    for (const CompactEvent& scope : scopes) {
       if (scope.name == first) list.end_step(*training, scope.end_ns());
     }
   } else if (const Track* calling = track_with_most(timeline, size_of(Kind::kModule))) {
     const Lane& calls = (*calling)[Kind::kModule];
-    for_each_outermost(calls, [&](const Event& call) {
+    for_each_outermost(calls, [&](const CompactEvent& call) {
       if (call.name == calls.front().name) list.end_step(*calling, call.end_ns());
     });
   }
@@ -186,7 +192,7 @@ std::vector<Step> find_steps(const Timeline& timeline, const Meanings& meanings)
 }
 
 // A pass runs from the first to the last of an unbroken series of forward operators, or of nodes.
-void infer_passes(Timeline& timeline, const Meanings& meanings, const std::vector<Step>& steps) {
+void infer_passes(Timeline& timeline, const Meanings& meanings, const std::vector<Event>& steps) {
   using Type = Stretch::Type;
   const bool wants_forward = !timeline.has(Kind::kModule);
   const bool wants_backward = !timeline.has(Kind::kBackward);
@@ -226,7 +232,7 @@ std::map<uint16_t, uint32_t> find_forward_threads(const Timeline& timeline,
   std::multimap<uint64_t, Voter> voters;
   std::map<uint16_t, size_t> counts;
   for (const Track& track : timeline.tracks) {
-    for (const Event& call : track[Kind::kOperator]) {
+    for (const CompactEvent& call : track[Kind::kOperator]) {
       const Sequence sequence = Sequence::unpack(call.id);
       if (!sequence.is_known || !meanings.is_node(call)) continue;
       if (counts[sequence.forward_thread]++ < kVoters) {
@@ -237,7 +243,7 @@ std::map<uint16_t, uint32_t> find_forward_threads(const Timeline& timeline,
   std::map<std::pair<uint16_t, uint32_t>, size_t> votes;
   for (const Track& track : timeline.tracks) {
     uint64_t previous = 0;
-    for (const Event& call : track[Kind::kOperator]) {
+    for (const CompactEvent& call : track[Kind::kOperator]) {
       if (!meanings.is_forward(call) || std::exchange(previous, call.id) == call.id) continue;
       auto [voter, end] = voters.equal_range(Sequence::unpack(call.id).number);
       for (; voter != end; ++voter) {

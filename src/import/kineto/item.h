@@ -43,7 +43,7 @@ enum class Kind : uint8_t {
 inline bool is_work(Kind kind) { return kind >= Kind::kKernel && kind <= Kind::kMemset; }
 
 /// A file is in no order, so all of these are in memory at once.
-struct Event {
+struct CompactEvent {
   int64_t start_ns = 0;
   int64_t duration_ns = 0;  // For kMemory, bytes.
   /// A correlation, a flow's id, an address, a step's number, or a packed Sequence.
@@ -53,7 +53,7 @@ struct Event {
 
   [[nodiscard]] int64_t end_ns() const { return start_ns + duration_ns; }
 };
-static_assert(sizeof(Event) == 32);
+static_assert(sizeof(CompactEvent) == 32);
 
 /// Autograd's number, which a forward operator shares with its backward node.
 struct Sequence {
@@ -74,7 +74,7 @@ inline constexpr int64_t kNamedId = INT64_MIN;
 inline bool is_named(int64_t id) { return id <= kNamedId + UINT32_MAX; }
 
 struct Item {
-  Event event;
+  CompactEvent event;
   int64_t pid = 0;           // For work, the device.
   int64_t tid = 0;           // For work, the stream.
   int64_t total_bytes = -1;  // For kMemory: allocated on the device afterwards, if that is known.
@@ -87,7 +87,7 @@ struct Item {
 };
 
 /// The items of a stretch of text.
-struct Batch {
+struct ItemBatch {
   std::vector<Item> items;
   std::string json;     // The texts that are kept, one after another.
   uint64_t events = 0;  // With those that needed no item.

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "format/file_reader.h"
 #include "import/kineto/blocks.h"
 #include "import/kineto/foreign.h"
 #include "io/json.h"
+#include "io/read_error.h"
 
 namespace opscope::kineto {
 namespace {
@@ -65,7 +65,7 @@ class Loader {
     }
   }
 
-  void hand_on(Batch& batch) {
+  void hand_on(ItemBatch& batch) {
     const size_t json_bytes = batch.json.size();
     if (json_bytes != 0) batch.json.append(json::kPadding, '\0');
     std::string_view texts(batch.json.data(), json_bytes);
@@ -118,7 +118,7 @@ class Loader {
   Texts& texts_;
   Consumer& consumer_;
   EventParser parser_;
-  Batch batch_;
+  ItemBatch batch_;
   Damage damage_;
   Walker walker_;
   json::Padded pending_;
@@ -138,8 +138,8 @@ void load(const std::filesystem::path& path, const Loading& loading, Texts& text
     Loader(stream, loading, texts, consumer).run(progress);
   } catch (const Refusal& refusal) {
     const std::string& complaint = stream.complaint();
-    throw format::ReadError(path.string() + " " + (complaint.empty() ? "" : complaint + ", and ") +
-                            refusal.what());
+    throw io::ReadError(path.string() + " " + (complaint.empty() ? "" : complaint + ", and ") +
+                        refusal.what());
   }
 }
 

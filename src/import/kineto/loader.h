@@ -29,7 +29,7 @@ struct Loading {
   size_t block_bytes = size_t{1} << 18U;  // With its items, it fits a core's own cache.
 };
 
-/// Throws format::ReadError if the file is no timeline or passes a limit.
+/// Throws io::ReadError if the file is no timeline or passes a limit.
 void load(const std::filesystem::path& path, const Loading& loading, Texts& texts,
           io::Progress& progress, Consumer& consumer);
 

@@ -40,7 +40,7 @@ Meanings::Meanings(Timeline& timeline) : by_name_(timeline.process.names.size())
   std::vector<bool> is_frame(by_name_.size());
   for (const Track& track : timeline.tracks) {
     if (!track[Kind::kModule].empty()) lanes.push_back(&track[Kind::kModule]);
-    for (const Event& frame : track[Kind::kFrame]) {
+    for (const CompactEvent& frame : track[Kind::kFrame]) {
       if (is_frame[frame.name]) continue;
       is_frame[frame.name] = true;
       by_name_[frame.name].alias = timeline.name(source_of(timeline.process.names[frame.name]));
@@ -55,8 +55,8 @@ Meanings::Meanings(Timeline& timeline) : by_name_(timeline.process.names.size())
 
 void Meanings::add_modules(Timeline& timeline, const Lane& lane) {
   std::vector<Module>& modules = timeline.process.modules;
-  std::vector<const Event*> callers;
-  for (const Event& call : lane) {
+  std::vector<const CompactEvent*> callers;
+  for (const CompactEvent& call : lane) {
     while (!callers.empty() && callers.back()->end_ns() <= call.start_ns) callers.pop_back();
     if (ModuleIndex& index = by_name_[call.name].module; index == kNoModule) {
       index = static_cast<ModuleIndex>(modules.size());

@@ -26,16 +26,16 @@ class Meanings {
   /// Also rebuilds the process's modules. A module's parent is the one that first called it.
   explicit Meanings(Timeline& timeline);
 
-  const Meaning& operator[](const Event& event) const { return by_name_[event.name]; }
+  const Meaning& operator[](const CompactEvent& event) const { return by_name_[event.name]; }
 
   /// Of an operator. Before PyTorch 1.10 a node had no range around it.
-  [[nodiscard]] bool is_node(const Event& event) const {
+  [[nodiscard]] bool is_node(const CompactEvent& event) const {
     const Role role = (*this)[event].role;
     return role == Role::kNodeRange || role == Role::kAccumulate ||
            Sequence::unpack(event.id).forward_thread != 0;
   }
   /// Of an operator that autograd saw.
-  [[nodiscard]] bool is_forward(const Event& event) const {
+  [[nodiscard]] bool is_forward(const CompactEvent& event) const {
     return Sequence::unpack(event.id).is_known && !is_node(event);
   }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "attribution/attributor.h"
 #include "import/kineto/timeline.h"
 
 namespace opscope::kineto {
@@ -13,7 +12,7 @@ class FrameStack {
   explicit FrameStack(const Lane& frames) : next_(frames.begin()), end_(frames.end()) {}
 
   /// Null if there is none. Time may not go back.
-  const Event* innermost_at(int64_t now_ns) {
+  const CompactEvent* innermost_at(int64_t now_ns) {
     for (; next_ != end_ && next_->start_ns <= now_ns; ++next_) {
       pop_until(next_->start_ns);
       open_.push_back(&*next_);
@@ -29,18 +28,18 @@ class FrameStack {
 
   Lane::const_iterator next_;
   Lane::const_iterator end_;
-  std::vector<const Event*> open_;
+  std::vector<const CompactEvent*> open_;
 };
 
 struct PlayedThread {
-  /// One of the spans that Attributor::end counts.
+  /// One of the spans that a kEnd event counts.
   struct Nested {
     uint64_t serial = 0;
     int64_t call_start_ns = INT64_MIN;  // If it is an operator or a node.
     NameIndex awaited_node = 0;         // If it is a node's range, until the node itself comes.
   };
 
-  attribution::Attributor::Thread* attributed;  // Null for a stream.
+  uint32_t index;
   FrameStack frames;
   std::vector<Nested> nested = {};
   std::optional<uint64_t> next_sequence = {};
@@ -64,17 +63,18 @@ class OpenSpans {
     return serial_;
   }
 
-  void end_until(int64_t now_ns, attribution::Attributor& attributor) {
+  void end_until(int64_t now_ns, Batch& out) {
     for (; !spans_.empty() && spans_.back().end_ns <= now_ns; spans_.pop_back()) {
       const auto& [end_ns, serial, thread, is_scope] = spans_.back();
       if (is_scope) {
-        attributor.end_scope(*thread->attributed, end_ns, serial);
+        out.add(EventKind::kScopeEnd, thread->index, end_ns).correlation = serial;
         continue;
       }
       // Rounding to microseconds, and two clocks, let a span outlast the one it began in.
       auto ended = thread->nested.end() - 1;
       while (ended->serial != serial) --ended;
-      attributor.end(*thread->attributed, end_ns, thread->nested.end() - 1 - ended);
+      out.add(EventKind::kEnd, thread->index, end_ns).id =
+          static_cast<uint32_t>(thread->nested.end() - 1 - ended);
       thread->nested.erase(ended);
     }
   }

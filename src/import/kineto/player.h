@@ -10,6 +10,6 @@ namespace opscope::kineto {
 inline constexpr size_t kMaxOpenSpans = 8192;
 
 /// From begin_process to end_process. The timeline must be sealed.
-void play(Timeline& timeline, StepFilter filter, Observer& observer, io::Progress& progress);
+void play(Timeline& timeline, BatchSink& sink, io::Progress& progress);
 
 }  // namespace opscope::kineto

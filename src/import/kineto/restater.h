@@ -10,8 +10,7 @@ namespace opscope::kineto {
 class Restater {
  public:
   /// The process has only its file and its offset so far.
-  Restater(Process& process, StepFilter filter, Observer& observer)
-      : process_(process), filter_(filter), observer_(observer) {}
+  Restater(Process& process, BatchSink& sink) : process_(process), sink_(sink) {}
 
   /// Takes a kStated item and its statement. A statement that makes no sense is skipped, and
   /// counted.
@@ -22,25 +21,31 @@ class Restater {
 
  private:
   // Each returns false if the statement is not valid.
-  bool apply(Definitions& definitions, bool is_admitted);
-  bool apply(Description& description, bool is_admitted);
-  bool apply(Signature& signature, bool is_admitted);
-  bool apply(SignedSpan& signed_span, bool is_admitted);
-  bool apply(Slice& slice, bool is_admitted);
-  bool apply(Step& step, bool is_admitted);
-  bool apply(DeviceWork& work, bool is_admitted);
-  bool apply(MemoryChange& change, bool is_admitted);
-  bool apply(Compilation& compilation, bool is_admitted);
-  bool apply(Inputs& inputs, bool is_admitted);
+  bool apply(Definitions& definitions);
+  bool apply(Description& description);
+  bool apply(Signature& signature);
+  bool apply(SignedSpan& signed_span);
+  bool apply(StatedSlice& slice);
+  bool apply(StatedStep& step);
+  bool apply(StatedWork& work);
+  bool apply(StatedMemory& change);
+  bool apply(Compilation& compilation);
+  bool apply(Inputs& inputs);
 
-  [[nodiscard]] bool has_names(std::initializer_list<NameIndex> names) const;
+  bool send(Event event);
+  NameIndex add_name(std::string text);
+  /// Turns the export's indices into the process's. False if one is not defined.
+  [[nodiscard]] bool has_names(std::initializer_list<NameIndex*> names) const;
   template <class Placed>
   [[nodiscard]] bool is_placed(const Placed& placed) const;
 
   Process& process_;
-  StepFilter filter_;
-  Observer& observer_;
-  std::vector<Signature> signatures_ = std::vector<Signature>(kSignatureSlots);
+  BatchSink& sink_;
+  Batch out_;
+  uint64_t step_ = 0;                   // Of the statement at hand.
+  std::vector<NameIndex> names_ = {0};  // The process's, by the export's. Compilations add more.
+  int64_t wall_ns_ = 0;
+  std::array<std::shared_ptr<const Signature>, kSignatureSlots> signatures_;
   std::map<std::string, uint64_t> lost_;  // By the recording itself.
   std::vector<std::string> notices_;
   uint64_t skipped_ = 0;

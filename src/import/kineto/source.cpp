@@ -1,17 +1,17 @@
 #include "import/kineto/source.h"
 
-#include "format/file_reader.h"
 #include "import/kineto/player.h"
 #include "import/kineto/restater.h"
 #include "io/json.h"
+#include "io/read_error.h"
 
 namespace opscope::kineto {
 namespace {
 
 class Importer : public Consumer {
  public:
-  Importer(const std::filesystem::path& path, StepFilter filter, Observer& observer)
-      : path_(path), filter_(filter), observer_(observer), progress_(path.filename()) {}
+  Importer(const std::filesystem::path& path, BatchSink& sink)
+      : path_(path), sink_(sink), progress_(path.filename()) {}
 
   void run(const Loading& loading) {
     discard();
@@ -24,13 +24,13 @@ class Importer : public Consumer {
       restater_&& item.kind < Kind::kEnd ? restater_->skip() : timeline_->add(item);
       return;
     }
-    if (!restater_) restater_.emplace(timeline_->process, filter_, observer_);
+    if (!restater_) restater_.emplace(timeline_->process, sink_);
     restater_->add(item, json);
   }
 
   void on_member(std::string_view key, std::string_view json) override {
     if (key == kVersionKey && json::to_integer(json) > kStatementVersion) {
-      throw format::ReadError(path_.string() + " was exported by a newer opscope. Upgrade opscope");
+      throw io::ReadError(path_.string() + " was exported by a newer opscope. Upgrade opscope");
     }
     timeline_->add_member(key, json);
   }
@@ -45,21 +45,20 @@ class Importer : public Consumer {
     Process& process = timeline_->process;
     if (!complaint.empty()) {
       process.notices.push_back(process.file + " " + complaint + ".");
-      ++process.lost["gzip_errors"];
+      ++process.lost[Loss::kGzipErrors];
     }
     damage.report(process);
     if (restater_) {
       restater_->finish();
     } else {
       timeline_->seal();
-      play(*timeline_, filter_, observer_, progress_);
+      play(*timeline_, sink_, progress_);
     }
     discard();
   }
 
   const std::filesystem::path& path_;
-  StepFilter filter_;
-  Observer& observer_;
+  BatchSink& sink_;
   io::Progress progress_;
   Texts texts_;
   std::unique_ptr<Timeline> timeline_;
@@ -75,9 +74,8 @@ class Bystander : public Consumer {
 
 }  // namespace
 
-void read_json(const std::filesystem::path& path, StepFilter filter, Observer& observer,
-               const Loading& loading) {
-  Importer(path, filter, observer).run(loading);
+void read_json(const std::filesystem::path& path, BatchSink& sink, const Loading& loading) {
+  Importer(path, sink).run(loading);
 }
 
 void check_json(const std::filesystem::path& path) {

@@ -4,13 +4,12 @@
 #include <filesystem>
 
 #include "import/kineto/loader.h"
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::kineto {
 
-/// Most files are one process. Throws format::ReadError if it is no timeline or passes a limit.
-void read_json(const std::filesystem::path& path, StepFilter filter, Observer& observer,
-               const Loading& loading = {});
+/// Most files are one process. Throws io::ReadError if it is no timeline or passes a limit.
+void read_json(const std::filesystem::path& path, BatchSink& sink, const Loading& loading = {});
 
 /// Throws what read_json would throw before the first event, and reads little further.
 void check_json(const std::filesystem::path& path);

@@ -34,42 +34,69 @@ void fields(auto& each, Description& description) {
   each(it.pid, it.role, it.rank, it.level, it.has_engine, it.has_memory, it.has_devices,
        it.is_imported, it.step_source, it.every, it.keep_bytes, it.call_cost_ns, it.node_cost_ns,
        it.module_cost_ns, it.notices, it.thread_names, it.state, it.error_number, it.last_step,
-       it.dropped_ns, it.open_threads, it.lost);
+       it.dropped_ns, it.open_threads, description.lost, it.write_error);
 }
 
 void fields(auto& each, SignedSpan& signed_span) {
-  Span& it = signed_span.span;
+  Event& it = signed_span.span;
   each(Moment{it.start_ns}, Moment{it.end_ns}, it.kind, it.direction, it.id, it.context, it.thread,
        it.self_ns, it.outermost, it.source, it.activity, signed_span.signature, it.correlation,
        it.flops);
 }
 
-void fields(auto& each, Slice& it) {
+void fields(auto& each, StatedSlice& stated) {
+  Event& it = stated.event;
   each(Moment{it.start_ns}, Moment{it.end_ns}, it.context, it.direction, it.activity, it.thread);
 }
 
-void fields(auto& each, Step& it) {
-  each(Moment{it.start_ns}, Moment{it.end_ns}, it.number, it.level, it.complete, it.thread,
-       it.samples, it.preempted_ns);
+void fields(auto& each, StatedStep& stated) {
+  Event& it = stated.event;
+  each(Moment{it.start_ns}, Moment{it.end_ns}, it.step, it.step_info.level, it.step_info.complete,
+       it.thread, it.step_info.samples, it.step_info.preempted_ns);
 }
 
-void fields(auto& each, Whereabouts& it) {
-  each(it.thread, it.context, it.direction, it.activity, it.innermost, it.outermost, it.source,
-       it.with_flops);
+struct LaunchContext {
+  Event event;
+};
+
+void fields(auto& each, LaunchContext& context) {
+  Event& it = context.event;
+  each(it.thread, it.context, it.direction, it.activity, it.work.innermost, it.outermost, it.source,
+       it.work.with_flops);
 }
 
-void fields(auto& each, Launch& it) {
-  each(Moment{it.start_ns}, Moment{it.end_ns}, it.from, it.name, it.step);
+struct StatedLaunch {
+  LaunchContext from;
+};
+
+void fields(auto& each, StatedLaunch& launch) {
+  Event& it = launch.from.event;
+  each(Moment{it.work.launch_start_ns}, Moment{it.work.launch_end_ns}, launch.from,
+       it.work.launch_name, it.step);
 }
 
-void fields(auto& each, DeviceWork& it) {
-  each(Moment{it.start_ns}, Moment{it.end_ns}, it.kind, it.name, it.device, it.stream,
-       it.correlation, it.bytes, it.launch);
+void fields(auto& each, StatedWork& stated) {
+  Event it = stated.event;
+  auto kind =
+      static_cast<uint8_t>(static_cast<int>(it.kind) - static_cast<int>(EventKind::kKernel));
+  std::optional<StatedLaunch> launch;
+  if (it.has_launch) launch = {{it}};
+  each(Moment{it.start_ns}, Moment{it.end_ns}, kind, it.id, it.work.device, it.work.stream,
+       it.correlation, it.work.bytes, launch);
+  Event& whole = stated.event = launch ? launch->from.event : it;
+  whole.kind = kind < 3 ? static_cast<EventKind>(static_cast<int>(EventKind::kKernel) + kind)
+                        : EventKind::kGap;
+  whole.has_launch = launch.has_value();
+  std::tie(whole.start_ns, whole.end_ns, whole.id, whole.work.device, whole.work.stream,
+           whole.correlation, whole.work.bytes) =
+      std::tie(it.start_ns, it.end_ns, it.id, it.work.device, it.work.stream, it.correlation,
+               it.work.bytes);
 }
 
-void fields(auto& each, MemoryChange& it) {
-  each(Moment{it.time_ns}, it.device, it.bytes, it.live_bytes, it.context, it.activity, it.predates,
-       it.reported);
+void fields(auto& each, StatedMemory& stated) {
+  Event& it = stated.event;
+  each(Moment{it.start_ns}, it.memory.device, it.memory.bytes, it.memory.live_bytes, it.context,
+       it.activity, it.memory.predates, it.memory.reported);
 }
 
 void fields(auto& each, CompilePhase& it) {

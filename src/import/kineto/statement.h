@@ -10,7 +10,7 @@
 #include <string>
 #include <variant>
 
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::kineto {
 
@@ -31,10 +31,44 @@ struct Definitions {
 /// Without its definitions. One comes before the process's events, and one after them.
 struct Description {
   Process process;
+  std::map<std::string, uint64_t> lost = {};
+};
+
+struct StatedSlice {
+  Event event = {.kind = EventKind::kSlice};
+};
+
+struct StatedStep {
+  Event event = {.kind = EventKind::kStep, .step_info = {}};
+};
+
+struct StatedWork {
+  Event event;
+};
+
+struct StatedMemory {
+  Event event = {.kind = EventKind::kMemory, .memory = {}};
+};
+
+struct CompilePhase {
+  std::string name;
+  uint32_t depth = 0;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+};
+
+struct Compilation {
+  std::string function;
+  std::string reason;
+  std::string error;
+  std::vector<std::string> graph_breaks;
+  std::vector<CompilePhase> phases;  // In preorder. The first covers it all.
+  uint32_t thread = 0;
+  uint64_t step = 0;
 };
 
 struct SignedSpan {
-  Span span;
+  Event span;
   uint64_t signature = 0;  // A serial.
 };
 
@@ -43,8 +77,8 @@ struct Inputs {
   std::string shapes;
 };
 
-using Statement = std::variant<Definitions, Description, Signature, SignedSpan, Slice, Step,
-                               DeviceWork, MemoryChange, Compilation, Inputs>;
+using Statement = std::variant<Definitions, Description, Signature, SignedSpan, StatedSlice,
+                               StatedStep, StatedWork, StatedMemory, Compilation, Inputs>;
 
 void append_statement(std::string& out, Statement statement, uint64_t step, int64_t origin_ns);
 

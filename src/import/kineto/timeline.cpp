@@ -41,13 +41,15 @@ void sort_frugally(Iterator first, Iterator last, Less less) {
 }
 
 void sort_lane(Kind kind, Lane& lane) {
-  const auto is_before = [kind](const Event& a, const Event& b) {
+  const auto is_before = [kind](const CompactEvent& a, const CompactEvent& b) {
     if (a.start_ns != b.start_ns) return a.start_ns < b.start_ns;
     return kind != Kind::kMemory && a.duration_ns > b.duration_ns;
   };
   if (std::is_sorted(lane.begin(), lane.end(), is_before)) return;
   // Of two equal spans the first is the outer one, unless each was written when it ended.
-  const auto ends_before = [](const Event& a, const Event& b) { return a.end_ns() < b.end_ns(); };
+  const auto ends_before = [](const CompactEvent& a, const CompactEvent& b) {
+    return a.end_ns() < b.end_ns();
+  };
   if (kind <= Kind::kOperator && std::is_sorted(lane.begin(), lane.end(), ends_before)) {
     std::reverse(lane.begin(), lane.end());
   }
@@ -93,7 +95,7 @@ void Timeline::pair(const Item& item) {
     return;
   }
   if (begun.empty()) {
-    ++process.lost["unmatched_ends"];
+    ++process.lost[Loss::kUnmatchedEnds];
     return;
   }
   Item whole = begun.back();
@@ -101,7 +103,7 @@ void Timeline::pair(const Item& item) {
   whole.only_begins = false;
   whole.event.duration_ns = item.event.start_ns - whole.event.start_ns;
   if (whole.event.duration_ns < 0 || whole.event.duration_ns > kLongestSpanNs) {
-    ++process.lost["unmatched_ends"];
+    ++process.lost[Loss::kUnmatchedEnds];
   } else {
     add(whole);
   }
@@ -117,11 +119,11 @@ void Timeline::add(const Item& item) {
   if (recent.lane == nullptr || recent.pid != item.pid || recent.tid != item.tid) {
     recent = {item.pid, item.tid, &track_of(item).lanes[item.kind]};
   }
-  Event& event = recent.lane->emplace_back(item.event);
+  CompactEvent& event = recent.lane->emplace_back(item.event);
   if (item.kind != Kind::kMemory) {
     event.name = name_of(event.name);
     has_details |= event.detail != 0 && !is_work(item.kind);
-    if (item.lost_detail) ++process.lost["dropped_arguments"];
+    if (item.lost_detail) ++process.lost[Loss::kDroppedArguments];
   } else if (item.total_bytes >= 0) {
     const Baseline baseline{event.start_ns,
                             std::min(item.total_bytes, kLongestSpanNs) - event.duration_ns};
@@ -158,7 +160,7 @@ void Timeline::drop_undated_work() {
     }
   }
   if (dropped == 0) return;
-  process.lost["skipped_events"] += dropped;
+  process.lost[Loss::kSkippedEvents] += dropped;
   process.notices.push_back(
       fmt::format("{} has device work without a time (its ts is 0), which is skipped: {} in all.",
                   process.file, dropped));
@@ -195,7 +197,7 @@ void Timeline::name_threads() {
 void Timeline::seal() {
   for (Track& track : tracks) {
     for (auto& [kind, lane] : track.lanes) sort_lane(kind, lane);
-    if (!track.begun.empty()) process.lost["unfinished_spans"] += track.begun.size();
+    if (!track.begun.empty()) process.lost[Loss::kUnfinishedSpans] += track.begun.size();
   }
   drop_undated_work();
   name_threads();
@@ -205,7 +207,7 @@ void Timeline::seal() {
     for (const auto& [kind, lane] : track.lanes) {
       if (lane.empty() || kind == Kind::kFrame) continue;
       start_ns = std::min(start_ns, lane.front().start_ns);
-      for (const Event& event : lane) {
+      for (const CompactEvent& event : lane) {
         end_ns = std::max(end_ns, kind == Kind::kMemory ? event.start_ns : event.end_ns());
       }
     }

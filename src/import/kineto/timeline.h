@@ -8,11 +8,11 @@
 #include <tuple>
 
 #include "import/kineto/item.h"
-#include "model/model.h"
+#include "model/observer.h"
 
 namespace opscope::kineto {
 
-using Lane = std::deque<Event>;  // It grows without ever holding two copies.
+using Lane = std::deque<CompactEvent>;  // It grows without ever holding two copies.
 
 /// A thread, or a device's stream.
 struct Track {

@@ -24,10 +24,10 @@ bool opens_document(const char* at) {
 
 }  // namespace
 
-Walker::Walker(EventParser& parser, Batch& batch, Damage& damage, Outside outside)
+Walker::Walker(EventParser& parser, ItemBatch& batch, Damage& damage, Outside outside)
     : parser_(parser), batch_(batch), damage_(damage), outside_(std::move(outside)) {}
 
-Walker::Walker(EventParser& parser, Batch& batch, Damage& damage)
+Walker::Walker(EventParser& parser, ItemBatch& batch, Damage& damage)
     : parser_(parser),
       batch_(batch),
       damage_(damage),

@@ -33,9 +33,9 @@ class Walker {
   };
 
   /// From the start of a file.
-  Walker(EventParser& parser, Batch& batch, Damage& damage, Outside outside);
+  Walker(EventParser& parser, ItemBatch& batch, Damage& damage, Outside outside);
   /// From what is guessed to be the start of an event. Such a walker stops at anything unusual.
-  Walker(EventParser& parser, Batch& batch, Damage& damage);
+  Walker(EventParser& parser, ItemBatch& batch, Damage& damage);
 
   /// Returns how many bytes it has dealt with. The rest must start the next piece. Throws Refusal.
   size_t walk(const Piece& piece);
@@ -67,7 +67,7 @@ class Walker {
   [[nodiscard]] std::string_view rest() const { return {at_, piece_.text.end()}; }
 
   EventParser& parser_;
-  Batch& batch_;
+  ItemBatch& batch_;
   Damage& damage_;
   Outside outside_;
   bool is_guessing_ = false;

@@ -61,8 +61,7 @@ std::string argument_text(const Argument& argument) {
 
 class ArgumentDecoder {
  public:
-  explicit ArgumentDecoder(std::string_view bytes)
-      : in_({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}) {}
+  explicit ArgumentDecoder(std::string_view bytes) : in_(bytes) {}
 
   /// Nothing at the end.
   std::optional<Argument> next(char mark, int depth = 0) {
@@ -82,10 +81,13 @@ class ArgumentDecoder {
     } else if (tag == ValueTag::kTensor) {
       read_tensor(argument);
     } else if (tag != ValueTag::kList || !read_list(argument, mark, depth)) {
+      knows_all &= tag == ValueTag::kList;
       return std::nullopt;
     }
     return in_.malformed() ? std::nullopt : std::optional(std::move(argument));
   }
+
+  bool knows_all = true;
 
  private:
   uint64_t number() {
@@ -128,8 +130,8 @@ class ArgumentDecoder {
 
 }  // namespace
 
-std::vector<Argument> decode_arguments(std::string_view bytes, std::string_view parameters) {
-  std::vector<Argument> arguments;
+bool decode_arguments(std::string_view bytes, std::string_view parameters,
+                      std::vector<Argument>& arguments) {
   for (ArgumentDecoder decoder(bytes);;) {
     std::string_view name = take_until(',', parameters);
     const char mark = name.empty() ? '\0' : name.back();
@@ -138,7 +140,7 @@ std::vector<Argument> decode_arguments(std::string_view bytes, std::string_view 
       name.remove_suffix(1);
     }
     std::optional<Argument> argument = decoder.next(mark);
-    if (!argument) return arguments;
+    if (!argument) return decoder.knows_all;
     argument->name = name;
     arguments.push_back(std::move(*argument));
   }
@@ -146,7 +148,9 @@ std::vector<Argument> decode_arguments(std::string_view bytes, std::string_view 
 
 std::string decode_input_shapes(std::string_view bytes) {
   std::string text;
-  for (const Argument& input : decode_arguments(bytes, {})) {
+  std::vector<Argument> inputs;
+  decode_arguments(bytes, {}, inputs);
+  for (const Argument& input : inputs) {
     text += (text.empty() ? "" : ", ") + argument_text(input);
   }
   return text;

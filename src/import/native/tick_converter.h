@@ -11,13 +11,13 @@ namespace opscope::native {
 /// through the file's first and last clock pairs.
 class TickConverter {
  public:
-  explicit TickConverter(const format::FileReader& file) : first_(file.opening().calibration) {
-    format::ClockPair last = file.opening().start;
+  explicit TickConverter(const format::FileReader& file) : first_(file.start_info().calibration) {
+    format::ClockPair last = file.start_info().start;
     const auto consider = [&last](format::ClockPair pair) {
       if (pair.ticks > last.ticks) last = pair;
     };
     for (const format::ChunkEntry& chunk : file.chunks()) consider(chunk.header.opened);
-    consider(file.closing().stop);
+    consider(file.stop_info().stop);
     first_.monotonic_ns = std::clamp<int64_t>(first_.monotonic_ns, 0, kLongestNs * 16);
     const double rate =
         (static_cast<double>(last.monotonic_ns) - static_cast<double>(first_.monotonic_ns)) /

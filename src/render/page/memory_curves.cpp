@@ -23,18 +23,18 @@ void MemoryCurves::Curve::add(const Bucket& bucket) {
   }
 }
 
-void MemoryCurves::on_memory(const MemoryChange& change) {
-  if (!change.reported) return;
-  Curve& curve = by_device_[change.device];
-  if (curve.buckets.empty()) curve.start_ns = change.time_ns;
-  const int64_t ns = change.time_ns - curve.start_ns;
+void MemoryCurves::on_memory(const Event& change) {
+  if (!change.memory.reported) return;
+  Curve& curve = by_device_[change.memory.device];
+  if (curve.buckets.empty()) curve.start_ns = change.start_ns;
+  const int64_t ns = change.start_ns - curve.start_ns;
   for (; ns / curve.bucket_ns >= kMostBuckets; curve.bucket_ns *= 2) {
     for (const Bucket& old : std::exchange(curve.buckets, {})) {
       curve.add({old.index / 2, old.highest, old.last});
     }
   }
-  curve.add({ns / curve.bucket_ns, change.live_bytes, change.live_bytes});
-  curve.peak_bytes = std::max(curve.peak_bytes, change.live_bytes);
+  curve.add({ns / curve.bucket_ns, change.memory.live_bytes, change.memory.live_bytes});
+  curve.peak_bytes = std::max(curve.peak_bytes, change.memory.live_bytes);
 }
 
 void MemoryCurves::end_process(const Process& process) {

@@ -4,13 +4,14 @@
 #include <map>
 #include <vector>
 
+#include "views/handlers.h"
 #include "views/view.h"
 
 namespace opscope::render {
 
-class MemoryCurves : public Observer {
+class MemoryCurves : public views::Handlers {
  public:
-  void on_memory(const MemoryChange& change) override;
+  void on_memory(const Event& change) override;
   void end_process(const Process& process) override;
 
   /// Those with the highest peaks. Each has a name, a bucket's width, and three numbers for each

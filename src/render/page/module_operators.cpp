@@ -6,20 +6,20 @@
 
 namespace opscope::render {
 
-void ModuleOperators::on_span(const Span& span) {
+void ModuleOperators::on_span(const Event& span) {
   if (!span.is_call() || span.context == kOutside) return;
   Sums& sums = sums_of(span.context, span.id);
   ++sums.calls;
   sums.self_ns += span.self_ns;
 }
 
-void ModuleOperators::on_work(const DeviceWork& work) {
-  if (!work.launch) return;
-  const Whereabouts& from = work.launch->from;
+void ModuleOperators::on_work(const Event& work) {
+  if (!work.has_launch) return;
+  const Event& from = work;
   if (from.context == kOutside) return;
   // Triton's kernels, for one, are launched by no operator.
-  sums_of(from.context, from.innermost != 0 ? from.innermost : work.launch->name).device_ns +=
-      work.duration_ns();
+  sums_of(from.context, from.work.innermost != 0 ? from.work.innermost : work.work.launch_name)
+      .device_ns += work.duration_ns();
 }
 
 void ModuleOperators::end_process(const Process& process) {

@@ -11,8 +11,8 @@ namespace opscope::render {
 
 class ModuleOperators : public views::View {
  public:
-  void on_span(const Span& span) override;
-  void on_work(const DeviceWork& work) override;
+  void on_span(const Event& span) override;
+  void on_work(const Event& work) override;
   void end_process(const Process& process) override;
   void finish(const views::Totals& totals, views::Report& report) override;
 

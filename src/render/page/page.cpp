@@ -42,7 +42,7 @@ constexpr size_t kDiffBytes = 8'000'000;
 constexpr size_t kMostWarnings = 100;
 
 /// Everything that the first reading learns.
-class PageSurvey : public BroadcastAs<views::View> {
+class PageSurvey : public views::BroadcastHandlers<views::View> {
  public:
   std::map<std::string_view, views::Report> reports;
   views::Report module_operators;

@@ -195,9 +195,9 @@ void StepIndex::begin_process(const Process& process) {
   events_ = 0;
 }
 
-void StepIndex::on_step(const Step& step) {
-  current_->push_back({step.number, step.start_ns, step.end_ns});
-  events_by_step_[step.number] += std::exchange(events_, 0);
+void StepIndex::on_step(const Event& step) {
+  current_->push_back({step.step, step.start_ns, step.end_ns});
+  events_by_step_[step.step] += std::exchange(events_, 0);
 }
 
 std::vector<uint64_t> StepIndex::busiest() const {

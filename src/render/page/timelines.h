@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "export/timeline.h"
+#include "views/handlers.h"
 
 namespace opscope::render {
 
 /// Learns, while the views read the trace, where each step lies and how many events it has.
-class StepIndex : public Observer {
+class StepIndex : public views::Handlers {
  public:
   struct Window {
     uint64_t step = 0;
@@ -19,11 +20,11 @@ class StepIndex : public Observer {
   };
 
   void begin_process(const Process& process) override;
-  void on_span(const Span& /*span*/) override { ++events_; }
-  void on_work(const DeviceWork& work) override {
-    ++(work.launch ? events_by_step_[work.launch->step] : events_);
+  void on_span(const Event& /*span*/) override { ++events_; }
+  void on_work(const Event& work) override {
+    ++(work.has_launch ? events_by_step_[work.step] : events_);
   }
-  void on_step(const Step& step) override;
+  void on_step(const Event& step) override;
 
   /// Reads the trace again. `wanted` are the steps that must have a timeline, thinned if need be.
   /// `others` get one in their order, while they fit whole.

@@ -1,0 +1,46 @@
+// Passes an importer's batches through an Attributor to an observer, on the calling thread.
+#pragma once
+
+#include <optional>
+
+#include "attribution/attributor.h"
+
+namespace opscope::attribution {
+
+inline void deliver(const Batch& batch, Process& process, Observer& observer) {
+  process.contexts.insert(process.contexts.end(), batch.contexts.begin(), batch.contexts.end());
+  observer.on_events(batch.events);
+}
+
+class AttributingSink : public BatchSink {
+ public:
+  AttributingSink(StepFilter steps, Observer& observer) : steps_(steps), observer_(observer) {}
+
+  void begin_process(Process& process) override {
+    process_ = &process;
+    attributor_.emplace(process, steps_);
+    observer_.begin_process(process);
+  }
+
+  void add(Batch& batch) override {
+    attributor_->attribute(batch, out_);
+    deliver(out_, *process_, observer_);
+    batch.clear();
+  }
+
+  void end_process(int64_t end_ns) override {
+    attributor_->finish(end_ns, *process_, out_);
+    deliver(out_, *process_, observer_);
+    observer_.on_events({});
+    observer_.end_process(*process_);
+  }
+
+ private:
+  StepFilter steps_;
+  Observer& observer_;
+  Process* process_ = nullptr;
+  std::optional<Attributor> attributor_;
+  Batch out_;
+};
+
+}  // namespace opscope::attribution

@@ -1,0 +1,303 @@
+// The part of the Attributor that follows the spans of each thread.
+#include <algorithm>
+#include <utility>
+
+#include "attribution/attributor.h"
+
+namespace opscope::attribution {
+namespace {
+
+/// By Phase.
+constexpr std::array kPhaseActivities = {Activity::kBackward, Activity::kOptimizer,
+                                         Activity::kData,     Activity::kData,
+                                         Activity::kGc,       Activity::kCompile};
+
+/// Modules and nodes that run for a dataset or a compiler stay part of that.
+Activity within(Activity outer, Activity own) {
+  const bool kept =
+      outer == Activity::kData || outer == Activity::kGc || outer == Activity::kCompile;
+  return kept ? outer : own;
+}
+
+/// The last element that satisfies `matches`, or the end.
+template <class Vector, class Predicate>
+auto find_last(Vector& items, Predicate matches) {
+  for (auto it = items.end(); it != items.begin();) {
+    if (matches(*--it)) return it;
+  }
+  return items.end();
+}
+
+}  // namespace
+
+void Attributor::add(const Event& event) {
+  if (latest_thread_ == nullptr || latest_thread_->index != event.thread) [[unlikely]] {
+    latest_thread_ = &threads_[event.thread];
+    latest_thread_->index = event.thread;
+  }
+  Thread& thread = *latest_thread_;
+  if (event.kind == EventKind::kEnd) {
+    end(thread, event);
+  } else if (event.kind == EventKind::kOperator || event.kind == EventKind::kNode ||
+             event.kind == EventKind::kModule || event.kind == EventKind::kPhase ||
+             event.kind == EventKind::kCompile || event.kind == EventKind::kActivity ||
+             event.kind == EventKind::kUnknownSpan) {
+    begin_span(thread, event);
+  } else {
+    add_other(thread, event);
+  }
+}
+
+void Attributor::begin_span(Thread& thread, const Event& event) {
+  Nested& nested = thread.nested.emplace_back(++serial_);
+  if (event.kind == EventKind::kCompile) {
+    begin_compile_phase(thread, event);
+  } else if (!thread.compiling.empty() || event.kind == EventKind::kUnknownSpan) {
+    return;  // A compiler runs modules and operators on fake tensors, which are not the program's.
+  } else if (event.kind == EventKind::kOperator) {
+    nested.is_call = true;
+    push_call(thread, event, serial_);
+    if (event.signature != nullptr) describe(thread, event);
+  } else if (event.kind == EventKind::kNode) {
+    begin_node(thread, event);
+  } else if (event.kind == EventKind::kModule) {
+    begin_module(thread, event);
+  } else if (event.kind == EventKind::kPhase) {
+    begin_phase(thread, event, static_cast<Phase>(event.id));
+  } else {
+    charge(thread, event.start_ns);
+    const Owner& outer = thread.owners.back();
+    const bool is_backward = event.activity == Activity::kBackward;
+    push_owner(thread, event,
+               {event.kind, is_backward ? Direction::kBackward : outer.direction,
+                within(outer.activity, event.activity), false, outer.context});
+  }
+  if (event.begin.predates && nested.is_call) [[unlikely]] {
+    thread.calls.back().reported = false;
+    nested.is_incomplete = true;
+  }
+}
+
+void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
+                           Direction direction, Activity activity) {
+  const int64_t since_ns = std::exchange(thread.owner_since_ns, now_ns);
+  if (!reporting_ || now_ns <= since_ns) return;
+  Event& slice = out_->add(EventKind::kSlice, thread.index, since_ns);
+  slice.end_ns = now_ns;
+  slice.direction = direction;
+  slice.activity = activity;
+  slice.context = context;
+  slice.step = step_;
+}
+
+void Attributor::charge(Thread& thread, int64_t now_ns) {
+  const Owner& owner = thread.owners.back();
+  if (thread.owners.size() == 1) thread.owner_since_ns = now_ns;
+  charge_to(thread, now_ns, owner.context, owner.direction, owner.activity);
+}
+
+Attributor::Call& Attributor::push_call(Thread& thread, const Event& event, uint64_t key) {
+  Call& call = thread.calls.emplace_back(event, key, reporting_);
+  Event& span = call.span;
+  const Owner& owner = thread.owners.back();
+  span.direction = owner.direction;
+  span.activity = owner.activity;
+  span.context = owner.context;
+  span.step = step_;
+  span.correlation = 0;
+  if (thread.calls.size() > 1) {
+    Event& outer = thread.calls.end()[-2].span;
+    if (outer.kind != EventKind::kScope) span.source = outer.source;
+    outer.self_ns += event.start_ns - thread.call_since_ns;
+    span.outermost =
+        outer.outermost != 0 || outer.kind == EventKind::kScope ? outer.outermost : outer.id;
+  }
+  thread.call_since_ns = event.start_ns;
+  return call;
+}
+
+void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call) {
+  const int64_t own_ns = now_ns - std::exchange(thread.call_since_ns, now_ns);
+  const bool is_innermost = &*call == &thread.calls.back();
+  if (call->reported) {
+    Event& span = out_->events.emplace_back(call->span);
+    span.end_ns = now_ns;
+    if (is_innermost) span.self_ns += own_ns;
+  }
+  if (is_innermost) [[likely]] {
+    thread.calls.pop_back();
+  } else {
+    thread.calls.back().span.self_ns += own_ns;
+    thread.calls.erase(call);
+  }
+}
+
+void Attributor::push_owner(Thread& thread, const Event& event, Owner owner) {
+  owner.serial = serial_;
+  owner.reported &= !event.begin.predates;
+  thread.owners.push_back(owner);
+  thread.nested.back().is_owner = true;
+  if (owner.reported) thread.reported_owners.push_back(placed(thread, event));
+}
+
+void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
+  charge(thread, now_ns);
+  const auto owner = find_last(thread.owners, [&](Owner& it) { return it.serial == serial; });
+  if (owner->kind == EventKind::kNode) std::prev(owner)->last_node = owner->as_node;
+  if (owner->reported) {
+    const auto span = thread.reported_owners.end() -
+                      std::ranges::count_if(owner, thread.owners.end(), &Owner::reported);
+    out_->events.emplace_back(*span).end_ns = now_ns;
+    thread.reported_owners.erase(span);
+  }
+  thread.owners.erase(owner);
+}
+
+void Attributor::describe(Thread& thread, const Event& event) {
+  if (thread.calls.empty() || !thread.compiling.empty()) return;
+  Event& span = thread.calls.back().span;
+  if (event.source != 0) span.source = event.source;
+  thread.source = span.source;
+  span.signature = event.signature;
+  if (span.signature == nullptr) return;
+
+  if (span.id >= formulas_.size()) formulas_.resize(span.id + 1);
+  std::optional<FlopFormula>& formula = formulas_[span.id];
+  if (!formula) formula = flop_formula_of(names_[span.id]);
+  const auto is_counted = [](const Call& call) {
+    return call.span.flops != 0 && call.span.kind != EventKind::kScope;
+  };
+  const double flops = *formula == nullptr || std::ranges::any_of(thread.calls, is_counted)
+                           ? 0
+                           : (*formula)(span.signature->arguments);
+  span.flops = flops > 0 && flops < 0x1p62 ? static_cast<int64_t>(flops) : 0;
+}
+
+Attributor::NodeOwner Attributor::owner_of_node(const Event::Begin& node,
+                                                const NodeOwner& previous) {
+  NodeOwner found{{}, node.pass, node.has_post_hooks};
+  if (node.sequence == Event::Begin::kNoSequence) {
+    // Autograd runs AccumulateGrad as soon as the last node that feeds it has finished, and that
+    // node's module is the one that used the parameter.
+    if (previous.pass == node.pass) found.owner = previous.owner;
+    return found;
+  }
+  const auto thread = sequences_.find(node.forward_thread);
+  found.is_unknown = thread == sequences_.end() || thread->second.precedes_all(node.sequence);
+  if (thread == sequences_.end()) return found;
+  const std::optional<SequenceMap::Owner> owner = thread->second.find(node.sequence);
+  if (!owner && reporting_) ++lost_[Loss::kUnattributedNodes];
+  found.owner = owner.value_or(SequenceMap::Owner());
+  return found;
+}
+
+void Attributor::begin_node(Thread& thread, const Event& event) {
+  const Owner& outer = thread.owners.back();
+  const NodeOwner& previous = outer.last_node;
+  NodeOwner node = owner_of_node(event.begin, previous);
+  const ContextIndex context = node.owner.context;
+  const Activity activity = within(outer.activity, Activity::kBackward);
+  if (node.pass != 0 && node.pass == previous.pass) {
+    // These spans cover the nodes alone. The gap between two holds the first one's post hooks and
+    // the accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
+    ContextIndex gap_owner = previous.owner.context;
+    if (event.begin.has_pre_hooks && context != gap_owner) {
+      gap_owner = previous.has_post_hooks ? outer.context : context;
+    }
+    charge_to(thread, event.start_ns, gap_owner, Direction::kBackward, activity);
+  }
+  // Each node depends on the one before it in its pass, so the whole pass must have been seen.
+  node.is_unknown |= event.begin.predates ||
+                     (previous.is_unknown && (previous.pass == node.pass || previous.pass == 0));
+  needs_earlier_ |= node.is_unknown && reporting_;
+  charge(thread, event.start_ns);
+  thread.owners.push_back(
+      {event.kind, Direction::kBackward, activity, false, context, serial_, node});
+  thread.nested.back() = {serial_, true, true, false, node.is_unknown};
+  push_call(thread, event, serial_).span.source = node.owner.source;
+}
+
+void Attributor::begin_module(Thread& thread, const Event& event) {
+  const Owner& outer = thread.owners.back();
+  Owner module{event.kind, outer.direction, Activity::kOther, reporting_};
+  if (outer.direction == Direction::kBackward) {
+    module.direction = Direction::kRecompute;
+    module.context = contexts_.reenter(outer.context, event.id);
+    // What ran since the node began is the checkpointed code that leads up to this call.
+    if (outer.kind == EventKind::kNode) {
+      charge_to(thread, event.start_ns, contexts_.caller_of(module.context), module.direction,
+                outer.activity);
+    }
+  } else {
+    module.context = contexts_.enter(outer.context, event.id, event.begin.method);
+  }
+  charge(thread, event.start_ns);
+  const bool is_forward = module.direction == Direction::kForward;
+  module.activity = within(outer.activity, is_forward ? Activity::kForward : Activity::kBackward);
+  push_owner(thread, event, module);
+}
+
+void Attributor::begin_phase(Thread& thread, const Event& event, Phase phase) {
+  charge(thread, event.start_ns);
+  const Owner& outer = thread.owners.back();
+  Owner owner{EventKind::kPhase, outer.direction, kPhaseActivities.at(static_cast<size_t>(phase)),
+              reporting_, outer.context};
+  if (phase == Phase::kBackward) {
+    owner.direction = Direction::kBackward;
+    owner.activity = within(outer.activity, owner.activity);
+  } else if (phase == Phase::kGc || phase == Phase::kCompile) {
+    owner.direction = Direction::kForward;
+    owner.context = kOutside;  // The module that it interrupts is not to blame.
+  }
+  push_owner(thread, event, owner);
+}
+
+void Attributor::end(Thread& thread, const Event& event) {
+  if (event.id >= thread.nested.size()) {
+    if (reporting_) ++lost_[Loss::kUnmatchedEnds];
+    return;
+  }
+  const auto position = thread.nested.end() - 1 - event.id;
+  const Nested ended = *position;
+  event.id == 0 ? thread.nested.pop_back() : void(thread.nested.erase(position));
+  if (ended.is_compile_phase) end_compile_phase(thread, event.start_ns);
+  if (ended.is_owner) pop_owner(thread, event.start_ns, ended.serial);
+  if (ended.is_call) {
+    pop_call(thread, event.start_ns, find_last(thread.calls, [&](const Call& call) {
+               return call.key == ended.serial && call.span.kind != EventKind::kScope;
+             }));
+  }
+}
+
+// The thread does other work meanwhile, so this has no self time and no children.
+void Attributor::begin_async_scope(const Thread& thread, const Event& event) {
+  if (!thread.compiling.empty()) return;
+  Call& call = asynchronous_[event.correlation] = {placed(thread, event), 0, reporting_};
+  call.span.kind = EventKind::kScope;
+  call.span.activity = Activity::kOther;
+  call.span.correlation = 0;
+}
+
+bool Attributor::end_scope_on(Thread& thread, const Event& event) {
+  const auto scope = find_last(thread.calls, [&](const Call& call) {
+    return call.key == event.correlation && call.span.kind == EventKind::kScope;
+  });
+  if (scope == thread.calls.end()) return false;
+  pop_call(thread, event.start_ns, scope);
+  return true;
+}
+
+void Attributor::end_scope(Thread& thread, const Event& event) {
+  if (end_scope_on(thread, event)) return;
+  if (const auto found = asynchronous_.extract(event.correlation)) {
+    if (found.mapped().reported)
+      out_->events.emplace_back(found.mapped().span).end_ns = event.start_ns;
+    return;
+  }
+  // It may have begun on another thread; if not, it began before the recording did.
+  for (auto& entry : threads_) {
+    if (end_scope_on(entry.second, event)) return;
+  }
+}
+
+}  // namespace opscope::attribution

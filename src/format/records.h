@@ -1,0 +1,309 @@
+// The records in a chunk, as their writers and readers both know them.
+//
+// A record is a tag byte, one varint, then as many varint fields as the tag's top three bits say,
+// so a reader can step over fields that it does not know, and takes missing ones for zero. Below
+// kFirstTypeWithText the first varint is the ticks since the previous record. From there on it is
+// the length of a text that follows the fields.
+//
+// A struct's members are its fields, in order. Add members only at its end.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace opscope::format {
+
+/// The low five bits of a tag. None is ever added, since an older reader could not tell whether it
+/// begins a span. A new record is an extension.
+enum class RecordType : uint8_t {
+  kOperator = 1,
+  kNode,
+  kModule,
+  kPhase,
+  kEnd,
+  kEndBelow,
+  kScopeBegin,
+  kScopeEnd,
+  kStep,
+  kSequence,
+  kStillOpen,
+  kNote,
+  kCall,
+  kAllocate,
+  kFree,
+  kRuntimeCall,
+  kDeviceWork,
+  kName = 24,
+  kModuleDefinition,
+  kProperty,
+  kSignature,
+  kInputs,
+  kExtension = 31,
+};
+
+inline constexpr RecordType kFirstTypeWithText = RecordType::kName;
+inline constexpr size_t kMaxFields = 7;
+inline constexpr size_t kMaxVarintBytes = 10;
+/// Without its text. An extension has its three own fields, and a count, before the others.
+inline constexpr size_t kMaxRecordBytes = 1 + (5 + kMaxFields) * kMaxVarintBytes;
+
+enum class ExtensionType : uint32_t { kContextDefinition = 1, kPreviousDeviceChunk };
+
+/// An integer or an enum, stored as a varint.
+struct Field {
+  uint64_t value = 0;
+
+  constexpr Field() = default;
+  template <class Number>
+  requires std::is_integral_v<Number> || std::is_enum_v<Number>
+  constexpr Field(Number number) : value(static_cast<uint64_t>(number)) {}  // NOLINT(*-explicit-*)
+  constexpr operator uint64_t() const { return value; }                     // NOLINT(*-explicit-*)
+};
+
+template <class Record>
+constexpr auto fields_of(const Record& record) {
+  if constexpr (std::is_empty_v<Record>) {
+    return std::array<uint64_t, 0>();
+  } else {
+    static_assert(sizeof record <= kMaxFields * sizeof(Field));
+    return std::bit_cast<std::array<uint64_t, sizeof record / sizeof(Field)>>(record);
+  }
+}
+
+/// Its text holds the extension's count of fields, those fields, and then a text of its own.
+struct ExtensionRecord {
+  static constexpr auto kType = RecordType::kExtension;
+  Field type;
+  Field ticks;        // What the first varint of a record without a text is.
+  Field begins_span;  // If so, an EndRecord closes it.
+};
+
+// A thread's stream. Operators, calls, nodes, modules and phases nest.
+
+struct OperatorRecord {
+  static constexpr auto kType = RecordType::kOperator;
+  Field name;
+};
+
+/// Begins an operator whose SignatureRecord is in the same chunk.
+struct CallRecord {
+  static constexpr auto kType = RecordType::kCall;
+  Field slot;
+};
+
+enum NodeHooks : uint8_t { kHasPreHooks = 1, kHasPostHooks = 2 };
+
+struct NodeRecord {
+  static constexpr auto kType = RecordType::kNode;
+  Field name;
+  Field forward_thread;
+  Field sequence_plus_one;
+  Field pass_plus_one;
+  Field hooks;
+};
+
+struct ModuleRecord {
+  static constexpr auto kType = RecordType::kModule;
+  Field module;
+  Field method = {};  // A name, or zero for a call of the module itself.
+};
+
+/// A part of a training step that is neither a module nor an operator.
+enum class Phase : uint8_t { kBackward, kOptimizer, kDataWait, kDataFetch, kGc, kCompile };
+
+struct PhaseRecord {
+  static constexpr auto kType = RecordType::kPhase;
+  Field phase;
+  Field name = {};  // Of a compiler's phase.
+};
+
+/// Closes the innermost span.
+struct EndRecord {
+  static constexpr auto kType = RecordType::kEnd;
+};
+
+struct EndBelowRecord {
+  static constexpr auto kType = RecordType::kEndBelow;
+  Field still_open;  // How many spans that began later stay open.
+};
+
+/// Stands at the top of a chunk for each span that is open.
+struct StillOpenRecord {
+  static constexpr auto kType = RecordType::kStillOpen;
+  Field type;
+  Field id;      // The first field of the record that began it.
+  Field method;  // Of a module.
+};
+
+struct ScopeBeginRecord {
+  static constexpr auto kType = RecordType::kScopeBegin;
+  Field name;
+  Field key;
+  Field is_asynchronous;
+};
+
+struct ScopeEndRecord {
+  static constexpr auto kType = RecordType::kScopeEnd;
+  Field key;
+};
+
+struct StepRecord {
+  static constexpr auto kType = RecordType::kStep;
+  Field step_state;  // Of the step that begins. The others are of the one that ends.
+  Field samples;
+  Field preempted_ns;
+};
+
+struct SequenceRecord {
+  static constexpr auto kType = RecordType::kSequence;
+  Field torch_thread;
+  Field next_sequence;  // Autograd's.
+};
+
+enum class Note : uint8_t { kFunction, kReason, kError, kGraphBreak };
+
+/// A fact about the compilation that is open.
+struct NoteRecord {
+  static constexpr auto kType = RecordType::kNote;
+  Field note;
+  Field name;
+};
+
+struct AllocateRecord {
+  static constexpr auto kType = RecordType::kAllocate;
+  Field address;
+  Field bytes;
+  Field device_plus_one;
+  Field predates;  // The block is older than the records.
+};
+
+struct FreeRecord {
+  static constexpr auto kType = RecordType::kFree;
+  Field address;
+  Field device_plus_one;
+};
+
+inline constexpr size_t kSignatureSlots = 4096;
+inline constexpr size_t kMaxArgumentBytes = 1024;
+
+/// Arguments are a row of values, each this byte and then varints.
+enum class ValueTag : uint8_t {
+  kNone,
+  kFalse,
+  kTrue,
+  kInteger,  // zigzag
+  kReal,     // the bits of a double, with their bytes reversed
+  kText,     // length, then the bytes
+  kWord,     // the same, for a text that is shown without quotes
+  kTensor,   // torch's ScalarType, rank, then each size + 1, or 0 where it is not known
+  kList,     // length, how many of the values follow
+};
+
+/// Parameters' names are joined by commas. One of these follows a name whose integers are an enum.
+inline constexpr char kDtypeMark = '#';
+inline constexpr char kLayoutMark = '%';
+inline constexpr char kMemoryFormatMark = '&';
+
+/// Its text is the arguments.
+struct SignatureRecord {
+  static constexpr auto kType = RecordType::kSignature;
+  Field slot;
+  Field name;
+  Field parameters;
+  Field source;  // Zero for that of the caller.
+};
+
+/// Its text is the tensors that the root module which has just begun was given, as arguments.
+struct InputsRecord {
+  static constexpr auto kType = RecordType::kInputs;
+};
+
+// A device stream, whose chunks have no thread. Its records are in no order, and their ticks are a
+// zigzag difference.
+
+struct RuntimeCallRecord {
+  static constexpr auto kType = RecordType::kRuntimeCall;
+  Field name;
+  Field duration_ticks;
+  Field correlation;
+  Field os_thread;
+};
+
+enum class WorkKind : uint8_t { kKernel, kCopy, kMemset };
+
+struct DeviceWorkRecord {
+  static constexpr auto kType = RecordType::kDeviceWork;
+  Field name;
+  Field duration_ticks;
+  Field correlation;
+  Field kind;
+  Field device;
+  Field stream;
+  Field bytes = {};
+};
+
+/// Opens every device chunk but a stream's first, so that a reader need not decode the one before.
+struct PreviousDeviceChunkRecord {
+  static constexpr auto kType = ExtensionType::kPreviousDeviceChunk;
+  Field earliest_start_ticks;
+};
+
+// The definition stream.
+
+/// Its text is the name.
+struct NameRecord {
+  static constexpr auto kType = RecordType::kName;
+  Field id;
+};
+
+enum ModuleFlags : uint8_t { kCompiledModule = 1 };
+
+struct ModuleDefinitionRecord {
+  static constexpr auto kType = RecordType::kModuleDefinition;
+  Field id;
+  Field type;
+  Field parent;
+  Field attribute;
+  Field wraps;
+  Field flags;
+};
+
+/// A module's first call from a chain of callers, outside backward and compilation. Modules are
+/// named by who calls them, so a reader that skips steps needs these to give the same names.
+struct ContextDefinitionRecord {
+  static constexpr auto kType = ExtensionType::kContextDefinition;
+  Field id;      // They count from one.
+  Field caller;  // Zero for none.
+  Field module;
+  Field method;
+};
+
+/// Facts about the process. The last record of each counts, except that notices accumulate.
+enum class Property : uint8_t {
+  kRole,                  // text
+  kRank,                  // number
+  kStepSource,            // StepSource
+  kNotice,                // text: a feature that was lost, and why
+  kOperatorCostPs,        // estimated cost of recording one operator or scope
+  kModuleCostPs,          // the same for one module call
+  kNoEngine,              // 1 if operators and backward nodes could not be observed
+  kNodeCostPs,            // estimated cost of recording one backward node
+  kHasMemory,             // 1 if allocations are recorded
+  kHasDevices,            // 1 once device work has been
+  kDroppedDeviceRecords,  // number
+  kDefinesContexts,       // 1 as long as every context gets its definition
+};
+
+inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
+
+struct PropertyRecord {
+  static constexpr auto kType = RecordType::kProperty;
+  Field property;
+  Field number;
+};
+
+}  // namespace opscope::format

@@ -1,0 +1,195 @@
+#include "import/native/recording.h"
+
+#include "format/codec.h"
+#include "format/write_error.h"
+#include "io/read_error.h"
+
+namespace opscope::native {
+namespace {
+
+using format::Property;
+using format::RecordType;
+
+// The model's enums have the values that files store.
+static_assert(static_cast<int>(Level::kShapes) == static_cast<int>(format::Level::kShapes));
+static_assert(static_cast<int>(Phase::kCompile) == static_cast<int>(format::Phase::kCompile));
+static_assert(static_cast<int>(StepSource::kManual) ==
+              static_cast<int>(format::StepSource::kManual));
+static_assert(kDataWorkerRole == kDataWorkerRole);
+
+/// The definition stream, by id. A later definition replaces an earlier one.
+struct DefinitionsById {
+  std::map<uint64_t, std::string> names;
+  std::map<uint64_t, format::ModuleDefinitionRecord> modules;
+  std::vector<format::ContextDefinitionRecord> contexts;
+  bool has_all_contexts = false;
+
+  void add(const format::DecodedRecord& record, Process& process);
+  bool set_property(format::PropertyRecord record, std::string_view text, Process& process);
+};
+
+/// False if a later version wrote it.
+bool DefinitionsById::set_property(format::PropertyRecord record, std::string_view text,
+                                   Process& process) {
+  const uint64_t number = record.number;
+  switch (static_cast<Property>(std::min<uint64_t>(record.property, UINT8_MAX))) {
+    case Property::kRole:
+      process.role = text;
+      return true;
+    case Property::kRank:
+      process.rank = number;
+      return true;
+    case Property::kStepSource:
+      if (number > static_cast<uint64_t>(StepSource::kManual)) return false;
+      process.step_source = static_cast<StepSource>(number);
+      return true;
+    case Property::kNotice:
+      process.notices.emplace_back(text);
+      return true;
+    case Property::kOperatorCostPs:
+      process.call_cost_ns = static_cast<double>(number) / 1000;
+      return true;
+    case Property::kNodeCostPs:
+      process.node_cost_ns = static_cast<double>(number) / 1000;
+      return true;
+    case Property::kModuleCostPs:
+      process.module_cost_ns = static_cast<double>(number) / 1000;
+      return true;
+    case Property::kHasMemory:
+      process.has_memory = number != 0;
+      return true;
+    case Property::kHasDevices:
+      process.has_devices = number != 0;
+      return true;
+    case Property::kDroppedDeviceRecords:
+      process.lost[Loss::kDroppedDeviceRecords] = number;
+      return true;
+    case Property::kNoEngine:
+      process.has_engine = number == 0;
+      return true;
+    case Property::kDefinesContexts:
+      has_all_contexts = number != 0;
+      return true;
+  }
+  return false;
+}
+
+void DefinitionsById::add(const format::DecodedRecord& record, Process& process) {
+  const uint64_t id = record.fields[0];
+  const bool is_name = record.type == RecordType::kName;
+  if (is_name || record.type == RecordType::kModuleDefinition) {
+    if (id == 0) {
+      ++process.lost[Loss::kMalformedRecords];
+    } else if (is_name) {
+      names[id] = record.text;
+    } else {
+      modules[id] = record.as<format::ModuleDefinitionRecord>();
+    }
+  } else if (record.is(format::ExtensionType::kContextDefinition)) {
+    contexts.push_back(record.as<format::ContextDefinitionRecord>());
+  } else if (record.type != RecordType::kProperty ||
+             !set_property(record.as<format::PropertyRecord>(), record.text, process)) {
+    ++process.lost[Loss::kUnknownRecords];
+  }
+}
+
+void read_definitions(Recording& recording, format::DamageCounts& damage) {
+  auto& [file, clock, process, names, modules, contexts, device_chunks] = recording;
+  std::vector<uint8_t> body;
+  DefinitionsById by_id;
+  bool is_whole = true;
+  for (uint32_t index = 0; const format::ChunkEntry& chunk : file.chunks()) {
+    if (chunk.header.stream != format::kDefinitionStream) break;
+    if (!file.load(chunk, body, damage)) body.clear();
+    format::RecordDecoder decoder(body);
+    for (format::DecodedRecord record; decoder.next(record);) by_id.add(record, process);
+    if (decoder.malformed()) ++process.lost[Loss::kMalformedRecords];
+    is_whole &= chunk.header.index == index++ && !body.empty() && !decoder.malformed();
+  }
+
+  for (auto& [id, text] : by_id.names) {
+    names.add(id);
+    process.names.push_back(std::move(text));
+  }
+  for (const auto& entry : by_id.modules) modules.add(entry.first);
+  for (const auto& [id, it] : by_id.modules) {
+    process.modules.push_back({names.find(it.type), modules.find(it.parent),
+                               names.find(it.attribute), modules.find(it.wraps),
+                               (it.flags & format::kCompiledModule) != 0, id});
+  }
+  contexts = {{}};
+  for (const format::ContextDefinitionRecord& it : by_id.contexts) {
+    is_whole &= it.id == contexts.size() && it.caller < it.id;
+    contexts.push_back(
+        {static_cast<ContextIndex>(it.caller), modules.find(it.module), names.find(it.method)});
+  }
+  if (!is_whole || !by_id.has_all_contexts || damage.missing_bytes != 0) contexts.clear();
+}
+
+ProcessState state_of(const format::FileReader& file) {
+  if (file.is_live()) return ProcessState::kRunning;
+  if (file.stop_info().ending == format::Ending::kNone) return ProcessState::kAbrupt;
+  return file.stop_info().ending == format::Ending::kWriteError ? ProcessState::kWriteError
+                                                                : ProcessState::kStopped;
+}
+
+}  // namespace
+
+format::FileReader open_file(const std::filesystem::path& path) {
+  try {
+    return format::FileReader(path);
+  } catch (const format::FileError& error) {
+    throw io::ReadError(error.what());
+  }
+}
+
+Recording::Recording(const std::filesystem::path& path) : file(open_file(path)), clock(file) {
+  const format::StartInfo& start_info = file.start_info();
+  process.file = path.string();
+  process.pid = start_info.pid;
+  // A later version's level holds at least what the highest of ours does.
+  process.level = static_cast<Level>(std::min(start_info.level, format::Level::kShapes));
+  process.every = start_info.every;
+  process.keep_bytes = start_info.keep_bytes;
+  process.unix_offset_ns =
+      static_cast<int64_t>(static_cast<uint64_t>(start_info.start_unix_ns) -
+                           static_cast<uint64_t>(start_info.start.monotonic_ns));
+  process.state = state_of(file);
+  process.error_number = file.stop_info().error_number;
+  if (process.error_number != 0)
+    process.write_error = format::describe_write_error(process.error_number);
+  for (const format::ChunkEntry& chunk : file.chunks()) {
+    if (chunk.header.dropped_until_ticks == 0) continue;
+    process.dropped_ns =
+        std::max(process.dropped_ns, clock.to_ns(chunk.header.dropped_until_ticks) -
+                                         clock.to_ns(start_info.start.ticks));
+  }
+  format::DamageCounts damage = file.damage();
+  read_definitions(*this, damage);
+  count(damage, process.lost);
+  process.lost[Loss::kDroppedWorkers] = file.workers().dropped_files;
+  process.lost[Loss::kWriteErrors] = process.state == ProcessState::kWriteError ? 1 : 0;
+  device_chunks = list_device_chunks(file);
+}
+
+uint64_t Recording::ticks_before(uint64_t step) const {
+  uint64_t ticks = 0;
+  for (const format::ChunkEntry& chunk : file.chunks()) {
+    const auto state = format::StepState::unpack(chunk.header.step_state);
+    if (static_cast<StepSource>(state.source) == process.step_source && state.step <= step) {
+      ticks = std::max(ticks, chunk.header.opened.ticks);
+    }
+  }
+  return ticks;
+}
+
+void Recording::count(const format::DamageCounts& damage, Losses& lost) const {
+  lost[Loss::kDamagedChunks] += damage.damaged_chunks;
+  lost[Loss::kCutChunks] += damage.cut_chunks;
+  lost[Loss::kMissingBytes] += damage.missing_bytes;
+  lost[Loss::kDamagedHeaders] += damage.damaged_stop_info ? 1 : 0;
+  lost[process.dropped_ns > 0 ? Loss::kDroppedChunks : Loss::kMissingChunks] +=
+      damage.absent_chunks;
+}
+
+}  // namespace opscope::native

@@ -1,0 +1,62 @@
+// An opscope trace file with its definitions read: what every reading of its events starts from.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "format/file_reader.h"
+#include "import/native/devices.h"
+#include "import/native/tick_converter.h"
+#include "model/process.h"
+
+namespace opscope::native {
+
+/// Turns a file's ids, which may have gaps, into indices, which keep their order and have none.
+class IdIndex {
+ public:
+  /// Call in ascending order. The first gets index 1.
+  void add(uint64_t id) {
+    ids_.push_back(id);
+    if (id == ids_.size()) gapless_ = id;
+  }
+
+  /// Zero for an id that was not added.
+  [[nodiscard]] uint32_t find(uint64_t id) const {
+    if (id <= gapless_) [[likely]] {
+      return static_cast<uint32_t>(id);
+    }
+    const auto found = std::lower_bound(ids_.begin(), ids_.end(), id);
+    return found != ids_.end() && *found == id ? static_cast<uint32_t>(found - ids_.begin() + 1)
+                                               : 0;
+  }
+
+ private:
+  uint64_t gapless_ = 0;
+  std::vector<uint64_t> ids_;
+};
+
+struct Recording {
+  /// Throws io::ReadError if nothing in the file can be read.
+  explicit Recording(const std::filesystem::path& path);
+
+  /// The latest time that is known to lie in this step or before it. Zero if there is none.
+  [[nodiscard]] uint64_t ticks_before(uint64_t step) const;
+  /// Adds the damage that the file's reader has found.
+  void count(const format::DamageCounts& damage, Losses& lost) const;
+
+  format::FileReader file;
+  TickConverter clock;
+  Process process;
+  IdIndex names;
+  IdIndex modules;
+  /// Every context of the forward passes, with one more in front. A file without them must be read
+  /// from its start to its end for its modules to get their names.
+  std::vector<Context> contexts;
+  std::vector<DeviceChunk> device_chunks;
+};
+
+/// Throws io::ReadError if the file's headers show that it cannot be read.
+format::FileReader open_file(const std::filesystem::path& path);
+
+}  // namespace opscope::native

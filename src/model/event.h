@@ -1,0 +1,217 @@
+// The one event type. Importers produce it, the attributor completes it, and every analysis and
+// exporter consumes it. Events stream past in batches, so memory does not grow with the trace.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opscope {
+
+// Indices into the vectors of one Process.
+using NameIndex = uint32_t;
+using ModuleIndex = uint32_t;
+using ContextIndex = uint32_t;
+
+inline constexpr ModuleIndex kNoModule = 0;
+inline constexpr ContextIndex kOutside = 0;
+inline constexpr int32_t kCpu = -1;
+
+/// Exports store the values up to kCompile, so new kinds go after it.
+enum class EventKind : uint8_t {
+  // Spans. An importer sends one when it begins, and the attributor when it has ended.
+  kOperator,
+  kNode,  // Of autograd's graph.
+  kScope,
+  kModule,
+  kPhase,
+  /// A call of a device's runtime or driver, such as a launch or a synchronisation. It comes whole
+  /// when it begins, and is part of the self time of the operator that made it.
+  kRuntime,
+  // Device work. It comes in the order of its starts, is reported if the step that launched it is,
+  // and may come after that step's end.
+  kKernel,
+  kCopy,
+  kMemset,
+  /// An allocation or a free. It comes for steps that are not reported too, since their blocks may
+  /// still be live in those that are.
+  kMemory,
+  /// Comes after the step's slices.
+  kStep,
+  /// One phase of a run of torch.compile or of opscope's tracer. When the run has ended, its phases
+  /// come together in preorder, the first covering it all, and then its kGraphBreak events.
+  kCompile,
+  kGraphBreak,
+  /// A stretch of one thread's time with a single owner. A thread's slices never overlap, and none
+  /// crosses the end of a step. Time in no module and no phase has no slice.
+  kSlice,
+  /// A root module was called.
+  kInputs,
+
+  // Only importers send these, and the attributor uses them up.
+  kEnd,         // Of a span other than a scope. `id` counts the later spans that stay open.
+  kAsyncScope,  // Begins a scope beside which the thread does other work.
+  kScopeEnd,    // Of the scope with this correlation, on any thread.
+  kActivity,    // The thread's time belongs to `activity` until the matching kEnd.
+  kArguments,   // The source and signature of the innermost call.
+  kSequence,    // The nodes that the thread made before `begin.sequence` are its current module's.
+  kFree,        // Of the block at the address in `correlation`. Its size may be given.
+  kStepBegin,   // What follows is in `step`, and was recorded at `step_info.level`.
+  kCompileFunction,  // These three give a text about the open compilation.
+  kCompileReason,
+  kCompileError,
+  kThreadBegin,  // `correlation` is the system's id of the thread.
+  kThreadEnd,
+  kGap,          // Records of the thread are missing here.
+  kUnknownSpan,  // Begins a span that is skipped, up to its kEnd.
+  kLastRecord,   // No more runtime calls will come, though a step may still end.
+};
+
+inline constexpr std::array<std::string_view, 12> kEventKindNames = {
+    "operator", "node", "scope",  "module", "phase", "runtime",
+    "kernel",   "copy", "memset", "memory", "step",  "compile"};
+
+/// How much was recorded.
+enum class Level : uint8_t { kOff, kModules, kOps, kShapes };
+
+/// A part of a training step that is neither a module nor an operator.
+enum class Phase : uint8_t { kBackward, kOptimizer, kDataWait, kDataFetch, kGc, kCompile };
+
+/// kRecompute is forward code that checkpointing runs again during backward.
+enum class Direction : uint8_t { kForward, kBackward, kRecompute };
+
+/// The part of a step that a stretch of time belongs to.
+enum class Activity : uint8_t { kData, kForward, kBackward, kOptimizer, kGc, kCompile, kOther };
+inline constexpr size_t kActivities = 7;
+
+/// As every view and export calls it.
+constexpr std::string_view activity_word(Activity activity) {
+  constexpr std::array<std::string_view, kActivities> kWords = {
+      "data", "forward", "backward", "optimizer", "gc", "compile", "other"};
+  return kWords.at(static_cast<size_t>(activity));
+}
+
+/// Of a Phase, which may be one that a later version exported.
+constexpr std::string_view phase_name(uint32_t phase) {
+  constexpr std::array<std::string_view, 6> kNames = {"backward",   "optimizer", "data wait",
+                                                      "data fetch", "gc",        "compile"};
+  return phase < kNames.size() ? kNames.at(phase) : "unknown";
+}
+
+struct TensorType {
+  std::string dtype;           // As torch spells it, "float32"; empty if unknown.
+  std::vector<int64_t> sizes;  // -1 for one that is symbolic or ragged.
+};
+
+struct Argument {
+  enum class Kind : uint8_t { kValue, kTensor, kTensorList };
+
+  std::string name;  // From the schema; empty where there is none.
+  Kind kind = Kind::kValue;
+  std::string value = {};  // As Python would print it: "0.5", "[1, 2]", "True", "None".
+  std::vector<TensorType> tensors = {};
+};
+
+/// What one call received. Calls that received the same may share one. Make it with make_shared.
+struct Signature : std::enable_shared_from_this<Signature> {
+  uint64_t serial = 0;  // Not zero, and no other signature of the process has it.
+  std::vector<Argument> arguments;
+};
+
+/// For a kInputs event.
+inline std::shared_ptr<const Signature> make_inputs(std::string shapes) {
+  auto inputs = std::make_shared<Signature>();
+  inputs->arguments.push_back({.name = {}, .value = std::move(shapes)});
+  return inputs;
+}
+
+struct Event {
+  /// What an importer knows of a span that begins.
+  struct Begin {
+    static constexpr uint64_t kNoSequence = UINT64_MAX;  // AccumulateGrad has none.
+
+    // Of a node: where it was made, and the backward pass, or zero if the span covers the hooks.
+    uint64_t forward_thread;
+    uint64_t sequence;
+    uint64_t pass;
+    NameIndex method;  // Of a module, or zero for a call of the module itself.
+    bool has_pre_hooks;
+    bool has_post_hooks;
+    bool predates;  // It began before the records that are read: it owns time, but is no call.
+  };
+
+  struct Work {
+    uint64_t stream;
+    int64_t bytes;  // Of a copy or a memset.
+    // The runtime call that launched it.
+    int64_t launch_start_ns;
+    int64_t launch_end_ns;
+    NameIndex launch_name;
+    NameIndex innermost;   // The operator or node around that call, if there was any.
+    NameIndex with_flops;  // The operator around it whose FLOPs are counted.
+    uint32_t device;
+  };
+
+  struct Memory {
+    int64_t bytes;       // Negative for a free.
+    int64_t live_bytes;  // On the device, after the change.
+    int32_t device;
+    bool predates;  // The block is older than the records.
+    bool reported;
+  };
+
+  struct StepInfo {
+    uint64_t samples;
+    int64_t preempted_ns;  // The thread was ready to run, but the machine ran something else.
+    Level level;
+    bool complete;  // False for what follows the last step, and for one partly dropped.
+  };
+
+  struct Compile {
+    uint32_t depth;
+    // Of the first phase.
+    NameIndex function;
+    NameIndex reason;  // Why it was compiled again.
+    NameIndex error;
+  };
+
+  // Device work has the direction, activity, thread, context, outermost, source and step of its
+  // launch. A free has the context and activity of its allocation.
+  EventKind kind = EventKind::kOperator;
+  Direction direction = Direction::kForward;
+  Activity activity = Activity::kOther;
+  bool has_launch = false;  // Of device work: the trace holds its launch.
+  uint32_t id = 0;          // A name, a module or a Phase.
+  uint32_t thread = 0;      // Of a step, the one that ended it.
+  ContextIndex context = kOutside;
+  NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
+  NameIndex source = 0;     // "file:line" of the user's call; for a node, of its forward's.
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  int64_t self_ns = 0;  // Of an operator, node or scope: less those nested in it.
+  int64_t flops = 0;    // Of a matrix product, convolution or attention that is inside no other.
+  uint64_t step = 0;    // The one that it began in.
+  const Signature* signature = nullptr;  // Valid as long as the event's batch.
+  uint64_t correlation = 0;              // Joins a runtime call to the work that it launched.
+  /// By kind. A runtime call has the `innermost` and `with_flops` that its work will have.
+  union {
+    Work work = {};
+    Memory memory;
+    StepInfo step_info;
+    Compile compile;
+    Begin begin;
+  };
+
+  [[nodiscard]] int64_t duration_ns() const { return end_ns - start_ns; }
+  [[nodiscard]] bool is_call() const { return kind <= EventKind::kScope; }
+  [[nodiscard]] bool is_span() const { return kind <= EventKind::kRuntime; }
+  [[nodiscard]] bool is_work() const { return !is_span() && kind <= EventKind::kMemset; }
+  /// Of kInputs: the tensors that the module was given, as in "int64[8, 128]".
+  [[nodiscard]] const std::string& inputs() const { return signature->arguments.front().value; }
+};
+static_assert(sizeof(Event) == 128, "Reading is bound by how fast events are copied.");
+
+}  // namespace opscope

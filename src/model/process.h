@@ -1,0 +1,94 @@
+// A traced process: what its events' indices stand for, and what is known of it as a whole.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "model/event.h"
+#include "model/losses.h"
+
+namespace opscope {
+
+struct Module {
+  NameIndex type = 0;
+  ModuleIndex parent = kNoModule;
+  NameIndex attribute = 0;
+  ModuleIndex wraps = kNoModule;
+  bool compiled = false;
+  uint64_t recorded_id = 0;  // The recorder's number for it, in a native trace.
+};
+
+/// A module together with the chain of modules that called it.
+struct Context {
+  ContextIndex caller = kOutside;
+  ModuleIndex module = kNoModule;
+  NameIndex method = 0;  // Zero for a call of the module itself.
+};
+
+/// Who counted the steps: the parent process, opscope, or the program's calls of step().
+enum class StepSource : uint8_t { kParent, kAutomatic, kManual };
+
+enum class ProcessState : uint8_t { kStopped, kRunning, kAbrupt, kWriteError };
+
+/// Where a thread was when its records ended.
+struct OpenThread {
+  uint64_t os_thread = 0;
+  ContextIndex context = kOutside;
+  Direction direction = Direction::kForward;
+  Activity activity = Activity::kOther;
+  std::vector<NameIndex> calls;  // Outermost first.
+};
+
+inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
+
+struct Process {
+  std::string file;
+  uint32_t pid = 0;
+  std::string role = "unknown";
+  std::optional<uint64_t> rank;
+  Level level = Level::kOps;
+  bool has_engine = true;
+  bool has_memory = false;
+  bool has_devices = false;    // Device work was being recorded.
+  bool is_imported = false;    // From another profiler's file.
+  bool is_attributed = false;  // From opscope's export, whose events the attributor only filters.
+  StepSource step_source = StepSource::kAutomatic;
+  uint64_t every = 1;
+  uint64_t keep_bytes = 0;
+  double call_cost_ns = 0;
+  double node_cost_ns = 0;
+  double module_cost_ns = 0;
+  std::vector<std::string> notices;
+  /// Added to an event's time, this gives nanoseconds since 1970, by the process's own machine.
+  int64_t unix_offset_ns = 0;
+
+  // These grow as events stream, but always hold what the events so far refer to.
+  std::vector<std::string> names = {"(name lost)"};
+  std::vector<Module> modules = {{}};
+  std::vector<Context> contexts = {{}};  // A caller precedes its callees.
+
+  // Known once the events have streamed.
+  std::map<uint32_t, std::string> thread_names;  // By Event::thread.
+  ProcessState state = ProcessState::kStopped;
+  int error_number = 0;
+  std::string write_error;  // What that number means.
+  uint64_t last_step = 0;
+  int64_t wall_ns = 0;     // Of the steps reported.
+  int64_t dropped_ns = 0;  // Overwritten at the start to honour `keep`.
+  std::vector<OpenThread> open_threads;
+  Losses lost;
+
+  /// "process 12 (rank 1)".
+  [[nodiscard]] std::string title() const {
+    const bool is_rank = rank && role != kDataWorkerRole;
+    return "process " + std::to_string(pid) + " (" +
+           (is_rank ? "rank " + std::to_string(*rank) : role) + ")";
+  }
+
+  /// Whether its steps are its own, as those of a launcher or a data loader's worker are not.
+  [[nodiscard]] bool takes_steps() const {
+    return step_source != StepSource::kParent && role != kDataWorkerRole;
+  }
+};
+
+}  // namespace opscope
