@@ -12,11 +12,8 @@ from typing import Any
 from opscope import _core
 from opscope._extras import require
 
-# The arguments of _core.Query.
-QueryFields = tuple[str, str, int, str | None, str | None, bool]
 
-
-def _reducer(fields: QueryFields, version: str) -> Any:
+def _reducer(options: dict[str, Any], version: str) -> Any:
     # Ray sends a nested function by value, so it runs even where opscope is missing.
     def reduce_trace(folder: Path, file: Path, is_named: bool) -> bytes:
         node = f"the Ray node {socket.gethostname()}"
@@ -31,16 +28,16 @@ def _reducer(fields: QueryFields, version: str) -> Any:
         before = Path.cwd()
         os.chdir(folder)  # So that messages name the file as the user did.
         try:
-            return _core.reduce_trace(file, is_named, _core.Query(*fields))
+            return _core.reduce_trace(file, is_named, _core.ReportOptions(**options))
         finally:
             os.chdir(before)
 
     return reduce_trace
 
 
-def report_on_ray(address: str, traces: Sequence[Path], fields: QueryFields) -> _core.Report:
+def report_on_ray(address: str, traces: Sequence[Path], options: dict[str, Any]) -> _core.Report:
     """Uses the program's own connection to Ray if it has one, and otherwise leaves none open."""
-    query = _core.Query(*fields)
+    checked = _core.ReportOptions(**options)
     files = _core.find_traces(traces)
     if address in ("", "local"):  # Ray would start a cluster, with its usage reporting.
         raise ValueError("Ray's address must be that of a running cluster: HOST:PORT, or auto")
@@ -49,12 +46,12 @@ def report_on_ray(address: str, traces: Sequence[Path], fields: QueryFields) -> 
     try:
         if is_ours:
             _connect(ray, address)
-        reduce_trace = ray.remote(_reducer(fields, _core.version))
+        reduce_trace = ray.remote(_reducer(options, _core.version))
         tasks = [
             reduce_trace.remote(Path(file.anchor or Path.cwd()), file, file in traces)
             for file in files
         ]
-        return _core.merge_reductions(ray.get(tasks), query)
+        return _core.merge_reductions(ray.get(tasks), checked)
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
     except ray.exceptions.RayError as error:

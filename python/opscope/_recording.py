@@ -128,12 +128,19 @@ class Recording:
 
         recording.report("ops", module="transformer.h.2", steps="10:20", sort="total")
         """
-        fields = (view, sort or "", sample_count(samples), steps_text(steps), module, fold)
+        options = {
+            "view": view,
+            "sort": sort or "",
+            "samples": sample_count(samples),
+            "steps": steps_text(steps),
+            "module": module,
+            "fold": fold,
+        }
         if ray is None:
-            return Table(_core.make_report(self._traces(), _core.Query(*fields)))
+            return Table(_core.make_report(self._traces(), _core.ReportOptions(**options)))
         from opscope._ray import report_on_ray
 
-        return Table(report_on_ray(ray, self._traces(), fields))
+        return Table(report_on_ray(ray, self._traces(), options))
 
     def export(self, path: StrPath, *, steps: Steps | None = None, force: bool = False) -> Path:
         """Writes a file as `opscope export` does, in the format that its ending names.
@@ -188,4 +195,5 @@ def diff(
     assert opscope.diff("before", "after").facts["slowdown"] < 0.05
     """
     old, new = (it._traces() if isinstance(it, Recording) else [Path(it)] for it in (before, after))
-    return Table(_core.make_diff(old, new, sort or "", steps_text(steps), output, force))
+    options = _core.ReportOptions(sort=sort or "", steps=steps_text(steps))
+    return Table(_core.make_diff(old, new, options, output=output, force=force))

@@ -18,8 +18,6 @@
 #include "record/recorder.h"
 #include "record/span_api.h"
 #include "record/standard_error.h"
-#include "views/kernel_log.h"
-#include "views/report.h"
 
 namespace opscope::bindings {
 namespace {
@@ -68,10 +66,6 @@ void bind_gpu(nb::module_& module) {
     using Track = bool (*)(const record::EngineEvents*);
     return reinterpret_cast<Track>(load_symbol(library, "opscope_track_cuda_memory"))(
         &record::engine_events());
-  });
-  module.def("kernel_log", [](const fs::path& trace) {
-    views::KernelLog view;
-    return views::run_view({&trace, 1}, {.view = "kernel_log"}, view);
   });
 }
 

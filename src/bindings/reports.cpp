@@ -7,21 +7,18 @@
 
 #include "bindings/bindings.h"
 #include "import/trace_files.h"
+#include "query/report.h"
 #include "record/options.h"
 #include "render/html.h"
-#include "render/page/page.h"
 #include "render/printing.h"
 #include "render/text.h"
-#include "views/diff.h"
-#include "views/events.h"
-#include "views/methods.h"
-#include "views/report.h"
 
 namespace opscope::bindings {
 namespace {
 
 namespace nb = nanobind;
 using Paths = std::vector<std::filesystem::path>;
+using query::ReportOptions;
 using views::Report;
 
 nb::object to_python(const views::Value& value) {
@@ -30,6 +27,10 @@ nb::object to_python(const views::Value& value) {
         if constexpr (std::is_same_v<Type, views::List>) {
           nb::list list;
           for (const views::Value& item : held) list.append(to_python(item));
+          return nb::object(std::move(list));
+        } else if constexpr (std::is_same_v<Type, views::LazyList>) {
+          nb::list list;
+          for (size_t i = 0; i < held.size; ++i) list.append(to_python(held.item(i)));
           return nb::object(std::move(list));
         } else if constexpr (std::is_same_v<Type, views::Fields>) {
           nb::dict fields;
@@ -55,7 +56,8 @@ std::vector<std::string> keys_of(const views::Table& table) {
 nb::list rows_of(const views::Table& table) {
   const nb::object keys = nb::cast(keys_of(table));
   nb::list rows;
-  for (const views::Row& row : table.rows) {
+  for (size_t index = 0; index < table.size(); ++index) {
+    const views::Row row = table.row(index);
     nb::dict fields;
     for (size_t i = 0; i < row.cells.size(); ++i) fields[keys[i]] = to_python(row.cells[i]);
     rows.append(fields);
@@ -71,39 +73,78 @@ nb::dict further_tables(const Report& report) {
   return tables;
 }
 
-void make_query(views::Query* query, const std::string& view, const std::string& sort,
-                uint64_t samples, const std::optional<std::string>& steps,
-                const std::optional<std::string>& module, bool fold) {
-  const views::Query wanted{view, sort, step_filter(steps), samples, module, fold};
-  views::make_view(wanted);  // Throws if it is wrong.
-  new (query) views::Query(wanted);
+template <class Option>
+void set_option(const char* name, nb::handle value, Option& option) {
+  if (!nb::try_cast(value, option)) {
+    throw nb::type_error((name + std::string(" cannot be ") + nb::repr(value).c_str()).c_str());
+  }
 }
 
-Report make_diff(const Paths& before, const Paths& after, const std::string& sort,
-                 const std::optional<std::string>& steps,
-                 const std::optional<std::filesystem::path>& output, bool force) {
-  std::optional<render::DiffPage> page;
-  if (output) page.emplace(*output, force);
-  Report report = views::make_diff(before, after, {.sort = sort, .steps = step_filter(steps)});
-  if (page) page->write(report, before.at(0), after.at(0));
-  return report;
+void set_option(const char* name, nb::handle value, StepFilter& option) {
+  std::optional<std::string> text;
+  set_option(name, value, text);
+  option = step_filter(text);
+}
+
+void init_report_options(ReportOptions* self, const nb::kwargs& keywords) {
+  ReportOptions options;
+  size_t known = 0;
+  options.for_each([&](const char* name, auto& option) {
+    if (!keywords.contains(name)) return;
+    set_option(name, keywords[name], option);
+    ++known;
+  });
+  if (known != keywords.size()) throw nb::type_error("a report has no such option");
+  query::check_options(options);
+  new (self) ReportOptions(std::move(options));
+}
+
+void bind_internal_views(nb::module_& module) {
+  using nb::literals::operator""_a;
+  using Path = std::filesystem::path;
+  module.def("kernel_log", [](const Path& trace) {
+    return query::make_report({&trace, 1}, {.view = "kernel_log"});
+  });
+  module.def(
+      "methods_report",
+      [](const Path& trace, uint64_t model, const std::vector<std::string>& methods,
+         uint64_t samples) {
+        return query::make_report({&trace, 1}, {.view = "methods",
+                                                .samples = samples,
+                                                .is_own_process = true,
+                                                .model = model,
+                                                .methods = methods});
+      },
+      "trace"_a, "model"_a, "methods"_a, "samples"_a);
+  module.def(
+      "events_report",
+      [](const Path& trace, const std::string& sort, int detail, bool by_thread,
+         bool with_devices) {
+        return query::make_report({&trace, 1},
+                                  {.view = "events",
+                                   .sort = sort,
+                                   .detail = static_cast<analysis::EventDetail>(detail),
+                                   .by_thread = by_thread,
+                                   .with_devices = with_devices});
+      },
+      "trace"_a, "sort"_a, "detail"_a, "by_thread"_a, "with_devices"_a);
 }
 
 void bind_reductions(nb::module_& module) {
   module.def("find_traces", [](const Paths& paths) { return importer::find_traces(paths); });
   module.def("reduce_trace",
-             [](const std::filesystem::path& file, bool is_named, const views::Query& query) {
+             [](const std::filesystem::path& file, bool is_named, const ReportOptions& options) {
                std::string reduction;
                {
                  const nb::gil_scoped_release unlocked;
-                 reduction = views::reduce_trace(file, query, is_named);
+                 reduction = query::reduce_trace(file, options, is_named);
                }
                return to_bytes(reduction);
              });
-  module.def("merge_reductions", [](const nb::list& parts, const views::Query& query) {
+  module.def("merge_reductions", [](const nb::list& parts, const ReportOptions& options) {
     std::vector<std::string> reductions;
     for (const nb::handle part : parts) reductions.push_back(from_bytes(nb::bytes(part)));
-    return views::merge_reductions(reductions, query);
+    return query::merge_reductions(reductions, options);
   });
 }
 
@@ -149,31 +190,23 @@ void bind_reports(nb::module_& module) {
           },
           "fd"_a, "color"_a.none(), "fit"_a)
       .def("html", [](const Report& report) { return to_str(render::to_html(report)); });
-  module.def("methods_report", [](const std::filesystem::path& trace, uint32_t model,
-                                  const std::vector<std::string>& methods, uint64_t samples) {
-    views::MethodsView view(model, methods);
-    return views::run_view({&trace, 1},
-                           {.view = "methods", .samples = samples, .is_own_process = true}, view);
-  });
-  module.def("events_report", [](const std::filesystem::path& trace, const std::string& sort,
-                                 int detail, bool by_thread, bool with_devices) {
-    views::EventsView view(
-        {sort, static_cast<views::EventDetail>(detail), by_thread, with_devices});
-    return views::run_view({&trace, 1}, {.view = "events"}, view);
-  });
+  nb::class_<ReportOptions>(module, "ReportOptions").def("__init__", init_report_options);
   module.def("check_traces", check_traces);
-  nb::class_<views::Query>(module, "Query")
-      .def("__init__", make_query, "view"_a, "sort"_a, "samples"_a, "steps"_a.none(),
-           "module"_a.none(), "fold"_a);
   module.def(
       "make_report",
-      [](const Paths& traces, const views::Query& query) {
-        return views::make_report(traces, query);
+      [](const Paths& traces, const ReportOptions& options) {
+        return query::make_report(traces, options);
       },
       nb::call_guard<nb::gil_scoped_release>());
-  module.def("make_diff", make_diff, "before"_a, "after"_a, "sort"_a, "steps"_a.none(),
-             "output"_a.none(), "force"_a, nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "make_diff",
+      [](const Paths& before, const Paths& after, const ReportOptions& options,
+         const std::optional<std::filesystem::path>& output,
+         bool force) { return query::make_diff(before, after, options, output, force).report; },
+      "before"_a, "after"_a, "options"_a, "output"_a.none(), "force"_a,
+      nb::call_guard<nb::gil_scoped_release>());
   module.def("say", [](const nb::bytes& message) { render::say(from_bytes(message)); });
+  bind_internal_views(module);
   bind_reductions(module);
 }
 

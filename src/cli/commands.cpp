@@ -2,26 +2,29 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <csignal>
 #include <stdexcept>
 
 #include "cli/supervisor.h"
 #include "export/export.h"
-#include "render/page/page.h"
-#include "views/diff.h"
-#include "views/report.h"
-#include "views/units.h"
+#include "model/units.h"
+#include "render/json.h"
 
 namespace opscope::cli {
 namespace {
 
-/// python/opscope/_commands.py takes `words`, and then the traces.
-[[noreturn]] void hand_to_python(std::vector<std::string> words, const Reading& reading) {
-  words.insert(words.end(), reading.traces.begin(), reading.traces.end());
-  exec_command(python_command(std::move(words)));
+std::vector<std::filesystem::path> paths_of(const ReadArguments& arguments) {
+  return {arguments.operands.begin(), arguments.operands.end()};
 }
 
-std::string flag_word(bool is_set) { return is_set ? "yes" : ""; }
+/// Calls a function of python/opscope/_commands.py. Its keyword arguments go as JSON, and the
+/// others as words, since a path need not be UTF-8.
+[[noreturn]] void call_python(const std::string& function, std::vector<std::string> words,
+                              const views::Fields& keywords) {
+  words.insert(words.begin(), {function, render::to_json(keywords)});
+  exec_command(python_command(std::move(words)));
+}
 
 }  // namespace
 
@@ -34,60 +37,55 @@ std::vector<std::string> python_command(std::vector<std::string> words) {
   return words;
 }
 
-StepFilter Reading::filter() const {
-  const record::StepRange range = steps.empty() ? record::StepRange() : record::parse_steps(steps);
-  return {range.first, range.end};
-}
-
-void report(ReportArguments arguments) {
-  views::Query& query = arguments.query;
+void report(ReadArguments arguments) {
   if (arguments.ray_address) {
-    hand_to_python({"ray", *arguments.ray_address, arguments.format, query.view, query.sort,
-                    std::to_string(query.samples), arguments.reading.steps,
-                    query.module ? "=" + *query.module : "", flag_word(query.fold)},
-                   arguments.reading);
+    views::Fields keywords = {{"address", arguments.ray_address}, {"format", arguments.format}};
+    arguments.options.for_each([&]<class Option>(const char* name, const Option& option) {
+      if constexpr (std::is_same_v<Option, StepFilter>) {
+        keywords.emplace_back(name, arguments.steps);
+      } else {
+        keywords.emplace_back(name, option);
+      }
+    });
+    call_python("ray", arguments.operands, keywords);
   }
-  query.steps = arguments.reading.filter();
-  render::print_report(views::make_report(arguments.reading.paths(), query), arguments.format);
+  if (arguments.format == "text") arguments.options.step_rows = analysis::StepRows::kShown;
+  render::print_report(query::make_report(paths_of(arguments), arguments.options),
+                       arguments.format);
 }
 
-void export_file(const ExportArguments& arguments) {
-  const auto& [reading, destination] = arguments;
-  if (exporter::format_of(destination.file) == exporter::FileFormat::kParquet) {
-    hand_to_python({"export", destination.file, reading.steps, flag_word(destination.force)},
-                   reading);
+void export_file(const ReadArguments& arguments) {
+  if (exporter::format_of(arguments.output) == exporter::FileFormat::kParquet) {
+    std::vector<std::string> words = arguments.operands;
+    words.insert(words.begin(), arguments.output);
+    call_python("export", words, {{"steps", arguments.steps}, {"force", arguments.force}});
   }
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as any other does.
   render::print_warnings(exporter::export_recording(
-      {reading.paths(), destination.file, reading.filter(), destination.force}));
-  say("wrote " + destination.file);
+      {paths_of(arguments), arguments.output, arguments.options.steps, arguments.force}));
+  say("wrote " + arguments.output);
 }
 
-void sql(SqlArguments arguments) {
-  std::vector<std::string>& words = arguments.reading.traces;
+void sql(ReadArguments arguments) {
+  std::vector<std::string>& words = arguments.operands;
   if (words.size() < 2) {
     throw std::invalid_argument(R"(give a TRACE and a QUERY, as in: opscope sql trace "FROM ops")");
   }
-  const std::string query = std::move(words.back());
-  words.pop_back();
-  hand_to_python({"sql", query, arguments.format, arguments.reading.steps}, arguments.reading);
+  std::rotate(words.begin(), words.end() - 1, words.end());  // The query goes first.
+  call_python("sql", words, {{"format", arguments.format}, {"steps", arguments.steps}});
 }
 
-void diff(const DiffArguments& arguments) {
-  const std::vector<std::filesystem::path> traces = arguments.reading.paths();
-  std::optional<render::DiffPage> page;
-  if (!arguments.page.file.empty()) page.emplace(arguments.page.file, arguments.page.force);
-  const views::Report report =
-      views::make_diff({&traces[0], 1}, {&traces[1], 1},
-                       {.sort = arguments.sort, .steps = arguments.reading.filter()});
-  if (page) page->write(report, traces[0], traces[1]);
+void diff(const ReadArguments& arguments) {
+  const std::vector<std::filesystem::path> traces = paths_of(arguments);
+  std::optional<std::filesystem::path> page;
+  if (!arguments.output.empty()) page = arguments.output;
+  const auto [report, slowdown] =
+      query::make_diff({&traces[0], 1}, {&traces[1], 1}, arguments.options, page, arguments.force);
   render::print_report(report, arguments.format);
-  if (page) say("wrote " + arguments.page.file);
-  const double slowdown = views::slowdown_of(report);
+  if (page) say("wrote " + arguments.output);
   if (arguments.fail_over_percent && slowdown * 100 > *arguments.fail_over_percent) {
     throw std::runtime_error(fmt::format("a step got {} slower, which is over the limit of {}%",
-                                         views::format_share(slowdown),
-                                         *arguments.fail_over_percent));
+                                         format_share(slowdown), *arguments.fail_over_percent));
   }
 }
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "query/report.h"
 #include "record/options.h"
 #include "render/printing.h"
-#include "views/view.h"
 
 namespace opscope::cli {
 
@@ -25,55 +25,23 @@ struct RunArguments {
 
 [[noreturn]] void run(RunArguments arguments);
 
-/// What every command that reads a recording takes.
-struct Reading {
-  std::vector<std::string> traces;
-  std::string steps;  // "A:B", or empty for all.
-
-  [[nodiscard]] std::vector<std::filesystem::path> paths() const {
-    return {traces.begin(), traces.end()};
-  }
-  [[nodiscard]] StepFilter filter() const;
-};
-
-struct Destination {
-  std::string file;
+/// What the commands that read traces take. Each has flags for only some of it.
+struct ReadArguments {
+  std::vector<std::string> operands;  // The traces, and for `sql` then the query.
+  query::ReportOptions options;
+  std::optional<std::string> steps;  // As it was typed.
+  std::string format = "text";
+  std::string output;
   bool force = false;
-};
-
-struct ReportArguments {
-  Reading reading;
-  views::Query query;
-  std::string format = "text";
   std::optional<std::string> ray_address;
-};
-
-void report(ReportArguments arguments);
-
-struct ExportArguments {
-  Reading reading;
-  Destination destination;
-};
-
-void export_file(const ExportArguments& arguments);
-
-struct SqlArguments {
-  Reading reading;  // The query is its last word.
-  std::string format = "text";
-};
-
-[[noreturn]] void sql(SqlArguments arguments);
-
-struct DiffArguments {
-  Reading reading;  // Before, then after.
-  std::string format = "text";
-  std::string sort;
   std::optional<double> fail_over_percent;
-  Destination page;
 };
 
+void report(ReadArguments arguments);
+void export_file(const ReadArguments& arguments);
+[[noreturn]] void sql(ReadArguments arguments);
 /// A tripped `--fail-over` is a failure.
-void diff(const DiffArguments& arguments);
+void diff(const ReadArguments& arguments);
 
 /// The command line that has the Python beside this program carry out `words`.
 std::vector<std::string> python_command(std::vector<std::string> words);

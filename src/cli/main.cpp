@@ -8,7 +8,6 @@
 #include "cli/commands.h"
 #include "cli/supervisor.h"
 #include "format/descriptor.h"
-#include "views/report.h"
 
 namespace opscope::cli {
 namespace {
@@ -60,17 +59,18 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   return &command;
 }
 
-void add_steps(CLI::App& command, Reading& reading) {
+void add_steps(CLI::App& command, ReadArguments& arguments) {
   add_parsed(command, "--steps", "A:B", "Only these steps, leaving out B",
              [&](const std::string& text) {
-               record::parse_steps(text);
-               reading.steps = text;
+               const record::StepRange range = record::parse_steps(text);
+               arguments.options.steps = {range.first, range.end};
+               arguments.steps = text;
              });
 }
 
-void add_traces(CLI::App& command, Reading& reading) {
+void add_traces(CLI::App& command, ReadArguments& arguments) {
   command
-      .add_option("TRACE", reading.traces,
+      .add_option("TRACE", arguments.operands,
                   "A recording's folder or files, or torch.profiler's JSON files or their folder")
       ->required();
 }
@@ -80,31 +80,31 @@ void add_format(CLI::App& command, std::string& format) {
       ->check(CLI::IsMember({"text", "json", "csv"}));
 }
 
-CLI::Option* add_destination(CLI::App& command, Destination& destination, const std::string& help) {
-  CLI::Option* file = command.add_option("-o,--output", destination.file, help)->type_name("FILE");
-  command.add_flag("--force", destination.force, "Replace FILE if it exists");
+CLI::Option* add_output(CLI::App& command, ReadArguments& arguments, const std::string& help) {
+  CLI::Option* file = command.add_option("-o,--output", arguments.output, help)->type_name("FILE");
+  command.add_flag("--force", arguments.force, "Replace FILE if it exists");
   return file;
 }
 
-void add_report(CLI::App& app, ReportArguments& arguments) {
+void add_report(CLI::App& app, ReadArguments& arguments) {
   CLI::App& command = *app.add_subcommand("report", "Print one view of a recording");
   command.footer(
       "Examples:\n  opscope report trace --view modules --fold\n"
       "  opscope report trace --view ops --module transformer.h.2 --sort total\n"
       "  opscope report /shared/ranks --view gpu --ray auto");
-  views::Query& query = arguments.query;
-  add_traces(command, arguments.reading);
-  command.add_option("--view", query.view, "The question to answer (default: summary)")
-      ->check(CLI::IsMember(views::view_names()));
+  query::ReportOptions& options = arguments.options;
+  add_traces(command, arguments);
+  command.add_option("--view", options.view, "The question to answer (default: summary)")
+      ->check(CLI::IsMember(query::view_names()));
   add_format(command, arguments.format);
-  command.add_option("--sort", query.sort, "A column, such as total, self or calls")
+  command.add_option("--sort", options.sort, "A column, such as total, self or calls")
       ->type_name("KEY");
   add_parsed(command, "--samples", "N", "Samples in all the reported steps; adds µs a sample",
-             [&](const std::string& text) { query.samples = parse_positive("--samples", text); });
-  add_steps(command, arguments.reading);
+             [&](const std::string& text) { options.samples = parse_positive("--samples", text); });
+  add_steps(command, arguments);
   add_parsed(command, "--module", "PATH", "Only what ran in this module",
-             [&](const std::string& text) { query.module = text; });
-  command.add_flag("--fold", query.fold, "Merge numbered sibling modules of one type");
+             [&](const std::string& text) { options.module = text; });
+  command.add_flag("--fold", options.fold, "Merge numbered sibling modules of one type");
   add_parsed(command, "--ray", "ADDRESS", "Read the files on this running Ray cluster",
              [&](const std::string& text) { arguments.ray_address = text; });
   command.callback([&] { report(arguments); });
@@ -120,27 +120,27 @@ double parse_percent(const std::string& text) {
   return percent;
 }
 
-void add_diff(CLI::App& app, DiffArguments& arguments) {
+void add_diff(CLI::App& app, ReadArguments& arguments) {
   CLI::App& command = *app.add_subcommand("diff", "Compare two recordings, step for step");
   command.footer(
       "Examples:\n  opscope diff before after\n"
       "  opscope diff before after --fail-over 5 -o diff.html");
-  Words& traces = arguments.reading.traces;
+  Words& traces = arguments.operands;
   traces.resize(2);
   command.add_option("BEFORE", traces[0], "A recording, or torch.profiler's trace")->required();
   command.add_option("AFTER", traces[1], "The same, after the change")->required();
   add_format(command, arguments.format);
-  command.add_option("--sort", arguments.sort, "A column, such as change or after")
+  command.add_option("--sort", arguments.options.sort, "A column, such as change or after")
       ->type_name("KEY");
   add_parsed(command, "--fail-over", "PERCENT",
              "Exit with 1 if a step got slower by more than this, beyond noise",
              [&](const std::string& text) { arguments.fail_over_percent = parse_percent(text); });
-  add_steps(command, arguments.reading);
-  add_destination(command, arguments.page, "Write an HTML page as well");
+  add_steps(command, arguments);
+  add_output(command, arguments, "Write an HTML page as well");
   command.callback([&] { diff(arguments); });
 }
 
-void add_export(CLI::App& app, ExportArguments& arguments) {
+void add_export(CLI::App& app, ReadArguments& arguments) {
   CLI::App& command = *app.add_subcommand("export", "Write an HTML report, a timeline or a table");
   command.footer(
       "FILE's ending chooses the format:\n"
@@ -152,23 +152,23 @@ void add_export(CLI::App& app, ExportArguments& arguments) {
       "Add .gz to compress .pftrace, .json or .folded.\n\n"
       "Examples:\n  opscope export trace -o report.html\n"
       "  opscope export trace --steps 37:38 -o slow.pftrace");
-  add_traces(command, arguments.reading);
-  add_destination(command, arguments.destination, "The file to write")->required();
-  add_steps(command, arguments.reading);
+  add_traces(command, arguments);
+  add_output(command, arguments, "The file to write")->required();
+  add_steps(command, arguments);
   command.callback([&] { export_file(arguments); });
 }
 
-void add_sql(CLI::App& app, SqlArguments& arguments) {
+void add_sql(CLI::App& app, ReadArguments& arguments) {
   CLI::App& command = *app.add_subcommand("sql", "Query a recording's events with DuckDB");
   command.footer(
       "The tables are events, ops, modules, steps, kernels, memory and compiles.\n\n"
       "Examples:\n  opscope sql trace \"DESCRIBE ops\"\n"
       "  opscope sql trace \"SELECT name, sum(self_ns) AS ns FROM ops GROUP BY 1 ORDER BY 2 "
       "DESC\"");
-  command.add_option("TRACE", arguments.reading.traces,
+  command.add_option("TRACE", arguments.operands,
                      "Traces or an exported Parquet file, then the QUERY");
   add_format(command, arguments.format);
-  add_steps(command, arguments.reading);
+  add_steps(command, arguments);
   command.callback([&] { sql(arguments); });
 }
 
@@ -199,10 +199,10 @@ int parse_and_run(std::span<char*> command_line) {
   app.require_subcommand(0, 1);
   app.footer("Example:\n  opscope run train.py");
   RunArguments run_arguments;
-  ReportArguments report_arguments;
-  DiffArguments diff_arguments;
-  ExportArguments export_arguments;
-  SqlArguments sql_arguments;
+  ReadArguments report_arguments;
+  ReadArguments diff_arguments;
+  ReadArguments export_arguments;
+  ReadArguments sql_arguments;
   const CLI::App* run_command = add_run(app, run_arguments);
   add_report(app, report_arguments);
   add_diff(app, diff_arguments);

@@ -10,10 +10,10 @@
 
 #include "cli/commands.h"
 #include "cli/supervisor.h"
+#include "query/report.h"
 #include "record/folder.h"
 #include "record/standard_error.h"
 #include "render/text.h"
-#include "views/report.h"
 
 namespace opscope::cli {
 namespace {
@@ -70,7 +70,7 @@ void print_closing_report(const fs::path& shown, const fs::path& folder, bool is
     return;
   }
   try {
-    const views::Report report = views::make_report({&folder, 1}, {});
+    const views::Report report = query::make_report({&folder, 1}, {});
     std::fprintf(stderr, "\n%s\n",
                  render::to_text(report, render::Terminal::detect(STDERR_FILENO)).c_str());
     say("see more with: opscope report " + shown.string() + " --view modules");

@@ -4,17 +4,17 @@
 
 #include "export/chrome_imported.h"
 #include "export/chrome_recorded.h"
+#include "export/handlers.h"
 #include "import/trace_files.h"
 #include "model/module_tree.h"
 #include "query/read.h"
-#include "views/overview.h"
-#include "views/report.h"
+#include "query/report.h"
 
 namespace opscope::exporter {
 namespace {
 
 /// Modules get their names, and a step its extent, only once a process has been read.
-class ChromeSurvey : public views::View {
+class ChromeSurvey : public Handlers {
  public:
   explicit ChromeSurvey(bool is_cut) : is_cut_(is_cut) {}
 
@@ -36,7 +36,7 @@ class ChromeSurvey : public views::View {
 
   void end_process(const Process& process) override {
     current_.file = process.file;
-    current_.label = views::describe(process);
+    current_.label = process.title();
     current_.unix_offset_ns = process.unix_offset_ns;
     std::sort(current_.correlations.begin(), current_.correlations.end());
     if (!process.is_imported) {
@@ -48,8 +48,6 @@ class ChromeSurvey : public views::View {
     }
     processes.push_back(std::move(current_));
   }
-
-  void finish(const views::Totals& /*totals*/, views::Report& /*report*/) override {}
 
   std::vector<ChromeProcess> processes;
 
@@ -69,7 +67,7 @@ views::Report write_chrome_json(std::span<const std::filesystem::path> traces, S
                                 io::OutputFile& out) {
   const bool is_cut = steps.first != 0 || steps.end != StepFilter().end;
   ChromeSurvey survey(is_cut);
-  views::Report report = views::run_view(traces, {.steps = steps}, survey);
+  views::Report report = query::run_observer(traces, steps, survey);
   ChromeDocument document(out, survey.processes);
   for (std::span<const ChromeProcess> rest = survey.processes; !rest.empty();) {
     const std::span<const ChromeProcess> own(

@@ -4,12 +4,12 @@
 #include <span>
 
 #include "export/chrome_document.h"
+#include "export/handlers.h"
 #include "import/kineto/statement.h"
-#include "views/handlers.h"
 
 namespace opscope::exporter {
 
-class RecordedChromeWriter : public views::Handlers {
+class RecordedChromeWriter : public Handlers {
  public:
   /// Observes one file. Of its `processes`, it passes over those that are imported.
   RecordedChromeWriter(std::span<const ChromeProcess> processes, ChromeDocument& document)

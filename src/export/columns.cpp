@@ -37,7 +37,7 @@ class ColumnFiller : public TimelineSink {
   void fill(const Event& event, std::string_view name) {
     constexpr std::array kDirections = {"forward", "backward", "recompute"};
     const Process& process = timeline_->process();
-    const ModuleTree::Node* module = timeline_->module(event.context);
+    const ModuleNode* module = timeline_->module(event.context);
     const bool is_memory = event.kind == EventKind::kMemory;
     const bool has_caller = event.is_span() || event.has_launch;
     const auto since_1970 = [&](int64_t ns) {
@@ -57,7 +57,7 @@ class ColumnFiller : public TimelineSink {
     const bool has_thread = has_caller || event.kind == EventKind::kCompile;
     text("thread", has_thread, has_thread ? thread_name(event.thread) : std::string_view());
     text("root", module != nullptr, module != nullptr ? module->root : std::string_view());
-    text("module", module != nullptr, module != nullptr ? module->path : std::string_view());
+    text("module", module != nullptr, timeline_->module_path(event.context));
     text("module_type", module != nullptr, module != nullptr ? module->type : std::string_view());
     text("direction", has_caller, kDirections.at(static_cast<size_t>(event.direction)));
     text("activity", has_caller || is_memory, activity_word(event.activity));

@@ -8,7 +8,7 @@
 #include "export/folded.h"
 #include "export/perfetto.h"
 #include "import/trace_files.h"
-#include "render/page/page.h"
+#include "query/page.h"
 
 namespace opscope::exporter {
 namespace {
@@ -43,7 +43,7 @@ views::Report write_format(FileFormat format, const TimelineSource& source,
                            const ParquetEncoder& parquet, io::OutputFile& out) {
   switch (format) {
     case FileFormat::kPage:
-      return render::write_page(source, out);
+      return query::write_page(source, out);
     case FileFormat::kPerfetto:
       return write_perfetto(source, out);
     case FileFormat::kChrome:

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "analysis/statistics.h"
 #include "export/arguments.h"
+#include "export/handlers.h"
 #include "export/spool.h"
 #include "io/progress.h"
-#include "views/overview.h"
-#include "views/report.h"
-#include "views/units.h"
+#include "query/report.h"
 
 namespace opscope::exporter {
 namespace {
@@ -28,7 +28,7 @@ std::string_view event_name(const Timeline& timeline, const Event& event) {
   }
 }
 
-class TimelineReader : public views::View {
+class TimelineReader : public Handlers {
  public:
   TimelineReader(const TimelineSource& source, TimelineSink& sink) : source_(source), sink_(sink) {}
 
@@ -116,14 +116,13 @@ class TimelineReader : public views::View {
     io::Progress progress(std::filesystem::path(process.file).filename());
     uint64_t sent = 0;
     spool_->replay([&](Event& event) {
-      if (++sent % Spool::kBatchEvents == 0) progress.show("Exporting", views::ratio(sent, kept_));
+      if (++sent % Spool::kBatchEvents == 0)
+        progress.show("Exporting", analysis::ratio(sent, kept_));
       if (!event.has_step) find_step(event);
       sink_.add(event, event_name(timeline, event));
     });
     sink_.end();
   }
-
-  void finish(const views::Totals& /*totals*/, views::Report& /*report*/) override {}
 
  private:
   static constexpr size_t kRememberedSignatures = 4096;
@@ -196,12 +195,13 @@ Timeline::Timeline(const Process& process, int64_t first_ns)
     : process_(process), first_ns_(first_ns), tree_(process), labels_(process.contexts.size()) {
   for (ContextIndex context = 1; context < labels_.size(); ++context) {
     labels_[context] = tree_.label(tree_.node_of(context));
+    paths_.push_back(tree_.path(tree_.node_of(context)));
   }
 }
 
-std::string Timeline::title() const { return views::describe(process_); }
+std::string Timeline::title() const { return process_.title(); }
 
-const ModuleTree::Node* Timeline::module(ContextIndex context) const {
+const ModuleNode* Timeline::module(ContextIndex context) const {
   return context == kOutside ? nullptr : &tree_.nodes()[tree_.node_of(context)];
 }
 
@@ -212,7 +212,7 @@ std::string Timeline::thread_name(uint32_t thread) const {
 
 views::Report stream_timeline(const TimelineSource& source, TimelineSink& sink) {
   TimelineReader reader(source, sink);
-  return views::run_view(source.traces, {.view = "timeline", .steps = source.steps}, reader);
+  return query::run_observer(source.traces, source.steps, reader);
 }
 
 std::string device_name(int32_t device) {

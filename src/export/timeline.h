@@ -23,11 +23,12 @@ class Timeline {
   /// No event starts before this.
   [[nodiscard]] int64_t first_ns() const { return first_ns_; }
   /// Null outside any module.
-  [[nodiscard]] const ModuleTree::Node* module(ContextIndex context) const;
+  [[nodiscard]] const ModuleNode* module(ContextIndex context) const;
   /// Empty outside any module.
   [[nodiscard]] std::string_view module_label(ContextIndex context) const {
     return labels_[context];
   }
+  [[nodiscard]] std::string_view module_path(ContextIndex context) const { return paths_[context]; }
   /// Empty for zero.
   [[nodiscard]] std::string_view text(NameIndex name) const {
     return name == 0 ? std::string_view() : process_.names[name];
@@ -39,6 +40,7 @@ class Timeline {
   int64_t first_ns_;
   ModuleTree tree_;
   std::vector<std::string> labels_;  // By context.
+  std::vector<std::string> paths_ = {""};
 };
 
 class TimelineSink {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "model/units.h"
 #include "render/terminal.h"
-#include "views/units.h"
 
 namespace opscope::render {
 namespace {
@@ -18,19 +18,19 @@ std::string value_text(const views::Value& value, Unit unit) {
   if (const auto* flag = std::get_if<bool>(&value.base())) return *flag ? "yes" : "";
   switch (unit) {
     case Unit::kCount:
-      return views::format_count(static_cast<int64_t>(value.number()));
+      return format_count(static_cast<int64_t>(value.number()));
     case Unit::kNs:
-      return views::format_ns(value.number());
+      return format_ns(value.number());
     case Unit::kShare:
-      return views::format_share(value.number());
+      return format_share(value.number());
     case Unit::kDecimal:
       return fmt::format("{:.2f}", value.number());
     case Unit::kBytes:
-      return views::format_bytes(value.number());
+      return format_bytes(value.number());
     case Unit::kFlops:
-      return views::format_flops(value.number());
+      return format_flops(value.number());
     case Unit::kFlopRate:
-      return views::format_flops(value.number()) + "/s";
+      return format_flops(value.number()) + "/s";
     case Unit::kText:
       break;
   }
@@ -60,8 +60,7 @@ std::string cell_text(const views::Table& table, const views::Row& row, size_t c
 std::string describe_losses(const views::Report& report) {
   std::vector<std::string> counts;
   for (const auto& [counter, count] : report.lost) {
-    counts.push_back(
-        fmt::format("{} {}", counter, views::format_count(static_cast<int64_t>(count))));
+    counts.push_back(fmt::format("{} {}", counter, format_count(static_cast<int64_t>(count))));
   }
   return counts.empty() ? "" : fmt::format("Lost: {}.", fmt::join(counts, ", "));
 }

@@ -1,7 +1,5 @@
 #include "render/csv.h"
 
-#include "render/json.h"
-
 namespace opscope::render {
 namespace {
 
@@ -16,8 +14,7 @@ std::string text_field(std::string text) {
 std::string field(const views::Value& value) {
   if (value.is_null()) return "";
   if (const auto* text = std::get_if<std::string>(&value.base())) return text_field(*text);
-  const std::string json = to_json(value);
-  return json.starts_with('[') || json.starts_with('{') ? text_field(json) : json;
+  return value.is_nested() ? text_field(to_json(value)) : to_json(value);
 }
 
 }  // namespace
@@ -29,12 +26,11 @@ std::string csv_line(const views::List& cells) {
   return out.empty() ? "\"\"\n" : out + "\n";
 }
 
-std::string to_csv(const views::Table& table) {
+void write_csv(const views::Table& table, const TextSink& sink) {
   views::List keys;
   for (const views::Column& column : table.columns) keys.emplace_back(column.key);
-  std::string out = csv_line(keys);
-  for (const views::Row& row : table.rows) out += csv_line(row.cells);
-  return out;
+  sink(csv_line(keys));
+  for (size_t i = 0; i < table.size(); ++i) sink(csv_line(table.row(i).cells));
 }
 
 }  // namespace opscope::render

@@ -13,6 +13,8 @@
 namespace opscope::render {
 namespace {
 
+constexpr size_t kPrintedBytesAtOnce = size_t{1} << 16U;
+
 void print_out(const std::string& text) {
   if (!io::write_all(STDOUT_FILENO, text)) {
     throw std::system_error(errno, std::generic_category(), "cannot write the report");
@@ -22,14 +24,22 @@ void print_out(const std::string& text) {
 }  // namespace
 
 void print_report(const views::Report& report, std::string_view format) {
+  std::string buffer;
+  const TextSink sink = [&buffer](std::string_view text) {
+    if (buffer.append(text).size() < kPrintedBytesAtOnce) return;
+    print_out(buffer);
+    buffer.clear();
+  };
   if (format == "json") {
-    print_out(to_json(report));
+    write_json(report, sink);
   } else if (format == "csv") {
-    print_out(to_csv(report.table));
-    io::write_all(STDERR_FILENO, to_text_remarks(report, Terminal::detect(STDERR_FILENO)));
+    write_csv(report.table, sink);
   } else {
-    print_out(to_text(report, Terminal::detect(STDOUT_FILENO)));
+    sink(to_text(report, Terminal::detect(STDOUT_FILENO)));
   }
+  print_out(buffer);
+  if (format != "csv") return;
+  io::write_all(STDERR_FILENO, to_text_remarks(report, Terminal::detect(STDERR_FILENO)));
 }
 
 void print_warnings(const views::Report& report) {

@@ -4,10 +4,10 @@
 
 #include <set>
 
+#include "model/units.h"
 #include "render/csv.h"
 #include "render/json.h"
 #include "render/text.h"
-#include "views/units.h"
 
 namespace opscope::render {
 namespace {
@@ -33,16 +33,19 @@ std::vector<std::string> QueryResult::keys() const {
 }
 
 std::string QueryResult::begin() const {
-  if (format_ == "json") return json_opening("sql");
-  return format_ == "csv" ? to_csv(table_) : "";
+  std::string out;
+  if (format_ == "json") write_json_start("sql", append_to(out));
+  if (format_ == "csv") write_csv(table_, append_to(out));
+  return out;
 }
 
 std::string QueryResult::add(const views::List& cells) {
   ++rows_;
-  if (format_ == "json") return json_row(table_, cells, rows_ == 1);
-  if (format_ == "csv") return csv_line(cells);
-  if (rows_ <= kTextRows) keep_for_text(cells);
-  return "";
+  std::string out;
+  if (format_ == "json") write_json_row(table_, cells, rows_ == 1, append_to(out));
+  if (format_ == "csv") out = csv_line(cells);
+  if (format_ == "text" && rows_ <= kTextRows) keep_for_text(cells);
+  return out;
 }
 
 // Numbers stay exact, since only the query knows their units.
@@ -63,13 +66,13 @@ void QueryResult::keep_for_text(const views::List& cells) {
 }
 
 std::string QueryResult::end(const views::Report& source, Terminal terminal) {
-  if (format_ == "json") return json_closing(source);
-  if (format_ == "csv") return "";
+  std::string out;
+  if (format_ == "json") write_json_end(source, append_to(out));
+  if (format_ != "text") return out;
   if (rows_ == 0) return "No rows.\n";
   if (rows_ > kTextRows) {
     table_.notes.push_back(fmt::format("The first {} of {}; all with --format csv or json.",
-                                       views::format_count(kTextRows),
-                                       views::count_of(rows_, "row")));
+                                       format_count(kTextRows), count_of(rows_, "row")));
   }
   terminal.columns = 0;  // Every column was asked for.
   return to_text(table_, terminal);

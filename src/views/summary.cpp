@@ -1,18 +1,8 @@
-#include "views/summary.h"
-
+// What should I do first? A few findings, the largest first, then the top modules and operators.
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "views/compiles.h"
-#include "views/findings.h"
-#include "views/memory.h"
-#include "views/modules.h"
-#include "views/ops.h"
-#include "views/parts.h"
-#include "views/ranks.h"
-#include "views/stalls.h"
-#include "views/steps.h"
+#include "findings/finding.h"
+#include "views/views.h"
 
 namespace opscope::views {
 namespace {
@@ -20,107 +10,77 @@ namespace {
 constexpr size_t kModuleRows = 20;
 constexpr size_t kOperatorRows = 10;
 
-/// The rows with the largest values of `key`, in their order. A tree stays whole, since a parent
-/// has at least its child's time.
-Table excerpt(Table table, std::string_view view, std::string_view key, size_t most) {
-  if (table.rows.size() <= most) return table;
-  const size_t column = table.column_index(key);
-  std::vector<double> values;
-  for (const Row& row : table.rows) values.push_back(row.cells[column].number());
-  std::sort(values.begin(), values.end(), std::greater());
-  std::erase_if(table.rows, [&](const Row& row) {
-    const double value = row.cells[column].number();
-    return !row.stays_last && (value < values[most - 1] || (value == 0 && values[0] != 0));
-  });
-  table.title +=
-      fmt::format(" (top {} of {}; all with --view {})", table.rows.size(), values.size(), view);
+/// The least time that is among the `most` largest. A zero is not, unless all are zero.
+int64_t least_shown_ns(std::vector<int64_t> times_ns, size_t most) {
+  if (times_ns.size() <= most) return INT64_MIN;
+  std::ranges::sort(times_ns, std::greater());
+  return times_ns[most - 1] == 0 && times_ns[0] != 0 ? 1 : times_ns[most - 1];
+}
+
+std::string excerpt_count(const Table& table, size_t all, size_t most, std::string_view view) {
+  if (all <= most) return "";
+  return fmt::format(" (top {} of {}; all with --view {})", table.rows.size(), all, view);
+}
+
+/// The tree stays whole, since a parent has at least its child's time.
+Table top_modules(const Results& results) {
+  const auto& stats = results.get<analysis::ModuleStats>();
+  const auto time_of = results.overview().has_devices ? &analysis::ModuleTimes::device_ns
+                                                      : &analysis::ModuleTimes::total_ns;
+  std::vector<int64_t> times_ns;
+  times_ns.reserve(stats.modules.size() + 1);
+  for (const auto& module : stats.modules) times_ns.push_back((module.times.*time_of)());
+  times_ns.push_back((stats.outside.*time_of)());
+  const int64_t least_ns = least_shown_ns(times_ns, kModuleRows);
+  std::vector<size_t> shown;
+  for (size_t i = 0; i < stats.modules.size(); ++i) {
+    if (times_ns[i] >= least_ns) shown.push_back(i);
+  }
+  Table table = modules_table(results, shown);
+  table.title = "Modules" + excerpt_count(table, times_ns.size(), kModuleRows, "modules");
   return table;
 }
 
-/// The ranks view keeps every step. This shows it only ranks, and only their first steps.
-class EarlyRanks : public MergingView {
- public:
-  void begin_process(const Process& process) override {
-    steps_left_ = process.rank ? kStepsLinedUp : 0;
-    if (process.rank) ranks_->begin_process(process);
-  }
-  void on_span(const Event& span) override {
-    if (steps_left_ != 0) ranks_->on_span(span);
-  }
-  void on_slice(const Event& slice) override {
-    if (steps_left_ != 0) ranks_->on_slice(slice);
-  }
-  void on_work(const Event& work) override {
-    if (steps_left_ != 0) ranks_->on_work(work);
-  }
-  void on_step(const Event& step) override {
-    if (steps_left_ == 0) return;
-    --steps_left_;
-    ranks_->on_step(step);
-  }
-  void end_process(const Process& process) override {
-    if (process.rank) ranks_->end_process(process);
-  }
-
-  [[nodiscard]] std::string save() const override { return ranks_->save(); }
-  void merge(const std::string& saved) override { ranks_->merge(saved); }
-  void finish(const Totals& totals, Report& report) override { ranks_->finish(totals, report); }
-
- private:
-  static constexpr size_t kStepsLinedUp = 500;
-
-  std::unique_ptr<MergingView> ranks_ = make_ranks_view({});
-  size_t steps_left_ = 0;
-};
-
-class SummaryView : public BroadcastHandlers<MergingView> {
- public:
-  explicit SummaryView(const Query& query)
-      : views_{{{make_modules_view(query), &Evidence::modules},
-                {make_ops_view(query), &Evidence::ops},
-                {make_slow_steps_view(), &Evidence::slow_steps},
-                {make_compiles_view(query), &Evidence::compiles},
-                {make_memory_view(query), &Evidence::memory},
-                {make_stalls_view(query), &Evidence::stalls},
-                {std::make_unique<EarlyRanks>(), &Evidence::ranks}}} {
-    for (const auto& entry : views_) add(*entry.first);
-  }
-
-  [[nodiscard]] std::string save() const override {
-    std::vector<std::string> saved;
-    saved.reserve(views_.size());
-    for (const auto& entry : views_) saved.push_back(entry.first->save());
-    return to_bytes(saved);
-  }
-
-  void merge(const std::string& saved) override {
-    const auto parts = from_bytes<std::vector<std::string>>(saved);
-    for (size_t i = 0; i < views_.size(); ++i) views_.at(i).first->merge(parts.at(i));
-  }
-
-  void finish(const Totals& totals, Report& report) override {
-    Evidence evidence;
-    for (const auto& [view, member] : views_) view->finish(totals, evidence.*member);
-    report.table = make_findings(evidence, totals, report);
-    if (report.table.rows.empty())
-      report.warnings.emplace_back("No module or operator was recorded.");
-    evidence.modules.table.title = "Modules";
-    evidence.ops.table.title = "Operators";
-    if (totals.has_devices) evidence.ops.table.sort_by("device");
-    report.excerpts.push_back(excerpt(evidence.modules.table, "modules",
-                                      totals.has_devices ? "device" : "total", kModuleRows));
-    report.excerpts.push_back(
-        excerpt(evidence.ops.table, "ops", totals.has_devices ? "device" : "self", kOperatorRows));
-  }
-
- private:
-  std::array<std::pair<std::unique_ptr<MergingView>, Report Evidence::*>, 7> views_;
-};
+Table top_operators(const Results& results) {
+  auto operators = results.get<analysis::OperatorStats>().ranked;
+  const auto time_of = [on_device = results.overview().has_devices](const auto& it) {
+    return on_device ? it.second.device_ns : it.second.self_ns;
+  };
+  std::ranges::stable_sort(operators, std::greater(), time_of);
+  std::vector<int64_t> times_ns(operators.size());
+  std::ranges::transform(operators, times_ns.begin(), time_of);
+  const int64_t least_ns = least_shown_ns(times_ns, kOperatorRows);
+  std::erase_if(operators, [&](const auto& it) { return time_of(it) < least_ns; });
+  Table table = operators_table(results, operators);
+  table.title = "Operators" + excerpt_count(table, times_ns.size(), kOperatorRows, "ops");
+  return table;
+}
 
 }  // namespace
 
-std::unique_ptr<MergingView> make_summary_view(const Query& query) {
-  return std::make_unique<SummaryView>(query);
+void request_summary_inputs(Results& results) {
+  findings::request_inputs(results);
+  results.request<analysis::ModuleStats, analysis::OperatorStats>();
+}
+
+void show_summary(const Results& results, Report& report) {
+  report.table = {"Findings",
+                  {{"finding"},
+                   {"share", "", Unit::kShare},
+                   {"advice"},
+                   {"kind"},
+                   {"alarm"},
+                   {"view"},
+                   {"subject"}}};
+  for (const findings::Finding& it : findings::run_rules(results)) {
+    report.table.rows.push_back(
+        {.cells = {it.text, it.share, it.advice, it.kind, it.is_alarm, it.view, it.subject},
+         .label = it.text,
+         .details = {it.advice}});
+  }
+  if (report.table.rows.empty())
+    report.warnings.emplace_back("No module or operator was recorded.");
+  report.excerpts = {top_modules(results), top_operators(results)};
 }
 
 }  // namespace opscope::views

@@ -3,34 +3,52 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
+#include <memory>
+#include <numeric>
 #include <stdexcept>
 
 namespace opscope::views {
 namespace {
 
-bool comes_before(const Row& a, const Row& b, size_t column) {
-  if (a.stays_last != b.stays_last) return b.stays_last;
-  const auto* a_text = std::get_if<std::string>(&a.cells[column].base());
-  const auto* b_text = std::get_if<std::string>(&b.cells[column].base());
-  if (a_text != nullptr && b_text != nullptr) return *a_text < *b_text;
-  return a.cells[column].number() > b.cells[column].number();
+bool comes_before(const Value& a, const Value& b) {
+  const auto* a_text = std::get_if<std::string>(&a.base());
+  const auto* b_text = std::get_if<std::string>(&b.base());
+  return a_text != nullptr && b_text != nullptr ? *a_text < *b_text : a.number() > b.number();
 }
 
-void append_sorted(std::span<Row> rows, size_t column, std::vector<Row>& out) {
-  std::vector<std::span<Row>> subtrees;
-  while (!rows.empty()) {
-    size_t size = 1;
-    while (size < rows.size() && rows[size].depth > rows.front().depth) ++size;
-    subtrees.push_back(rows.first(size));
-    rows = rows.subspan(size);
+std::vector<Row> sorted_rows(std::vector<Row> rows, size_t column) {
+  const size_t top = rows.size();  // Stands for the parent of the outermost rows.
+  std::vector<std::vector<size_t>> children(top + 1);
+  std::vector<size_t> stack;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    while (!stack.empty() && rows[stack.back()].depth >= rows[i].depth) stack.pop_back();
+    children[stack.empty() ? top : stack.back()].push_back(i);
+    stack.push_back(i);
   }
-  std::stable_sort(subtrees.begin(), subtrees.end(),
-                   [column](auto a, auto b) { return comes_before(a.front(), b.front(), column); });
-  for (const std::span<Row> subtree : subtrees) {
-    out.push_back(std::move(subtree.front()));
-    append_sorted(subtree.subspan(1), column, out);
+  for (std::vector<size_t>& siblings : children) {
+    std::stable_sort(siblings.begin(), siblings.end(), [&](size_t a, size_t b) {
+      if (rows[a].stays_last != rows[b].stays_last) return rows[b].stays_last;
+      return comes_before(rows[a].cells[column], rows[b].cells[column]);
+    });
   }
+  std::vector<Row> sorted;
+  for (stack = {top}; !stack.empty();) {
+    const size_t next = stack.back();
+    stack.pop_back();
+    if (next != top) sorted.push_back(std::move(rows[next]));
+    stack.insert(stack.end(), children[next].rbegin(), children[next].rend());
+  }
+  return sorted;
+}
+
+LazyList sorted_lazily(const Table& table, const LazyList& rows, size_t column) {
+  List keys(rows.size);
+  for (size_t i = 0; i < rows.size; ++i) keys[i] = table.row(i).cells[column];
+  const auto order = std::make_shared<std::vector<size_t>>(rows.size);
+  std::iota(order->begin(), order->end(), 0);
+  std::stable_sort(order->begin(), order->end(),
+                   [&](size_t a, size_t b) { return comes_before(keys[a], keys[b]); });
+  return {rows.size, [order, item = rows.item](size_t index) { return item((*order)[index]); }};
 }
 
 }  // namespace
@@ -42,16 +60,8 @@ double Value::number() const {
   return real != nullptr ? *real : 0;
 }
 
-std::string Value::text() const {
-  const auto* text = std::get_if<std::string>(&base());
-  return text != nullptr ? *text : "";
-}
-
-Value field(const Fields& fields, std::string_view key) {
-  for (const auto& [name, value] : fields) {
-    if (name == key) return value;
-  }
-  return {};
+Row Table::row(size_t index) const {
+  return all_rows ? Row{std::get<List>(all_rows->item(index))} : rows[index];
 }
 
 size_t Table::column_index(std::string_view key) const {
@@ -69,10 +79,8 @@ size_t Table::column_index(std::string_view key) const {
 
 void Table::sort_by(std::string_view key) {
   const size_t column = column_index(key);
-  std::vector<Row> sorted;
-  sorted.reserve(rows.size());
-  append_sorted(rows, column, sorted);
-  rows = std::move(sorted);
+  rows = sorted_rows(std::move(rows), column);
+  if (all_rows) all_rows = sorted_lazily(*this, *all_rows, column);
 }
 
 }  // namespace opscope::views

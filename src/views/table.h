@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -15,18 +16,30 @@ struct Value;
 using List = std::vector<Value>;
 using Fields = std::vector<std::pair<std::string, Value>>;
 
+/// A list that may have millions of items, so each is made only when it is read.
+struct LazyList {
+  size_t size = 0;
+  std::function<Value(size_t)> item;
+};
+
 /// A JSON value. The empty one means "not known", which is never shown as zero.
-struct Value : std::variant<std::monostate, bool, int64_t, double, std::string, List, Fields> {
+struct Value
+    : std::variant<std::monostate, bool, int64_t, double, std::string, List, Fields, LazyList> {
   using variant::variant;
   Value(uint64_t count) : variant(static_cast<int64_t>(count)) {}  // NOLINT(*-explicit-*)
+  template <class Known>
+  Value(const std::optional<Known>& known)  // NOLINT(*-explicit-*)
+      : Value(known ? Value(*known) : Value()) {}
 
   [[nodiscard]] const variant& base() const { return *this; }
   [[nodiscard]] bool is_null() const { return index() == 0; }
+  [[nodiscard]] bool is_nested() const { return index() > 4; }
   /// Zero unless it is a number.
   [[nodiscard]] double number() const;
-  /// Empty unless it is a text.
-  [[nodiscard]] std::string text() const;
 };
+
+/// The empty value unless it is `known`.
+inline Value known_if(bool known, Value value) { return known ? std::move(value) : Value(); }
 
 enum class Unit : uint8_t { kText, kCount, kNs, kShare, kDecimal, kBytes, kFlops, kFlopRate };
 
@@ -40,47 +53,34 @@ struct Column {
 };
 
 struct Row {
-  std::vector<Value> cells;
+  List cells;
   std::string label = {};  // Shown to people in place of the first titled column.
   size_t depth = 0;
   bool is_leaf = false;
   bool stays_last = false;
   std::vector<std::string> details = {};  // Lines shown to people under the row.
-  bool is_routine = false;  // Only JSON and CSV hold it: people are shown the table's notes.
+  bool is_routine = false;  // Text and notebooks leave it out, and the table's notes say so.
+  int64_t weight = 0;       // A page that lacks room leaves out the lightest, and then the last.
 };
 
 struct Table {
   std::string title = {};
   std::vector<Column> columns;
   std::vector<Row> rows = {};  // A tree's rows are in preorder.
+  /// Of a table with a row for each step: every row's cells. Then `rows` are only those for people.
+  std::optional<LazyList> all_rows = {};
   std::vector<std::string> notes = {};
   std::string key = {};  // Of an excerpt whose rows JSON holds too.
+
+  // The rows that JSON and CSV hold.
+  [[nodiscard]] size_t size() const { return all_rows ? all_rows->size : rows.size(); }
+  [[nodiscard]] Row row(size_t index) const;
 
   /// `key` may leave out a unit suffix: "total" finds "total_ns". Throws std::invalid_argument.
   [[nodiscard]] size_t column_index(std::string_view key) const;
   /// Numbers descend and texts ascend. A tree's siblings are sorted, each with its subtree.
   void sort_by(std::string_view key);
 };
-
-/// Reads one row by its columns' keys.
-struct Cells {
-  const Table& table;
-  const Row& row;
-
-  [[nodiscard]] const Value& at(std::string_view key) const {
-    return row.cells[table.column_index(key)];
-  }
-  [[nodiscard]] double number(std::string_view key) const { return at(key).number(); }
-  [[nodiscard]] std::string text(std::string_view key) const { return at(key).text(); }
-};
-
-/// The empty value if there is no such field.
-Value field(const Fields& fields, std::string_view key);
-
-/// The empty value unless it is `known`.
-inline Value known_if(bool known, Value value) { return known ? std::move(value) : Value(); }
-
-inline Value cell_of(std::optional<uint64_t> number) { return number ? Value(*number) : Value(); }
 
 struct Report {
   std::string view;

@@ -1,17 +1,18 @@
-// Events with exact times in, the expected table out.
+// Events with exact times in, the expected results out.
 #include <gtest/gtest.h>
 
 #include <numeric>
 #include <random>
 
+#include "analysis/results.h"
 #include "attribution/attributor.h"
 #include "render/csv.h"
 #include "render/terminal.h"
-#include "views/modules.h"
-#include "views/ops.h"
 
 namespace opscope {
 namespace {
+
+using Times = std::vector<int64_t>;
 
 enum : ModuleIndex { kNet = 1, kA, kB };
 enum : NameIndex { kNetName = 1, kLeafName, kAName, kBName, kOp };
@@ -59,32 +60,37 @@ class AttributionTest : public testing::Test {
     end(start_ns + 10);
   }
 
-  std::vector<double> column(views::View& view, std::string_view key, int64_t wall_ns) {
+  analysis::Results analyze(int64_t wall_ns) {
     Batch out;
     attribution::Attributor(process, {}).attribute(feed, out);
-    process.contexts.resize(1);
     process.contexts.insert(process.contexts.end(), out.contexts.begin(), out.contexts.end());
-    view.on_events(out.events);
     process.wall_ns = wall_ns;
-    view.end_process(process);
-    views::Report report;
-    view.finish({}, report);
-    std::vector<double> values;
-    for (const views::Row& row : report.table.rows) {
-      values.push_back(row.cells[report.table.column_index(key)].number());
-    }
-    return values;
+    analysis::Results results({});
+    results.request<analysis::ModuleStats, analysis::OperatorStats>();
+    analysis::Analyzer analyzer(results);
+    analyzer.begin_process(process);
+    analyzer.on_events(out.events);
+    analyzer.end_process(process);
+    results.finalize();
+    return results;
+  }
+
+  /// Of each module, and then of the outside.
+  Times module_times(int64_t analysis::ModuleTimes::*time, int64_t wall_ns) {
+    const auto stats = analyze(wall_ns).share<analysis::ModuleStats>();
+    Times times;
+    for (const auto& module : stats->modules) times.push_back(module.times.*time);
+    times.push_back(stats->outside.*time);
+    return times;
   }
 
   Process process = two_layers();
-  std::unique_ptr<views::View> modules = views::make_modules_view({});
-  std::unique_ptr<views::View> ops = views::make_ops_view({});
   Batch feed;
 };
 
 TEST_F(AttributionTest, ForwardIncludesChildrenAndTheRestIsOutside) {
   forward();
-  EXPECT_EQ(column(*modules, "forward", 250), (std::vector<double>{100, 20, 30, 150}));
+  EXPECT_EQ(module_times(&analysis::ModuleTimes::forward_ns, 250), (Times{100, 20, 30, 150}));
 }
 
 TEST_F(AttributionTest, TheGapAfterANodeIsItsOwnAndSoIsItsAccumulateGrad) {
@@ -93,14 +99,14 @@ TEST_F(AttributionTest, TheGapAfterANodeIsItsOwnAndSoIsItsAccumulateGrad) {
   node(115, {1, Event::Begin::kNoSequence, 1});
   node(130, {1, 0, 1});
   node(900, {1, 0, 2});
-  EXPECT_EQ(column(*modules, "backward", 1000), (std::vector<double>{50, 20, 30, 0}));
+  EXPECT_EQ(module_times(&analysis::ModuleTimes::backward_ns, 1000), (Times{50, 20, 30, 0}));
 }
 
 TEST_F(AttributionTest, TheGapBeforeAHookedNodeIsThatNodes) {
   forward();
   node(100, {1, 1, 1});
   node(200, {1, 0, 1, 0, true});
-  EXPECT_EQ(column(*modules, "backward", 1000), (std::vector<double>{110, 100, 10, 0}));
+  EXPECT_EQ(module_times(&analysis::ModuleTimes::backward_ns, 1000), (Times{110, 100, 10, 0}));
 }
 
 TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
@@ -119,17 +125,39 @@ TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
                       : begin(EventKind::kOperator, now_ns, kOp);
     ++depth;
   }
-  EXPECT_EQ(column(*ops, "self", now_ns), std::vector{static_cast<double>(now_ns)});
-  const std::vector<double> own = column(*modules, "self", now_ns);
-  EXPECT_EQ(std::accumulate(own.begin(), own.end(), 0.0), static_cast<double>(now_ns));
+  const analysis::Results results = analyze(now_ns);
+  EXPECT_EQ(results.get<analysis::OperatorStats>().all.self_ns, now_ns);
+  const auto& stats = results.get<analysis::ModuleStats>();
+  int64_t self_ns = stats.outside.total_ns();
+  for (const analysis::ModuleTotals& module : stats.modules) self_ns += module.self_ns;
+  EXPECT_EQ(self_ns, now_ns);
+}
+
+TEST_F(AttributionTest, AVeryDeepTreeAddsUpAtEveryLevel) {
+  constexpr ModuleIndex kDepth = 20'000;
+  process.modules.resize(kA);
+  for (ModuleIndex depth = 0; depth < kDepth; ++depth) {
+    process.modules.push_back({kLeafName, kNet + depth, kAName});
+    begin(EventKind::kModule, depth, kNet + depth);
+  }
+  for (ModuleIndex depth = 0; depth < kDepth; ++depth) end(kDepth);
+  Times expected(kDepth + 1);
+  std::iota(expected.rbegin(), expected.rend(), 0);
+  EXPECT_EQ(module_times(&analysis::ModuleTimes::forward_ns, kDepth), expected);
+}
+
+TEST_F(AttributionTest, ModulesThatHoldOrWrapEachOtherStillGetTheirTime) {
+  process.modules[kNet].parent = kB;
+  process.modules.push_back({.wraps = kB + 2});
+  process.modules.push_back({.wraps = kB + 1});
+  forward();
+  EXPECT_EQ(analyze(100).share<analysis::ModuleStats>()->total().total_ns(), 100);
 }
 
 TEST(Output, UsersTextStaysText) {
   EXPECT_EQ(render::printable("a\x1b\xff\u202e\u202c模"), "a\\x1b\\xff\\u202e\\u202c模");
   EXPECT_EQ(render::shorten("模型模型模型模型", 8), "模…模型");
-  views::Table table{.columns = {{"name"}, {"change"}}};
-  table.rows.push_back({{std::string("=a,\"b\""), int64_t{-1}}});
-  EXPECT_EQ(render::to_csv(table), "name,change\n\"'=a,\"\"b\"\"\",-1\n");
+  EXPECT_EQ(render::csv_line({std::string("=a,\"b\""), int64_t{-1}}), "\"'=a,\"\"b\"\"\",-1\n");
 }
 
 }  // namespace

@@ -158,7 +158,7 @@ TEST_F(DamageTest, ForgedRecordsNeverBreakAView) {
     const views::Report summary = report("summary");
     ASSERT_GE(summary.wall_ns, 0);
     ASSERT_EQ(render::to_text(summary, {80, false}).find('\x1b'), std::string::npos);
-    const std::vector<std::string> views = views::view_names();
+    const std::vector<std::string> views = query::view_names();
     ASSERT_FALSE(render::to_json(report(views[round % views.size()])).empty());
   }
 }

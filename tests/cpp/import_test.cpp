@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "analysis/kernel_names.h"
 #include "attribution/attributing_sink.h"
 #include "export/chrome.h"
 #include "export/chrome_recorded.h"
@@ -15,7 +16,6 @@
 #include "query/read.h"
 #include "render/json.h"
 #include "scratch.h"
-#include "views/device_work.h"
 
 namespace opscope::kineto {
 namespace {
@@ -117,7 +117,7 @@ class Import : public Scratch {
 
   static std::string rows(const std::filesystem::path& file, const std::string& view) {
     views::Report only_table;
-    only_table.table = views::make_report({&file, 1}, {.view = view}).table;
+    only_table.table = query::make_report({&file, 1}, {.view = view}).table;
     return render::to_json(only_table);
   }
 
@@ -143,7 +143,7 @@ class Import : public Scratch {
   /// False if it is refused.
   static bool survives_every_view(const std::filesystem::path& file) {
     try {
-      for (const std::string& view : views::view_names()) rows(file, view);
+      for (const std::string& view : query::view_names()) rows(file, view);
       return true;
     } catch (const io::ReadError&) {
       return false;
@@ -310,11 +310,11 @@ TEST(KernelNames, KeepWhatTellsKernelsApart) {
            {"void cutlass::Kernel<cutlass_80_gemm>(Params)", "Kernel<cutlass_80_gemm>"},
            {"_ZN2ck4gemmIfEEvi", "gemm"},
            {"Memcpy HtoD (Pageable -> Device)", "Memcpy HtoD (Pageable -> Device)"}}) {
-    EXPECT_EQ(views::short_kernel_name(name), shorter);
+    EXPECT_EQ(analysis::short_kernel_name(name), shorter);
   }
   const std::string stem(5000, 'x');
-  EXPECT_EQ(views::short_kernel_name(stem).size(), 80);
-  EXPECT_NE(views::short_kernel_name(stem + "a"), views::short_kernel_name(stem + "b"));
+  EXPECT_EQ(analysis::short_kernel_name(stem).size(), 80);
+  EXPECT_NE(analysis::short_kernel_name(stem + "a"), analysis::short_kernel_name(stem + "b"));
 }
 
 }  // namespace

@@ -8,9 +8,9 @@
 #include <fstream>
 #include <map>
 
+#include "query/report.h"
 #include "record/events.h"
 #include "record/recorder.h"
-#include "views/report.h"
 
 namespace opscope {
 
@@ -39,7 +39,7 @@ class Scratch : public testing::Test {
   }
 
   [[nodiscard]] views::Report report(const std::string& view = "ops") const {
-    return views::make_report({&folder, 1}, {.view = view});
+    return query::make_report({&folder, 1}, {.view = view});
   }
 
   static std::map<std::string, int64_t> calls(const views::Report& ops) {

@@ -78,10 +78,10 @@ class Capture:
         sort = sorted_key or options["sorted_key"]
         report = _core.events_report(
             folder,
-            "" if sort == "default" else sort,
-            TRACER_LEVELS.index(options["tracer_level"]),
-            bool(options["output_thread_detail"]),
-            self._gpu,
+            sort="" if sort == "default" else sort,
+            detail=TRACER_LEVELS.index(options["tracer_level"]),
+            by_thread=bool(options["output_thread_detail"]),
+            with_devices=self._gpu,
         )
         print_report(report, sys.stdout, None, fit=False)
         try:

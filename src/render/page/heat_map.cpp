@@ -1,7 +1,6 @@
 #include "render/page/heat_map.h"
 
-#include <algorithm>
-#include <map>
+#include "views/columns.h"
 
 namespace opscope::render {
 namespace {
@@ -9,98 +8,91 @@ namespace {
 constexpr size_t kMostHeatCells = 6000;
 constexpr size_t kMostHeatColumns = 240;
 
-int64_t whole_number(const views::Value& value) { return static_cast<int64_t>(value.number()); }
+/// Means, in a row for each rank and a column for each run of steps.
+struct HeatGrid {
+  std::vector<uint64_t> ranks;  // Both ascend.
+  std::vector<uint64_t> steps;
+  uint64_t run = 1;                                                           // Steps in a cell.
+  std::map<std::string_view, std::vector<std::pair<int64_t, int64_t>>> sums;  // With their counts.
 
-class HeatGrid {
- public:
-  explicit HeatGrid(const views::Table& steps)
-      : steps_(steps), rank_(steps.column_index("rank")), step_(steps.column_index("step")) {
-    for (const views::Row& row : steps.rows) {
-      if (row.cells[rank_].is_null()) continue;
-      rows_[whole_number(row.cells[rank_])];
-      columns_[whole_number(row.cells[step_])];
-    }
-    for (auto& [rank, position] : rows_) {
-      position = ranks.size();
-      ranks.emplace_back(rank);
-    }
-    if (ranks.empty()) return;
-    const size_t most = std::clamp<size_t>(kMostHeatCells / ranks.size(), 1, kMostHeatColumns);
-    run = (columns_.size() + most - 1) / most;
-    size_t seen = 0;
-    for (auto& [step, position] : columns_) {
-      position = seen++ / run;
-      if (position == first_steps.size()) first_steps.emplace_back(step);
-    }
-    sums_.resize(ranks.size() * first_steps.size());
+  [[nodiscard]] size_t columns() const { return (steps.size() + run - 1) / run; }
+
+  [[nodiscard]] std::optional<size_t> cell(std::optional<uint64_t> rank, uint64_t step) const {
+    const auto row = std::ranges::lower_bound(ranks, rank.value_or(0));
+    const auto column = std::ranges::lower_bound(steps, step);
+    if (row == ranks.end() || *row != rank || column == steps.end() || *column != step) return {};
+    return (row - ranks.begin()) * columns() + (column - steps.begin()) / run;
   }
 
-  void add(const views::Value& rank, const views::Value& step, int64_t ns) {
-    const auto row = rows_.find(whole_number(rank));
-    const auto column = columns_.find(whole_number(step));
-    if (rank.is_null() || row == rows_.end() || column == columns_.end()) return;
-    auto& [total_ns, count] = sums_[row->second * first_steps.size() + column->second];
-    total_ns += ns;
-    ++count;
+  void add(std::string_view part, std::optional<size_t> cell, int64_t ns) {
+    if (!cell) return;
+    auto& cells = sums.try_emplace(part, ranks.size() * columns()).first->second;
+    cells[*cell].first += ns;
+    ++cells[*cell].second;
   }
-
-  void add_column(size_t column) {
-    for (const views::Row& row : steps_.rows) {
-      add(row.cells[rank_], row.cells[step_], whole_number(row.cells[column]));
-    }
-  }
-
-  /// Makes a part of the means of what was added, if anything was, and starts afresh.
-  void end_part(const std::string& title) {
-    views::List means(sums_.size());
-    for (size_t i = 0; i < sums_.size(); ++i) {
-      if (sums_[i].second != 0) means[i].emplace<int64_t>(sums_[i].first / sums_[i].second);
-      sums_[i] = {};
-    }
-    if (!std::ranges::all_of(means, &views::Value::is_null)) {
-      parts.emplace_back(title, std::move(means));
-    }
-  }
-
-  views::List ranks;
-  views::List first_steps;
-  uint64_t run = 1;  // Steps in a cell.
-  views::Fields parts;
-
- private:
-  const views::Table& steps_;
-  size_t rank_;
-  size_t step_;
-  std::map<int64_t, size_t> rows_;
-  std::map<int64_t, size_t> columns_;
-  std::vector<std::pair<int64_t, int64_t>> sums_;  // With their counts.
 };
+
+void add_distinct(std::vector<uint64_t>& ascending, uint64_t number) {
+  const auto at = std::ranges::lower_bound(ascending, number);
+  if (at == ascending.end() || *at != number) ascending.insert(at, number);
+}
+
+void add_heat(const analysis::Results& results, HeatGrid& grid) {
+  const auto& ranks = results.get<analysis::RankStats>();
+  for (size_t rank = 0; rank < ranks.ranks.size(); ++rank) {
+    const auto& steps = ranks.comparison.ranks[rank].steps;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const auto [step, wall_ns, wait_ns] = steps[i];
+      grid.add("Busy", grid.cell(ranks.ranks[rank].rank, step), wall_ns - wait_ns);
+    }
+  }
+  const auto& stats = results.get<analysis::StepStats>();
+  const bool has_devices = results.overview().has_devices;
+  for (const analysis::ProcessSteps& process : stats.processes) {
+    for (size_t i = 0; i < process.kept.size(); ++i) {
+      const analysis::StepTimes step = process.step(i);
+      const std::optional<size_t> cell = grid.cell(process.rank, step.number);
+      grid.add("Wall", cell, step.wall_ns);
+      for (size_t activity = 0; activity < kActivities; ++activity) {
+        if (!stats.has_time_in(static_cast<Activity>(activity))) continue;
+        grid.add(views::kActivityTitles.at(activity), cell, step.activities[activity]);
+      }
+      if (has_devices) grid.add("GPU", cell, step.device_ns);
+    }
+  }
+}
 
 }  // namespace
 
-views::Value rank_heat_map(const views::Table& steps, const views::Table& ranks) {
-  if (steps.rows.empty()) return {};
-  HeatGrid grid(steps);
-  if (grid.ranks.size() < 2) return {};
-  for (const views::Row& row : ranks.rows) {
-    const views::Cells cells{ranks, row};
-    for (const views::Value& step : std::get<views::List>(cells.at("by_step").base())) {
-      const auto& fields = std::get<views::Fields>(step.base());
-      grid.add(cells.at("rank"), field(fields, "step"),
-               whole_number(field(fields, "wall_ns")) - whole_number(field(fields, "wait_ns")));
+views::Value rank_heat_map(const analysis::Results& results) {
+  const auto& stats = results.get<analysis::StepStats>();
+  HeatGrid grid;
+  for (const analysis::ProcessSteps& process : stats.processes) {
+    if (!process.rank || process.kept.empty()) continue;
+    add_distinct(grid.ranks, *process.rank);
+    for (size_t i = 0; i < process.kept.size(); ++i)
+      add_distinct(grid.steps, process.step(i).number);
+  }
+  if (grid.ranks.size() < 2 || stats.walls_ns.empty()) return {};
+  const size_t most = std::clamp<size_t>(kMostHeatCells / grid.ranks.size(), 1, kMostHeatColumns);
+  grid.run = (grid.steps.size() + most - 1) / most;
+  add_heat(results, grid);
+
+  views::List first_steps;
+  for (size_t i = 0; i < grid.steps.size(); i += grid.run) first_steps.emplace_back(grid.steps[i]);
+  views::Fields parts;
+  for (const char* part :
+       {"Busy", "Wall", "Data", "Forward", "Backward", "Optimizer", "Other", "GPU"}) {
+    views::List means;
+    for (const auto& [ns, count] : grid.sums[part]) {
+      means.push_back(count == 0 ? views::Value() : views::Value(ns / count));
     }
+    if (!means.empty()) parts.emplace_back(part, std::move(means));
   }
-  grid.end_part("Busy");
-  for (const char* key : {"wall", "data", "forward", "backward", "optimizer", "other", "device"}) {
-    const size_t column = steps.column_index(key);
-    if (steps.columns[column].title.empty()) continue;
-    grid.add_column(column);
-    grid.end_part(steps.columns[column].title);
-  }
-  return views::Fields{{"ranks", std::move(grid.ranks)},
-                       {"steps", std::move(grid.first_steps)},
+  return views::Fields{{"ranks", views::List(grid.ranks.begin(), grid.ranks.end())},
+                       {"steps", std::move(first_steps)},
                        {"run", grid.run},
-                       {"parts", std::move(grid.parts)}};
+                       {"parts", std::move(parts)}};
 }
 
 }  // namespace opscope::render

@@ -1,81 +1,78 @@
 #include "render/page/page.h"
 
-#include <algorithm>
-#include <stdexcept>
-
 #include "render/cell.h"
 #include "render/page/heat_map.h"
-#include "render/page/memory_curves.h"
-#include "render/page/module_operators.h"
 #include "render/page/source.h"
-#include "render/page/step_choice.h"
 #include "render/page/tables.h"
-#include "render/page/timelines.h"
-#include "views/report.h"
+#include "views/views.h"
 
 namespace opscope::render {
 namespace {
 
-/// With the timelines, the heat map and the memory curves, these add up to less than 10 MB.
 struct PageView {
   std::string_view name;
-  size_t most_kb;
-  std::string_view weight_key = {};
+  void (*show)(const analysis::Results&, views::Report&);
+  size_t most_kb;  // With the timelines and the charts, these add up to less than 10 MB.
 };
 
-constexpr std::array kPageViews = {
-    PageView{"summary", 100},
-    PageView{"steps", 1300, "wall_ns"},
-    PageView{"modules", 900, "total_ns"},
-    PageView{"ops", 800},
-    PageView{"calls", 800},
-    PageView{"kernels", 600},
-    PageView{"gpu", 100},
-    PageView{"stalls", 100},
-    PageView{"memory", 300},
-    PageView{"compiles", 300},
-    PageView{"ranks", 200},
-    PageView{"processes", 100},
-};
+constexpr auto kPageViews = std::to_array<PageView>({
+    {"summary", views::show_summary, 100},
+    {"steps", nullptr, 1300},  // The StepChoice holds it.
+    {"modules", views::show_modules, 900},
+    {"ops", views::show_ops, 800},
+    {"calls", views::show_calls, 800},
+    {"kernels", views::show_kernels, 600},
+    {"gpu", views::show_gpu, 100},
+    {"stalls", views::show_stalls, 100},
+    {"memory", views::show_memory, 300},
+    {"compiles", views::show_compiles, 300},
+    {"ranks", views::show_ranks, 200},
+    {"processes", views::show_processes, 100},
+});
 constexpr size_t kModuleOperatorBytes = 600'000;
 constexpr size_t kDiffBytes = 8'000'000;
 constexpr size_t kMostWarnings = 100;
 
-/// Everything that the first reading learns.
-class PageSurvey : public views::BroadcastHandlers<views::View> {
- public:
-  std::map<std::string_view, views::Report> reports;
-  views::Report module_operators;
-  views::Totals totals;
-  MemoryCurves memory;
-  StepIndex steps;
-
-  explicit PageSurvey(StepFilter filter) {
-    for (const PageView& view : kPageViews) {
-      add(*(views_[view.name] =
-                views::make_view({.view = std::string(view.name), .steps = filter})));
+/// Adds the warnings of the views that have rows to `summary`.
+views::Fields view_tables(const analysis::Results& results, const StepChoice& steps,
+                          views::Report& summary) {
+  const views::Report started = summary;
+  views::Fields tables;
+  for (const auto& [name, show, most_kb] : kPageViews) {
+    views::Report report = show != nullptr ? started : steps.drawn;
+    report.view = name;
+    if (show != nullptr) show(results, report);
+    if (name == "summary") {
+      report.excerpts.clear();
+      summary = report;
     }
-    add(operators_);
-    add(memory);
-    add(steps);
-  }
-
-  void finish(const views::Totals& all, views::Report& report) override {
-    totals = all;
-    for (const auto& [name, view] : views_) {
-      views::Report& own = reports[name] = report;
-      own.view = name;
-      view->finish(all, own);
+    // Why a view is empty is no news here, where its section is left out.
+    if (report.table.rows.size() < (name == "ranks" ? 2 : 1)) continue;
+    for (const std::string& warning : report.warnings) {
+      if (std::ranges::count(summary.warnings, warning) == 0) summary.warnings.push_back(warning);
     }
-    operators_.finish(all, module_operators);
-    reports["summary"].excerpts.clear();
-    report = reports["summary"];
+    tables.emplace_back(name, page_table(report, most_kb * 1000));
   }
+  return tables;
+}
 
- private:
-  std::map<std::string_view, std::unique_ptr<views::MergingView>> views_;
-  ModuleOperators operators_;
-};
+/// A curve has three numbers for each bucket: its index, its highest value and its last.
+views::Fields memory_chart(const analysis::MemoryCurves& curves) {
+  views::List shown;
+  for (const analysis::MemoryCurve& curve : curves.highest) {
+    views::List numbers;
+    for (const analysis::MemoryBucket& it : curve.buckets) {
+      numbers.insert(numbers.end(), {it.index, it.highest_bytes, it.last_bytes});
+    }
+    shown.emplace_back(views::Fields{
+        {"device", curve.device == kCpu ? "cpu" : "device " + std::to_string(curve.device)},
+        {"process", curve.process},
+        {"peak_bytes", curve.peak_bytes},
+        {"bucket_ns", curve.bucket_ns},
+        {"buckets", std::move(numbers)}});
+  }
+  return {{"curves", std::move(shown)}, {"count", curves.count}};
+}
 
 /// The name alone: the page is for mailing, and a path says more than it needs to.
 std::string trace_title(const std::filesystem::path& trace) {
@@ -101,65 +98,48 @@ void write_with_data(const views::Report& report, views::Fields data, io::Output
   out.write(kPageAfterData);
 }
 
-const std::filesystem::path& with_html_ending(const std::filesystem::path& target) {
-  if (target.extension() == ".html" || target.extension() == ".htm") return target;
-  throw std::invalid_argument("-o takes a name that ends in .html, not '" + target.string() +
-                              "'. For other formats, use --format and redirect the output");
-}
-
 }  // namespace
 
-views::Report write_page(const exporter::TimelineSource& source, io::OutputFile& out) {
-  PageSurvey survey(source.steps);
-  views::Report summary = views::run_view(source.traces, {.steps = source.steps}, survey);
-  views::Report& steps = survey.reports["steps"];
-  views::Value heat = rank_heat_map(steps.table, survey.reports["ranks"].table);
-  if (survey.reports["ranks"].table.rows.size() < 2) survey.reports.erase("ranks");
-  const StepChoice choice = choose_steps(steps.table);
-  views::Fields timelines = survey.steps.timelines(
-      source, choice.wanted.empty() ? survey.steps.busiest() : choice.wanted, choice.others);
+void request_page_inputs(analysis::Results& results) {
+  using namespace analysis;
+  views::request_summary_inputs(results);
+  results
+      .request<CallStats, CompileStats, GpuStats, KernelStats, MemoryCurves, MemoryStats,
+               ModuleOperatorStats, ModuleStats, OperatorStats, RankStats, StallStats, StepStats>();
+}
 
-  views::Fields tables;
-  for (const PageView& view : kPageViews) {
-    views::Report& report = survey.reports[view.name];
-    // Why a view is empty is no news here, where its section is left out.
-    if (report.table.rows.empty()) continue;
-    for (const std::string& warning : report.warnings) {
-      if (std::ranges::count(summary.warnings, warning) == 0) {
-        summary.warnings.push_back(warning);
-      }
-    }
-    tables.emplace_back(view.name, page_table(report, view.most_kb * 1000, view.weight_key));
-  }
-  write_with_data(
-      summary,
-      {{"title", trace_title(source.traces.front())},
-       {"more_traces", uint64_t{source.traces.size() - 1}},
-       {"wall_ns", summary.wall_ns},
-       {"steps", summary.steps},
-       {"recorder_share", views::known_if(!survey.totals.is_imported, summary.recorder_share)},
-       {"is_imported", survey.totals.is_imported},
-       {"views", std::move(tables)},
-       {"module_operators", page_table(survey.module_operators, kModuleOperatorBytes, "weight")},
-       {"typical_step", views::cell_of(choice.typical)},
-       {"wanted_steps", views::List(choice.wanted.begin(), choice.wanted.end())},
-       {"timelines", std::move(timelines)},
-       {"memory", survey.memory.finish()},
-       {"heat", std::move(heat)}},
-      out);
+views::Report write_page(std::span<const std::filesystem::path> traces,
+                         const analysis::Results& results, const StepChoice& steps,
+                         views::Fields timelines, io::OutputFile& out) {
+  views::Report summary = views::start_report(results);
+  views::Fields tables = view_tables(results, steps, summary);
+  views::Report module_operators;
+  views::show_module_operators(results, module_operators);
+  const bool is_imported = results.overview().is_imported;
+  write_with_data(summary,
+                  {{"title", trace_title(traces.front())},
+                   {"more_traces", uint64_t{traces.size() - 1}},
+                   {"wall_ns", summary.wall_ns},
+                   {"steps", summary.steps},
+                   {"recorder_share", views::known_if(!is_imported, summary.recorder_share)},
+                   {"is_imported", is_imported},
+                   {"views", std::move(tables)},
+                   {"module_operators", page_table(module_operators, kModuleOperatorBytes)},
+                   {"typical_step", steps.typical},
+                   {"wanted_steps", views::List(steps.wanted.begin(), steps.wanted.end())},
+                   {"timelines", std::move(timelines)},
+                   {"memory", memory_chart(results.get<analysis::MemoryCurves>())},
+                   {"heat", rank_heat_map(results)}},
+                  out);
   return summary;
 }
 
-DiffPage::DiffPage(const std::filesystem::path& target, bool replaces)
-    : out_(with_html_ending(target), replaces) {}
-
-void DiffPage::write(const views::Report& diff, const std::filesystem::path& before,
-                     const std::filesystem::path& after) {
+void write_diff_page(const views::Report& diff, const std::filesystem::path& before,
+                     const std::filesystem::path& after, io::OutputFile& out) {
   write_with_data(diff,
                   {{"title", trace_title(before) + " → " + trace_title(after)},
                    {"views", views::Fields{{"diff", page_table(diff, kDiffBytes)}}}},
-                  out_);
-  out_.commit();
+                  out);
 }
 
 }  // namespace opscope::render

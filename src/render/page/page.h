@@ -1,26 +1,23 @@
 // The HTML report: one file that holds its data, style and script.
 #pragma once
 
-#include "export/timeline.h"
+#include <filesystem>
+
+#include "analysis/results.h"
 #include "io/output_file.h"
+#include "render/page/step_choice.h"
 
 namespace opscope::render {
 
-/// Reads the recording twice: for every view, and then for the timelines of the steps that stood
-/// out. Returns the summary.
-views::Report write_page(const exporter::TimelineSource& source, io::OutputFile& out);
+/// Requests the results that the page reads.
+void request_page_inputs(analysis::Results& results);
 
-/// Opened first, so that a bad name fails before the recordings are read.
-class DiffPage {
- public:
-  /// Throws std::invalid_argument unless the name ends in ".html".
-  DiffPage(const std::filesystem::path& target, bool replaces);
+/// Returns the summary, with the warnings of every view that the page holds.
+views::Report write_page(std::span<const std::filesystem::path> traces,
+                         const analysis::Results& results, const StepChoice& steps,
+                         views::Fields timelines, io::OutputFile& out);
 
-  void write(const views::Report& diff, const std::filesystem::path& before,
-             const std::filesystem::path& after);
-
- private:
-  io::OutputFile out_;
-};
+void write_diff_page(const views::Report& diff, const std::filesystem::path& before,
+                     const std::filesystem::path& after, io::OutputFile& out);
 
 }  // namespace opscope::render

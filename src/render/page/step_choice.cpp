@@ -2,11 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <set>
-#include <span>
+#include <numeric>
 
-#include "views/units.h"
+#include "model/units.h"
+#include "views/views.h"
 
 namespace opscope::render {
 namespace {
@@ -14,84 +13,88 @@ namespace {
 constexpr size_t kSlowestSteps = 3;
 constexpr size_t kMostStepRows = 6000;
 
-struct StepRow {
-  uint64_t step = 0;
-  double wall_ns = 0;
-  double excess_ns = 0;  // Zero unless it is slow.
-  bool is_warmup = false;
-  views::Row* row = nullptr;
+/// Small, since there is one for each step.
+struct StepCandidate {
+  uint64_t step;
+  int64_t wall_ns;
+  int64_t excess_ns;  // Zero unless it is slow.
+  uint32_t index;     // Among its process's.
+  uint32_t process : 30;
+  bool is_warmup : 1;
+  bool is_drawn : 1;
 
-  [[nodiscard]] std::pair<double, double> slowness() const { return {excess_ns, wall_ns}; }
+  [[nodiscard]] std::pair<int64_t, int64_t> slowness() const { return {excess_ns, wall_ns}; }
 };
 
 /// In the order of the steps.
-std::vector<StepRow> slowest_of_each_step(views::Table& table) {
-  const size_t step = table.column_index("step");
-  const size_t wall = table.column_index("wall_ns");
-  const size_t excess = table.column_index("excess_ns");
-  const size_t warmup = table.column_index("warmup");
-  std::vector<StepRow> all;
-  for (views::Row& row : table.rows) {
-    all.push_back({static_cast<uint64_t>(row.cells[step].number()), row.cells[wall].number(),
-                   row.cells[excess].number(), row.cells[warmup].number() != 0, &row});
+std::vector<StepCandidate> slowest_of_each_step(const analysis::StepStats& stats) {
+  std::vector<StepCandidate> all;
+  all.reserve(stats.walls_ns.size() + stats.warmup_steps);
+  for (uint32_t process = 0; process < stats.processes.size(); ++process) {
+    for (uint32_t i = 0; i < stats.processes[process].kept.size(); ++i) {
+      const analysis::StepTimes step = stats.processes[process].step(i);
+      all.push_back({step.number, step.wall_ns, step.excess_ns, i, process, step.warmup, false});
+    }
   }
-  std::ranges::sort(all, [](const StepRow& a, const StepRow& b) {
+  std::ranges::sort(all, [](const StepCandidate& a, const StepCandidate& b) {
     return std::pair(a.step, b.slowness()) < std::pair(b.step, a.slowness());
   });
-  all.erase(std::unique(all.begin(), all.end(), [](auto& a, auto& b) { return a.step == b.step; }),
-            all.end());
+  all.erase(std::ranges::unique(all, {}, &StepCandidate::step).begin(), all.end());
   return all;
 }
 
-StepChoice rank_steps(std::vector<StepRow> steps) {
-  StepChoice choice;
-  std::ranges::sort(steps, std::greater(),
-                    [](const StepRow& it) { return std::pair(!it.is_warmup, it.wall_ns); });
-  const size_t steady = std::ranges::count(steps, false, &StepRow::is_warmup);
-  choice.typical = steps[steady / 2].step;
-  choice.wanted = {*choice.typical};
-  const auto want = [&](uint64_t step) {
-    if (std::ranges::count(choice.wanted, step) == 0) choice.wanted.push_back(step);
+/// Sets the typical and the wanted steps. Returns the positions of all, the most telling first.
+std::vector<uint32_t> rank_steps(std::span<StepCandidate> all, StepChoice& choice) {
+  std::vector<uint32_t> order(all.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(),
+                    [&](uint32_t i) { return std::pair(!all[i].is_warmup, all[i].wall_ns); });
+  const size_t steady = std::ranges::count_if(all, [](auto& it) { return !it.is_warmup; });
+  const auto want = [&](uint32_t i) {
+    if (!all[i].is_drawn) choice.wanted.push_back(all[i].step);
+    all[i].is_drawn = true;
   };
-  for (size_t i = 0; i < std::min(steady, kSlowestSteps); ++i) want(steps[i].step);
+  want(order[steady / 2]);
+  choice.typical = choice.wanted.front();
+  for (size_t i = 0; i < std::min(steady, kSlowestSteps); ++i) want(order[i]);
   // The slowest of all may be in the warm-up, and the one that stands out most need not be slowest.
-  want(std::ranges::max(steps, std::less(), &StepRow::wall_ns).step);
-  std::ranges::stable_sort(steps, std::greater(), &StepRow::excess_ns);
-  want(steps.front().step);
-  for (const StepRow& step : steps) choice.others.push_back(step.step);
-  return choice;
+  want(std::ranges::max(order, {}, [&](uint32_t i) { return all[i].wall_ns; }));
+  std::ranges::stable_sort(order, std::greater(), [&](uint32_t i) { return all[i].excess_ns; });
+  want(order.front());
+  return order;
 }
 
 }  // namespace
 
-StepChoice choose_steps(views::Table& steps) {
-  if (steps.rows.empty()) return {};
-  const std::vector<StepRow> all = slowest_of_each_step(steps);
-  StepChoice choice = rank_steps(all);
-  // The view's last note is about the rows that text leaves out.
-  std::erase_if(steps.notes, [](const std::string& note) { return note.starts_with("Shown are"); });
-  if (all.size() < steps.rows.size()) {
-    steps.notes.emplace_back("Each step is drawn as its slowest process had it.");
-  }
+StepChoice choose_steps(const analysis::Results& results) {
+  StepChoice choice{views::start_report(results)};
+  choice.drawn.view = "steps";
+  if (!views::start_steps(results, choice.drawn)) return choice;
+  const auto& stats = results.get<analysis::StepStats>();
+  std::vector<StepCandidate> all = slowest_of_each_step(stats);
+  const std::vector<uint32_t> order = rank_steps(all, choice);
   const size_t run = (all.size() + kMostStepRows - 1) / kMostStepRows;
-  std::vector<views::Row> kept;
-  std::set<uint64_t> drawn;
   for (size_t first = 0; first < all.size(); first += run) {
-    const std::span<const StepRow> part(&all[first], std::min(run, all.size() - first));
-    const StepRow* worst = &*std::ranges::max_element(part, std::less(), &StepRow::excess_ns);
-    for (const StepRow& it : part) {
-      if (&it != worst && std::ranges::count(choice.wanted, it.step) == 0) continue;
-      kept.push_back(std::move(*it.row));
-      drawn.insert(it.step);
-    }
+    const std::span part(&all[first], std::min(run, all.size() - first));
+    std::ranges::max_element(part, {}, &StepCandidate::excess_ns)->is_drawn = true;
   }
-  steps.rows = std::move(kept);
-  std::erase_if(choice.others, [&](uint64_t step) { return !drawn.contains(step); });
+  for (const uint32_t i : order) {
+    if (all[i].is_drawn) choice.others.push_back(all[i].step);
+  }
+  views::Table& table = choice.drawn.table;
+  for (const StepCandidate& it : all) {
+    if (!it.is_drawn) continue;
+    table.rows.push_back(
+        views::step_row(results.overview(), stats.processes[it.process], it.index));
+  }
+  if (all.size() < stats.walls_ns.size() + stats.warmup_steps) {
+    table.notes.emplace_back("Each step is drawn as its slowest process had it.");
+  }
   if (run > 1) {
-    steps.notes.push_back(fmt::format(
+    table.notes.push_back(fmt::format(
         "Of {} it draws one in {}: the worst outlier among those, or else the first. The figures "
         "are of them all.",
-        views::count_of(all.size(), "step"), run));
+        count_of(all.size(), "step"), run));
   }
   return choice;
 }

@@ -1,20 +1,19 @@
-// Which of the steps view's rows the page draws, and which steps get a timeline.
+// Which steps the page draws, and which of them get a timeline.
 #pragma once
 
-#include <optional>
-#include <vector>
-
+#include "analysis/results.h"
 #include "views/table.h"
 
 namespace opscope::render {
 
 struct StepChoice {
-  std::optional<uint64_t> typical;
-  std::vector<uint64_t> wanted;  // That one and the slowest.
-  std::vector<uint64_t> others;  // The most telling first.
+  /// The steps view with one row a step, its slowest process's, and thinned in a very long run.
+  views::Report drawn;
+  std::optional<uint64_t> typical = {};
+  std::vector<uint64_t> wanted = {};  // That one and the slowest.
+  std::vector<uint64_t> others = {};  // Those drawn, the most telling first.
 };
 
-/// Also leaves the table one row a step, its slowest process's, and thins a very long run.
-StepChoice choose_steps(views::Table& steps);
+StepChoice choose_steps(const analysis::Results& results);
 
 }  // namespace opscope::render

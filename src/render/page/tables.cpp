@@ -6,9 +6,9 @@
 #include <array>
 #include <numeric>
 
+#include "model/units.h"
 #include "render/json.h"
 #include "render/terminal.h"
-#include "views/units.h"
 
 namespace opscope::render {
 namespace {
@@ -30,13 +30,11 @@ void for_each_text(Value& value, const auto& change) {
 }
 
 Value row_value(const views::Table& table, size_t index) {
-  const views::Row& row = table.rows[index];
-  List cells = row.cells;
+  views::Row row = table.row(index);
+  List& cells = row.cells;
   for (size_t i = 0; i < cells.size(); ++i) {
-    const bool is_nested = std::holds_alternative<List>(cells[i].base()) ||
-                           std::holds_alternative<Fields>(cells[i].base());
     // The row's details say the same for people.
-    if (is_nested && table.columns[i].title.empty()) cells[i] = {};
+    if (cells[i].is_nested() && table.columns[i].title.empty()) cells[i] = {};
   }
   Value both = List{std::move(cells), List{row.label, uint64_t{row.depth},
                                            List(row.details.begin(), row.details.end())}};
@@ -44,14 +42,12 @@ Value row_value(const views::Table& table, size_t index) {
   return both;
 }
 
-std::vector<size_t> rows_that_fit(const views::Table& table, size_t& room,
-                                  std::string_view weight_key) {
-  std::vector<size_t> order(table.rows.size());
+std::vector<size_t> rows_that_fit(const views::Table& table, size_t& room) {
+  // No row is shorter than a byte.
+  std::vector<size_t> order(table.all_rows ? std::min(table.size(), room) : table.size());
   std::iota(order.begin(), order.end(), 0);
-  if (!weight_key.empty() && !order.empty()) {
-    const size_t column = table.column_index(weight_key);
-    std::ranges::stable_sort(order, std::greater(),
-                             [&](size_t row) { return table.rows[row].cells[column].number(); });
+  if (!table.all_rows) {
+    std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return table.rows[i].weight; });
   }
   size_t kept = 0;
   for (; kept < order.size(); ++kept) {
@@ -64,8 +60,7 @@ std::vector<size_t> rows_that_fit(const views::Table& table, size_t& room,
   return order;
 }
 
-Fields table_fields(const views::Table& table, const std::string& view, size_t& room,
-                    std::string_view weight_key) {
+Fields table_fields(const views::Table& table, const std::string& view, size_t& room) {
   constexpr std::array kUnits = {"text",    "count", "ns",    "share",
                                  "decimal", "bytes", "flops", "flop_rate"};
   List columns;
@@ -77,17 +72,17 @@ Fields table_fields(const views::Table& table, const std::string& view, size_t& 
   }
   List rows;
   List looks;
-  for (const size_t index : rows_that_fit(table, room, weight_key)) {
+  for (const size_t index : rows_that_fit(table, room)) {
     Value both = row_value(table, index);
     rows.push_back(std::move(std::get<List>(both)[0]));
     looks.push_back(std::move(std::get<List>(both)[1]));
   }
   List notes(table.notes.begin(), table.notes.end());
-  if (rows.size() < table.rows.size()) {
-    notes.emplace_back(fmt::format(
-        "To keep this file small it holds {} of {}. The rest are in: opscope {}",
-        views::format_count(std::ssize(rows)), views::count_of(table.rows.size(), "row"),
-        view == "diff" ? "diff --format csv" : "report --view " + view));
+  if (rows.size() < table.size()) {
+    notes.emplace_back(
+        fmt::format("To keep this file small it holds {} of {}. The rest are in: opscope {}",
+                    format_count(std::ssize(rows)), count_of(table.size(), "row"),
+                    view == "diff" ? "diff --format csv" : "report --view " + view));
   }
   return {{"title", table.title},
           {"columns", std::move(columns)},
@@ -115,16 +110,16 @@ std::string page_json(Value value) {
   return json;
 }
 
-Value page_table(const views::Report& report, size_t most_bytes, std::string_view weight_key) {
+Value page_table(const views::Report& report, size_t most_bytes) {
   const size_t room = most_bytes / 4 / std::max<size_t>(1, report.excerpts.size());
   List excerpts;
   for (const views::Table& excerpt : report.excerpts) {
     if (excerpt.rows.empty()) continue;
     size_t left = room;
-    excerpts.emplace_back(table_fields(excerpt, report.view, left, {}));
+    excerpts.emplace_back(table_fields(excerpt, report.view, left));
     most_bytes -= room - left;
   }
-  Fields fields = table_fields(report.table, report.view, most_bytes, weight_key);
+  Fields fields = table_fields(report.table, report.view, most_bytes);
   fields.emplace_back("facts", report.facts);
   fields.emplace_back("excerpts", std::move(excerpts));
   return fields;

@@ -11,10 +11,8 @@ namespace opscope::render {
 std::string page_json(views::Value value);
 
 /// The report's table, with its further tables as "excerpts". Rows that do not fit in about
-/// `most_bytes` are left out, with a note: the last ones, or those with the least in the column
-/// `weight_key`.
-views::Value page_table(const views::Report& report, size_t most_bytes,
-                        std::string_view weight_key = {});
+/// `most_bytes` are left out, with a note: the lightest, and then the last.
+views::Value page_table(const views::Report& report, size_t most_bytes);
 
 /// Cuts a very long text short, and marks the cut.
 std::string clipped(std::string_view text, size_t most_bytes);

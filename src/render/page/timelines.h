@@ -6,12 +6,11 @@
 #include <vector>
 
 #include "export/timeline.h"
-#include "views/handlers.h"
 
 namespace opscope::render {
 
 /// Learns, while the views read the trace, where each step lies and how many events it has.
-class StepIndex : public views::Handlers {
+class StepIndex : public EventHandler<StepIndex> {
  public:
   struct Window {
     uint64_t step = 0;
@@ -20,11 +19,9 @@ class StepIndex : public views::Handlers {
   };
 
   void begin_process(const Process& process) override;
-  void on_span(const Event& /*span*/) override { ++events_; }
-  void on_work(const Event& work) override {
-    ++(work.has_launch ? events_by_step_[work.step] : events_);
-  }
-  void on_step(const Event& step) override;
+  void on_span(const Event& /*span*/) { ++events_; }
+  void on_work(const Event& work) { ++(work.has_launch ? events_by_step_[work.step] : events_); }
+  void on_step(const Event& step);
 
   /// Reads the trace again. `wanted` are the steps that must have a timeline, thinned if need be.
   /// `others` get one in their order, while they fit whole.

@@ -1,0 +1,83 @@
+// An analysis answers one question. It watches the events of one process and fills in a result:
+// plain data that names things by text, since a process's indices mean nothing to another. A result
+// has these members, and is listed in analysis/results.h:
+//
+//   void merge(Result&& later);               // Adds the result of further processes.
+//   void serialize(auto& archive);            // Lists what merges, for the way from a Ray worker.
+//   void finalize(const ReportOptions&);      // Optional: runs once, when all has been merged.
+#pragma once
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <memory>
+
+#include "analysis/report_options.h"
+#include "model/module_tree.h"
+#include "model/observer.h"
+
+namespace opscope::analysis {
+
+class Analysis : public Observer {
+ public:
+  void begin_process(const Process& process) final { process_ = &process; }
+  /// Completes the result, after the process's last event.
+  virtual void finish(const ModuleTree& tree) = 0;
+
+ protected:
+  [[nodiscard]] const Process& process() const { return *process_; }
+  [[nodiscard]] const std::string& name(NameIndex index) const { return process_->names[index]; }
+  [[nodiscard]] std::string name_or_empty(NameIndex index) const {
+    return index == 0 ? "" : name(index);
+  }
+
+ private:
+  const Process* process_ = nullptr;
+};
+
+/// `Derived` has the handlers of EventHandler that it needs.
+template <class Derived, class Result>
+class AnalysisOf : public EventHandler<Derived, Analysis> {
+ public:
+  AnalysisOf(Result& result, const ReportOptions& options) : result_(result), options_(options) {}
+
+ protected:
+  Result& result_;
+  const ReportOptions& options_;
+};
+
+template <class Key, class Sum>
+void add_by_key(std::map<Key, Sum>& sums, const std::map<Key, Sum>& more) {
+  for (const auto& [key, sum] : more) sums[key] += sum;
+}
+
+template <class Item>
+void append(std::vector<Item>& items, std::vector<Item>& more) {
+  if (items.empty()) return items.swap(more);
+  std::ranges::move(more, std::back_inserter(items));
+}
+
+/// The element at `index`, which the vector grows to hold.
+template <class Item>
+Item& grown_to(std::vector<Item>& items, size_t index) {
+  if (index >= items.size()) items.resize(index + 1);
+  return items[index];
+}
+
+/// Tests a process's names, each only once.
+class NameFilter {
+ public:
+  explicit NameFilter(bool (*test)(std::string_view)) : test_(test) {}
+
+  bool matches(const Process& process, NameIndex name) {
+    std::optional<bool>& known = grown_to(known_, name);
+    if (!known) known = test_(process.names[name]);
+    return *known;
+  }
+
+ private:
+  bool (*test_)(std::string_view);
+  std::vector<std::optional<bool>> known_;
+};
+
+}  // namespace opscope::analysis

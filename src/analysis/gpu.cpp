@@ -1,0 +1,63 @@
+#include "analysis/gpu.h"
+
+#include "analysis/kernel_names.h"
+
+namespace opscope::analysis {
+namespace {
+
+class GpuAnalysis : public AnalysisOf<GpuAnalysis, GpuStats> {
+ public:
+  using AnalysisOf::AnalysisOf;
+
+  void on_span(const Event& span) {
+    if (process().has_devices && span.is_call()) gaps_.add_call_or_slice(span);
+  }
+
+  void on_slice(const Event& slice) {
+    if (process().has_devices) gaps_.add_call_or_slice(slice);
+  }
+
+  void on_work(const Event& work) {
+    DeviceTimes& times = devices_[work.work.device];
+    if (times.events++ == 0) {
+      times.start_ns = work.start_ns;
+    } else if (work.start_ns > times.busy.until_ns) {
+      gaps_.add_gap(times.busy.until_ns, work);
+    }
+    times.busy.add(work);
+    if (work.kind == EventKind::kKernel) {
+      times.kernels.add(work);
+      (communication_.matches(process(), work.id) ? times.communication : times.compute).add(work);
+    } else {
+      times.transfers.add(work);
+    }
+    int64_t idle_since_ns = INT64_MAX;
+    for (const auto& entry : devices_) {
+      idle_since_ns = std::min(idle_since_ns, entry.second.busy.until_ns);
+    }
+    gaps_.forget_until(idle_since_ns);
+  }
+
+  void finish(const ModuleTree& tree) override {
+    if (devices_.empty()) return;
+    for (auto& [device, times] : devices_) times.gaps = gaps_.longest(device, process(), tree);
+    result_.processes.push_back({process().rank, process().file, std::move(devices_)});
+  }
+
+ private:
+  std::map<uint32_t, DeviceTimes> devices_;
+  IdleGapTracker gaps_;
+  NameFilter communication_{is_communication_kernel};
+};
+
+}  // namespace
+
+void GpuStats::finalize(const ReportOptions& /*options*/) {
+  std::ranges::stable_sort(processes, {}, &ProcessDevices::rank);
+}
+
+std::unique_ptr<Analysis> make_analysis(GpuStats& result, const ReportOptions& options) {
+  return std::make_unique<GpuAnalysis>(result, options);
+}
+
+}  // namespace opscope::analysis

@@ -1,0 +1,139 @@
+#include "analysis/memory.h"
+
+#include <utility>
+
+#include "analysis/statistics.h"
+
+namespace opscope::analysis {
+namespace {
+
+constexpr size_t kStepsBeforeLeak = 2;  // Gradients and the optimizer's state appear in these.
+constexpr size_t kFewestLeakingSteps = 3;
+constexpr double kLeakingStepsShare = 0.8;
+constexpr int64_t kSmallestLeakBytes = 64 << 10;
+
+// A region's index is its RegionKind, or for a module its context plus this.
+constexpr auto kContextOffset = static_cast<size_t>(RegionKind::kOutside);
+
+size_t region_index(const Event& change) {
+  if (change.memory.predates) return static_cast<size_t>(RegionKind::kBeforeRecording);
+  if (change.context != kOutside) return kContextOffset + change.context;
+  return static_cast<size_t>(region_kind(change.activity));
+}
+
+CodeRegion region_at(size_t index, const ModuleTree& tree) {
+  if (index <= kContextOffset) return {static_cast<RegionKind>(index)};
+  return CodeRegion::of(tree, tree.node_of(static_cast<ContextIndex>(index - kContextOffset)));
+}
+
+/// Follows one device. Finding who held what at the peak costs a constant time for each change.
+class DeviceMemoryTracker {
+ public:
+  void add(const Event& change) {
+    if (change.memory.reported) update_peak();
+    RegionBytes& region = grown_to(regions_, region_index(change));
+    if (std::exchange(region.peak, peaks_) != peaks_) region.at_peak = region.live;
+    region.live += change.memory.bytes;
+    live_bytes_ = change.memory.live_bytes;
+    if (change.memory.reported) update_peak();
+  }
+
+  void end_step(const Event& step, bool keeps_row) {
+    update_peak();
+    const int64_t step_peak_bytes = std::exchange(step_peak_bytes_, 0);
+    if (!step.step_info.complete) return;
+    if (keeps_row) steps_.push_back({step.step, step_peak_bytes, live_bytes_});
+    if (++step_count_ > kStepsBeforeLeak && live_bytes_ > late_bytes_) ++rises_;
+    late_bytes_ = live_bytes_;
+    late_ = regions_;
+    if (step_count_ != kStepsBeforeLeak) return;
+    early_bytes_ = live_bytes_;
+    early_ = regions_;
+  }
+
+  void finish(const ModuleTree& tree, DeviceMemory& memory) {
+    memory.peak_bytes = peak_bytes_;
+    for (size_t i = 0; i < regions_.size(); ++i) {
+      const int64_t bytes = regions_[i].peak == peaks_ ? regions_[i].at_peak : regions_[i].live;
+      if (bytes != 0) memory.live_at_peak[region_at(i, tree)] += bytes;
+    }
+    if (!memory.takes_steps) return;
+    memory.steps = std::move(steps_);
+    memory.leak = find_leak(tree);
+  }
+
+ private:
+  struct RegionBytes {
+    int64_t live = 0;
+    int64_t at_peak = 0;  // Valid if `peak` is the current one; if not, `live` is.
+    uint64_t peak = 0;
+  };
+
+  void update_peak() {
+    step_peak_bytes_ = std::max(step_peak_bytes_, live_bytes_);
+    if (live_bytes_ <= peak_bytes_) return;
+    peak_bytes_ = live_bytes_;
+    ++peaks_;
+  }
+
+  std::optional<MemoryLeak> find_leak(const ModuleTree& tree) {
+    if (step_count_ < kStepsBeforeLeak + kFewestLeakingSteps) return std::nullopt;
+    const size_t steps = step_count_ - kStepsBeforeLeak;
+    const int64_t bytes = late_bytes_ - early_bytes_;
+    if (ratio(rises_, steps) < kLeakingStepsShare || bytes < kSmallestLeakBytes)
+      return std::nullopt;
+    MemoryLeak leak{bytes, ratio(bytes, steps)};
+    int64_t most_growth = 0;
+    for (size_t i = 0; i < late_.size(); ++i) {
+      const int64_t growth = late_[i].live - grown_to(early_, i).live;
+      if (growth > most_growth) leak.allocator = region_at(i, tree);
+      most_growth = std::max(most_growth, growth);
+    }
+    return leak;
+  }
+
+  std::vector<RegionBytes> regions_;
+  int64_t live_bytes_ = 0;
+  int64_t peak_bytes_ = 0;
+  int64_t step_peak_bytes_ = 0;
+  uint64_t peaks_ = 0;
+  PackedVector<StepMemory> steps_;
+  size_t step_count_ = 0;
+  size_t rises_ = 0;
+  // At the ends of an early step and of the latest.
+  std::vector<RegionBytes> early_;
+  std::vector<RegionBytes> late_;
+  int64_t early_bytes_ = 0;
+  int64_t late_bytes_ = 0;
+};
+
+class MemoryAnalysis : public AnalysisOf<MemoryAnalysis, MemoryStats> {
+ public:
+  using AnalysisOf::AnalysisOf;
+
+  void on_memory(const Event& change) { devices_[change.memory.device].add(change); }
+
+  void on_step(const Event& step) {
+    for (auto& entry : devices_) entry.second.end_step(step, options_.step_rows != StepRows::kSlow);
+  }
+
+  void finish(const ModuleTree& tree) override {
+    for (auto& [device, tracker] : devices_) {
+      DeviceMemory memory{process().title(), process().pid, process().rank, process().takes_steps(),
+                          device};
+      tracker.finish(tree, memory);
+      if (memory.peak_bytes != 0) result_.devices.push_back(std::move(memory));
+    }
+  }
+
+ private:
+  std::map<int32_t, DeviceMemoryTracker, std::greater<>> devices_;  // Accelerators first.
+};
+
+}  // namespace
+
+std::unique_ptr<Analysis> make_analysis(MemoryStats& result, const ReportOptions& options) {
+  return std::make_unique<MemoryAnalysis>(result, options);
+}
+
+}  // namespace opscope::analysis

@@ -1,0 +1,166 @@
+#include "analysis/modules.h"
+
+#include <tuple>
+
+#include "analysis/covered_time.h"
+#include "analysis/module_folding.h"
+
+namespace opscope::analysis {
+namespace {
+
+class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
+ public:
+  using AnalysisOf::AnalysisOf;
+
+  void on_span(const Event& span) {
+    if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
+      ++grown_to(calls_, span.context);
+    }
+    if (span.flops != 0) grown_to(own_, span.context) += {.flops = span.flops};
+  }
+
+  void on_work(const Event& work) {
+    ModuleTimes& own = grown_to(own_, work.context);
+    const bool is_forward = work.direction == Direction::kForward;
+    (is_forward ? own.device_forward_ns : own.device_backward_ns) += work.duration_ns();
+  }
+
+  void on_slice(const Event& slice) {
+    const bool is_forward = slice.direction == Direction::kForward;
+    if (slice.context == kOutside && is_forward) return;
+    in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
+    if (slice.context == kOutside) return;
+    in_modules_.add(slice.start_ns, slice.end_ns);
+    ModuleTimes& own = grown_to(own_, slice.context);
+    (is_forward ? own.forward_ns : own.backward_ns) += slice.duration_ns();
+    if (slice.direction == Direction::kRecompute) own.recompute_ns += slice.duration_ns();
+  }
+
+  void finish(const ModuleTree& tree) override {
+    const int64_t busy_ns = in_modules_or_backward_.total_ns();
+    if (busy_ns == 0) return;  // A launcher or a worker: it only waits.
+    result_.outside = grown_to(own_, kOutside);
+    result_.outside.forward_ns = std::max<int64_t>(0, process().wall_ns - busy_ns);
+    result_.outside.backward_ns = std::max<int64_t>(0, busy_ns - in_modules_.total_ns());
+    keep_those_that_ran(tree, totals_by_node(tree));
+  }
+
+ private:
+  std::vector<ModuleTotals> totals_by_node(const ModuleTree& tree) {
+    const std::vector<ModuleTimes> times = tree.inclusive(own_);
+    std::vector<ModuleTotals> totals;
+    for (const ModuleNode& node : tree.nodes()) {
+      totals.push_back({node.parent, node.parent == kNoNode ? node.root : node.segment, node.type,
+                        0, times[totals.size()], 0, node.shared, node.compiled});
+    }
+    for (ContextIndex context = 1; context < process().contexts.size(); ++context) {
+      ModuleTotals& module = totals[tree.node_of(context)];
+      module.self_ns += grown_to(own_, context).total_ns();
+      if (tree.is_own_call(context)) module.calls += grown_to(calls_, context);
+    }
+    return totals;
+  }
+
+  void keep_those_that_ran(const ModuleTree& tree, std::vector<ModuleTotals> totals) {
+    // Children follow their parents, so going backwards finishes each before its parent.
+    std::vector<std::vector<size_t>> children(totals.size());
+    std::vector<size_t> roots;
+    for (size_t node = totals.size(); node-- > 0;) {
+      if (totals[node].times.total_ns() == 0 && children[node].empty()) continue;
+      (totals[node].parent == kNoNode ? roots : children[totals[node].parent]).push_back(node);
+    }
+    std::vector<size_t> kept;
+    const auto keep = [&](std::vector<size_t>& siblings, size_t parent) {
+      std::ranges::stable_sort(siblings, {}, [&](size_t node) { return tree.nodes()[node].order; });
+      for (const size_t node : siblings) {
+        kept.push_back(node);
+        result_.modules.emplace_back(std::move(totals[node])).parent = parent;
+      }
+    };
+    keep(roots, kNoNode);
+    for (size_t parent = 0; parent < kept.size(); ++parent) keep(children[kept[parent]], parent);
+  }
+
+  // By context.
+  std::vector<ModuleTimes> own_;
+  std::vector<uint64_t> calls_;
+  CoveredTime in_modules_;
+  CoveredTime in_modules_or_backward_;
+};
+
+}  // namespace
+
+ModuleTimes& ModuleTimes::operator+=(const ModuleTimes& other) {
+  forward_ns += other.forward_ns;
+  backward_ns += other.backward_ns;
+  recompute_ns += other.recompute_ns;
+  device_forward_ns += other.device_forward_ns;
+  device_backward_ns += other.device_backward_ns;
+  flops = add_saturating(flops, other.flops);
+  return *this;
+}
+
+ModuleTotals& ModuleTotals::operator+=(const ModuleTotals& other) {
+  calls += other.calls;
+  times += other.times;
+  self_ns += other.self_ns;
+  shared |= other.shared;
+  compiled |= other.compiled;
+  return *this;
+}
+
+ModuleTimes ModuleStats::total() const {
+  ModuleTimes sum = outside;
+  for (const ModuleTotals& module : modules) {
+    if (module.parent == kNoNode) sum += module.times;
+  }
+  return sum;
+}
+
+std::pair<std::string, std::string> ModuleStats::root_and_path(size_t module) const {
+  std::string reversed;
+  for (; modules[module].parent != kNoNode; module = modules[module].parent) {
+    reversed.append(modules[module].segment.rbegin(), modules[module].segment.rend()) += '.';
+  }
+  if (!reversed.empty()) reversed.pop_back();
+  return {modules[module].segment, {reversed.rbegin(), reversed.rend()}};
+}
+
+void ModuleStats::merge(ModuleStats&& later) {
+  outside += later.outside;
+  if (later.modules.empty()) return;
+  std::map<std::tuple<size_t, std::string, std::string>, size_t> known;
+  for (size_t i = 0; i < modules.size(); ++i) {
+    known[{modules[i].parent, modules[i].segment, modules[i].type}] = i;
+  }
+  std::vector<size_t> positions;
+  for (ModuleTotals& module : later.modules) {
+    if (module.parent != kNoNode) module.parent = positions[module.parent];
+    if (const auto same = known.find({module.parent, module.segment, module.type});
+        same != known.end()) {
+      modules[positions.emplace_back(same->second)] += module;
+    } else {
+      positions.push_back(modules.size());
+      modules.push_back(std::move(module));
+    }
+  }
+}
+
+void ModuleStats::finalize(const ReportOptions& options) {
+  if (options.fold) modules = fold_numbered_siblings(modules);
+  std::vector<size_t> parents(modules.size());
+  std::ranges::transform(modules, parents.begin(), &ModuleTotals::parent);
+  const std::vector<PreorderRange> ranges = preorder_ranges(parents);
+  std::vector<ModuleTotals> ordered(modules.size());
+  for (size_t i = 0; i < modules.size(); ++i) {
+    if (parents[i] != kNoNode) modules[i].parent = ranges[parents[i]].first;
+    ordered[ranges[i].first] = std::move(modules[i]);
+  }
+  modules = std::move(ordered);
+}
+
+std::unique_ptr<Analysis> make_analysis(ModuleStats& result, const ReportOptions& options) {
+  return std::make_unique<ModuleAnalysis>(result, options);
+}
+
+}  // namespace opscope::analysis

@@ -1,0 +1,58 @@
+#include "analysis/operators.h"
+
+#include <unordered_map>
+
+namespace opscope::analysis {
+namespace {
+
+class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
+ public:
+  using AnalysisOf::AnalysisOf;
+
+  void on_span(const Event& span) {
+    if (span.is_call()) times_of(span.context, span.id).add(span);
+  }
+
+  void on_work(const Event& work) {
+    add_to_operators(work, [&](NameIndex id) -> CallTimes& { return times_of(work.context, id); });
+  }
+
+  void finish(const ModuleTree& tree) override {
+    for (NameIndex id = 0; id < by_name_.size(); ++id) add_to_result(id, by_name_[id]);
+    const std::vector<bool> is_wanted = tree.contexts_in(options_.module);
+    for (const auto& [key, times] : by_context_and_name_) {
+      if (is_wanted[key >> 32U]) add_to_result(static_cast<NameIndex>(key), times);
+    }
+  }
+
+ private:
+  CallTimes& times_of(uint64_t context, NameIndex id) {
+    return options_.module ? by_context_and_name_[context << 32U | id] : grown_to(by_name_, id);
+  }
+
+  void add_to_result(NameIndex id, const CallTimes& times) {
+    if (times.calls != 0 || times.device_ns != 0 || times.flops_device_ns != 0) {
+      result_.by_name[name(id)] += times;
+    }
+  }
+
+  std::vector<CallTimes> by_name_;
+  // Which contexts are in a module is known only at the end, so this takes over to filter by one.
+  std::unordered_map<uint64_t, CallTimes> by_context_and_name_;
+};
+
+}  // namespace
+
+void OperatorStats::finalize(const ReportOptions& /*options*/) {
+  for (const auto& [name, times] : by_name) {
+    all += times;
+    if (times.calls != 0) ranked.emplace_back(name, times);
+  }
+  std::ranges::stable_sort(ranked, std::greater(), [](auto& it) { return it.second.self_ns; });
+}
+
+std::unique_ptr<Analysis> make_analysis(OperatorStats& result, const ReportOptions& options) {
+  return std::make_unique<OperatorAnalysis>(result, options);
+}
+
+}  // namespace opscope::analysis

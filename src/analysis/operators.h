@@ -1,0 +1,24 @@
+// Which operator, backward node or scope took the time?
+#pragma once
+
+#include "analysis/analysis.h"
+#include "analysis/times.h"
+
+namespace opscope::analysis {
+
+struct OperatorStats {
+  std::map<std::string, CallTimes> by_name;
+
+  // Once it is finalized.
+  CallTimes all;
+  /// The most self time first. Without those that launched work and never returned.
+  std::vector<std::pair<std::string, CallTimes>> ranked;
+
+  void merge(OperatorStats&& later) { add_by_key(by_name, later.by_name); }
+  void serialize(auto& archive) { archive(by_name); }
+  void finalize(const ReportOptions& options);
+};
+
+std::unique_ptr<Analysis> make_analysis(OperatorStats& result, const ReportOptions& options);
+
+}  // namespace opscope::analysis

@@ -1,0 +1,83 @@
+#include "analysis/overview.h"
+
+#include "analysis/statistics.h"
+
+namespace opscope::analysis {
+namespace {
+
+class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
+ public:
+  using AnalysisOf::AnalysisOf;
+
+  void on_span(const Event& span) { ++spans_[static_cast<size_t>(span.kind)]; }
+
+  void on_step(const Event& step) {
+    summary_.first_step = std::min(summary_.first_step.value_or(step.step), step.step);
+    if (!step.step_info.complete) return;
+    ++summary_.steps;
+    summary_.steps_with_operators += step.step_info.level > Level::kModules ? 1 : 0;
+    summary_.samples += step.step_info.samples;
+  }
+
+  void finish(const ModuleTree& tree) override {
+    const uint64_t calls = count(EventKind::kOperator) + count(EventKind::kScope);
+    const uint64_t nodes = count(EventKind::kNode);
+    const uint64_t modules = count(EventKind::kModule) + count(EventKind::kPhase);
+    summary_.calls = calls + nodes;
+    summary_.recorder_ns = static_cast<double>(calls) * process().call_cost_ns +
+                           static_cast<double>(nodes) * process().node_cost_ns +
+                           static_cast<double>(modules) * process().module_cost_ns;
+    summary_.has_module = std::ranges::count(tree.contexts_in(options_.module), true) != 0;
+    for (const OpenThread& thread : process().open_threads) {
+      ThreadStack& stack = summary_.open_threads.emplace_back();
+      stack.os_thread = thread.os_thread;
+      stack.activity = thread.activity;
+      if (const size_t node = tree.node_of(thread.context); node != kNoNode) {
+        stack.module = tree.label(node);
+        stack.module_type = tree.nodes()[node].type;
+      }
+      for (const NameIndex call : thread.calls) stack.calls.push_back(name(call));
+    }
+    summary_.process = process();
+    summary_.process.names = std::vector<std::string>();
+    summary_.process.modules = std::vector<Module>();
+    summary_.process.contexts = std::vector<Context>();
+    result_.processes.push_back(std::move(summary_));
+  }
+
+ private:
+  [[nodiscard]] uint64_t count(EventKind kind) const { return spans_[static_cast<size_t>(kind)]; }
+
+  std::array<uint64_t, kEventKindNames.size()> spans_ = {};  // By kind.
+  ProcessSummary summary_;
+};
+
+}  // namespace
+
+void Overview::finalize(const ReportOptions& options) {
+  double most_recorder_ns = 0;
+  for (const ProcessSummary& summary : processes) {
+    const Process& process = summary.process;
+    wall_ns = std::max(wall_ns, process.wall_ns);
+    steps = std::max(steps, summary.steps);
+    level = std::max(level, process.level);
+    samples += summary.samples;
+    has_engine |= process.has_engine;
+    has_devices |= process.has_devices;
+    has_memory |= process.has_memory;
+    has_module |= summary.has_module;
+    is_imported &= process.is_imported;
+    lost += process.lost;
+    if (summary.recorder_ns > most_recorder_ns) {
+      most_recorder_ns = summary.recorder_ns;
+      recorder_share = std::min(1.0, ratio(summary.recorder_ns, process.wall_ns));
+    }
+  }
+  if (options.samples != 0) samples = options.samples;
+}
+
+std::unique_ptr<Analysis> make_analysis(Overview& result, const ReportOptions& options) {
+  return std::make_unique<OverviewAnalysis>(result, options);
+}
+
+}  // namespace opscope::analysis

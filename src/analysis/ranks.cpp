@@ -1,0 +1,167 @@
+#include "analysis/ranks.h"
+
+#include <unordered_map>
+
+#include "analysis/kernel_names.h"
+
+namespace opscope::analysis {
+namespace {
+
+constexpr size_t kEarlySteps = 500;
+
+// NCCL's ranges on the CPU only enqueue; its kernels stand for them. Sends and receives involve
+// only two ranks.
+bool is_cpu_collective(std::string_view name) {
+  return (name.starts_with("gloo:") || name.starts_with("mpi:") || name.starts_with("ucc:")) &&
+         name.find(":send") == name.npos && name.find(":recv") == name.npos;
+}
+
+struct SelfTimes {
+  std::unordered_map<uint64_t, int64_t> slices;  // The context, then a byte for the activity.
+  std::unordered_map<NameIndex, int64_t> calls;
+
+  void take(SelfTimes& other) {
+    for (const auto& [key, ns] : other.slices) slices[key] += ns;
+    for (const auto& [name, ns] : other.calls) calls[name] += ns;
+    other = SelfTimes();  // Cleared, it would keep its buckets, and every step would walk them.
+  }
+};
+
+class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
+ public:
+  using AnalysisOf::AnalysisOf;
+
+  void on_span(const Event& span) {
+    if (!span.is_call()) return;
+    if (collective_names_.matches(process(), span.id)) {
+      collectives_.push_back({span.start_ns, span.start_ns, span.duration_ns(), span.id});
+    } else {
+      open_self_.calls[span.id] += span.self_ns;
+    }
+  }
+
+  void on_slice(const Event& slice) {
+    threads_.add(slice);
+    if (slice.context == kOutside) return;
+    open_self_.slices[uint64_t{slice.context} << 8U | static_cast<uint8_t>(slice.activity)] +=
+        slice.duration_ns();
+  }
+
+  void on_step(const Event& step) {
+    const bool is_complete = step.step_info.complete;
+    (is_complete ? times_.steps : partial_steps_)
+        .push_back({step.step, step.start_ns, step.duration_ns(), threads_.end_step(step).first});
+    const bool is_start_up = is_complete && step.step == 0 && !process().is_imported;
+    has_start_up_ |= is_start_up;
+    (is_start_up ? start_up_self_ : is_complete ? steady_self_ : partial_self_).take(open_self_);
+  }
+
+  void on_work(const Event& work) {
+    if (work.kind == EventKind::kKernel && communication_.matches(process(), work.id)) {
+      collectives_.push_back({work.has_launch ? work.work.launch_start_ns : work.start_ns,
+                              work.start_ns, work.duration_ns(), work.id});
+    } else if (work.has_launch) {
+      auto& sums = times_.device_ns;
+      auto sum = std::ranges::lower_bound(sums, std::pair(work.step, INT64_MIN));
+      if (sum == sums.end() || sum->first != work.step) sum = sums.emplace(sum, work.step, 0);
+      sum->second += work.duration_ns();
+    }
+  }
+
+  void finish(const ModuleTree& tree) override {
+    times_.rank = process().rank;
+    times_.pid = process().pid;
+    times_.file = process().file;
+    times_.skips_first = has_start_up_ && times_.steps.size() > 1;
+    const SelfTimes* self = has_start_up_ && !times_.skips_first ? &start_up_self_ : &steady_self_;
+    if (times_.steps.empty()) {
+      times_.steps = std::move(partial_steps_);
+      self = &partial_self_;
+    }
+    assign_collectives_to_steps();
+    if (times_.steps.empty() || (!process().takes_steps() && times_.collectives.empty())) return;
+    for (const auto& [key, ns] : self->slices) {
+      const size_t node = tree.node_of(static_cast<ContextIndex>(key >> 8U));
+      times_.module_ns[{tree.label(node), static_cast<Activity>(key & 0xffU)}] += ns;
+    }
+    for (const auto& [id, ns] : self->calls) times_.call_ns[name(id)] += ns;
+    result_.ranks.push_back(std::move(times_));
+  }
+
+ private:
+  struct IssuedCollective {
+    int64_t issued_ns;  // When the CPU asked for it, which tells its step.
+    int64_t start_ns;
+    int64_t duration_ns;
+    NameIndex name;
+  };
+
+  void assign_collectives_to_steps() {
+    std::ranges::stable_sort(collectives_, {}, &IssuedCollective::issued_ns);
+    std::map<NameIndex, std::string> short_names;
+    auto call = collectives_.begin();
+    for (size_t i = 0; i < times_.steps.size() && call != collectives_.end(); ++i) {
+      const RankStep step = times_.steps[i];
+      for (; call != collectives_.end() && call->issued_ns < step.start_ns + step.wall_ns; ++call) {
+        if (call->issued_ns < step.start_ns) continue;
+        const auto [found, is_new] = short_names.try_emplace(call->name);
+        if (is_new) found->second = short_kernel_name(name(call->name));
+        times_.collectives.push_back(
+            {step.number, found->second, call->start_ns, call->duration_ns});
+      }
+    }
+  }
+
+  NameFilter collective_names_{is_cpu_collective};
+  NameFilter communication_{is_communication_kernel};
+  RankTimes times_;
+  std::vector<IssuedCollective> collectives_;
+  PackedVector<RankStep> partial_steps_;
+  ThreadActivities threads_;
+  bool has_start_up_ = false;
+  SelfTimes open_self_;
+  SelfTimes start_up_self_;
+  SelfTimes steady_self_;
+  SelfTimes partial_self_;
+};
+
+class EarlyRankAnalysis : public RankAnalysis {
+ public:
+  using RankAnalysis::RankAnalysis;
+
+  void on_events(std::span<const Event> events) override {
+    if (!process().rank) return;
+    size_t count = 0;
+    while (count < events.size() && steps_ < kEarlySteps) {
+      steps_ += events[count++].kind == EventKind::kStep ? 1 : 0;
+    }
+    RankAnalysis::on_events(events.first(count));
+  }
+
+ private:
+  size_t steps_ = 0;
+};
+
+}  // namespace
+
+void RankStats::finalize(const ReportOptions& /*options*/) {
+  const auto is_in_no_group = [](const RankTimes& it) {
+    return !it.rank && it.collectives.empty();
+  };
+  // Beside ranks, such a process is their launcher. Several alone are compared as they are.
+  if (ranks.size() == 1 || !std::ranges::all_of(ranks, is_in_no_group)) {
+    std::erase_if(ranks, is_in_no_group);
+  }
+  std::ranges::stable_sort(ranks, {}, &RankTimes::rank);
+  if (!ranks.empty()) comparison = compare_ranks(ranks);
+}
+
+std::unique_ptr<Analysis> make_analysis(RankStats& result, const ReportOptions& options) {
+  return std::make_unique<RankAnalysis>(result, options);
+}
+
+std::unique_ptr<Analysis> make_analysis(EarlyRankStats& result, const ReportOptions& options) {
+  return std::make_unique<EarlyRankAnalysis>(result, options);
+}
+
+}  // namespace opscope::analysis

@@ -1,0 +1,51 @@
+// Everything that a report can be asked for, from any front end.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/observer.h"
+
+namespace opscope::analysis {
+
+/// Which steps a result must be able to list. The fewer, the less memory a long run takes.
+enum class StepRows : uint8_t { kSlow, kShown, kAll };
+
+enum class EventDetail : uint8_t { kOutermost, kNested, kNestedByModule };
+
+struct ReportOptions {
+  std::string view = "summary";
+  std::string sort = {};
+  StepFilter steps = {};
+  /// In all the steps reported. Zero takes what the program gave to `step()`.
+  uint64_t samples = 0;
+  std::optional<std::string> module = {};  // Only what ran in this module.
+  bool fold = false;                       // Merge numbered siblings of one type.
+
+  /// The options above, by the names under which they cross into and out of Python.
+  void for_each(auto visit) {
+    visit("view", view);
+    visit("sort", sort);
+    visit("steps", steps);
+    visit("samples", samples);
+    visit("module", module);
+    visit("fold", fold);
+  }
+
+  // No user sets the rest directly.
+  StepRows step_rows = StepRows::kAll;
+  bool is_own_process = false;  // So it is no news that the recording is still running.
+
+  // For the "methods" view: the recorder's number for the model, and the methods to list. Among
+  // them "forward" stands for a module's calls and "backward" for autograd.
+  uint64_t model = 0;
+  std::vector<std::string> methods = {};
+
+  // For the "events" view.
+  EventDetail detail = EventDetail::kOutermost;
+  bool by_thread = false;
+  bool with_devices = false;
+};
+
+}  // namespace opscope::analysis

@@ -1,0 +1,41 @@
+// Robust statistics of a few hundred samples.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace opscope::analysis {
+
+/// Zero when the whole is.
+template <class Part, class Whole>
+double ratio(Part part, Whole whole) {
+  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
+/// Where a quantile lies among `count` sorted samples.
+inline ptrdiff_t nearest_rank(size_t count, double share) {
+  return std::lround(share * static_cast<double>(count - 1));
+}
+
+/// Of an even number of samples, the median is the lower one.
+inline constexpr double kMedianShare = 0.5 - 1e-9;
+
+/// Zero if there are no samples.
+template <class Number>
+Number median(std::vector<Number> samples) {
+  if (samples.empty()) return 0;
+  const auto at = samples.begin() + nearest_rank(samples.size(), kMedianShare);
+  std::nth_element(samples.begin(), at, samples.end());
+  return *at;
+}
+
+/// The standard deviation as the median absolute deviation estimates it, so outliers do not count.
+template <class Number>
+double spread(std::vector<Number> samples) {
+  const Number middle = median(samples);
+  for (Number& sample : samples) sample = std::abs(sample - middle);
+  return 1.4826 * static_cast<double>(median(std::move(samples)));
+}
+
+}  // namespace opscope::analysis

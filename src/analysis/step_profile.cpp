@@ -1,0 +1,192 @@
+#include "analysis/step_profile.h"
+
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "analysis/statistics.h"
+
+namespace opscope::analysis {
+namespace {
+
+constexpr size_t kMostSampledSteps = 256;
+
+template <class Number>
+struct StepCost {
+  Number ns = 0;
+  Number device_ns = 0;
+  Number calls = 0;
+
+  StepCost& operator+=(const auto& other) {
+    ns += other.ns;
+    device_ns += other.device_ns;
+    calls += other.calls;
+    return *this;
+  }
+};
+
+struct SampledStep {
+  Event step;
+  uint64_t priority = 0;  // The lowest are kept.
+  std::vector<StepCost<float>> by_context;
+  std::vector<StepCost<float>> by_name;
+  std::array<StepCost<float>, kActivities> by_activity = {};  // Of the time in no module.
+
+  StepCost<float>& cost_of(ContextIndex context, Activity activity) {
+    return context == kOutside ? by_activity[static_cast<size_t>(activity)]
+                               : grown_to(by_context, context);
+  }
+  [[nodiscard]] bool has_operators() const { return step.step_info.level > Level::kModules; }
+};
+
+MedianTime median_time(const std::vector<double>& values) {
+  constexpr double kMedianInefficiency = 1.25;
+  return {median(values),
+          kMedianInefficiency * spread(values) / std::sqrt(static_cast<double>(values.size()))};
+}
+
+/// One module's or operator's costs in each step.
+struct CostSeries {
+  std::vector<double> total;
+  std::vector<double> own;
+  std::vector<double> device;
+  double calls = 0;
+
+  void add(const auto& inclusive, const auto& exclusive) {
+    total.push_back(inclusive.ns);
+    device.push_back(inclusive.device_ns);
+    own.push_back(exclusive.ns);
+    calls += exclusive.calls;
+  }
+  void add(const auto& cost) { add(cost, cost); }
+
+  [[nodiscard]] ProfileTimes medians() const {
+    return {median_time(total), median_time(own), median_time(device), ratio(calls, total.size())};
+  }
+};
+
+class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles> {
+ public:
+  using AnalysisOf::AnalysisOf;
+
+  void on_span(const Event& span) {
+    if (span.is_call()) {
+      grown_to(open_.by_name, span.id) += StepCost<float>{static_cast<float>(span.self_ns), 0, 1};
+    } else if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
+      ++grown_to(open_.by_context, span.context).calls;
+    }
+  }
+
+  void on_slice(const Event& slice) {
+    open_.cost_of(slice.context, slice.activity).ns += static_cast<float>(slice.duration_ns());
+  }
+
+  void on_work(const Event& work) {
+    SampledStep* sample = &open_;
+    if (const int64_t at_ns = work.work.launch_start_ns;
+        work.has_launch && at_ns < open_.step.start_ns) {
+      const auto found = std::find_if(samples_.rbegin(), samples_.rend(), [&](const auto& it) {
+        return it.step.start_ns <= at_ns && at_ns < it.step.end_ns;
+      });
+      if (found == samples_.rend()) return;
+      sample = &*found;
+    }
+    const auto ns = static_cast<float>(work.duration_ns());
+    sample->cost_of(work.context, work.activity).device_ns += ns;
+    if (work.work.innermost != 0) grown_to(sample->by_name, work.work.innermost).device_ns += ns;
+  }
+
+  void on_step(const Event& step) {
+    SampledStep& ended = samples_.emplace_back(std::exchange(open_, {}));
+    open_.step.start_ns = step.end_ns;
+    ended.step = step;
+    // Whole steps come first, then those with operators, then a pick that follows no period.
+    ended.priority = (step.step_info.complete ? 0 : uint64_t{2} << 62U) |
+                     (ended.has_operators() ? 0 : uint64_t{1} << 62U) |
+                     (step.step * 0x9e3779b97f4a7c15U) >> 2U;
+    if (samples_.size() <= kMostSampledSteps) return;
+    samples_.erase(std::ranges::max_element(samples_, {}, &SampledStep::priority));
+  }
+
+  void finish(const ModuleTree& tree) override {
+    if (samples_.empty() || !process().takes_steps()) return;
+    keep_if_any([](const SampledStep& it) { return it.step.step_info.complete; });
+    keep_if_any([](const SampledStep& it) { return it.step.step != 0; });  // That one warms up.
+    StepProfile profile;
+    profile.steps = samples_.size();
+    add_regions(tree, profile);
+    profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));
+    add_operators(profile);
+    const bool is_launcher =
+        profile.operators.empty() && tree.nodes().empty() && !process().has_devices;
+    if (!is_launcher) result_.processes.push_back(std::move(profile));
+  }
+
+ private:
+  template <class Predicate>
+  bool keep_if_any(Predicate is_wanted) {
+    if (std::ranges::none_of(samples_, is_wanted)) return false;
+    std::erase_if(samples_, std::not_fn(is_wanted));
+    return true;
+  }
+
+  void add_regions(const ModuleTree& tree, StepProfile& profile) {
+    std::vector<double> walls_ns;
+    std::vector<CostSeries> nodes(tree.nodes().size());
+    std::map<RegionKind, CostSeries> others;
+    for (SampledStep& sample : samples_) {
+      StepCost<double> outside{walls_ns.emplace_back(sample.step.duration_ns())};
+      std::vector<StepCost<double>> by_context(sample.by_context.size());
+      std::vector<StepCost<double>> own(nodes.size());
+      for (ContextIndex context = 1; context < by_context.size(); ++context) {
+        StepCost<double>& cost = by_context[context] += sample.by_context[context];
+        if (!tree.is_own_call(context)) cost.calls = 0;
+        own[tree.node_of(context)] += cost;
+        outside.ns -= cost.ns;
+      }
+      const std::vector<StepCost<double>> totals = tree.inclusive(std::move(by_context));
+      for (size_t node = 0; node < nodes.size(); ++node) nodes[node].add(totals[node], own[node]);
+      for (size_t i = 0; i < kActivities; ++i) {
+        if (const auto kind = region_kind(static_cast<Activity>(i)); kind != RegionKind::kOutside) {
+          others[kind].add(sample.by_activity[i]);
+          outside.ns -= sample.by_activity[i].ns;
+        } else {
+          outside.device_ns += sample.by_activity[i].device_ns;
+        }
+      }
+      outside.ns = std::max(0.0, outside.ns);
+      others[RegionKind::kOutside].add(outside);
+    }
+    profile.wall = median_time(walls_ns);
+    for (size_t node = 0; node < nodes.size(); ++node) {
+      profile.regions.push_back(
+          {CodeRegion::of(tree, node), tree.nodes()[node].parent, nodes[node].medians()});
+    }
+    for (const auto& [kind, series] : others) {
+      profile.regions.push_back({{kind}, kNoNode, series.medians()});
+    }
+  }
+
+  void add_operators(StepProfile& profile) const {
+    size_t names = 0;
+    for (const SampledStep& sample : samples_) names = std::max(names, sample.by_name.size());
+    for (NameIndex id = 1; id < names; ++id) {
+      CostSeries series;
+      for (const SampledStep& sample : samples_) {
+        series.add(id < sample.by_name.size() ? sample.by_name[id] : StepCost<float>());
+      }
+      if (series.calls > 0) profile.operators.emplace_back(name(id), series.medians());
+    }
+  }
+
+  SampledStep open_;
+  std::vector<SampledStep> samples_;
+};
+
+}  // namespace
+
+std::unique_ptr<Analysis> make_analysis(StepProfiles& result, const ReportOptions& options) {
+  return std::make_unique<StepProfileAnalysis>(result, options);
+}
+
+}  // namespace opscope::analysis

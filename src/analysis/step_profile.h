@@ -1,0 +1,54 @@
+// What does a typical step cost, by module and by operator, and how much does that vary?
+#pragma once
+
+#include "analysis/analysis.h"
+#include "analysis/region.h"
+
+namespace opscope::analysis {
+
+/// Of a time a step.
+struct MedianTime {
+  double median_ns = 0;
+  double error_ns = 0;  // The median's standard error.
+
+  void serialize(auto& archive) { archive(median_ns, error_ns); }
+};
+
+struct ProfileTimes {
+  MedianTime total;  // A module's with its children, and an operator's self time.
+  MedianTime own;
+  MedianTime device;
+  double calls = 0;
+
+  void serialize(auto& archive) { archive(total, own, device, calls); }
+};
+
+struct ProfiledRegion {
+  CodeRegion region;
+  size_t parent = kNoNode;  // One before this one.
+  ProfileTimes times;
+
+  void serialize(auto& archive) { archive(region, parent, times); }
+};
+
+/// From an even sample of a few hundred steps, so memory does not grow with the run.
+struct StepProfile {
+  uint64_t steps = 0;
+  bool has_operators = false;
+  MedianTime wall;
+  std::vector<ProfiledRegion> regions;
+  std::vector<std::pair<std::string, ProfileTimes>> operators;
+
+  void serialize(auto& archive) { archive(steps, has_operators, wall, regions, operators); }
+};
+
+struct StepProfiles {
+  std::vector<StepProfile> processes;  // Those that take steps.
+
+  void merge(StepProfiles&& later) { append(processes, later.processes); }
+  void serialize(auto& archive) { archive(processes); }
+};
+
+std::unique_ptr<Analysis> make_analysis(StepProfiles& result, const ReportOptions& options);
+
+}  // namespace opscope::analysis

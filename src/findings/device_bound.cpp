@@ -1,0 +1,56 @@
+// What limits a job on a GPU: the GPU itself, data, synchronisation or launches.
+#include <fmt/format.h>
+
+#include "findings/finding.h"
+#include "model/units.h"
+
+namespace opscope::findings {
+namespace {
+
+Finding sync_bound(const analysis::StallStats& stats, const std::string& load) {
+  const auto& [site, times] =
+      *std::ranges::max_element(stats.stalls, {}, [](auto& it) { return it.second.total_ns; });
+  return {"sync_bound",
+          fmt::format("The job is bound by synchronisation: {}, and idles after each wait for it. "
+                      "The CPU waited longest in {}{}{}: {} in {}.",
+                      load, site.name.empty() ? site.runtime_call : site.name,
+                      site.module.empty() ? "" : " in module " + site.module,
+                      site.source.empty() ? "" : " at " + site.source, format_ns(times.total_ns),
+                      count_of(times.calls, "call")),
+          1 - stats.busy_share(),
+          "Keep values on the GPU, and read them less often. --view stalls lists every wait.",
+          "stalls",
+          site.name};
+}
+
+}  // namespace
+
+void find_device_bound(const analysis::Results& results, Findings& found) {
+  constexpr double kSyncBoundShare = 0.1;
+  const auto& stats = results.get<analysis::StallStats>();
+  if (stats.work_count == 0) return;
+  const double busy = stats.busy_share();
+  const std::string load = fmt::format("the GPU was busy {} of the time", format_share(busy));
+  if (busy >= kGpuBoundShare) {
+    found.push_back({"gpu_bound", fmt::format("The job is bound by the GPU: {}.", load), busy,
+                     "Only less GPU work helps: see --view kernels, and --view gpu for how much of "
+                     "it is communication.",
+                     "kernels", "", false});
+  } else if (Finding* data = find_kind(found, "data"); data && 2 * data->share >= 1 - busy) {
+    data->text += fmt::format(" The job is bound by data: {}.", load);
+  } else if (stats.wait_share() >= kSyncBoundShare) {
+    found.push_back(sync_bound(stats, load));
+  } else {
+    found.push_back(
+        {"launch_bound",
+         fmt::format("The job is bound by launches: {}, in pieces of {} on average, and "
+                     "waits for the CPU.",
+                     load, format_ns(stats.mean_work_ns())),
+         1 - busy,
+         "Use larger batches, torch.compile or CUDA graphs. --view gpu shows what the "
+         "CPU did meanwhile.",
+         "gpu"});
+  }
+}
+
+}  // namespace opscope::findings

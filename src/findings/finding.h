@@ -1,0 +1,46 @@
+// A finding tells the user what to do first. Each kind comes from a rule: a function in a file of
+// its own, which reads typed results and adds what it finds. findings/rules.cpp lists them:
+//
+//   void find_something(const analysis::Results& results, Findings& found);
+#pragma once
+
+#include "analysis/results.h"
+
+namespace opscope::findings {
+
+struct Finding {
+  std::string kind;
+  std::string text;
+  double share = 0;  // Of the time, or for a leak of the peak.
+  std::string advice;
+  std::string view;  // The one that shows more.
+  std::string subject = {};
+  bool is_alarm = true;  // If not, it only says where the time goes.
+};
+
+using Findings = std::vector<Finding>;
+
+/// Requests the results that the rules read.
+void request_inputs(analysis::Results& results);
+
+/// At most five, the most time at stake first.
+Findings run_rules(const analysis::Results& results);
+
+// For the rules.
+
+/// From this share of the time on, a busy GPU is what limits the job.
+inline constexpr double kGpuBoundShare = 0.8;
+
+/// What an earlier rule found, or null.
+inline Finding* find_kind(Findings& found, std::string_view kind) {
+  const auto finding = std::ranges::find(found, kind, &Finding::kind);
+  return finding != found.end() ? &*finding : nullptr;
+}
+
+/// Of the whole recording, in which processes that call modules count side by side.
+inline double share_of_total(const analysis::Results& results, int64_t ns) {
+  const int64_t modules_ns = results.get<analysis::ModuleStats>().total().total_ns();
+  return analysis::ratio(ns, std::max(modules_ns, results.overview().wall_ns));
+}
+
+}  // namespace opscope::findings

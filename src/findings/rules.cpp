@@ -1,0 +1,39 @@
+#include "findings/finding.h"
+
+// The rules, in the order they run. Each sees what those before it found.
+#define OPSCOPE_RULES(RULE) \
+  RULE(find_input_bound)    \
+  RULE(find_slow_steps)     \
+  RULE(find_gc)             \
+  RULE(find_compiles)       \
+  RULE(find_leak)           \
+  RULE(find_device_bound)   \
+  RULE(find_straggler)      \
+  RULE(find_top_module)     \
+  RULE(find_top_operator)   \
+  RULE(find_time_outside)
+
+namespace opscope::findings {
+
+#define OPSCOPE_DECLARE_RULE(rule) void rule(const analysis::Results& results, Findings& found);
+OPSCOPE_RULES(OPSCOPE_DECLARE_RULE)
+
+void request_inputs(analysis::Results& results) {
+  using namespace analysis;
+  results.request<CompileStats, EarlyRankStats, MemoryStats, ModuleStats, OperatorStats, StallStats,
+                  StepStats>();
+}
+
+Findings run_rules(const analysis::Results& results) {
+  constexpr size_t kMostFindings = 5;
+  Findings found;
+#define OPSCOPE_RUN_RULE(rule) rule(results, found);
+  OPSCOPE_RULES(OPSCOPE_RUN_RULE)
+  std::ranges::stable_sort(found, std::greater(),
+                           [](const Finding& it) { return std::pair(it.is_alarm, it.share); });
+  found.resize(std::min(found.size(), kMostFindings));
+  std::ranges::stable_sort(found, std::greater(), &Finding::share);
+  return found;
+}
+
+}  // namespace opscope::findings

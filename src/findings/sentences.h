@@ -1,0 +1,40 @@
+// What a finding and a view both say. Each sentence is in the file of the rule that it belongs to.
+#pragma once
+
+#include "analysis/results.h"
+
+namespace opscope::findings {
+
+/// A module's path or a root's name, or else words in brackets, such as "(optimizer)".
+inline std::string region_name(const analysis::CodeRegion& region) {
+  constexpr std::array kNames = {"(before the recording)", "(data loading)", "(optimizer)",
+                                 "(outside any module)"};
+  if (region.kind != analysis::RegionKind::kModule) {
+    return kNames.at(static_cast<size_t>(region.kind));
+  }
+  return region.path.empty() ? region.root : region.path;
+}
+
+/// ", and its workers were busy 40.0% of theirs", or nothing.
+std::string describe_workers(const analysis::StepStats& steps);
+
+inline constexpr std::string_view kGcAdvice =
+    "Call gc.freeze() once the model is built, or gc.disable() and collect when it suits.";
+
+/// Empty unless the shape of an input caused the run.
+std::string mark_dynamic_advice(const analysis::CompileRun& run);
+
+/// "cpu" or "cuda:0".
+std::string torch_device_name(int32_t device);
+/// The device, and its process where there are several.
+std::string describe_device(const analysis::MemoryStats& all, const analysis::DeviceMemory& memory);
+std::string leak_allocator(const analysis::MemoryLeak& leak);
+std::string describe_leak(const std::string& device, const analysis::MemoryLeak& leak);
+
+/// "rank 1" or "process 12".
+std::string rank_name(const analysis::RankTimes& rank);
+std::string straggler_cause(const analysis::RankStats& stats, const analysis::Straggler& straggler);
+std::string describe_straggler(const analysis::RankStats& stats,
+                               const analysis::Straggler& straggler);
+
+}  // namespace opscope::findings

@@ -1,0 +1,35 @@
+// The operator with the most time: on the GPU if there is one, and otherwise of its own.
+#include <fmt/format.h>
+
+#include "findings/finding.h"
+#include "model/units.h"
+
+namespace opscope::findings {
+
+void find_top_operator(const analysis::Results& results, Findings& found) {
+  using analysis::CallTimes;
+  const auto& stats = results.get<analysis::OperatorStats>();
+  const Level level = results.overview().level;
+  if (stats.ranked.empty() || level < Level::kOps) return;
+  const bool on_device = results.get<analysis::StallStats>().work_count != 0;
+  const auto time = on_device ? &CallTimes::device_ns : &CallTimes::self_ns;
+  const auto& [name, times] =
+      *std::ranges::max_element(stats.ranked, {}, [&](auto& it) { return it.second.*time; });
+  const int64_t ns = times.*time;
+  if (ns == 0 || (find_kind(found, "data") && name.starts_with("enumerate(DataLoader)"))) return;
+  // Threads and workers together may be busy for longer than the run took.
+  const double share =
+      std::min(on_device ? 1 : analysis::ratio(ns, stats.all.self_ns), share_of_total(results, ns));
+  found.push_back(
+      {"operator",
+       fmt::format("{} has the most {} time: {} in {}, {} of the total.", name,
+                   on_device ? "GPU" : "self", format_ns(ns), count_of(times.calls, "call"),
+                   format_share(share)),
+       share,
+       level == Level::kShapes
+           ? "See its arguments and lines in --view calls."
+           : "Compare its mean with its max in --view ops to tell steady cost from rare stalls.",
+       "ops", name, false});
+}
+
+}  // namespace opscope::findings

@@ -1,0 +1,48 @@
+// Compares a typical step of two recordings.
+#include "analysis/diff.h"
+
+#include <stdexcept>
+
+#include "query/analyze.h"
+#include "query/report.h"
+#include "render/page/page.h"
+#include "views/views.h"
+
+namespace opscope::query {
+namespace {
+
+analysis::Results profile_steps(Traces traces, StepFilter steps) {
+  analysis::Results results({.steps = steps});
+  results.request<analysis::StepProfiles>();
+  analyze(traces, results);
+  if (results.get<analysis::StepProfiles>().processes.empty()) {
+    throw std::runtime_error(traces.front().string() +
+                             " holds nothing to compare in the steps asked for");
+  }
+  return results;
+}
+
+}  // namespace
+
+DiffReport make_diff(Traces before, Traces after, const ReportOptions& options,
+                     const std::optional<std::filesystem::path>& page, bool replaces_page) {
+  if (page && page->extension() != ".html" && page->extension() != ".htm") {
+    throw std::invalid_argument("-o takes a name that ends in .html, not '" + page->string() +
+                                "'. For other formats, use --format and redirect the output");
+  }
+  std::optional<io::OutputFile> out;  // First, so that a bad name fails before a long read.
+  if (page) out.emplace(*page, replaces_page);
+  const analysis::Results old_results = profile_steps(before, options.steps);
+  const analysis::Results new_results = profile_steps(after, options.steps);
+  const analysis::ProfileDiff diff = analysis::diff_profiles(
+      old_results.get<analysis::StepProfiles>(), new_results.get<analysis::StepProfiles>());
+  views::Report report = views::diff_report(old_results, new_results, diff);
+  if (!options.sort.empty()) report.table.sort_by(options.sort);
+  if (out) {
+    render::write_diff_page(report, before.front(), after.front(), *out);
+    out->commit();
+  }
+  return {std::move(report), diff.slowdown};
+}
+
+}  // namespace opscope::query

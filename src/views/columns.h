@@ -1,0 +1,41 @@
+// Columns and cells that several views share.
+#pragma once
+
+#include "analysis/overview.h"
+#include "model/event.h"
+#include "views/table.h"
+
+namespace opscope::views {
+
+inline constexpr std::array<const char*, kActivities> kActivityTitles = {
+    "Data", "Forward", "Backward", "Optimizer", "GC", "Compile", "Other"};
+
+inline Column activity_column(size_t activity, bool shown, int dispensable) {
+  return {std::string(activity_word(static_cast<Activity>(activity))) + "_ns",
+          shown ? kActivityTitles.at(activity) : "", Unit::kNs, dispensable};
+}
+
+inline Column share_column() { return {"share", "Share", Unit::kShare, 0, true}; }
+
+/// People are shown them only if some row has FLOPs.
+inline void add_flop_columns(Table& table, bool shown) {
+  table.columns.push_back({"flops", shown ? "FLOPs" : "", Unit::kFlops, 5});
+  table.columns.push_back({"flops_per_s", shown ? "Achieved" : "", Unit::kFlopRate, 3});
+}
+
+inline Value flops_cell(int64_t flops) { return known_if(flops != 0 && flops != INT64_MAX, flops); }
+
+inline Value flop_rate_cell(int64_t flops, int64_t ns) {
+  if (flops_cell(flops).is_null() || ns == 0) return {};
+  return static_cast<double>(flops) * 1e9 / static_cast<double>(ns);
+}
+
+/// Why a view of device work has no rows.
+inline std::string no_device_work(const analysis::Overview& overview) {
+  if (overview.has_devices) return "No work on a device was launched in these steps.";
+  return overview.is_imported
+             ? "This trace holds no work on a device. Profile with ProfilerActivity.CUDA to see it."
+             : "This recording holds no work on a device.";
+}
+
+}  // namespace opscope::views
