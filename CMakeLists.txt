@@ -60,6 +60,11 @@ opscope_layer(format format Threads::Threads)
 opscope_layer(record record opscope_format)
 opscope_layer(cupti adapters/cupti opscope_record ${CMAKE_DL_LIBS})
 include(cmake/Reading.cmake)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # GCC would clear each Event with `rep stos`, which takes longer than decoding it.
+  target_compile_options(opscope_reading PRIVATE
+    $<$<CONFIG:Release>:-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign>)
+endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(opscope ${cli_sources})

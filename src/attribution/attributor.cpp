@@ -21,7 +21,11 @@ void Attributor::attribute(const Batch& in, Batch& out) {
   if (is_done_) return;
   out_ = &out;
   lost_ += in.lost;
-  for (const Event& event : in.events) is_attributed_ ? filter_attributed(event) : add(event);
+  if (is_attributed_) {
+    for (const Event& event : in.events) filter_attributed(event);
+  } else {
+    add(in.events);
+  }
 
   const std::span<const Context> contexts = contexts_.all();
   out.contexts.assign(contexts.begin() + static_cast<ptrdiff_t>(sent_contexts_), contexts.end());
@@ -45,6 +49,12 @@ void Attributor::filter_attributed(const Event& event) {
     out_->events.push_back(event);
     if (event.kind == EventKind::kStep) wall_ns_ += event.duration_ns();
   }
+}
+
+Attributor::Thread& Attributor::thread_of(const Event& event) {
+  Thread& thread = threads_[event.thread];
+  thread.index = event.thread;
+  return thread;
 }
 
 void Attributor::add_other(Thread& thread, const Event& event) {
@@ -90,9 +100,7 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       os_threads_[thread.index] = thread.os_thread = event.correlation;
       return;
     case EventKind::kThreadEnd:
-      if (!thread.nested.empty() || !thread.calls.empty()) return;
-      threads_.erase(event.thread);
-      latest_thread_ = nullptr;
+      if (thread.nested.empty() && thread.calls.empty()) threads_.erase(event.thread);
       return;
     case EventKind::kGap:
       return skip_gap(thread);

@@ -14,7 +14,7 @@
 
 namespace opscope::attribution {
 
-class Attributor {
+class alignas(64) Attributor {
  public:
   /// It reads only the process's names until finish(), so others may read the process meanwhile.
   /// With `known_contexts`, which start as Process::contexts do, it needs no record after the steps
@@ -87,8 +87,9 @@ class Attributor {
     std::vector<size_t> compiling;  // The open ones among the phases.
   };
 
-  void add(const Event& event);
-  void add_other(Thread& thread, const Event& event);
+  void add(std::span<const Event> events);
+  [[gnu::noinline]] Thread& thread_of(const Event& event);
+  [[gnu::noinline]] void add_other(Thread& thread, const Event& event);
   void filter_attributed(const Event& event);
   void begin_step(const Event& event);
   [[nodiscard]] bool has_reported_spans() const;
@@ -104,6 +105,8 @@ class Attributor {
   void skip_gap(Thread& thread);
   void count_unfinished(const Thread& thread);
 
+  void nest(Thread& thread, Event& span, Call* outer) const;
+  void add_leaf(Thread& thread, const Event& event);
   Call& push_call(Thread& thread, const Event& event, uint64_t key);
   void pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call);
   void push_owner(Thread& thread, const Event& event, Owner owner);
@@ -116,8 +119,8 @@ class Attributor {
   /// The event, with where the thread is now.
   [[nodiscard]] Event placed(const Thread& thread, Event event) const;
 
-  void begin_compile_phase(Thread& thread, const Event& event);
-  void end_compile_phase(Thread& thread, int64_t now_ns);
+  [[gnu::noinline]] void begin_compile_phase(Thread& thread, const Event& event);
+  [[gnu::noinline]] void end_compile_phase(Thread& thread, int64_t now_ns);
   static void note_compilation(Thread& thread, const Event& event);
 
   const std::vector<std::string>& names_;
@@ -130,7 +133,6 @@ class Attributor {
   Heap heap_;
   Launches launches_;
   std::map<uint32_t, Thread> threads_;
-  Thread* latest_thread_ = nullptr;
   std::map<uint32_t, uint64_t> os_threads_;
   std::unordered_map<uint64_t, SequenceMap> sequences_;
   std::unordered_map<uint64_t, Call> asynchronous_;

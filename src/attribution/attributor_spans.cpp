@@ -30,21 +30,25 @@ auto find_last(Vector& items, Predicate matches) {
 
 }  // namespace
 
-void Attributor::add(const Event& event) {
-  if (latest_thread_ == nullptr || latest_thread_->index != event.thread) [[unlikely]] {
-    latest_thread_ = &threads_[event.thread];
-    latest_thread_->index = event.thread;
-  }
-  Thread& thread = *latest_thread_;
-  if (event.kind == EventKind::kEnd) {
-    end(thread, event);
-  } else if (event.kind == EventKind::kOperator || event.kind == EventKind::kNode ||
-             event.kind == EventKind::kModule || event.kind == EventKind::kPhase ||
-             event.kind == EventKind::kCompile || event.kind == EventKind::kActivity ||
-             event.kind == EventKind::kUnknownSpan) {
-    begin_span(thread, event);
-  } else {
-    add_other(thread, event);
+[[gnu::flatten]] void Attributor::add(std::span<const Event> events) {
+  Thread* thread = nullptr;
+  for (const Event& event : events) {
+    if (thread == nullptr || thread->index != event.thread) [[unlikely]] {
+      thread = &thread_of(event);
+    }
+    if (event.kind == EventKind::kEnd) {
+      end(*thread, event);
+    } else if (event.kind == EventKind::kOperator && event.begin.has_ended) {
+      add_leaf(*thread, event);
+    } else if (event.kind == EventKind::kOperator || event.kind == EventKind::kNode ||
+               event.kind == EventKind::kModule || event.kind == EventKind::kPhase ||
+               event.kind == EventKind::kCompile || event.kind == EventKind::kActivity ||
+               event.kind == EventKind::kUnknownSpan) {
+      begin_span(*thread, event);
+    } else {
+      add_other(*std::exchange(thread, event.kind == EventKind::kThreadEnd ? nullptr : thread),
+                event);
+    }
   }
 }
 
@@ -96,23 +100,36 @@ void Attributor::charge(Thread& thread, int64_t now_ns) {
   charge_to(thread, now_ns, owner.context, owner.direction, owner.activity);
 }
 
-Attributor::Call& Attributor::push_call(Thread& thread, const Event& event, uint64_t key) {
-  Call& call = thread.calls.emplace_back(event, key, reporting_);
-  Event& span = call.span;
+/// Of a call that begins inside `outer`, which may be null.
+void Attributor::nest(Thread& thread, Event& span, Call* outer) const {
   const Owner& owner = thread.owners.back();
   span.direction = owner.direction;
   span.activity = owner.activity;
   span.context = owner.context;
   span.step = step_;
   span.correlation = 0;
-  if (thread.calls.size() > 1) {
-    Event& outer = thread.calls.end()[-2].span;
-    if (outer.kind != EventKind::kScope) span.source = outer.source;
-    outer.self_ns += event.start_ns - thread.call_since_ns;
-    span.outermost =
-        outer.outermost != 0 || outer.kind == EventKind::kScope ? outer.outermost : outer.id;
+  if (outer != nullptr) {
+    Event& it = outer->span;
+    const bool is_scope = it.kind == EventKind::kScope;
+    if (!is_scope) span.source = it.source;
+    it.self_ns += span.start_ns - thread.call_since_ns;
+    span.outermost = it.outermost != 0 || is_scope ? it.outermost : it.id;
   }
-  thread.call_since_ns = event.start_ns;
+  thread.call_since_ns = span.start_ns;
+}
+
+void Attributor::add_leaf(Thread& thread, const Event& event) {
+  if (!thread.compiling.empty()) return;
+  Event& span = out_->events.emplace_back(event);
+  nest(thread, span, thread.calls.empty() ? nullptr : &thread.calls.back());
+  span.self_ns = event.duration_ns();
+  thread.call_since_ns = event.end_ns;
+  if (!reporting_) out_->events.pop_back();
+}
+
+Attributor::Call& Attributor::push_call(Thread& thread, const Event& event, uint64_t key) {
+  Call& call = thread.calls.emplace_back(event, key, reporting_);
+  nest(thread, call.span, thread.calls.size() > 1 ? &call - 1 : nullptr);
   return call;
 }
 
@@ -179,8 +196,8 @@ Attributor::NodeOwner Attributor::owner_of_node(const Event::Begin& node,
   if (node.sequence == Event::Begin::kNoSequence) {
     // Autograd runs AccumulateGrad as soon as the last node that feeds it has finished, and that
     // node's module is the one that used the parameter.
-    if (previous.pass == node.pass) found.owner = previous.owner;
-    return found;
+    if (previous.pass != node.pass) return found;
+    return {previous.owner, node.pass, node.has_post_hooks, previous.is_unknown};
   }
   const auto thread = sequences_.find(node.forward_thread);
   found.is_unknown = thread == sequences_.end() || thread->second.precedes_all(node.sequence);
@@ -205,10 +222,9 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
       gap_owner = previous.has_post_hooks ? outer.context : context;
     }
     charge_to(thread, event.start_ns, gap_owner, Direction::kBackward, activity);
+    needs_earlier_ |= previous.is_unknown && reporting_;
   }
-  // Each node depends on the one before it in its pass, so the whole pass must have been seen.
-  node.is_unknown |= event.begin.predates ||
-                     (previous.is_unknown && (previous.pass == node.pass || previous.pass == 0));
+  node.is_unknown |= event.begin.predates;
   needs_earlier_ |= node.is_unknown && reporting_;
   charge(thread, event.start_ns);
   thread.owners.push_back(
@@ -217,7 +233,7 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
   push_call(thread, event, serial_).span.source = node.owner.source;
 }
 
-void Attributor::begin_module(Thread& thread, const Event& event) {
+[[gnu::noinline]] void Attributor::begin_module(Thread& thread, const Event& event) {
   const Owner& outer = thread.owners.back();
   Owner module{event.kind, outer.direction, Activity::kOther, reporting_};
   if (outer.direction == Direction::kBackward) {

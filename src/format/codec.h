@@ -124,6 +124,20 @@ class RecordDecoder {
            (record.type != RecordType::kExtension || open_extension(record));
   }
 
+  /// The same, if the next record is of this type and has just its fields. If not, the decoder may
+  /// be anywhere.
+  template <class Record>
+  [[gnu::always_inline]] bool next_as(Record& record, uint64_t& ticks) {
+    auto fields = fields_of(record);
+    if (at_ == end_ || *at_ != (fields.size() << 5U | static_cast<size_t>(Record::kType)))
+      return false;
+    ++at_;
+    bool is_whole = get_varint(ticks);
+    for (uint64_t& field : fields) is_whole &= get_varint(field);
+    if constexpr (!std::is_empty_v<Record>) record = std::bit_cast<Record>(fields);
+    return is_whole;
+  }
+
   bool take_text(uint64_t size, std::string_view& text) {
     if (size > static_cast<uint64_t>(end_ - at_)) return give_up();
     text = {reinterpret_cast<const char*>(at_), size};

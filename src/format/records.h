@@ -131,7 +131,10 @@ struct EndBelowRecord {
   Field still_open;  // How many spans that began later stay open.
 };
 
-/// Stands at the top of a chunk for each span that is open.
+/// As many as fit into the smallest chunk with room for the longest arguments.
+inline constexpr size_t kMaxStillOpenRecords = 200;
+
+/// Stands at the top of a chunk for each span that is open, or else for the innermost ones.
 struct StillOpenRecord {
   static constexpr auto kType = RecordType::kStillOpen;
   Field type;

@@ -140,7 +140,8 @@ struct Event {
     NameIndex method;  // Of a module, or zero for a call of the module itself.
     bool has_pre_hooks;
     bool has_post_hooks;
-    bool predates;  // It began before the records that are read: it owns time, but is no call.
+    bool has_ended;  // An operator with nothing inside it may come whole, and then has no kEnd.
+    bool predates;   // It began before the records that are read: it owns time, but is no call.
   };
 
   struct Work {

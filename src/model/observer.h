@@ -19,7 +19,7 @@ struct StepFilter {
 
 struct Batch {
   /// An importer's batch is full at this size. It then fits a core's own cache with its result.
-  static constexpr size_t kEvents = 1024;
+  static constexpr size_t kEvents = 2048;
 
   std::vector<Event> events;
   /// Keeps alive what the events of this batch and of earlier ones point to.
@@ -29,7 +29,7 @@ struct Batch {
   Losses lost;  // By the importer, among the records that these events come from.
 
   [[nodiscard]] bool is_full() const { return events.size() >= kEvents; }
-  Event& add(EventKind kind, uint32_t thread, int64_t start_ns) {
+  [[gnu::always_inline]] Event& add(EventKind kind, uint32_t thread, int64_t start_ns) {
     Event& event = events.emplace_back();
     event.kind = kind;
     event.thread = thread;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
+#include <mutex>
+#include <thread>
 
 #include "attribution/attributing_sink.h"
 #include "import/kineto/source.h"
@@ -38,19 +39,30 @@ class Pipeline {
   }
 
  private:
+  // The wait is as a rule shorter than it takes to fall asleep and be woken.
+  std::unique_lock<std::mutex> enter(size_t stage) {
+    std::unique_lock lock(stages_.at(stage), std::try_to_lock);
+    for (int tries = 0; !lock && tries < 100; ++tries) {
+      std::this_thread::yield();
+      static_cast<void>(lock.try_lock());
+    }
+    if (!lock) lock.lock();
+    return lock;
+  }
+
   // A batch takes the next stage's lock before it gives up its own, so none overtakes another.
   void work() {
     Batch decoded;
     Batch attributed;
     for (;;) {
-      std::unique_lock lock(stages_[0]);
+      std::unique_lock lock = enter(0);
       try {
         if (is_over_) return;
         if (!reader_.read(decoded)) is_over_ = true;
-        lock = std::unique_lock(stages_[1]);
+        lock = enter(1);
         attributor_.attribute(decoded, attributed);
         if (attributor_.is_done()) is_over_ = true;
-        lock = std::unique_lock(stages_[2]);
+        lock = enter(2);
         observe_(attributed);
       } catch (...) {
         is_over_ = true;
@@ -77,7 +89,7 @@ uint64_t find_start(const native::Recording& recording, StepFilter steps) {
     native::EventReader reader(recording, ticks);
     Attributor attributor(recording.process, steps, recording.contexts);
     Pipeline(reader, attributor, [](const Batch&) {}).run(1);
-    if (!attributor.needs_earlier_events()) return ticks;
+    if (!attributor.needs_earlier_events() && !reader.needs_earlier_chunks()) return ticks;
   }
   return 0;
 }

@@ -11,8 +11,6 @@ namespace {
 // are large, since each change of chunk costs system calls. The first thread to record is as a rule
 // the training loop, and starts with a large one.
 constexpr std::array<size_t, 4> kChunkBytes = {4 << 10, 16 << 10, 64 << 10, 256 << 10};
-// As many as fit into the smallest chunk with room for the longest arguments.
-constexpr size_t kMaxRestatedSpans = 200;
 constexpr size_t kUsualDepth = 64;
 
 }  // namespace
@@ -42,7 +40,8 @@ bool ThreadWriter::next_chunk() {
   std::fill(signatures_.begin(), signatures_.end(), 0);
   last_ticks_ = now.ticks;
   // Each chunk stands alone, since those before it may be dropped or damaged.
-  for (size_t i = open_.size() - std::min(open_.size(), kMaxRestatedSpans); i < open_.size(); ++i) {
+  for (size_t i = open_.size() - std::min(open_.size(), format::kMaxStillOpenRecords);
+       i < open_.size(); ++i) {
     out_.append(format::StillOpenRecord{open_[i].type, open_[i].id, open_[i].method}, 0);
   }
   return true;

@@ -13,7 +13,7 @@ using format::RecordType;
 EventReader::EventReader(const Recording& recording, uint64_t start_ticks)
     : recording_(recording),
       clock_(recording.clock),
-      now_ns_(clock_.to_ns(recording.file.start_info().start.ticks)),
+      now_ns_(recording.start_ns),
       steps_(recording, out_),
       devices_(recording.file, recording.device_chunks, start_ticks) {
   for (const format::ChunkEntry& chunk : recording.file.chunks()) {
@@ -89,6 +89,7 @@ bool EventReader::read_until(Cursor& cursor, uint64_t limit_ticks) {
     } else {
       load_chunk(cursor);
     }
+    if (!steps_.is_in_dropped_time()) read_usual_records(cursor, limit_ticks);
     cursor.has_record = cursor.decoder.next(cursor.record);
     if (cursor.has_record) [[likely]] {
       cursor.ticks += cursor.record.ticks;
@@ -106,6 +107,34 @@ bool EventReader::read_until(Cursor& cursor, uint64_t limit_ticks) {
     }
   }
   return true;
+}
+
+/// Most records begin an operator or end a span. This takes a run of them in a tight loop.
+[[gnu::flatten]] void EventReader::read_usual_records(Cursor& cursor, uint64_t limit_ticks) {
+  format::RecordDecoder decoder = cursor.decoder;
+  uint64_t ticks = cursor.ticks;
+  int64_t now_ns = now_ns_;
+  Event* leaf = nullptr;  // The operator that the previous record began.
+  while (!out_.is_full()) {
+    format::OperatorRecord begin;
+    format::EndRecord end;
+    uint64_t elapsed = 0;
+    const bool ends = decoder.next_as(end, elapsed);
+    if ((!ends && !decoder.next_as(begin, elapsed)) || ticks + elapsed > limit_ticks) break;
+    cursor.decoder = decoder;
+    now_ns = std::max(now_ns, clock_.to_ns(ticks += elapsed));
+    if (!ends) {
+      leaf = &out_.add(EventKind::kOperator, cursor.thread, now_ns);
+      leaf->id = name(begin.name);
+    } else if (leaf != nullptr) {
+      leaf->begin.has_ended = true;
+      std::exchange(leaf, nullptr)->end_ns = now_ns;
+    } else {
+      out_.add(EventKind::kEnd, cursor.thread, now_ns);
+    }
+  }
+  cursor.ticks = ticks;
+  now_ns_ = now_ns;
 }
 
 // Earlier events may still point to a signature that is no longer needed here.
@@ -182,7 +211,6 @@ uint32_t EventReader::index_in(const IdIndex& ids, uint64_t id) {
   return event;
 }
 
-/// Nearly every record is one of these.
 [[gnu::always_inline]] inline void EventReader::add_record(Cursor& cursor) {
   const format::DecodedRecord& record = cursor.record;
   if (record.type == RecordType::kEnd) {
@@ -275,6 +303,7 @@ void EventReader::add_other_record(Cursor& cursor) {
         const auto type = static_cast<RecordType>(std::min<uint64_t>(open.type, UINT8_MAX));
         add_begin(cursor.thread, {.type = type, .fields = {open.id, open.method}, .text = {}})
             .begin.predates = true;
+        needs_earlier_chunks_ |= ++cursor.still_open >= format::kMaxStillOpenRecords;
       }
       return;
     default:

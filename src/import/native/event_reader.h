@@ -10,13 +10,15 @@
 
 namespace opscope::native {
 
-class EventReader {
+class alignas(64) EventReader {
  public:
   /// Each thread starts with the chunk that it was writing at `start_ticks`.
   EventReader(const Recording& recording, uint64_t start_ticks);
 
   /// Replaces the batch. False if it is the last. Throws io::ReadError if the system cannot read.
   bool read(Batch& batch);
+  /// Whether a thread started in a chunk that does not list all its open spans.
+  [[nodiscard]] bool needs_earlier_chunks() const { return needs_earlier_chunks_; }
   [[nodiscard]] int64_t now_ns() const { return now_ns_; }
 
  private:
@@ -38,6 +40,7 @@ class EventReader {
     std::unordered_map<uint64_t, KnownCall> calls;  // By slot.
     bool has_record = false;  // If not, `ticks` is the start of the next chunk.
     bool after_gap = false;
+    size_t still_open = 0;
     uint64_t ticks = 0;
   };
 
@@ -49,6 +52,7 @@ class EventReader {
 
   void fill();
   bool read_until(Cursor& cursor, uint64_t limit_ticks);
+  void read_usual_records(Cursor& cursor, uint64_t limit_ticks);
   void load_chunk(Cursor& cursor);
   void keep(std::shared_ptr<const Signature>&& signature);
   void forget_calls(Cursor& cursor);
@@ -77,6 +81,7 @@ class EventReader {
   std::string input_bytes_;  // The latest.
   std::shared_ptr<const Signature> inputs_;
   bool is_finished_ = false;
+  bool needs_earlier_chunks_ = false;
 };
 
 }  // namespace opscope::native

@@ -94,7 +94,7 @@ void DefinitionsById::add(const format::DecodedRecord& record, Process& process)
 }
 
 void read_definitions(Recording& recording, format::DamageCounts& damage) {
-  auto& [file, clock, process, names, modules, contexts, device_chunks] = recording;
+  auto& [file, clock, process, names, modules, contexts, device_chunks, start_ns] = recording;
   std::vector<uint8_t> body;
   DefinitionsById by_id;
   bool is_whole = true;
@@ -143,7 +143,8 @@ format::FileReader open_file(const std::filesystem::path& path) {
   }
 }
 
-Recording::Recording(const std::filesystem::path& path) : file(open_file(path)), clock(file) {
+Recording::Recording(const std::filesystem::path& path)
+    : file(open_file(path)), clock(file), start_ns(clock.to_ns(file.start_info().start.ticks)) {
   const format::StartInfo& start_info = file.start_info();
   process.file = path.string();
   process.pid = start_info.pid;
@@ -161,8 +162,7 @@ Recording::Recording(const std::filesystem::path& path) : file(open_file(path)),
   for (const format::ChunkEntry& chunk : file.chunks()) {
     if (chunk.header.dropped_until_ticks == 0) continue;
     process.dropped_ns =
-        std::max(process.dropped_ns, clock.to_ns(chunk.header.dropped_until_ticks) -
-                                         clock.to_ns(start_info.start.ticks));
+        std::max(process.dropped_ns, clock.to_ns(chunk.header.dropped_until_ticks) - start_ns);
   }
   format::DamageCounts damage = file.damage();
   read_definitions(*this, damage);

@@ -54,6 +54,7 @@ struct Recording {
   /// from its start to its end for its modules to get their names.
   std::vector<Context> contexts;
   std::vector<DeviceChunk> device_chunks;
+  int64_t start_ns;
 };
 
 /// Throws io::ReadError if the file's headers show that it cannot be read.

@@ -10,7 +10,7 @@ StepTracker::StepTracker(const Recording& recording, Batch& out)
       window_{recording.file.start_info().first_step, recording.file.start_info().end_step},
       step_{
           .kind = EventKind::kStep,
-          .start_ns = recording.clock.to_ns(recording.file.start_info().start.ticks),
+          .start_ns = recording.start_ns,
           .step_info = {0, 0, window_.first == 0 ? recording.process.level : Level::kOff, false}} {
   if (recording.process.dropped_ns > 0)
     kept_from_ns_ = step_.start_ns + recording.process.dropped_ns;

@@ -18,6 +18,8 @@ class StepTracker {
     }
   }
 
+  [[nodiscard]] bool is_in_dropped_time() const { return kept_from_ns_ != INT64_MAX; }
+
   void end_step(int64_t now_ns, uint32_t thread, format::StepRecord record);
   /// Catches up with the step that a chunk's header names, where records are missing before it.
   void resume(int64_t now_ns, format::StepState step_state);
