@@ -1,4 +1,4 @@
-"""Measures the importer against its targets, each beside its peer. See docs/importing.md.
+"""Measures the importer against its targets, each beside its peer. See docs/benchmarks.md.
 
 Usage: importer.py [PART...] [TRACE], where the parts are speed, scale, huge and ranks. The part
 speed reads TRACE, an uncompressed JSON file, in place of the one that it generates.

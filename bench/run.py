@@ -1,7 +1,7 @@
 """Measures opscope against its targets, each beside its peer. docs/benchmarks.md has the method.
 
-Usage: run.py [PART...], where the parts are overhead, windows, shapes, report, scale, inline,
-diff and models.
+Usage: run.py [PART...], where the parts are overhead, windows, shapes, report, scale, reading,
+inline, diff and models.
 """
 
 from __future__ import annotations
@@ -172,6 +172,16 @@ def scaling() -> None:
     )
 
 
+def reading() -> None:
+    """The summary of one file of 10 million operators, whole and in part"""
+    seconds = scale.reading_seconds(4250)
+    for way, taken in seconds.items():
+        show(way, taken * 1e3, "ms")
+    show("ten steps / the whole", seconds["ten steps"] / seconds["two cores"], "x", most=0.1)
+    show("two cores against one", seconds["one core"] / seconds["two cores"], "x", least=1.5)
+    show("two reports against one", 2 * seconds["one core"] / seconds["two reports"], "x")
+
+
 def inline() -> None:
     """Recorded time against bare time, for a forward that makes a module for each layer"""
     for name, calls_forward in (("model(x)", False), ("model.forward(x)", True)):
@@ -206,6 +216,7 @@ def main() -> int:
         "shapes": shapes,
         "report": report,
         "scale": scaling,
+        "reading": reading,
         "inline": inline,
         "diff": diff,
         "models": models,

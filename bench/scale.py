@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
+import os
 import re
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -54,6 +58,35 @@ def measure(steps: int, new_shapes: bool = False) -> dict[str, float]:
                 subprocess.check_output([sys.executable, __file__, json.dumps(job)])
             )
     return results
+
+
+def reading_seconds(steps: int, rounds: int = 9) -> dict[str, float]:
+    """The best time of each way to run `opscope report` on one recording, in turns."""
+    first, second = sorted(os.sched_getaffinity(0))[:2]
+    ten_steps = ["--steps", f"{steps // 2}:{steps // 2 + 10}"]
+    ways: dict[str, list[tuple[str, list[str]]]] = {
+        "one core": [(f"{first}", [])],
+        "two cores": [(f"{first},{second}", [])],
+        "ten steps": [(f"{first},{second}", ten_steps)],
+        # What the machine's second core is worth, whatever the program does with it.
+        "two reports": [(f"{first}", []), (f"{second}", [])],
+    }
+    best = dict.fromkeys(ways, math.inf)
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.check_output([sys.executable, __file__, json.dumps([folder, steps, False])])
+        report = [str(Path(sys.executable).with_name("opscope")), "report", folder]
+        for _, (way, runs) in itertools.product(range(rounds), ways.items()):
+            start = time.perf_counter()
+            programs = [
+                subprocess.Popen(
+                    ["taskset", "-c", cores, *report, *more], stdout=subprocess.DEVNULL
+                )
+                for cores, more in runs
+            ]
+            if any([program.wait() for program in programs]):  # noqa: C419
+                raise RuntimeError("opscope report failed")
+            best[way] = min(best[way], time.perf_counter() - start)
+    return best
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures opscope.trace against its targets, each beside its peer. docs/tracer.md has the method.
+"""Measures opscope.trace against its targets, each beside its peer. See docs/benchmarks.md.
 
 Usage: tracer.py [PART...], where the parts are replay, fusion, passes, models and first.
 """

@@ -62,7 +62,7 @@ thread_local uint64_t t_sequence = 0;
 
 class SeekTest : public Scratch {
  protected:
-  static constexpr int kSteps = 120;
+  static constexpr int kSteps = 200;
 
   SeekTest() {
     static constexpr record::Engine kEngine = {[](format::Level) noexcept { return true; },
@@ -146,11 +146,12 @@ class SeekTest : public Scratch {
     return observer;
   }
 
-  /// Changes a byte in the chunk that the loop's thread wrote at this index.
-  void damage(uint32_t index) const {
+  /// Changes some bytes in the chunk that the loop's thread opened next after this step.
+  void damage_after(uint64_t step) const {
     const format::FileReader reader(file());
     const auto chunk = std::ranges::find_if(reader.chunks(), [&](const format::ChunkEntry& it) {
-      return it.header.os_thread == static_cast<uint64_t>(gettid()) && it.header.index == index;
+      return it.header.os_thread == static_cast<uint64_t>(gettid()) &&
+             format::StepState::unpack(it.header.step_state).step > step;
     });
     ASSERT_NE(chunk, reader.chunks().end());
     std::fstream bytes(file(), std::ios::binary | std::ios::in | std::ios::out);
@@ -169,7 +170,7 @@ TEST_F(SeekTest, SomeStepsAreThoseOfTheWholeInARunningAndAStoppedFile) {
     const auto session = run(habits);
     for (const bool stops : {false, true}) {
       if (stops) stop(session);
-      const uint64_t first = 60 + random() % 55;
+      const uint64_t first = 120 + random() % 75;
       const StepFilter steps{first, first + 1 + random() % 12};
       std::vector<std::string> expected = log({}, steps).lines;
       std::vector<std::string> found = log(steps, {}, 1 + random() % 3).lines;
@@ -188,13 +189,13 @@ TEST_F(SeekTest, SomeStepsAreThoseOfTheWholeInARunningAndAStoppedFile) {
 TEST_F(SeekTest, ChunksBeforeAndAfterTheStepsAreNotRead) {
   stop(run({.backward_on_thread = true, .outer_module = true}));
   const std::vector<std::string> early = log({3, 5}, {}).lines;
-  const std::vector<std::string> late = log({115, 118}, {}).lines;
-  damage(1);
+  const std::vector<std::string> late = log({195, 198}, {}).lines;
+  damage_after(60);
   EXPECT_EQ(log({}, {}).lost[Loss::kDamagedChunks], 1);
   EXPECT_EQ(log({3, 5}, {}).lost[Loss::kDamagedChunks], 0);
-  EXPECT_EQ(log({115, 118}, {}).lost[Loss::kDamagedChunks], 0);
+  EXPECT_EQ(log({195, 198}, {}).lost[Loss::kDamagedChunks], 0);
   EXPECT_EQ(log({3, 5}, {}).lines, early);
-  EXPECT_EQ(log({115, 118}, {}).lines, late);
+  EXPECT_EQ(log({195, 198}, {}).lines, late);
 }
 
 TEST_F(SeekTest, AnyNumberOfThreadsGivesTheSameEvents) {
