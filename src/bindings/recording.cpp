@@ -63,8 +63,8 @@ void bind_gpu(nb::module_& module) {
   module.def("resume_gpu", cupti::resume);
   module.def("is_recording_memory", [] { return Recorder::get().is_recording_memory(); });
   module.def("track_cuda_memory", [](const fs::path& library) {
-    using Track = bool (*)(const record::EngineEvents*);
-    return reinterpret_cast<Track>(load_symbol(library, "opscope_track_cuda_memory"))(
+    using TrackMemory = bool (*)(const record::EngineEvents*);
+    return reinterpret_cast<TrackMemory>(load_symbol(library, "opscope_track_cuda_memory"))(
         &record::engine_events());
   });
 }
