@@ -50,7 +50,8 @@ def test_modules_lines_and_arguments_come_from_torch_profilers_stacks():
 
 # Rank 1 waits in `Lag` until rank 0 has begun its all-reduce, so it is always last.
 DDP = """
-    import os, time
+    import os, select, time
+    from pathlib import Path
     import opscope, torch, torch.distributed as dist
     from torch import nn
     from virtual_time import clock
@@ -63,8 +64,18 @@ DDP = """
                 clock.advance(0.15)
             return x
 
+    def wait_until_gloo_sleeps():
+        # An all-reduce begins and ends on a thread of Gloo's, later than the loop can tell.
+        others = [it for it in Path("/proc/self/task").iterdir() if it.name != str(os.getpid())]
+        while any("(running)" in (thread / "status").read_text() for thread in others):
+            select.select([], [], [], 0.001)
+
+    def wake_rank_1():
+        wait_until_gloo_sleeps()
+        os.write(writer, b".")
+
     def wake_rank_1_after_backward(_):
-        torch.autograd.Variable._execution_engine.queue_callback(lambda: os.write(writer, b"."))
+        torch.autograd.Variable._execution_engine.queue_callback(wake_rank_1)
 
     torch.set_num_threads(1)
     torch.optim.SGD([torch.ones(1)]).step()  # Imports much, once for both.
@@ -83,6 +94,7 @@ DDP = """
             if rank == 0:
                 loss.register_hook(wake_rank_1_after_backward)
             loss.backward()
+            wait_until_gloo_sleeps()
             optimizer.step()
             after_step()
 
