@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs the formatters' checks, the linters, mypy and the layer check. Usage: lint.sh VENV
+# Runs the formatters' checks, the linters, mypy, and the checks of layers and includes.
+# Usage: lint.sh VENV
 set -euo pipefail
 venv=$1
-scripts/install_packages.sh clang-format clang-tidy libsimdjson-dev
+scripts/install_packages.sh clang clang-format clang-tidy libsimdjson-dev
 
 sources() { git ls-files -co --exclude-standard "$@"; }
 
@@ -22,6 +23,9 @@ for folder in (sysconfig.get_path("include"), nanobind.include_dir(), torch, tor
     print(f"-idirafter{folder}")
 PY
 )
+flags=(-std=c++20 -DNDEBUG -DOPSCOPE_VERSION='"0"' -I. -Isrc -Iinclude "${foreign[@]}")
+"$venv/bin/python" scripts/check_includes.py "${flags[@]}"
+
 # clang-tidy spends most of its time in other people's headers, so it reads a folder as one unit.
 units=build/lint
 rm -rf "$units"
@@ -32,5 +36,4 @@ for source in $(sources '*.cpp'); do
   echo "#include \"$source\"  // NOLINT(bugprone-suspicious-include)" >>"$units/${unit//\//-}.cpp"
 done
 ls -S "$units"/*.cpp | xargs -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" -I{} clang-tidy --quiet {} -- \
-  -std=c++20 -DNDEBUG -DOPSCOPE_VERSION='"0"' -I. -Isrc -Iinclude "${foreign[@]}" 2>&1 |
-  { grep -v 'warnings\? generated' || true; }
+  "${flags[@]}" 2>&1 | { grep -v 'warnings\? generated' || true; }
