@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PRESET ?= dev
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 PACKAGE_INPUTS := CMakeLists.txt pyproject.toml \
@@ -28,7 +29,7 @@ demo: setup
 test: test-cpp test-python
 
 test-cpp: setup
-	cmake --preset dev && cmake --build --preset dev && ctest --preset dev
+	cmake --preset $(PRESET) && cmake --build --preset $(PRESET) && ctest --preset $(PRESET)
 
 test-python: setup
 	$(VENV)/bin/python -m pytest $(TESTS)
@@ -48,7 +49,9 @@ bench-gpu:
 	scripts/with_wheel.sh $(PYTHON) bench/gpu.py
 
 sanitize: setup
-	cmake --preset asan && cmake --build --preset asan && ctest --preset asan
+	cmake --preset asan -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+	cmake --build --preset asan && ctest --preset asan
+	$(VENV)/bin/python -m pytest tests/asan
 	cmake --preset tsan && cmake --build --preset tsan && ctest --preset tsan
 	$(VENV)/bin/python -m pytest tests/tsan
 

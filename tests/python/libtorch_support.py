@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import opscope
 import pytest
@@ -20,8 +21,11 @@ def build_example(name):
     settings = [
         f"-DCMAKE_PREFIX_PATH={prefixes}",
         "-DOPSCOPE_OPTIMIZATION=-O0",
+        "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wno-missing-field-initializers -Werror",
         # conda's torch needs libraries from its own environment, a newer libstdc++ among them.
         "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined,--disable-new-dtags",
     ]
+    if shutil.which("ccache"):  # Both examples compile the profiler.
+        settings.append(f"-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_BASEDIR={Path.cwd()};ccache")
     check("cmake", "-GNinja", "-Bbuild", *settings, REPOSITORY / "examples" / name)
     check("cmake", "--build", "build", "--parallel", "2")
