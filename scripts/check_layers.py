@@ -59,7 +59,7 @@ SEAMS = {
     ),
     r"cupti|cuda": ("adapters/cuda_memory",),
     r"isa-l|zlib|zstd": ("io",),
-    r"cereal/": ("analysis", "query"),
+    r"cereal/": ("query",),
     r"CLI/": ("cli",),
     # What is compiled on the user's machine may need nothing but torch.
     r"(fmt|nlohmann)/": (
@@ -67,13 +67,28 @@ SEAMS = {
         *("export", "query", "cli"),
     ),
 }
+# What the includes cannot show: a pattern, the folders that may not hold it, and why.
+FORBIDDEN = [
+    (
+        r"\b(Observer|EventHandler|AnalysisOf)\b",
+        ("findings", "views", "render"),
+        "only an analysis or an exporter watches events",
+    ),
+    (r'"model/units\.h"', ("analysis",), "a result holds numbers, which a view puts into words"),
+    (r"\bcolumn_index\(", ("render", "query", "cli", "bindings"), "read the typed result instead"),
+]
 
 
 def violations(source: Path, layer: str) -> list[str]:
     if layer not in MAY_INCLUDE and layer not in FRONT_ENDS:
         return [f"{source}: add the folder {layer} to {Path(__file__).name}"]
-    found = []
-    for bracket, header in re.findall(r'^#include ([<"])(.*)[>"]', source.read_text(), re.M):
+    text = source.read_text()
+    found = [
+        f"{source}: {layer} may not use {match[0]}: {reason}"
+        for pattern, layers, reason in FORBIDDEN
+        if layer.startswith(layers) and (match := re.search(pattern, text))
+    ]
+    for bracket, header in re.findall(r'^#include ([<"])(.*)[>"]', text, re.M):
         if bracket == "<":
             allowed = all(
                 layer.startswith(seen) for of, seen in SEAMS.items() if re.match(of, header)

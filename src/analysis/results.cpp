@@ -8,7 +8,7 @@ Results Results::empty_copy() const {
   return copy;
 }
 
-void Results::merge(Results&& later) {
+void Results::merge(Results later) {
   for_each([&]<class Result>(Result& result) {
     result.merge(std::move(*std::get<std::shared_ptr<Result>>(later.slots_)));
   });

@@ -62,7 +62,7 @@ class Results {
   /// With the same options and requests, but nothing in it.
   [[nodiscard]] Results empty_copy() const;
   /// `later` must have the same requests.
-  void merge(Results&& later);
+  void merge(Results later);
   /// Call once, when all has been merged.
   void finalize();
 

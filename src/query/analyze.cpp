@@ -55,12 +55,13 @@ void analyze(Traces traces, analysis::Results& results) {
   std::vector<analysis::Results> parts;
   parts.reserve(files.size());
   std::vector<std::future<void>> done;
-  io::ThreadPool pool(at_once);  // After what its tasks use, so that it ends first.
+  std::optional<io::ThreadPool> pool;  // After what its tasks use, so that it ends first.
+  if (at_once > 1) pool.emplace(at_once);
   for (const std::filesystem::path& file : files) {
     const bool is_named = std::ranges::find(traces, file) != traces.end();
     analysis::Results& part = parts.emplace_back(results.empty_copy());
-    done.push_back(
-        pool.submit([&, is_named] { analyze_file(file, is_named, cores / at_once, part); }));
+    const auto task = [&, is_named] { analyze_file(file, is_named, cores / at_once, part); };
+    done.push_back(pool ? pool->submit(task) : std::async(std::launch::deferred, task));
   }
   for (size_t i = 0; i < files.size(); ++i) {
     done[i].get();

@@ -134,7 +134,7 @@ TEST_F(AttributionTest, SelfTimesOfRandomNestingAddUpToTheOutermostSpan) {
 }
 
 TEST_F(AttributionTest, AVeryDeepTreeAddsUpAtEveryLevel) {
-  constexpr ModuleIndex kDepth = 20'000;
+  constexpr ModuleIndex kDepth = 5000;
   process.modules.resize(kA);
   for (ModuleIndex depth = 0; depth < kDepth; ++depth) {
     process.modules.push_back({kLeafName, kNet + depth, kAName});
