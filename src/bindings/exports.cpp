@@ -63,7 +63,7 @@ views::Report export_recording(const std::vector<std::filesystem::path>& traces,
 }
 
 /// What JSON has no type for, such as a date or an integer past 64 bits, becomes its text.
-views::Value to_value(nb::handle object) {
+views::JsonValue to_value(nb::handle object) {
   if (object.is_none()) return {};
   if (nb::isinstance<nb::bool_>(object)) return nb::cast<bool>(object);
   if (int64_t whole = 0; nb::isinstance<nb::int_>(object) && nb::try_cast(object, whole)) {

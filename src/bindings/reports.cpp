@@ -21,12 +21,12 @@ using Paths = std::vector<std::filesystem::path>;
 using query::ReportOptions;
 using views::Report;
 
-nb::object to_python(const views::Value& value) {
+nb::object to_python(const views::JsonValue& value) {
   return std::visit(
       []<class Type>(const Type& held) -> nb::object {
         if constexpr (std::is_same_v<Type, views::List>) {
           nb::list list;
-          for (const views::Value& item : held) list.append(to_python(item));
+          for (const views::JsonValue& item : held) list.append(to_python(item));
           return nb::object(std::move(list));
         } else if constexpr (std::is_same_v<Type, views::LazyList>) {
           nb::list list;

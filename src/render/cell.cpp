@@ -12,7 +12,7 @@ namespace {
 
 using views::Unit;
 
-std::string value_text(const views::Value& value, Unit unit) {
+std::string value_text(const views::JsonValue& value, Unit unit) {
   if (value.is_null()) return unit == Unit::kText ? "" : "-";
   if (const auto* text = std::get_if<std::string>(&value.base())) return *text;
   if (const auto* flag = std::get_if<bool>(&value.base())) return *flag ? "yes" : "";

@@ -11,7 +11,7 @@ std::string text_field(std::string text) {
   return quoted + "\"";
 }
 
-std::string field(const views::Value& value) {
+std::string field(const views::JsonValue& value) {
   if (value.is_null()) return "";
   if (const auto* text = std::get_if<std::string>(&value.base())) return text_field(*text);
   return value.is_nested() ? text_field(to_json(value)) : to_json(value);
@@ -21,7 +21,8 @@ std::string field(const views::Value& value) {
 
 std::string csv_line(const views::List& cells) {
   std::string out;
-  for (const views::Value& cell : cells) out += (&cell == cells.data() ? "" : ",") + field(cell);
+  for (const views::JsonValue& cell : cells)
+    out += (&cell == cells.data() ? "" : ",") + field(cell);
   // Readers skip a blank line.
   return out.empty() ? "\"\"\n" : out + "\n";
 }

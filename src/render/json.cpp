@@ -22,7 +22,7 @@ void write_key(std::string_view separator, const std::string& key, const TextSin
 struct JsonWriter {
   const TextSink& sink;
 
-  void write(const views::Value& value) const { std::visit(*this, value.base()); }
+  void write(const views::JsonValue& value) const { std::visit(*this, value.base()); }
 
   void operator()(std::monostate /*unknown*/) const { sink("null"); }
   void operator()(bool flag) const { sink(flag ? "true" : "false"); }
@@ -30,7 +30,7 @@ struct JsonWriter {
   void operator()(double number) const { sink(nlohmann::json(number).dump()); }
   void operator()(const std::string& text) const { write_text(text, sink); }
   void operator()(const views::List& list) const {
-    write_array(list.size(), [&](size_t i) -> const views::Value& { return list[i]; });
+    write_array(list.size(), [&](size_t i) -> const views::JsonValue& { return list[i]; });
   }
   void operator()(const views::LazyList& list) const { write_array(list.size, list.item); }
   void operator()(const views::Fields& fields) const {
@@ -107,7 +107,7 @@ std::string to_json(const views::Report& report) {
   return out;
 }
 
-std::string to_json(const views::Value& value) {
+std::string to_json(const views::JsonValue& value) {
   std::string out;
   JsonWriter{append_to(out)}.write(value);
   return out;

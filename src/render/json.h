@@ -18,7 +18,7 @@ inline TextSink append_to(std::string& out) {
 
 void write_json(const views::Report& report, const TextSink& sink);
 std::string to_json(const views::Report& report);
-std::string to_json(const views::Value& value);
+std::string to_json(const views::JsonValue& value);
 
 // The parts of a report's JSON, for rows that stream.
 void write_json_start(const std::string& view, const TextSink& sink);

@@ -23,9 +23,11 @@ inline void add_flop_columns(Table& table, bool shown) {
   table.columns.push_back({"flops_per_s", shown ? "Achieved" : "", Unit::kFlopRate, 3});
 }
 
-inline Value flops_cell(int64_t flops) { return known_if(flops != 0 && flops != INT64_MAX, flops); }
+inline JsonValue flops_cell(int64_t flops) {
+  return known_if(flops != 0 && flops != INT64_MAX, flops);
+}
 
-inline Value flop_rate_cell(int64_t flops, int64_t ns) {
+inline JsonValue flop_rate_cell(int64_t flops, int64_t ns) {
   if (flops_cell(flops).is_null() || ns == 0) return {};
   return static_cast<double>(flops) * 1e9 / static_cast<double>(ns);
 }

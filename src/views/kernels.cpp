@@ -60,7 +60,7 @@ Table kernels_table(const analysis::KernelStats& stats, int64_t all_ns, const st
     table.rows.push_back(
         {{name, kind, known_if(!call.empty(), call), known_if(!module.empty(), module), times.calls,
           times.total_ns, times.busy_ns, times.total_ns / static_cast<int64_t>(times.calls),
-          times.max_ns, launched == 0 ? Value() : Value(times.delay_ns / launched),
+          times.max_ns, launched == 0 ? JsonValue() : JsonValue(times.delay_ns / launched),
           known_if(launched != 0, times.max_delay_ns), ratio(times.total_ns, all_ns),
           List(family.full_names.begin(), family.full_names.end())}});
   }

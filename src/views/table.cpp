@@ -10,7 +10,7 @@
 namespace opscope::views {
 namespace {
 
-bool comes_before(const Value& a, const Value& b) {
+bool comes_before(const JsonValue& a, const JsonValue& b) {
   const auto* a_text = std::get_if<std::string>(&a.base());
   const auto* b_text = std::get_if<std::string>(&b.base());
   return a_text != nullptr && b_text != nullptr ? *a_text < *b_text : a.number() > b.number();
@@ -53,7 +53,7 @@ LazyList sorted_lazily(const Table& table, const LazyList& rows, size_t column) 
 
 }  // namespace
 
-double Value::number() const {
+double JsonValue::number() const {
   if (const auto* whole = std::get_if<int64_t>(&base())) return static_cast<double>(*whole);
   if (const auto* flag = std::get_if<bool>(&base())) return *flag ? 1 : 0;
   const auto* real = std::get_if<double>(&base());

@@ -12,24 +12,24 @@
 
 namespace opscope::views {
 
-struct Value;
-using List = std::vector<Value>;
-using Fields = std::vector<std::pair<std::string, Value>>;
+struct JsonValue;
+using List = std::vector<JsonValue>;
+using Fields = std::vector<std::pair<std::string, JsonValue>>;
 
 /// A list that may have millions of items, so each is made only when it is read.
 struct LazyList {
   size_t size = 0;
-  std::function<Value(size_t)> item;
+  std::function<JsonValue(size_t)> item;
 };
 
-/// A JSON value. The empty one means "not known", which is never shown as zero.
-struct Value
+/// The empty one means "not known", which is never shown as zero.
+struct JsonValue
     : std::variant<std::monostate, bool, int64_t, double, std::string, List, Fields, LazyList> {
   using variant::variant;
-  Value(uint64_t count) : variant(static_cast<int64_t>(count)) {}  // NOLINT(*-explicit-*)
+  JsonValue(uint64_t count) : variant(static_cast<int64_t>(count)) {}  // NOLINT(*-explicit-*)
   template <class Known>
-  Value(const std::optional<Known>& known)  // NOLINT(*-explicit-*)
-      : Value(known ? Value(*known) : Value()) {}
+  JsonValue(const std::optional<Known>& known)  // NOLINT(*-explicit-*)
+      : JsonValue(known ? JsonValue(*known) : JsonValue()) {}
 
   [[nodiscard]] const variant& base() const { return *this; }
   [[nodiscard]] bool is_null() const { return index() == 0; }
@@ -39,7 +39,9 @@ struct Value
 };
 
 /// The empty value unless it is `known`.
-inline Value known_if(bool known, Value value) { return known ? std::move(value) : Value(); }
+inline JsonValue known_if(bool known, JsonValue value) {
+  return known ? std::move(value) : JsonValue();
+}
 
 enum class Unit : uint8_t { kText, kCount, kNs, kShare, kDecimal, kBytes, kFlops, kFlopRate };
 

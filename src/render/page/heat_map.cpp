@@ -64,7 +64,7 @@ void add_heat(const analysis::Results& results, HeatGrid& grid) {
 
 }  // namespace
 
-views::Value rank_heat_map(const analysis::Results& results) {
+views::JsonValue rank_heat_map(const analysis::Results& results) {
   const auto& stats = results.get<analysis::StepStats>();
   HeatGrid grid;
   for (const analysis::ProcessSteps& process : stats.processes) {
@@ -85,7 +85,7 @@ views::Value rank_heat_map(const analysis::Results& results) {
        {"Busy", "Wall", "Data", "Forward", "Backward", "Optimizer", "Other", "GPU"}) {
     views::List means;
     for (const auto& [ns, count] : grid.sums[part]) {
-      means.push_back(count == 0 ? views::Value() : views::Value(ns / count));
+      means.push_back(count == 0 ? views::JsonValue() : views::JsonValue(ns / count));
     }
     if (!means.empty()) parts.emplace_back(part, std::move(means));
   }

@@ -8,6 +8,6 @@ namespace opscope::render {
 
 /// For each part of a step, each rank's times. In a long run a cell is the mean of several steps.
 /// Empty with fewer than two ranks.
-views::Value rank_heat_map(const analysis::Results& results);
+views::JsonValue rank_heat_map(const analysis::Results& results);
 
 }  // namespace opscope::render

@@ -14,30 +14,30 @@ namespace opscope::render {
 namespace {
 
 using views::Fields;
+using views::JsonValue;
 using views::List;
-using views::Value;
 
 constexpr size_t kLongestCell = 1000;
 
-void for_each_text(Value& value, const auto& change) {
+void for_each_text(JsonValue& value, const auto& change) {
   if (auto* text = std::get_if<std::string>(&value)) *text = change(*text);
   if (auto* list = std::get_if<List>(&value)) {
-    for (Value& item : *list) for_each_text(item, change);
+    for (JsonValue& item : *list) for_each_text(item, change);
   }
   if (auto* fields = std::get_if<Fields>(&value)) {
     for (auto& field : *fields) for_each_text(field.second, change);
   }
 }
 
-Value row_value(const views::Table& table, size_t index) {
+JsonValue row_value(const views::Table& table, size_t index) {
   views::Row row = table.row(index);
   List& cells = row.cells;
   for (size_t i = 0; i < cells.size(); ++i) {
     // The row's details say the same for people.
     if (cells[i].is_nested() && table.columns[i].title.empty()) cells[i] = {};
   }
-  Value both = List{std::move(cells), List{row.label, uint64_t{row.depth},
-                                           List(row.details.begin(), row.details.end())}};
+  JsonValue both = List{std::move(cells), List{row.label, uint64_t{row.depth},
+                                               List(row.details.begin(), row.details.end())}};
   for_each_text(both, [](const std::string& text) { return clipped(text, kLongestCell); });
   return both;
 }
@@ -73,7 +73,7 @@ Fields table_fields(const views::Table& table, const std::string& view, size_t& 
   List rows;
   List looks;
   for (const size_t index : rows_that_fit(table, room)) {
-    Value both = row_value(table, index);
+    JsonValue both = row_value(table, index);
     rows.push_back(std::move(std::get<List>(both)[0]));
     looks.push_back(std::move(std::get<List>(both)[1]));
   }
@@ -100,7 +100,7 @@ std::string clipped(std::string_view text, size_t most_bytes) {
   return std::string(text.substr(0, most_bytes)) + "…";
 }
 
-std::string page_json(Value value) {
+std::string page_json(JsonValue value) {
   for_each_text(value, printable);
   std::string json;
   // With no "<", nothing can end the script element or open a comment in it.
@@ -110,7 +110,7 @@ std::string page_json(Value value) {
   return json;
 }
 
-Value page_table(const views::Report& report, size_t most_bytes) {
+JsonValue page_table(const views::Report& report, size_t most_bytes) {
   const size_t room = most_bytes / 4 / std::max<size_t>(1, report.excerpts.size());
   List excerpts;
   for (const views::Table& excerpt : report.excerpts) {

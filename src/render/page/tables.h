@@ -8,11 +8,11 @@
 namespace opscope::render {
 
 /// JSON that is safe inside a script element, with control characters in texts spelled out.
-std::string page_json(views::Value value);
+std::string page_json(views::JsonValue value);
 
 /// The report's table, with its further tables as "excerpts". Rows that do not fit in about
 /// `most_bytes` are left out, with a note: the lightest, and then the last.
-views::Value page_table(const views::Report& report, size_t most_bytes);
+views::JsonValue page_table(const views::Report& report, size_t most_bytes);
 
 /// Cuts a very long text short, and marks the cut.
 std::string clipped(std::string_view text, size_t most_bytes);
