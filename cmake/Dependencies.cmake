@@ -6,6 +6,18 @@ function(opscope_require package debian_package)
   endif()
 endfunction()
 
+# For a library that has no CMake package. Its header's folder joins OPSCOPE_HEADER_FOLDERS. With
+# further arguments, the first library of those names becomes OPSCOPE_<name>.
+function(opscope_find name debian_package header)
+  find_path(OPSCOPE_${name}_HEADERS ${header})
+  set(${name}_FOUND ${OPSCOPE_${name}_HEADERS})
+  opscope_require(${name} ${debian_package})
+  set(OPSCOPE_HEADER_FOLDERS ${OPSCOPE_HEADER_FOLDERS} ${OPSCOPE_${name}_HEADERS} PARENT_SCOPE)
+  if(ARGN)
+    find_library(OPSCOPE_${name} NAMES ${ARGN} REQUIRED)
+  endif()
+endfunction()
+
 find_package(Threads REQUIRED)
 find_package(fmt 9 QUIET)
 opscope_require(fmt libfmt-dev)
@@ -15,6 +27,14 @@ find_package(nlohmann_json 3.9 QUIET)
 opscope_require(nlohmann_json nlohmann-json3-dev)
 find_package(cereal QUIET)
 opscope_require(cereal libcereal-dev)
+opscope_find(asio libasio-dev asio/thread_pool.hpp)
+opscope_find(protozero libprotozero-dev protozero/pbf_writer.hpp)
+opscope_find(robin_map robin-map-dev tsl/robin_map.h)
+opscope_find(xxhash libxxhash-dev xxhash.h)
+# Static where Debian has them so. It has ISA-L only as a shared library.
+opscope_find(isal libisal-dev isa-l/igzip_lib.h isal)
+opscope_find(utf8proc libutf8proc-dev utf8proc.h libutf8proc.a utf8proc)
+opscope_find(zstd libzstd-dev zstd.h libzstd.a zstd)
 
 if(OPSCOPE_TESTS)
   find_package(GTest QUIET)

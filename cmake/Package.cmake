@@ -14,7 +14,7 @@ target_link_options(opscope PRIVATE -static-libstdc++)
 
 # ISA-L is the one shared library that not every Linux has, so the wheel carries it.
 function(opscope_bundle target folder search_path)
-  file(REAL_PATH ${OPSCOPE_ISAL} library)
+  file(REAL_PATH ${OPSCOPE_isal} library)
   cmake_path(GET library FILENAME file)
   string(REGEX MATCH "^.*\\.so\\.[0-9]+" name ${file})
   if(name)
@@ -29,7 +29,8 @@ if(SKBUILD)
   opscope_bundle(_core opscope/lib $ORIGIN/lib)
   opscope_bundle(opscope ${SKBUILD_DATA_DIR}/lib/opscope $ORIGIN/../lib/opscope)
   # The licences of what is compiled in or carried, where the system has them.
-  foreach(package libcereal-dev libcli11-dev libfmt-dev libisal2 libprotozero-dev nlohmann-json3-dev)
+  foreach(package libasio-dev libcereal-dev libcli11-dev libfmt-dev libisal2 libprotozero-dev
+      libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev robin-map-dev)
     install(FILES /usr/share/doc/${package}/copyright DESTINATION opscope/share/licences
       RENAME ${package} OPTIONAL)
   endforeach()

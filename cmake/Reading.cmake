@@ -1,14 +1,8 @@
-# Everything that reads a trace. Debian has ISA-L only as a shared library.
-find_library(OPSCOPE_ISAL isal)
-find_path(OPSCOPE_PROTOZERO protozero/pbf_writer.hpp)
-set(ISA-L_FOUND ${OPSCOPE_ISAL})
-set(protozero_FOUND ${OPSCOPE_PROTOZERO})
-opscope_require(ISA-L libisal-dev)
-opscope_require(protozero libprotozero-dev)
+# Everything that reads a trace.
 opscope_layer(reading "io;model;import;attribution;analysis;findings;views;render;export;query"
   opscope_format fmt::fmt-header-only cereal::cereal nlohmann_json::nlohmann_json)
-target_include_directories(opscope_reading SYSTEM PRIVATE ${OPSCOPE_PROTOZERO})
-target_link_libraries(opscope_reading PRIVATE ${OPSCOPE_ISAL})
+target_include_directories(opscope_reading SYSTEM PUBLIC ${OPSCOPE_HEADER_FOLDERS})
+target_link_libraries(opscope_reading PRIVATE ${OPSCOPE_isal} ${OPSCOPE_utf8proc} ${OPSCOPE_zstd})
 
 set(page_folder ${PROJECT_SOURCE_DIR}/src/render/page)
 set(page_source ${PROJECT_BINARY_DIR}/page_source.cpp)

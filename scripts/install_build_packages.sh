@@ -5,7 +5,7 @@ set -euo pipefail
 python=$1
 shift
 packages=(cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libcereal-dev libisal-dev
-  libprotozero-dev libasio-dev "$@")
+  libprotozero-dev libasio-dev libutf8proc-dev libzstd-dev libxxhash-dev robin-map-dev "$@")
 command -v "${CXX:-c++}" >/dev/null || packages+=(g++)
 "$python" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
 include=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')

@@ -27,7 +27,7 @@ nb::object dictionary_of(const exporter::EventColumn& column) {
   std::vector<int64_t> offsets = {0};
   std::string bytes;
   for (const std::string& text : column.dictionary.texts()) {
-    offsets.push_back(std::ssize(bytes += render::valid_utf8(text)));
+    offsets.push_back(std::ssize(bytes += io::valid_utf8(text)));
   }
   return nb::make_tuple(offsets.size() - 1, first_items(offsets, offsets.size()), to_bytes(bytes));
 }

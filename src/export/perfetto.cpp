@@ -84,7 +84,7 @@ class PacketStream {
       protozero::pbf_writer data(new_texts_);
       protozero::pbf_writer entry(data, table);
       entry.add_uint64(pb::kId, id);
-      entry.add_string(pb::kText, render::valid_utf8(text));
+      entry.add_string(pb::kText, io::valid_utf8(text));
       interned_bytes_ += text.size() + sizeof(std::string);
     }
     return id;
@@ -123,7 +123,7 @@ class PerfettoWriter : public TimelineSink {
       track.add_enum(pb::kChildOrdering, pb::kExplicitOrder);
       protozero::pbf_writer process(track, pb::kProcess);
       process.add_int32(pb::kPid, pid);
-      process.add_string(pb::kProcessName, render::valid_utf8(timeline.title()));
+      process.add_string(pb::kProcessName, io::valid_utf8(timeline.title()));
     });
   }
 
@@ -184,7 +184,7 @@ class PerfettoWriter : public TimelineSink {
     if (lane < state.uuids.size()) return state.uuids[lane];
     return state.uuids.emplace_back(describe_track([&](protozero::pbf_writer& out) {
       out.add_uint64(pb::kParent, process_uuid_);
-      out.add_string(pb::kTrackName, render::valid_utf8(track.name(*timeline_)));
+      out.add_string(pb::kTrackName, io::valid_utf8(track.name(*timeline_)));
       out.add_int32(pb::kSiblingRank, static_cast<int32_t>(track.kind));
       if (track.kind >= Track::Kind::kStepTime) {
         protozero::pbf_writer(out, pb::kCounterDescriptor)

@@ -26,10 +26,11 @@ bool is_json_trace(const fs::path& file) {
 std::vector<fs::path> json_traces_among(const std::set<fs::path>& files) {
   std::vector<fs::path> traces;
   for (const fs::path& file : files) {
-    const fs::path unpacked = file.extension() == ".gz" ? fs::path(file).replace_extension() : file;
+    const bool is_packed = file.extension() == ".gz" || file.extension() == ".zst";
+    const fs::path unpacked = is_packed ? fs::path(file).replace_extension() : file;
     std::error_code error;
     if (fs::is_directory(file, error) || fs::is_other(file, error)) continue;
-    if (unpacked != file && files.contains(unpacked)) continue;  // Left by `gunzip -k`.
+    if (is_packed && files.contains(unpacked)) continue;  // Left by `gunzip -k` or `unzstd`.
     if (unpacked.extension() == ".json" || is_json_trace(file)) traces.push_back(file);
   }
   return traces;

@@ -1,8 +1,9 @@
 #include "io/json.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
+
+#include "io/unicode.h"
 
 namespace opscope::json {
 namespace {
@@ -15,13 +16,6 @@ std::optional<uint32_t> hex4(const char* at) {
   uint32_t code = 0;
   if (std::from_chars(at, at + 4, code, 16).ptr != at + 4) return std::nullopt;
   return code;
-}
-
-void append_utf8(std::string& out, uint32_t code) {
-  const int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  constexpr std::array<uint32_t, 4> kLeads = {0, 0xc0, 0xe0, 0xf0};
-  out += static_cast<char>(kLeads.at(more) | code >> (6 * more));
-  for (int i = more - 1; i >= 0; --i) out += static_cast<char>(0x80U | (code >> (6 * i) & 0x3fU));
 }
 
 const char* skip_word(const char* at, std::string_view word) {
@@ -69,16 +63,9 @@ size_t escape_length(const char* at) {
 }
 
 size_t utf8_length(const char* at) {
-  const auto lead = static_cast<uint8_t>(at[0]);
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = std::countl_one(lead);
-  // The second byte's range rules out overlong forms, surrogates and what lies past Unicode.
-  uint8_t least = lead == 0xe0 ? 0xa0 : (lead == 0xf0 ? 0x90 : 0x80);
-  uint8_t most = lead == 0xed ? 0x9f : (lead == 0xf4 ? 0x8f : 0xbf);
-  for (size_t i = 1; i < length; ++i, least = 0x80, most = 0xbf) {
-    if (static_cast<uint8_t>(at[i]) < least || static_cast<uint8_t>(at[i]) > most) return 0;
-  }
-  return length;
+  std::string_view text(at, 4);
+  const io::Character character = io::take_character(text);
+  return character.code >= 0x80 ? character.bytes.size() : 0;
 }
 
 const char* skip_rest_of_string(const char* at) {
@@ -174,7 +161,7 @@ std::string unescape(std::string_view inside) {
       code = 0x10000 + ((code & 0x3ffU) << 10U | (low & 0x3ffU));
       inside.remove_prefix(6);
     }
-    append_utf8(text, code >> 11U == 0x1b ? kReplacement : code);
+    io::append_utf8(text, static_cast<int32_t>(code >> 11U == 0x1b ? kReplacement : code));
   }
   return text += inside;
 }
@@ -210,23 +197,24 @@ std::string_view member(std::string_view object, std::string_view key) {
 }
 
 void append_string(std::string& out, std::string_view text) {
+  const auto is_plain = [](uint8_t byte) {
+    return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+  };
   out += '"';
-  while (!text.empty()) {
-    const auto byte = static_cast<uint8_t>(text[0]);
-    size_t length = 1;
-    if (byte == '"' || byte == '\\') {
-      out += {'\\', text[0]};
-    } else if (byte < ' ') {
-      out += {'\\', 'u', '0', '0', "01"[byte >> 4U], "0123456789abcdef"[byte & 15U]};
-    } else if (byte < 0x80) {
-      out += text[0];
+  for (;;) {
+    const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain) - text.begin();
+    out.append(text.data(), plain);
+    text.remove_prefix(plain);
+    if (text.empty()) break;
+    const auto [bytes, code] = io::take_character(text);
+    if (code < 0) {
+      out += "\ufffd";
+    } else if (code < ' ') {
+      out += {'\\', 'u', '0', '0', "01"[code / 16], "0123456789abcdef"[code % 16]};
     } else {
-      std::array<char, 4> character = {};
-      text.copy(character.data(), character.size());
-      length = std::max<size_t>(1, utf8_length(character.data()));
-      length == 1 ? append_utf8(out, kReplacement) : void(out += text.substr(0, length));
+      if (code < 0x80) out += '\\';
+      out += bytes;
     }
-    text.remove_prefix(length);
   }
   out += '"';
 }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <isa-l/igzip_lib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -23,8 +24,8 @@ fs::path partial_name(const fs::path& folder) {
   return folder / fmt::format(".opscope-{:08x}{:08x}.partial", random(), random());
 }
 
-std::string name_in_proc(const format::Descriptor& descriptor) {
-  return fmt::format("/proc/self/fd/{}", descriptor.get());
+std::string name_in_proc(const File& file) {
+  return fmt::format("/proc/self/fd/{}", file.fd());
 }
 
 bool rename_without_replacing(const fs::path& from, const fs::path& to) {
@@ -52,15 +53,6 @@ struct OutputFile::Gzip {
   std::array<uint8_t, kBufferBytes> out{};
 };
 
-bool write_all(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(fd, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
-  }
-  return true;
-}
-
 OutputFile::OutputFile(fs::path target, bool replaces)
     : target_(std::move(target)), replaces_(replaces) {
   std::error_code error;
@@ -74,19 +66,18 @@ OutputFile::OutputFile(fs::path target, bool replaces)
                             "cannot write " + target_.string() + ", which is no regular file");
   }
   if (fs::exists(status) && !replaces_) fail(EEXIST);
-  const format::StandardStreamGuard streams;
   // A file without a name leaves nothing behind even after SIGKILL, but not every file system has
   // them, and naming one needs /proc.
-  descriptor_ =
-      format::Descriptor(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
-  if (!descriptor_ || access(name_in_proc(descriptor_).c_str(), F_OK) != 0) {
+  file_ =
+      File(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
+  if (!file_ || access(name_in_proc(file_).c_str(), F_OK) != 0) {
     partial_ = partial_name(folder_);
     const int fd = open(partial_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode);
     if (fd < 0) fail(errno);
-    descriptor_ = format::Descriptor(fd);
+    file_ = File(fd);
   }
   if (fs::is_regular_file(status)) {
-    fchmod(descriptor_.get(), static_cast<mode_t>(status.permissions() & fs::perms::all));
+    fchmod(file_.fd(), static_cast<mode_t>(status.permissions() & fs::perms::all));
   }
   if (target_.extension() == ".gz") gzip_ = std::make_unique<Gzip>();
 }
@@ -103,7 +94,7 @@ void OutputFile::fail(int error_number) const {
 }
 
 void OutputFile::put(std::string_view bytes) const {
-  if (!write_all(descriptor_.get(), bytes)) fail(errno);
+  if (!write_all(file_.fd(), bytes)) fail(errno);
 }
 
 void OutputFile::flush(bool is_last) {
@@ -125,14 +116,14 @@ void OutputFile::flush(bool is_last) {
 }
 
 bool OutputFile::link_as(const fs::path& name) const {
-  return linkat(AT_FDCWD, name_in_proc(descriptor_).c_str(), AT_FDCWD, name.c_str(),
+  return linkat(AT_FDCWD, name_in_proc(file_).c_str(), AT_FDCWD, name.c_str(),
                 AT_SYMLINK_FOLLOW) == 0;
 }
 
 void OutputFile::commit() {
   flush(true);
   // Network file systems and quotas report a full disk only here.
-  if (fdatasync(descriptor_.get()) != 0 && errno != EINVAL) fail(errno);
+  if (fdatasync(file_.fd()) != 0 && errno != EINVAL) fail(errno);
   if (partial_.empty()) {
     partial_ = partial_name(folder_);
     if (!link_as(partial_)) fail(errno);

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "format/descriptor.h"
+#include "io/file.h"
 
 namespace opscope::io {
 
@@ -44,12 +44,9 @@ class OutputFile {
   std::filesystem::path folder_;
   std::filesystem::path partial_;  // Empty while the file has no name.
   bool replaces_;
-  format::Descriptor descriptor_;
+  File file_;
   std::string buffer_;
   std::unique_ptr<Gzip> gzip_;
 };
-
-/// False, with errno set, if not all could be written.
-bool write_all(int fd, std::string_view bytes);
 
 }  // namespace opscope::io

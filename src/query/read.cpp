@@ -141,7 +141,7 @@ void read_recording(const std::filesystem::path& file, const ReadOptions& option
 void read_file(const std::filesystem::path& file, const ReadOptions& options, Observer& observer) {
   if (importer::is_recording(file)) return read_recording(file, options, observer);
   attribution::AttributingSink sink(options.steps, observer);
-  kineto::read_json(file, sink);
+  kineto::read_json(file, sink, {.threads = options.threads});
 }
 
 std::vector<std::string> read_traces(std::span<const std::filesystem::path> paths,

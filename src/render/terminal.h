@@ -1,11 +1,15 @@
-// Text that is safe to print, and how wide it is.
+// What the terminal can show, and text that is fitted to its width.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "io/unicode.h"
+
 namespace opscope::render {
+
+using io::printable;
 
 struct Terminal {
   size_t columns = 0;  // Zero for no limit.
@@ -14,12 +18,6 @@ struct Terminal {
   /// Honours COLUMNS, NO_COLOR, FORCE_COLOR and TERM=dumb.
   static Terminal detect(int fd);
 };
-
-/// Spells out control characters, direction overrides and invalid UTF-8, as in "\x1b".
-std::string printable(std::string_view text);
-
-/// Bytes that are not UTF-8 become U+FFFD.
-std::string valid_utf8(std::string_view text);
 
 // These take printable text.
 size_t display_width(std::string_view text);

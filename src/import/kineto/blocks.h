@@ -1,69 +1,57 @@
-// Cuts a text into blocks where events seem to start, parses them on every core, and gives them
-// back in order. Whoever takes a block must check the guess: see Walker::expects_event.
+// Cuts a text into blocks where events seem to start, parses them on a thread pool, and gives them
+// back in order. The caller must check each cut: see Walker::expects_event.
 #pragma once
 
-#include <condition_variable>
 #include <deque>
-#include <exception>
-#include <memory>
+#include <future>
 #include <optional>
-#include <thread>
+#include <string>
+#include <vector>
 
 #include "import/kineto/walker.h"
 #include "io/text_stream.h"
+#include "io/thread_pool.h"
 
 namespace opscope::kineto {
 
 struct Block {
+  Block(Texts& texts, bool keeps_json) : parser(texts, keeps_json) {}
+
   std::vector<char> buffer;
   Piece piece;  // Its lines count from zero.
   uint64_t lines = 0;
-  double share_read = 0;
-  std::exception_ptr failure;
+  EventParser parser;
+  std::future<void> parsed;
 
   // What it holds, if it does start with an event.
   std::optional<Walker> walker;
   size_t walked_bytes = 0;
   ItemBatch batch;
   Damage damage;
-
-  bool is_ready = false;
 };
 
 class Blocks {
  public:
-  Blocks(io::TextStream& stream, Texts& texts, bool keeps_json, size_t block_bytes);
-  ~Blocks();
+  /// With one thread, the caller's own parses. Zero takes the cores that the process may use.
+  Blocks(io::TextStream& stream, Texts& texts, bool keeps_json, size_t block_bytes, size_t threads);
 
-  /// Valid until the next call, of which there may be none after the last piece. Parses while it
-  /// waits. Throws what reading threw.
+  /// Valid until the next call, of which there may be none after the last block.
   Block& next();
 
  private:
-  [[nodiscard]] bool can_read() const;
   void read(Block& block);
-  void work(std::unique_lock<std::mutex>& lock, EventParser& parser);
-  void help();
-  void hire();
+  void submit(Block& block);
 
   io::TextStream& stream_;
-  Texts& texts_;
-  bool keeps_json_;
   size_t block_bytes_;
-  EventParser parser_;
-
-  // Only for the thread that is reading.
-  std::string carried_;
+  size_t threads_;
+  std::string carried_;  // What followed the last cut.
   uint64_t read_bytes_ = 0;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::unique_ptr<Block>> queue_;
-  std::unique_ptr<Block> lent_;
-  std::vector<std::unique_ptr<Block>> spare_;
-  bool is_reading_ = false;
-  bool is_done_ = false;
-  std::vector<std::thread> helpers_;
+  bool has_read_all_ = false;
+  std::deque<Block> ring_;
+  size_t blocks_read_ = 0;
+  size_t blocks_taken_ = 0;
+  std::optional<io::ThreadPool> pool_;  // Last, so that its tasks end before the blocks do.
 };
 
 }  // namespace opscope::kineto

@@ -86,7 +86,8 @@ const Detail& Details::operator[](TextId id) {
   if (slot.id == id) return slot.detail;
   slot = {id, {}};
   if (id == 0) return slot.detail;
-  const std::vector<std::string_view> parts = json::items(timeline_.text(id));
+  const json::Padded padded{std::string(timeline_.text(id))};
+  const std::vector<std::string_view> parts = json::items(padded.text());
   const std::string source = users_source(json::to_text(parts[3]));
   if (!source.empty()) slot.detail.source = timeline_.name(source);
   if (!parts[0].starts_with('[')) return slot.detail;

@@ -21,18 +21,18 @@ struct Magic {
   size_t offset = 0;
 };
 
-constexpr std::string_view kUnpack = "Unpack it first; only gzip is read as it is";
+constexpr std::string_view kUnpack = "Unpack it first; only gzip and zstd are read as they are";
 constexpr std::array kMagics = {
     Magic{"OPSCOPE\x1a", "a compressed opscope recording", "Unpack it first"},
     Magic{"PK\x03\x04", "a zip archive, such as torch.save writes",
           "If it holds traces, unpack it first"},
     Magic{"ustar", "a tar archive", "Unpack it, and give the folder", 257},
-    Magic{"\x28\xb5\x2f\xfd", "compressed with zstd", kUnpack},
     Magic{"\xfd\x37\x7a\x58\x5a", "compressed with xz", kUnpack},
     Magic{"BZh", "compressed with bzip2", kUnpack},
     Magic{"\x04\x22\x4d\x18", "compressed with lz4", kUnpack},
     Magic{"7z\xbc\xaf", "a 7-Zip archive", kUnpack},
     Magic{"\x1f\x8b", "gzipped many times over", "Unpack it first"},
+    Magic{"\x28\xb5\x2f\xfd", "compressed many times over", "Unpack it first"},
     Magic{"version https://git-lfs", "a Git LFS pointer", "Fetch the file with `git lfs pull`"},
     Magic{"SQLite format 3", "an SQLite database, such as Nsight Systems exports"},
     Magic{"NVIDIA Tegra Profiler", "an Nsight Systems report"},

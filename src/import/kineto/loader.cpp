@@ -34,18 +34,18 @@ class Loader {
 
   void run(io::Progress& progress) {
     {
-      Blocks blocks(stream_, texts_, loading_.keeps_json, loading_.block_bytes);
+      Blocks blocks(stream_, texts_, loading_.keeps_json, loading_.block_bytes, loading_.threads);
       for (bool is_last = false; !is_last;) {
         Block& block = blocks.next();
         is_last = block.piece.is_last;
         take(block);
         if (events_ != 0 && loading_.stops_at_first_event) return;
         if (events_ == 0 && !damage_.is_empty() && position_.byte > kPatienceBytes) break;
-        progress.show("Reading", block.share_read);
+        progress.show("Reading", stream_.share_read());
       }
     }
     check_has_events();
-    if (has_process_ || !has_ended_any_) consumer_.end_process(damage_, stream_.complaint());
+    if (has_process_ || !has_ended_any_) consumer_.end_process(damage_, stream_.error_message());
   }
 
  private:
@@ -137,7 +137,7 @@ void load(const std::filesystem::path& path, const Loading& loading, Texts& text
   try {
     Loader(stream, loading, texts, consumer).run(progress);
   } catch (const Refusal& refusal) {
-    const std::string& complaint = stream.complaint();
+    const std::string& complaint = stream.error_message();
     throw io::ReadError(path.string() + " " + (complaint.empty() ? "" : complaint + ", and ") +
                         refusal.what());
   }

@@ -27,6 +27,7 @@ struct Loading {
   bool keeps_json = false;
   bool stops_at_first_event = false;
   size_t block_bytes = size_t{1} << 18U;  // With its items, it fits a core's own cache.
+  size_t threads = 0;  // Zero takes the cores that the process may use.
 };
 
 /// Throws io::ReadError if the file is no timeline or passes a limit.
