@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include "bindings/bindings.h"
-#include "export/chrome.h"
-#include "export/export.h"
 #include "io/output_file.h"
+#include "io/unicode.h"
+#include "query/chrome_export.h"
+#include "query/export.h"
 #include "render/query_result.h"
 
 namespace opscope::bindings {
@@ -26,14 +27,14 @@ nb::object dictionary_of(const exporter::EventColumn& column) {
   if (!column.is_text) return nb::none();
   std::vector<int64_t> offsets = {0};
   std::string bytes;
-  for (const std::string& text : column.dictionary.texts()) {
+  for (const std::string& text : column.dictionary.strings()) {
     offsets.push_back(std::ssize(bytes += io::valid_utf8(text)));
   }
   return nb::make_tuple(offsets.size() - 1, first_items(offsets, offsets.size()), to_bytes(bytes));
 }
 
 /// See Column in _parquet.py.
-nb::list columns_of(const exporter::EventBatch& batch) {
+nb::list columns_of(const exporter::ColumnBatch& batch) {
   nb::list columns;
   for (const exporter::EventColumn& column : batch.columns) {
     columns.append(nb::make_tuple(to_str(column.name),
@@ -49,8 +50,8 @@ views::Report export_recording(const std::vector<std::filesystem::path>& traces,
                                const std::filesystem::path& target,
                                const std::optional<std::string>& steps, bool force,
                                nb::handle parquet) {
-  const exporter::ParquetEncoder encoder{
-      [parquet](const exporter::EventBatch& batch) {
+  const query::ParquetEncoder encoder{
+      [parquet](const exporter::ColumnBatch& batch) {
         const nb::gil_scoped_acquire locked;
         return from_bytes(nb::bytes(parquet.attr("add")(batch.rows, columns_of(batch))));
       },
@@ -59,7 +60,7 @@ views::Report export_recording(const std::vector<std::filesystem::path>& traces,
         return from_bytes(nb::bytes(parquet.attr("close")()));
       }};
   const nb::gil_scoped_release unlocked;
-  return exporter::export_recording({traces, target, step_filter(steps), force}, encoder);
+  return query::export_recording({traces, target, step_filter(steps), force}, encoder);
 }
 
 /// What JSON has no type for, such as a date or an integer past 64 bits, becomes its text.
@@ -94,14 +95,14 @@ void bind_exports(nb::module_& module) {
   using render::QueryResult;
   module.attr("EVENT_SCHEMA_VERSION") = exporter::kEventSchemaVersion;
   module.def("is_parquet", [](const std::filesystem::path& target) {
-    return exporter::format_of(target) == exporter::FileFormat::kParquet;
+    return query::format_of(target) == query::FileFormat::kParquet;
   });
   module.def("export", export_recording, "traces"_a, "target"_a, "steps"_a.none(), "force"_a,
              "parquet"_a.none());
   module.def("write_timeline",
              [](const std::filesystem::path& trace, const std::filesystem::path& target) {
                io::OutputFile out(target, true);  // The caller has chosen a free name.
-               exporter::write_chrome_json({&trace, 1}, {}, out);
+               query::write_chrome_json({&trace, 1}, {}, out);
                out.commit();
              });
   nb::class_<QueryResult>(module, "QueryResult")

@@ -7,8 +7,8 @@
 #include <stdexcept>
 
 #include "cli/supervisor.h"
-#include "export/export.h"
 #include "model/units.h"
+#include "query/export.h"
 #include "render/json.h"
 
 namespace opscope::cli {
@@ -55,13 +55,13 @@ void report(ReadArguments arguments) {
 }
 
 void export_file(const ReadArguments& arguments) {
-  if (exporter::format_of(arguments.output) == exporter::FileFormat::kParquet) {
+  if (query::format_of(arguments.output) == query::FileFormat::kParquet) {
     std::vector<std::string> words = arguments.operands;
     words.insert(words.begin(), arguments.output);
     call_python("export", words, {{"steps", arguments.steps}, {"force", arguments.force}});
   }
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as any other does.
-  render::print_warnings(exporter::export_recording(
+  render::print_warnings(query::export_recording(
       {paths_of(arguments), arguments.output, arguments.options.steps, arguments.force}));
   say("wrote " + arguments.output);
 }

@@ -1,5 +1,7 @@
 #include "export/columns.h"
 
+#include <array>
+#include <map>
 #include <utility>
 
 namespace opscope::exporter {
@@ -7,76 +9,79 @@ namespace {
 
 constexpr size_t kBatchRows = size_t{1} << 16U;
 
-class ColumnFiller : public TimelineSink {
+class ColumnExporter : public TimelineExporter {
  public:
-  explicit ColumnFiller(const std::function<void(const EventBatch&)>& take) : take_(take) {}
+  ColumnExporter(std::filesystem::path scratch_folder, ColumnBatchSink sink)
+      : TimelineExporter(std::move(scratch_folder)), sink_(std::move(sink)) {}
 
-  void begin(const Timeline& timeline) override {
-    timeline_ = &timeline;
-    thread_names_.clear();
-    ++process_;
-  }
-
-  void add(const Event& event, std::string_view name) override {
-    if (batch_.rows == kBatchRows) hand_over();
-    fill(event, name);
-    ++batch_.rows;
-  }
-
-  void finish() {
-    if (timeline_ == nullptr) {  // The columns come from a row, so make one up and drop it.
+  void finish() override {
+    if (batch_.columns.empty()) {  // The columns come from a row, so make one up and drop it.
       const Process none;
-      const Timeline empty(none, 0);
-      begin(empty);
-      fill({}, "");
+      fill(NameResolver(none), {}, "", "");
     }
-    hand_over();
+    send_batch();
   }
 
  private:
-  void fill(const Event& event, std::string_view name) {
+  void begin_timeline(int64_t /*first_ns*/) override {
+    thread_names_.clear();
+    ++process_index_;
+  }
+
+  void write(const Event& event, std::string_view name, std::string_view details) override {
+    if (batch_.rows == kBatchRows) send_batch();
+    fill(names(), event, name, details);
+    ++batch_.rows;
+  }
+
+  void fill(const NameResolver& names, const Event& event, std::string_view name,
+            std::string_view details) {
     constexpr std::array kDirections = {"forward", "backward", "recompute"};
-    const Process& process = timeline_->process();
-    const ModuleNode* module = timeline_->module(event.context);
+    const Process& process = names.process();
+    const ModuleNode* module = names.module(event.context);
+    const Event::Work work = event.is_work() ? event.work : Event::Work();
     const bool is_memory = event.kind == EventKind::kMemory;
     const bool has_caller = event.is_span() || event.has_launch;
     const auto since_1970 = [&](int64_t ns) {
       return static_cast<uint64_t>(ns) + static_cast<uint64_t>(process.unix_offset_ns);
     };
     next_ = 0;
-    number("process", true, process_);
-    number("pid", true, process.pid);
-    number("rank", process.rank.has_value(), process.rank.value_or(0));
-    text("role", true, process.role);
-    text("kind", true, event.kind_name());
-    text("name", true, name);
-    number("step", event.has_step, event.step);
-    number("start_ns", true, since_1970(event.start_ns));
-    number("duration_ns", true, event.duration_ns);
-    number("self_ns", event.is_call(), event.self_ns);
+    add_number("process", true, process_index_);
+    add_number("pid", true, process.pid);
+    add_number("rank", process.rank.has_value(), process.rank.value_or(0));
+    add_text("role", true, process.role);
+    add_text("kind", true, kind_name(event.kind));
+    add_text("name", true, name);
+    add_number("step", is_in_a_step(event), event.step);
+    add_number("start_ns", true, since_1970(event.start_ns));
+    add_number("duration_ns", true, event.duration_ns());
+    add_number("self_ns", event.is_call(), event.self_ns);
     const bool has_thread = has_caller || event.kind == EventKind::kCompile;
-    text("thread", has_thread, has_thread ? thread_name(event.thread) : std::string_view());
-    text("root", module != nullptr, module != nullptr ? module->root : std::string_view());
-    text("module", module != nullptr, timeline_->module_path(event.context));
-    text("module_type", module != nullptr, module != nullptr ? module->type : std::string_view());
-    text("direction", has_caller, kDirections.at(static_cast<size_t>(event.direction)));
-    text("activity", has_caller || is_memory, activity_word(event.activity));
-    text("operator", event.outermost != 0, timeline_->text(event.outermost));
-    text("source", event.source != 0, timeline_->text(event.source));
-    text("details", !event.details.empty(), event.details);
-    number("flops", event.flops != 0, event.flops);
-    number("depth", event.kind == EventKind::kCompile, event.id);
-    number("device", event.is_work() || is_memory, event.device);
-    number("stream", event.is_work(), event.stream);
-    number("correlation", event.correlation != 0, event.correlation);
-    number("launch_ns", event.has_launch, since_1970(event.launch_ns));
-    number("bytes", is_memory || event.bytes != 0, event.bytes);
-    number("live_bytes", is_memory, event.live_bytes);
+    add_text("thread", has_thread,
+             has_thread ? cached_thread_name(process, event.thread) : std::string_view());
+    add_text("root", module != nullptr, module != nullptr ? module->root : std::string_view());
+    add_text("module", module != nullptr, names.module_path(event.context));
+    add_text("module_type", module != nullptr,
+             module != nullptr ? module->type : std::string_view());
+    add_text("direction", has_caller, kDirections.at(static_cast<size_t>(event.direction)));
+    add_text("activity", has_caller || is_memory, activity_word(event.activity));
+    add_text("operator", event.outermost != 0, process.names[event.outermost]);
+    add_text("source", event.source != 0, process.names[event.source]);
+    add_text("details", !details.empty(), details);
+    add_number("flops", event.flops != 0, event.flops);
+    add_number("depth", event.kind == EventKind::kCompile, event.compile.depth);
+    add_number("device", event.is_work() || is_memory,
+               is_memory ? event.memory.device : int64_t{work.device});
+    add_number("stream", event.is_work(), work.stream);
+    add_number("correlation", event.correlation != 0, event.correlation);
+    add_number("launch_ns", event.has_launch, since_1970(work.launch_start_ns));
+    add_number("bytes", is_memory || work.bytes != 0, is_memory ? event.memory.bytes : work.bytes);
+    add_number("live_bytes", is_memory, event.memory.live_bytes);
   }
 
-  std::string_view thread_name(uint32_t thread) {
+  std::string_view cached_thread_name(const Process& process, uint32_t thread) {
     const auto [found, is_new] = thread_names_.try_emplace(thread);
-    if (is_new) found->second = timeline_->thread_name(thread);
+    if (is_new) found->second = thread_name(process, thread);
     return found->second;
   }
 
@@ -92,17 +97,17 @@ class ColumnFiller : public TimelineSink {
     return column;
   }
 
-  void number(std::string_view name, bool is_present, auto value) {
+  void add_number(std::string_view name, bool is_present, auto value) {
     next_column(name, false, is_present).numbers[batch_.rows] = static_cast<int64_t>(value);
   }
 
-  void text(std::string_view name, bool is_present, std::string_view value) {
+  void add_text(std::string_view name, bool is_present, std::string_view value) {
     EventColumn& column = next_column(name, true, is_present);
-    column.codes[batch_.rows] = is_present ? column.dictionary.id(value) : 0;
+    column.codes[batch_.rows] = is_present ? column.dictionary.intern(value) : 0;
   }
 
-  void hand_over() {
-    take_(batch_);
+  void send_batch() {
+    sink_(batch_);
     batch_.rows = 0;
     for (EventColumn& column : batch_.columns) {
       column.present.assign(column.present.size(), 0);
@@ -110,22 +115,18 @@ class ColumnFiller : public TimelineSink {
     }
   }
 
-  const std::function<void(const EventBatch&)>& take_;
-  EventBatch batch_;
+  ColumnBatchSink sink_;
+  ColumnBatch batch_;
   size_t next_ = 0;  // The column to fill.
-  int64_t process_ = -1;
-  const Timeline* timeline_ = nullptr;
+  int64_t process_index_ = -1;
   std::map<uint32_t, std::string> thread_names_;
 };
 
 }  // namespace
 
-views::Report stream_columns(const TimelineSource& source,
-                             const std::function<void(const EventBatch&)>& take) {
-  ColumnFiller filler(take);
-  views::Report report = stream_timeline(source, filler);
-  filler.finish();
-  return report;
+std::unique_ptr<TimelineExporter> make_column_exporter(std::filesystem::path scratch_folder,
+                                                       ColumnBatchSink sink) {
+  return std::make_unique<ColumnExporter>(std::move(scratch_folder), std::move(sink));
 }
 
 }  // namespace opscope::exporter

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
-#include "export/text_ids.h"
-#include "export/timeline.h"
+#include "export/timeline_exporter.h"
+#include "model/string_pool.h"
 
 namespace opscope::exporter {
 
@@ -19,16 +20,18 @@ struct EventColumn {
   std::vector<uint8_t> present = {};  // A bit for each row, the lowest first.
   std::vector<int64_t> numbers = {};
   std::vector<uint32_t> codes = {};  // For a text: positions in the dictionary.
-  TextIds dictionary = {};
+  StringPool dictionary = {};
 };
 
-struct EventBatch {
+struct ColumnBatch {
   size_t rows = 0;
   std::vector<EventColumn> columns;
 };
 
-/// Sends at least one batch, even if that is empty.
-views::Report stream_columns(const TimelineSource& source,
-                             const std::function<void(const EventBatch&)>& take);
+using ColumnBatchSink = std::function<void(const ColumnBatch&)>;
+
+/// It sends at least one batch, even if that is empty.
+std::unique_ptr<TimelineExporter> make_column_exporter(std::filesystem::path scratch_folder,
+                                                       ColumnBatchSink sink);
 
 }  // namespace opscope::exporter

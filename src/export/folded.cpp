@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "export/text_ids.h"
-#include "render/terminal.h"
+#include "io/unicode.h"
+#include "model/string_pool.h"
 
 namespace opscope::exporter {
 namespace {
@@ -19,7 +19,7 @@ class StackTree {
   static constexpr uint32_t kRoot = 0;
 
   uint32_t child(uint32_t parent, std::string_view frame) {
-    const uint32_t name = frames_.id(frame);
+    const uint32_t name = frames_.intern(frame);
     const auto [found, is_new] =
         children_.try_emplace(uint64_t{parent} << 32U | name, static_cast<uint32_t>(nodes_.size()));
     if (is_new) nodes_.push_back({parent, name});
@@ -30,9 +30,9 @@ class StackTree {
 
   void write(io::OutputFile& out) const {
     std::vector<std::string> frames;
-    for (const std::string& frame : frames_.texts()) {
-      std::ranges::replace(
-          frames.emplace_back(frame.empty() ? "(unnamed)" : render::printable(frame)), ';', ',');
+    for (const std::string& frame : frames_.strings()) {
+      std::ranges::replace(frames.emplace_back(frame.empty() ? "(unnamed)" : io::printable(frame)),
+                           ';', ',');
     }
     std::vector<std::string_view> line;
     for (uint32_t stack = 1; stack < nodes_.size(); ++stack) {
@@ -47,33 +47,32 @@ class StackTree {
   }
 
  private:
-  struct Node {
+  struct StackNode {
     uint32_t parent = kRoot;
     uint32_t name = 0;
     int64_t self_ns = 0;
   };
 
-  TextIds frames_;
-  std::vector<Node> nodes_ = {{}};
+  StringPool frames_;
+  std::vector<StackNode> nodes_ = {{}};
   std::unordered_map<uint64_t, uint32_t> children_;  // By parent and name.
 };
 
-class StackFolder : public TimelineSink {
+class FoldedExporter : public TimelineExporter {
  public:
-  explicit StackFolder(StackTree& tree) : tree_(tree) {}
+  explicit FoldedExporter(io::OutputFile& out) : TimelineExporter(out.folder()), out_(out) {}
 
-  void begin(const Timeline& timeline) override {
-    timeline_ = &timeline;
-    threads_.clear();
-  }
+  void finish() override { tree_.write(out_); }
 
-  void add(const Event& event, std::string_view name) override {
+ private:
+  void begin_timeline(int64_t /*first_ns*/) override { threads_.clear(); }
+
+  void write(const Event& event, std::string_view name, std::string_view /*details*/) override {
     if (event.is_span()) add_span(event, name);
     if (event.is_work()) add_work(event, name);
   }
 
- private:
-  struct Frame {
+  struct OpenFrame {
     uint32_t stack = StackTree::kRoot;
     ContextIndex context = kOutside;
     int64_t end_ns = INT64_MAX;
@@ -82,64 +81,59 @@ class StackFolder : public TimelineSink {
   /// Adds the modules from `known` down to `context`, or all of them if it is not among those.
   uint32_t with_modules(uint32_t stack, ContextIndex known, ContextIndex context) {
     std::vector<ContextIndex> chain;
-    for (; context != known && context != kOutside;
-         context = timeline_->process().contexts[context].caller) {
+    for (; context != known && context != kOutside; context = process().contexts[context].caller) {
       chain.push_back(context);
     }
     std::string_view last;
     for (auto at = chain.rbegin(); at != chain.rend(); ++at) {
-      const std::string_view label = timeline_->module_label(*at);
+      const std::string_view label = names().module_label(*at);
       if (label != std::exchange(last, label)) stack = tree_.child(stack, label);
     }
     return stack;
   }
 
   void add_span(const Event& span, std::string_view name) {
-    std::vector<Frame>& open = threads_.try_emplace(span.thread, 1).first->second;
+    std::vector<OpenFrame>& open = threads_.try_emplace(span.thread, 1).first->second;
     while (open.size() > 1 && open.back().end_ns <= span.start_ns) open.pop_back();
     // An asynchronous range is not the thread's time.
     const bool is_idle_scope = span.kind == EventKind::kScope && span.self_ns == 0;
-    if (is_idle_scope && span.end_ns() > open.back().end_ns) return;
+    if (is_idle_scope && span.end_ns > open.back().end_ns) return;
     // What it outlasts gives it the time that they share.
     int64_t taken_until_ns = span.start_ns;
-    for (; open.back().end_ns < span.end_ns(); open.pop_back()) {
+    for (; open.back().end_ns < span.end_ns; open.pop_back()) {
       tree_.charge(open.back().stack, taken_until_ns - open.back().end_ns);
       taken_until_ns = open.back().end_ns;
     }
-    const Frame outer = open.back();
-    tree_.charge(outer.stack, taken_until_ns - span.end_ns());
+    const OpenFrame outer = open.back();
+    tree_.charge(outer.stack, taken_until_ns - span.end_ns);
     uint32_t stack = outer.stack;
     // A node runs outside its module's span, and a wrapper has the name of what it wraps.
     if (span.kind == EventKind::kNode) stack = with_modules(stack, outer.context, span.context);
-    if (span.kind != EventKind::kModule || name != timeline_->module_label(outer.context)) {
+    if (span.kind != EventKind::kModule || name != names().module_label(outer.context)) {
       stack = tree_.child(stack, name);
     }
-    tree_.charge(stack, span.duration_ns);
+    tree_.charge(stack, span.duration_ns());
     const bool names_module = span.kind == EventKind::kNode || span.kind == EventKind::kModule;
-    open.push_back({stack, names_module ? span.context : outer.context, span.end_ns()});
+    open.push_back({stack, names_module ? span.context : outer.context, span.end_ns});
   }
 
-  void add_work(const Event& work, std::string_view name) {
-    uint32_t stack = tree_.child(StackTree::kRoot, fmt::format("[{}]", device_name(work.device)));
-    if (work.direction != Direction::kForward) stack = tree_.child(stack, "backward");
-    stack = with_modules(stack, kOutside, work.context);
-    if (work.outermost != 0) stack = tree_.child(stack, timeline_->text(work.outermost));
-    tree_.charge(tree_.child(stack, name), work.duration_ns);
+  void add_work(const Event& event, std::string_view name) {
+    uint32_t stack = tree_.child(StackTree::kRoot, fmt::format("[device {}]", event.work.device));
+    if (event.direction != Direction::kForward) stack = tree_.child(stack, "backward");
+    stack = with_modules(stack, kOutside, event.context);
+    if (event.outermost != 0) stack = tree_.child(stack, text(event.outermost));
+    tree_.charge(tree_.child(stack, name), event.duration_ns());
   }
 
-  StackTree& tree_;
-  const Timeline* timeline_ = nullptr;
-  std::map<uint32_t, std::vector<Frame>> threads_;  // Each starts with a frame that never ends.
+  io::OutputFile& out_;
+  StackTree tree_;
+  std::map<uint32_t, std::vector<OpenFrame>> threads_;  // Each starts with a frame that never ends.
 };
 
 }  // namespace
 
-views::Report write_folded(const TimelineSource& source, io::OutputFile& out) {
-  StackTree tree;
-  StackFolder folder(tree);
-  views::Report report = stream_timeline(source, folder);
-  tree.write(out);
-  return report;
+std::unique_ptr<TimelineExporter> make_folded_exporter(io::OutputFile& out) {
+  return std::make_unique<FoldedExporter>(out);
 }
 
 }  // namespace opscope::exporter

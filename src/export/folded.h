@@ -1,11 +1,13 @@
 // A recording as folded stacks, which flame graph tools read: "outer;inner NANOSECONDS".
 #pragma once
 
-#include "export/timeline.h"
+#include <memory>
+
+#include "export/timeline_exporter.h"
 #include "io/output_file.h"
 
 namespace opscope::exporter {
 
-views::Report write_folded(const TimelineSource& source, io::OutputFile& out);
+std::unique_ptr<TimelineExporter> make_folded_exporter(io::OutputFile& out);
 
 }  // namespace opscope::exporter

@@ -1,22 +1,24 @@
 #include "export/perfetto.h"
 
+#include <algorithm>
+#include <array>
+#include <functional>
 #include <map>
 #include <protozero/pbf_writer.hpp>
 #include <set>
 #include <utility>
 
-#include "export/lanes.h"
-#include "export/text_ids.h"
-#include "export/track.h"
-#include "render/terminal.h"
+#include "io/unicode.h"
+#include "model/string_pool.h"
+#include "model/track.h"
 
 namespace opscope::exporter {
 namespace {
 
 // Field numbers and constants, by message, from Perfetto's protos/perfetto/trace.
 namespace pb {
-enum Trace : uint8_t { kPacket = 1 };
-enum Packet : uint8_t {
+enum TraceField : uint8_t { kPacket = 1 };
+enum TracePacket : uint8_t {
   kTimestamp = 8,
   kSequence = 10,
   kTrackEvent = 11,
@@ -35,10 +37,10 @@ enum TrackEvent : uint8_t {
   kFlow = 47,
   kFlowEnd = 48,
 };
-enum Type : uint8_t { kBegin = 1, kEnd = 2, kInstant = 3, kCounter = 4 };
-enum Annotation : uint8_t { kKeyId = 1, kNumber = 4, kTextId = 17 };
-enum Interned : uint8_t { kCategories = 1, kNames = 2, kKeys = 3, kTexts = 29 };
-enum InternedText : uint8_t { kId = 1, kText = 2 };
+enum TrackEventType : uint8_t { kBegin = 1, kEnd = 2, kInstant = 3, kCounter = 4 };
+enum DebugAnnotation : uint8_t { kKeyId = 1, kNumber = 4, kTextId = 17 };
+enum InternedData : uint8_t { kCategories = 1, kNames = 2, kKeys = 3, kTexts = 29 };
+enum InternedString : uint8_t { kId = 1, kText = 2 };
 enum TrackDescriptor : uint8_t {
   kUuid = 1,
   kTrackName = 2,
@@ -76,10 +78,10 @@ class PacketStream {
   }
 
   /// Only while a packet is being filled.
-  uint64_t intern(pb::Interned table, std::string_view text) {
-    TextIds& ids = tables_[std::min<size_t>(table - 1, tables_.size() - 1)];
-    const size_t known = ids.texts().size();
-    const uint64_t id = ids.id(text) + uint64_t{1};
+  uint64_t intern(pb::InternedData table, std::string_view text) {
+    StringPool& ids = tables_[std::min<size_t>(table - 1, tables_.size() - 1)];
+    const size_t known = ids.strings().size();
+    const uint64_t id = ids.intern(text) + uint64_t{1};
     if (id > known) {
       protozero::pbf_writer data(new_texts_);
       protozero::pbf_writer entry(data, table);
@@ -94,7 +96,7 @@ class PacketStream {
   static constexpr size_t kMostInternedBytes = size_t{8} << 20U;
 
   void forget_texts() {
-    for (TextIds& table : tables_) table = {};
+    for (StringPool& table : tables_) table = {};
     interned_bytes_ = 0;
     packet(pb::kStateCleared, [](protozero::pbf_writer& /*packet*/) {});
   }
@@ -102,57 +104,13 @@ class PacketStream {
   io::OutputFile& out_;
   std::string bytes_;
   std::string new_texts_;
-  std::array<TextIds, 4> tables_;
+  std::array<StringPool, 4> tables_;
   size_t interned_bytes_ = 0;
 };
 
-class PerfettoWriter : public TimelineSink {
+class PerfettoExporter : public TimelineExporter {
  public:
-  explicit PerfettoWriter(io::OutputFile& out) : stream_(out) {}
-
-  void begin(const Timeline& timeline) override {
-    timeline_ = &timeline;
-    tracks_.clear();
-    forward_flows_.assign(timeline.process().contexts.size(), 0);
-    // Perfetto drops what has a negative time.
-    offset_ns_ = std::max(timeline.process().unix_offset_ns, -timeline.first_ns());
-    // It also joins processes by their pid, which ranks on different machines may share.
-    auto pid = std::max(1, static_cast<int32_t>(timeline.process().pid & 0x3fffffffU));
-    while (!pids_.insert(pid).second) ++pid;
-    process_uuid_ = describe_track([&](protozero::pbf_writer& track) {
-      track.add_enum(pb::kChildOrdering, pb::kExplicitOrder);
-      protozero::pbf_writer process(track, pb::kProcess);
-      process.add_int32(pb::kPid, pid);
-      process.add_string(pb::kProcessName, io::valid_utf8(timeline.title()));
-    });
-  }
-
-  void add(const Event& event, std::string_view name) override {
-    if (event.kind == EventKind::kMemory) {
-      count(Track::of(event), event.start_ns, event.live_bytes);
-      return;
-    }
-    if (event.kind == EventKind::kStep) {
-      count({Track::Kind::kStepTime}, event.start_ns, event.duration_ns);
-    }
-    const uint64_t launch_flow = event.has_launch ? write_launch(event) : 0;
-    auto& [track, state] = *tracks_.try_emplace(Track::of(event)).first;
-    const size_t lane = state.lanes.place(event, closer(state)).lane;
-    write(pb::kBegin, uuid(track, state, lane), event.start_ns, [&](protozero::pbf_writer& out) {
-      out.add_uint64(pb::kNameId, stream_.intern(pb::kNames, name));
-      out.add_uint64(pb::kCategoryId, stream_.intern(pb::kCategories, event.kind_name()));
-      annotate(event, out);
-      // A flow may not end before it starts, though a skewed clock can have it so.
-      if (launch_flow != 0) {
-        out.add_fixed64(event.start_ns > event.launch_ns ? pb::kFlowEnd : pb::kFlow, launch_flow);
-      }
-      link_backward(event, out);
-    });
-  }
-
-  void end() override {
-    for (auto& entry : tracks_) entry.second.lanes.close_all(closer(entry.second));
-  }
+  explicit PerfettoExporter(io::OutputFile& out) : TimelineExporter(out.folder()), stream_(out) {}
 
  private:
   struct TrackState {
@@ -160,16 +118,55 @@ class PerfettoWriter : public TimelineSink {
     std::vector<uint64_t> uuids;  // By lane. Perfetto shows tracks of one name as one.
   };
 
-  struct Closer {
-    PerfettoWriter& writer;
-    const TrackState& state;
+  /// Writes the ends of a track's slices.
+  auto closer(const TrackState& state) {
+    return [this, &state](size_t lane, int64_t end_ns) { write_end(state.uuids[lane], end_ns); };
+  }
 
-    void operator()(size_t lane, int64_t end_ns) const {
-      writer.write(pb::kEnd, state.uuids[lane], end_ns, [](protozero::pbf_writer& /*event*/) {});
+  void begin_timeline(int64_t first_ns) override {
+    tracks_.clear();
+    forward_flows_.assign(process().contexts.size(), 0);
+    // Perfetto drops what has a negative time.
+    offset_ns_ = std::max(process().unix_offset_ns, -first_ns);
+    // It also joins processes by their pid, which ranks on different machines may share.
+    auto pid = std::max(1, static_cast<int32_t>(process().pid & 0x3fffffffU));
+    while (!pids_.insert(pid).second) ++pid;
+    process_uuid_ = describe_track([&](protozero::pbf_writer& track) {
+      track.add_enum(pb::kChildOrdering, pb::kExplicitOrder);
+      protozero::pbf_writer descriptor(track, pb::kProcess);
+      descriptor.add_int32(pb::kPid, pid);
+      descriptor.add_string(pb::kProcessName, io::valid_utf8(process().title()));
+    });
+  }
+
+  void write(const Event& event, std::string_view name, std::string_view details) override {
+    if (event.kind == EventKind::kMemory) {
+      count(Track::of(event), event.start_ns, event.memory.live_bytes);
+      return;
     }
-  };
+    if (event.kind == EventKind::kStep) {
+      count({TrackType::kStepTime}, event.start_ns, event.duration_ns());
+    }
+    const uint64_t launch_flow = event.has_launch ? write_launch(event) : 0;
+    auto& [track, state] = *tracks_.try_emplace(Track::of(event)).first;
+    const size_t lane = state.lanes.place(event, closer(state)).lane;
+    write_event(
+        pb::kBegin, uuid(track, state, lane), event.start_ns, [&](protozero::pbf_writer& out) {
+          out.add_uint64(pb::kNameId, stream_.intern(pb::kNames, name));
+          out.add_uint64(pb::kCategoryId, stream_.intern(pb::kCategories, kind_name(event.kind)));
+          annotate(event, details, out);
+          // A flow may not end before it starts, though a skewed clock can have it so.
+          if (launch_flow != 0) {
+            const bool follows_launch = event.start_ns > event.work.launch_start_ns;
+            out.add_fixed64(follows_launch ? pb::kFlowEnd : pb::kFlow, launch_flow);
+          }
+          link_backward(event, out);
+        });
+  }
 
-  Closer closer(const TrackState& state) { return {*this, state}; }
+  void end_timeline() override {
+    for (auto& entry : tracks_) entry.second.lanes.close_all(closer(entry.second));
+  }
 
   uint64_t describe_track(const std::function<void(protozero::pbf_writer&)>& fill) {
     stream_.packet(pb::kNeedsState, [&](protozero::pbf_writer& packet) {
@@ -184,18 +181,17 @@ class PerfettoWriter : public TimelineSink {
     if (lane < state.uuids.size()) return state.uuids[lane];
     return state.uuids.emplace_back(describe_track([&](protozero::pbf_writer& out) {
       out.add_uint64(pb::kParent, process_uuid_);
-      out.add_string(pb::kTrackName, io::valid_utf8(track.name(*timeline_)));
-      out.add_int32(pb::kSiblingRank, static_cast<int32_t>(track.kind));
-      if (track.kind >= Track::Kind::kStepTime) {
+      out.add_string(pb::kTrackName, io::valid_utf8(track.name(process())));
+      out.add_int32(pb::kSiblingRank, static_cast<int32_t>(track.type));
+      if (track.type >= TrackType::kStepTime) {
         protozero::pbf_writer(out, pb::kCounterDescriptor)
-            .add_enum(pb::kUnit,
-                      track.kind == Track::Kind::kMemory ? pb::kBytes : pb::kNanoseconds);
+            .add_enum(pb::kUnit, track.type == TrackType::kMemory ? pb::kBytes : pb::kNanoseconds);
       }
     }));
   }
 
   template <class Fill>
-  void write(pb::Type type, uint64_t track, int64_t time_ns, const Fill& fill) {
+  void write_event(pb::TrackEventType type, uint64_t track, int64_t time_ns, const Fill& fill) {
     stream_.packet(pb::kNeedsState, [&](protozero::pbf_writer& packet) {
       packet.add_uint64(pb::kTimestamp,
                         static_cast<uint64_t>(time_ns) + static_cast<uint64_t>(offset_ns_));
@@ -206,19 +202,23 @@ class PerfettoWriter : public TimelineSink {
     });
   }
 
+  void write_end(uint64_t track, int64_t time_ns) {
+    write_event(pb::kEnd, track, time_ns, [](protozero::pbf_writer& /*event*/) {});
+  }
+
   void count(const Track& track, int64_t time_ns, int64_t value) {
-    write(pb::kCounter, uuid(track, tracks_[track], 0), time_ns,
-          [&](protozero::pbf_writer& out) { out.add_int64(pb::kCounterValue, value); });
+    write_event(pb::kCounter, uuid(track, tracks_[track], 0), time_ns,
+                [&](protozero::pbf_writer& out) { out.add_int64(pb::kCounterValue, value); });
   }
 
   /// A mark for each piece of work, since one flow cannot fan out to all those of a graph launch.
-  uint64_t write_launch(const Event& work) {
-    const Track thread{Track::Kind::kThread, work.thread};
-    write(pb::kInstant, uuid(thread, tracks_[thread], 0), work.launch_ns,
-          [&](protozero::pbf_writer& out) {
-            out.add_uint64(pb::kNameId, stream_.intern(pb::kNames, "launch"));
-            out.add_fixed64(pb::kFlow, ++last_flow_);
-          });
+  uint64_t write_launch(const Event& event) {
+    const Track thread{TrackType::kThread, event.thread};
+    write_event(pb::kInstant, uuid(thread, tracks_[thread], 0), event.work.launch_start_ns,
+                [&](protozero::pbf_writer& out) {
+                  out.add_uint64(pb::kNameId, stream_.intern(pb::kNames, "launch"));
+                  out.add_fixed64(pb::kFlow, ++last_flow_);
+                });
     return last_flow_;
   }
 
@@ -232,30 +232,30 @@ class PerfettoWriter : public TimelineSink {
     }
   }
 
-  void annotate(const Event& event, protozero::pbf_writer& out) {
-    const auto text = [&](std::string_view key, std::string_view value) {
+  void annotate(const Event& event, std::string_view details, protozero::pbf_writer& out) {
+    const auto add_text = [&](std::string_view key, std::string_view value) {
       if (value.empty()) return;
       protozero::pbf_writer annotation(out, pb::kAnnotation);
       annotation.add_uint64(pb::kKeyId, stream_.intern(pb::kKeys, key));
       annotation.add_uint64(pb::kTextId, stream_.intern(pb::kTexts, value));
     };
-    const auto number = [&](std::string_view key, int64_t value) {
+    const auto add_number = [&](std::string_view key, int64_t value) {
       if (value == 0) return;
       protozero::pbf_writer annotation(out, pb::kAnnotation);
       annotation.add_uint64(pb::kKeyId, stream_.intern(pb::kKeys, key));
       annotation.add_int64(pb::kNumber, value);
     };
     if (event.kind != EventKind::kModule) {
-      text("module", timeline_->module_label(event.context));
-    } else if (const auto* module = timeline_->module(event.context)) {
-      text("type", module->type);
+      add_text("module", names().module_label(event.context));
+    } else if (const auto* module = names().module(event.context)) {
+      add_text("type", module->type);
     }
-    if (event.is_work()) text("operator", timeline_->text(event.outermost));
-    text("source", timeline_->text(event.source));
-    text("details", event.details);
-    number("flops", event.flops);
-    number("bytes", event.bytes);
-    number("correlation", static_cast<int64_t>(event.correlation));
+    if (event.is_work()) add_text("operator", text(event.outermost));
+    add_text("source", text(event.source));
+    add_text("details", details);
+    add_number("flops", event.flops);
+    if (event.is_work()) add_number("bytes", event.work.bytes);
+    add_number("correlation", static_cast<int64_t>(event.correlation));
   }
 
   PacketStream stream_;
@@ -263,7 +263,6 @@ class PerfettoWriter : public TimelineSink {
   uint64_t last_uuid_ = 0;
   uint64_t last_flow_ = 0;
   // Of the current process.
-  const Timeline* timeline_ = nullptr;
   uint64_t process_uuid_ = 0;
   int64_t offset_ns_ = 0;
   std::map<Track, TrackState> tracks_;
@@ -272,9 +271,8 @@ class PerfettoWriter : public TimelineSink {
 
 }  // namespace
 
-views::Report write_perfetto(const TimelineSource& source, io::OutputFile& out) {
-  PerfettoWriter writer(out);
-  return stream_timeline(source, writer);
+std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out) {
+  return std::make_unique<PerfettoExporter>(out);
 }
 
 }  // namespace opscope::exporter

@@ -1,11 +1,13 @@
 // A recording in Perfetto's protobuf format: track events, with flows and counters.
 #pragma once
 
-#include "export/timeline.h"
+#include <memory>
+
+#include "export/timeline_exporter.h"
 #include "io/output_file.h"
 
 namespace opscope::exporter {
 
-views::Report write_perfetto(const TimelineSource& source, io::OutputFile& out);
+std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out);
 
 }  // namespace opscope::exporter

@@ -4,51 +4,66 @@
 
 #include <filesystem>
 #include <functional>
+#include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "export/event.h"
-#include "format/descriptor.h"
+#include "io/file.h"
+#include "model/event.h"
 
 namespace opscope::exporter {
 
 class Spool {
  public:
-  static constexpr size_t kBatchEvents = size_t{1} << 14U;
+  static constexpr size_t kPageEvents = size_t{1} << 14U;
+  using Visitor = std::function<void(const Event& event, std::string_view details)>;
 
-  /// Its file has no name, and is made in `folder` only if one batch is not enough.
-  explicit Spool(std::filesystem::path folder, size_t batch_events = kBatchEvents)
-      : folder_(std::move(folder)), batch_events_(batch_events) {}
+  /// Its file has no name, and is made in `folder` only if one page is not enough.
+  explicit Spool(std::filesystem::path folder, size_t page_events = kPageEvents)
+      : folder_(std::move(folder)), page_events_(page_events) {}
 
-  /// Of two spans with the same start and end, the one added later is the parent.
-  void add(Event event);
+  /// Of two spans with the same start and end, the one added later is the parent. The event's
+  /// signature is not kept: `details` stands for it.
+  void add(const Event& event, std::string_view details);
 
   /// Each thread's spans come by start, then longest first. Other events keep the order they were
   /// added in. Call it once.
-  void replay(const std::function<void(Event&)>& take);
+  void replay(const Visitor& visit);
 
  private:
-  struct Batch {
-    size_t bytes = 0;
-    /// Spans that were still open when the batch was stored, and belong among its own.
-    std::vector<Event> late = {};
+  /// Events, and their details one after another.
+  struct SpoolPage {
+    std::vector<Event> events;
+    std::vector<size_t> detail_ends;
+    std::string details;
+
+    void add(const Event& event, std::string_view text);
+    void clear();
+    [[nodiscard]] std::string_view details_of(size_t index) const;
+    void visit_in_order(const Visitor& visit) const;
   };
-  /// A thread's latest start in one batch.
-  struct Horizon {
+  struct StoredPage {
+    size_t bytes = 0;
+    /// Spans that were still open when the page was stored, and belong among its own.
+    SpoolPage late = {};
+  };
+  /// Of one thread's spans in one page.
+  struct LatestStart {
     int64_t start_ns;
-    size_t batch;
+    size_t page;
   };
 
   [[noreturn]] void fail() const;
-  void store_batch();
-  void load_batch(size_t offset, size_t bytes);
+  void store_page();
+  void load_page(size_t offset, size_t bytes);
 
   std::filesystem::path folder_;
-  size_t batch_events_;
-  format::Descriptor file_;
-  std::vector<Event> current_;
-  std::vector<Batch> stored_;
-  std::unordered_map<uint32_t, std::vector<Horizon>> horizons_;  // By thread, ascending.
+  size_t page_events_;
+  io::File file_;
+  SpoolPage current_;
+  std::vector<StoredPage> stored_;
+  std::unordered_map<uint32_t, std::vector<LatestStart>> latest_starts_;  // By thread, ascending.
   std::string bytes_;
 };
 

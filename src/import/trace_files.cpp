@@ -4,7 +4,7 @@
 #include <fstream>
 #include <set>
 
-#include "import/kineto/source.h"
+#include "import/kineto/importer.h"
 #include "import/native/recording.h"
 #include "io/read_error.h"
 

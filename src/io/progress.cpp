@@ -10,15 +10,15 @@
 namespace opscope::io {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using SteadyClock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr size_t kLongestShownName = 40;
 
-struct Line {
+struct ProgressLine {
   std::mutex mutex;
-  Clock::time_point due;
-  Clock::time_point last_use;
+  SteadyClock::time_point due;
+  SteadyClock::time_point last_use;
   size_t users = 0;
   const Progress* owner = nullptr;
 } g_line;
@@ -41,15 +41,15 @@ Progress::Progress(std::string file_name)
   }
   const std::scoped_lock lock(g_line.mutex);
   // A folder of small files is long work too.
-  const bool carries_on = g_line.users++ > 0 || Clock::now() - g_line.last_use < 50ms;
-  if (!carries_on) g_line.due = Clock::now() + 500ms;
+  const bool carries_on = g_line.users++ > 0 || SteadyClock::now() - g_line.last_use < 50ms;
+  if (!carries_on) g_line.due = SteadyClock::now() + 500ms;
 }
 
 Progress::~Progress() {
   if (!is_wanted_) return;
   const std::scoped_lock lock(g_line.mutex);
   --g_line.users;
-  g_line.last_use = Clock::now();
+  g_line.last_use = SteadyClock::now();
   if (g_line.owner != this) return;
   g_line.owner = nullptr;
   draw("");
@@ -58,9 +58,9 @@ Progress::~Progress() {
 void Progress::show(std::string_view verb, double share) {
   if (!is_wanted_) return;
   const std::scoped_lock lock(g_line.mutex);
-  if ((g_line.owner != nullptr && g_line.owner != this) || Clock::now() < g_line.due) return;
+  if ((g_line.owner != nullptr && g_line.owner != this) || SteadyClock::now() < g_line.due) return;
   g_line.owner = this;
-  g_line.due = Clock::now() + 100ms;
+  g_line.due = SteadyClock::now() + 100ms;
   draw(fmt::format("{} {}: {:.0f}%", verb, file_name_, share * 100));
 }
 

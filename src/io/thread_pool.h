@@ -18,6 +18,7 @@ class ThreadPool {
   ~ThreadPool();
 
   /// Tasks start in the order they were submitted. The future gives what the task threw.
+  /// If the system refused every thread, the task runs at once on the caller's.
   std::future<void> submit(std::function<void()> task);
 
  private:

@@ -1,20 +1,24 @@
 #include "query/page.h"
 
+#include "analysis/step_timelines.h"
 #include "query/analyze.h"
+#include "query/read.h"
 #include "render/page/page.h"
 #include "render/page/timelines.h"
 
 namespace opscope::query {
 
-views::Report write_page(const exporter::TimelineSource& source, io::OutputFile& out) {
-  analysis::Results results({.steps = source.steps});
+views::Report write_page(Traces traces, StepFilter steps, io::OutputFile& out) {
+  analysis::Results results({.steps = steps});
   render::request_page_inputs(results);
-  render::StepIndex index;
-  analyze_in_order(source.traces, results, index);
+  analysis::StepSizes sizes;
+  analyze_in_order(traces, results, sizes);
   const render::StepChoice choice = render::choose_steps(results);
-  views::Fields timelines = index.timelines(
-      source, choice.wanted.empty() ? index.busiest() : choice.wanted, choice.others);
-  return render::write_page(source.traces, results, choice, std::move(timelines), out);
+  analysis::StepTimelineCollector collector(
+      sizes, choice.wanted.empty() ? sizes.busiest() : choice.wanted, choice.others);
+  if (collector.has_steps()) read_traces(traces, {steps}, collector);
+  return render::write_page(traces, results, choice, render::page_timelines(collector.finish()),
+                            out);
 }
 
 }  // namespace opscope::query

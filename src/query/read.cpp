@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "attribution/attributing_sink.h"
-#include "import/kineto/source.h"
+#include "import/kineto/importer.h"
 #include "import/native/event_reader.h"
 #include "import/trace_files.h"
 #include "io/read_error.h"

@@ -5,9 +5,9 @@
 #include <random>
 #include <sstream>
 
-#include "export/lanes.h"
 #include "export/spool.h"
 #include "io/output_file.h"
+#include "model/track.h"
 #include "scratch.h"
 
 namespace opscope::exporter {
@@ -61,18 +61,17 @@ TEST_F(Exporting, ReplacingWritesThroughALink) {
 void grow_spans(std::mt19937& random, uint32_t thread, int depth, int64_t& now_ns,
                 uint32_t& next_id, std::vector<Event>& out) {
   Event span{.id = next_id++, .thread = thread, .start_ns = now_ns};
-  span.details = std::to_string(span.id);
   const uint64_t children = depth == 0 ? 0 : random() % 5;
   for (uint64_t child = 0; child < children; ++child) {
     now_ns += random() % 3 == 0 ? 1 : 0;
     grow_spans(random, thread, depth - 1, now_ns, next_id, out);
   }
   now_ns += children == 0 || random() % 3 == 0 ? 1 : 0;
-  span.duration_ns = now_ns - span.start_ns;
+  span.end_ns = now_ns;
   out.push_back(span);
 }
 
-TEST_F(Exporting, TheSpoolRestoresPreorderWhateverItsBatchSize) {
+TEST_F(Exporting, TheSpoolRestoresPreorderWhateverItsPageSize) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     std::mt19937 random(seed);
     std::vector<Event> spans;
@@ -85,11 +84,11 @@ TEST_F(Exporting, TheSpoolRestoresPreorderWhateverItsBatchSize) {
     }
     if (seed % 2 == 0) std::ranges::stable_sort(spans, std::less(), &Event::end_ns);
     Spool spool(folder, 1 + random() % 40);
-    for (const Event& span : spans) spool.add(span);
+    for (const Event& span : spans) spool.add(span, std::to_string(span.id));
     std::array<uint32_t, 3> seen{};
-    spool.replay([&](const Event& span) {
+    spool.replay([&](const Event& span, std::string_view details) {
       ASSERT_EQ(span.id, seen.at(span.thread)++) << "seed " << seed;
-      ASSERT_EQ(span.details, std::to_string(span.id));
+      ASSERT_EQ(details, std::to_string(span.id));
     });
     EXPECT_EQ(seen, counts);
   }
@@ -101,8 +100,7 @@ TEST(Lanes, WhatDoesNotNestGetsALaneOfItsOwn) {
   std::vector<std::pair<size_t, int64_t>> closed;
   const auto close = [&](size_t lane, int64_t end_ns) { closed.emplace_back(lane, end_ns); };
   const auto place = [&](int64_t start_ns, int64_t end_ns) {
-    const Lanes::Place at =
-        lanes.place({.start_ns = start_ns, .duration_ns = end_ns - start_ns}, close);
+    const LanePosition at = lanes.place({.start_ns = start_ns, .end_ns = end_ns}, close);
     return std::pair<int, int>(at.lane, at.depth);
   };
   EXPECT_EQ(place(0, 10), std::pair(0, 0));

@@ -7,12 +7,12 @@
 #include "analysis/kernel_names.h"
 #include "attribution/attributing_sink.h"
 #include "export/chrome.h"
-#include "export/chrome_recorded.h"
+#include "import/kineto/importer.h"
 #include "import/kineto/numbers.h"
 #include "import/kineto/scanner.h"
-#include "import/kineto/source.h"
 #include "io/json.h"
 #include "io/read_error.h"
+#include "query/chrome_export.h"
 #include "query/read.h"
 #include "render/json.h"
 #include "scratch.h"
@@ -108,10 +108,10 @@ class Import : public Scratch {
     return folder / name;
   }
 
-  static std::string digest(const std::filesystem::path& file, size_t block_bytes) {
+  static std::string digest(const std::filesystem::path& file, size_t block_bytes, size_t threads) {
     ImportDigest observer;
     attribution::AttributingSink sink({}, observer);
-    read_json(file, sink, {.block_bytes = block_bytes});
+    read_json(file, sink, {.block_bytes = block_bytes, .threads = threads});
     return observer.text;
   }
 
@@ -123,21 +123,20 @@ class Import : public Scratch {
 
   std::filesystem::path exported(const std::filesystem::path& file) {
     io::OutputFile out(folder / "export.json", true);
-    exporter::write_chrome_json({&file, 1}, {}, out);
+    query::write_chrome_json({&file, 1}, {}, out);
     out.commit();
     return folder / "export.json";
   }
 
   /// Exported as a recording would be.
-  std::filesystem::path stated(const std::filesystem::path& file) {
+  std::filesystem::path with_payloads(const std::filesystem::path& file) {
     const std::vector<exporter::ChromeProcess> processes(1);
-    io::OutputFile out(folder / "stated.json");
-    exporter::ChromeDocument document(out, processes);
-    exporter::RecordedChromeWriter writer(processes, document);
+    io::OutputFile out(folder / "payloads.json");
+    exporter::ChromeWriter writer(out, processes);
     query::read_file(file, {}, writer);
-    document.finish();
+    writer.finish();
     out.commit();
-    return folder / "stated.json";
+    return folder / "payloads.json";
   }
 
   /// False if it is refused.
@@ -177,7 +176,7 @@ TEST(ImportScanner, AcceptsWhatAnotherParserAccepts) {
       R"({"ph": "X", "name": "a\"\u00e9 é", "ts": -1.5e3, "dur": 0, "args": {"a": [[1, 2], [], )"
       R"({"b": null}], "a key that is longer than the longest gap remembered": true, "c": 10.25}})";
   std::mt19937_64 random(2);
-  Scanner scanner;
+  EventScanner scanner;
   size_t accepted = 0;
   const size_t rounds = import_rounds(500) * 20;
   for (size_t round = 0; round < rounds; ++round) {
@@ -192,7 +191,7 @@ TEST(ImportScanner, AcceptsWhatAnotherParserAccepts) {
       const auto parsed = nlohmann::json::parse(text.find('\0') == text.npos ? text : "");
       ASSERT_TRUE(is_valid) << text;
       if (parsed.contains("name") && parsed["name"].is_string()) {
-        ASSERT_EQ(json::to_text(scanner[Key::kName]), parsed["name"]) << text;
+        ASSERT_EQ(json::to_text(scanner[JsonKey::kName]), parsed["name"]) << text;
       }
       ++accepted;
     } catch (const nlohmann::json::parse_error&) {
@@ -205,7 +204,7 @@ TEST(ImportScanner, AcceptsWhatAnotherParserAccepts) {
   EXPECT_GT(accepted, rounds / 10);
 }
 
-TEST_F(Import, WhereBlocksAreCutChangesNothing) {
+TEST_F(Import, NeitherBlocksNorThreadsChangeAnything) {
   std::mt19937_64 random(3);
   for (size_t round = 0; round < import_rounds(80); ++round) {
     std::string text = sample_trace(40);
@@ -213,7 +212,8 @@ TEST_F(Import, WhereBlocksAreCutChangesNothing) {
     for (size_t count = round % 8; count > 0; --count) mutate_json(events, random);
     const auto file = write(text.replace(100, text.size() - 400, events));
     const size_t block_bytes = 300 + random() % 3000;
-    ASSERT_EQ(digest(file, block_bytes), digest(file, 1U << 20U)) << round << " " << block_bytes;
+    ASSERT_EQ(digest(file, block_bytes, 1 + round % 4), digest(file, 1U << 20U, 1))
+        << round << " " << block_bytes;
   }
 }
 
@@ -272,9 +272,9 @@ TEST_F(Import, TheFirstExportFormatStillReads) {
   }
 }
 
-TEST_F(Import, StatementsKeepDeviceWorkArgumentsAndMemory) {
+TEST_F(Import, PayloadsKeepDeviceWorkArgumentsAndMemory) {
   const auto file = write(sample_trace(3));
-  const auto copy = stated(file);
+  const auto copy = with_payloads(file);
   for (const char* view : {"ops", "modules", "steps", "calls", "memory", "kernels"}) {
     EXPECT_EQ(rows(copy, view), rows(file, view)) << view;
   }
@@ -283,17 +283,17 @@ TEST_F(Import, StatementsKeepDeviceWorkArgumentsAndMemory) {
             3);
 }
 
-TEST_F(Import, ForgedStatementsHarmNoView) {
-  std::ifstream file(stated(write(sample_trace(2))));
+TEST_F(Import, ForgedPayloadsHarmNoView) {
+  std::ifstream file(with_payloads(write(sample_trace(2))));
   const std::string whole((std::istreambuf_iterator<char>(file)), {});
   std::mt19937_64 random(6);
   size_t opened = 0;
   for (size_t round = 0; round < import_rounds(60); ++round) {
     std::string text = whole;
     for (size_t count = 1 + random() % 20; count > 0; --count) {
-      const size_t statement = text.find("\"opscope\":[", random() % text.size());
-      const size_t digit = text.find_first_of("0123456789", statement + random() % 80);
-      if (statement == text.npos || digit == text.npos) continue;
+      const size_t payload = text.find("\"opscope\":[", random() % text.size());
+      const size_t digit = text.find_first_of("0123456789", payload + random() % 80);
+      if (payload == text.npos || digit == text.npos) continue;
       text.replace(digit, 1, std::to_string(static_cast<int64_t>(random()) >> (random() % 64)));
     }
     opened += survives_every_view(write(text)) ? 1 : 0;

@@ -15,22 +15,22 @@ bool is_event_key(std::string_view key) {
 }
 
 /// What a value stands in, which tells what may follow it.
-enum class Around : uint8_t { kEvent, kObject, kArray, kKey };
+enum class Container : uint8_t { kEvent, kObject, kArray, kKey };
 
-class Rewriter {
+class JsonRewriter {
  public:
   /// With `guesses_quotes`, a quote ends a string only if what follows it makes sense.
-  Rewriter(std::string_view text, bool guesses_quotes)
+  JsonRewriter(std::string_view text, bool guesses_quotes)
       : text_(text), guesses_quotes_(guesses_quotes) {}
 
-  Repair run(Place place, bool is_last) {
-    const bool is_whole = place == Place::kEvent
-                              ? container(Around::kEvent, 1)
-                              : value(Around::kObject, 0) && can_follow(at_, Around::kObject);
-    if (is_too_deep_) return {Repair::Outcome::kTooDeep};
-    if (saw_end_ && !(is_last && is_whole)) return {Repair::Outcome::kIncomplete};
+  Repair run(ValueType place, bool is_last) {
+    const bool is_whole = place == ValueType::kEvent
+                              ? container(Container::kEvent, 1)
+                              : value(Container::kObject, 0) && can_follow(at_, Container::kObject);
+    if (is_too_deep_) return {Repair::RepairOutcome::kTooDeep};
+    if (saw_end_ && !(is_last && is_whole)) return {Repair::RepairOutcome::kIncomplete};
     if (!is_whole) return {};
-    return {Repair::Outcome::kRepaired, at_, faults_, json::Padded(std::move(out_))};
+    return {Repair::RepairOutcome::kRepaired, at_, faults_, json::Padded(std::move(out_))};
   }
 
  private:
@@ -53,30 +53,30 @@ class Rewriter {
            (!must_be_events || is_event_key(text_.substr(at + 1, end - at - 1)));
   }
 
-  bool can_follow(size_t at, Around around) {
+  bool can_follow(size_t at, Container parent) {
     const auto is_among = [](char byte, std::string_view bytes) {
       return byte == '\0' || bytes.find(byte) != std::string_view::npos;
     };
     at = past_space(at);
-    if (around == Around::kKey) return peek(at) == ':';
+    if (parent == Container::kKey) return peek(at) == ':';
     if (peek(at) == '\0') return at >= text_.size();
     const size_t next = past_space(at + 1);
     if (peek(at) == ',') {
-      if (around == Around::kArray) return is_among(peek(next), "\"[{]-0123456789");
-      return is_key(next, around == Around::kEvent) || is_among(peek(next), "}");
+      if (parent == Container::kArray) return is_among(peek(next), "\"[{]-0123456789");
+      return is_key(next, parent == Container::kEvent) || is_among(peek(next), "}");
     }
-    if (peek(at) != (around == Around::kArray ? ']' : '}')) return false;
-    if (around == Around::kEvent && peek(next) == ',') {
+    if (peek(at) != (parent == Container::kArray ? ']' : '}')) return false;
+    if (parent == Container::kEvent && peek(next) == ',') {
       return is_among(peek(past_space(next + 1)), "{]");
     }
-    return is_among(peek(next), around == Around::kEvent ? "]{" : ",]}{");
+    return is_among(peek(next), parent == Container::kEvent ? "]{" : ",]}{");
   }
 
   /// The position of the closing quote of the string that opens at at_, or zero.
-  size_t find_close(Around around) {
+  size_t find_close(Container parent) {
     for (size_t at = at_ + 1;; ++at) {
       const char byte = peek(at);
-      if (byte == '"' && (!guesses_quotes_ || can_follow(at + 1, around))) return at;
+      if (byte == '"' && (!guesses_quotes_ || can_follow(at + 1, parent))) return at;
       if (byte == '\\' && !guesses_quotes_) ++at;
       if ((byte == '\0' && peek(at + 1) == '\0') || (byte == '{' && is_event_start(text_, at))) {
         return 0;
@@ -84,14 +84,14 @@ class Rewriter {
     }
   }
 
-  bool string(Around around) {
+  bool string(Container parent) {
     if (const char* end = json::skip_string(&text_[at_]);
-        end != nullptr && (!guesses_quotes_ || can_follow(end - text_.data(), around))) {
+        end != nullptr && (!guesses_quotes_ || can_follow(end - text_.data(), parent))) {
       out_.append(&text_[at_], end);
       at_ = end - text_.data();
       return true;
     }
-    const size_t close = find_close(around);
+    const size_t close = find_close(parent);
     if (close == 0) return false;
     quote(text_.substr(at_ + 1, close - at_ - 1));
     at_ = close + 1;
@@ -110,16 +110,16 @@ class Rewriter {
 
   void quote(std::string_view inside) {
     const bool is_escaped = has_escapes(inside);
-    if (!is_escaped) faults_ |= only(Fault::kBackslash);
+    if (!is_escaped) faults_ |= fault_bit(Fault::kBackslash);
     for (size_t at = 0; at < inside.size(); ++at) {
       const auto byte = static_cast<uint8_t>(inside[at]);
       if (byte == '\\' && is_escaped) {
         ++at;
       } else if (byte == '"' || byte < ' ') {
-        faults_ |= only(byte == '"' ? Fault::kQuote : Fault::kControlCharacter);
+        faults_ |= fault_bit(byte == '"' ? Fault::kQuote : Fault::kControlCharacter);
       } else if (byte >= 0x80) {
         const size_t length = json::utf8_length(&inside[at]);
-        length == 0 ? faults_ |= only(Fault::kInvalidUtf8) : at += length - 1;
+        length == 0 ? faults_ |= fault_bit(Fault::kInvalidUtf8) : at += length - 1;
       }
     }
     is_escaped ? json::append_string(out_, json::unescape(inside))
@@ -133,48 +133,48 @@ class Rewriter {
     while (!word.empty() && json::is_space(word.back())) word.remove_suffix(1);
     bool is_huge = false;
     if (word.empty()) {
-      faults_ |= only(Fault::kBlankValue);
+      faults_ |= fault_bit(Fault::kBlankValue);
       out_ += "null";
     } else if (json::skip_value(word.data(), 0, is_huge) == word.end()) {
       out_ += word;
     } else {
-      faults_ |= only(Fault::kBareWord);
+      faults_ |= fault_bit(Fault::kBareWord);
       json::append_string(out_, word);
     }
     return true;
   }
 
-  bool value(Around around, int depth) {
+  bool value(Container parent, int depth) {
     at_ = past_space(at_);
     const char first = peek(at_);
-    if (first == '"') return string(around);
+    if (first == '"') return string(parent);
     if (first != '{' && first != '[') return first != '\0' && word();
-    return container(first == '{' ? Around::kObject : Around::kArray, depth + 1);
+    return container(first == '{' ? Container::kObject : Container::kArray, depth + 1);
   }
 
   bool key() {
-    if (peek(at_) != '"' || !string(Around::kKey)) return false;
+    if (peek(at_) != '"' || !string(Container::kKey)) return false;
     at_ = past_space(at_);
     out_ += ": ";
     return peek(at_++) == ':';
   }
 
-  bool container(Around around, int depth) {
+  bool container(Container parent, int depth) {
     is_too_deep_ = depth > json::kMaxDepth;
     if (is_too_deep_) return false;
-    const char close = around == Around::kArray ? ']' : '}';
+    const char close = parent == Container::kArray ? ']' : '}';
     out_ += text_[at_++];
     for (bool is_first = true;; is_first = false) {
       size_t commas = 0;
       for (at_ = past_space(at_); peek(at_) == ','; at_ = past_space(at_ + 1)) ++commas;
       const bool ends = peek(at_) == close;
-      if (commas != (is_first || ends ? 0 : 1)) faults_ |= only(Fault::kComma);
+      if (commas != (is_first || ends ? 0 : 1)) faults_ |= fault_bit(Fault::kComma);
       if (ends) break;
-      if (!is_first && commas == 0 && (around == Around::kArray || !is_key(at_, false))) {
+      if (!is_first && commas == 0 && (parent == Container::kArray || !is_key(at_, false))) {
         return false;
       }
       if (!is_first) out_ += ", ";
-      if ((around != Around::kArray && !key()) || !value(around, depth)) return false;
+      if ((parent != Container::kArray && !key()) || !value(parent, depth)) return false;
     }
     out_ += text_[at_++];
     return true;
@@ -191,10 +191,10 @@ class Rewriter {
 
 }  // namespace
 
-Repair repair(std::string_view text, Place place, bool is_last) {
-  Repair plain = Rewriter(text, false).run(place, is_last);
-  if (plain.outcome != Repair::Outcome::kHopeless) return plain;
-  return Rewriter(text, true).run(place, is_last);
+Repair repair(std::string_view text, ValueType place, bool is_last) {
+  Repair plain = JsonRewriter(text, false).run(place, is_last);
+  if (plain.outcome != Repair::RepairOutcome::kFailed) return plain;
+  return JsonRewriter(text, true).run(place, is_last);
 }
 
 bool opens_event(const char* at) {

@@ -3,25 +3,25 @@
 
 #include <string_view>
 
-#include "import/kineto/damage.h"
+#include "import/kineto/fault_log.h"
 #include "io/json.h"
 
 namespace opscope::kineto {
 
 struct Repair {
-  enum class Outcome : uint8_t { kRepaired, kIncomplete, kHopeless, kTooDeep };
+  enum class RepairOutcome : uint8_t { kRepaired, kIncomplete, kFailed, kTooDeep };
 
-  Outcome outcome = Outcome::kHopeless;
+  RepairOutcome outcome = RepairOutcome::kFailed;
   size_t length = 0;  // Of the damaged value.
   Faults faults = 0;
   json::Padded valid = {};
 };
 
-enum class Place : uint8_t { kEvent, kTopLevelValue };
+enum class ValueType : uint8_t { kEvent, kTopLevelValue };
 
 /// Repairs the value that the padded `text` starts with. Unless it `is_last`, more text may follow,
 /// and the outcome is kIncomplete wherever that could change it.
-Repair repair(std::string_view text, Place place, bool is_last);
+Repair repair(std::string_view text, ValueType place, bool is_last);
 
 /// Whether an object with one of an event's keys opens here.
 bool opens_event(const char* at);

@@ -3,61 +3,62 @@
 #include <algorithm>
 #include <span>
 
-#include "import/kineto/item.h"
 #include "io/json.h"
+#include "model/chrome_format.h"
 
 namespace opscope::kineto {
 namespace {
 
-constexpr size_t kMostGaps = 4096;
+constexpr size_t kMostSeparators = 4096;
 
-using NamedKey = std::pair<std::string_view, Key>;
+using NamedKey = std::pair<std::string_view, JsonKey>;
 
 constexpr auto kEventKeys = std::to_array<NamedKey>({
-    {"ph", Key::kPhase},
-    {"cat", Key::kCategory},
-    {"name", Key::kName},
-    {"pid", Key::kPid},
-    {"tid", Key::kTid},
-    {"ts", Key::kTime},
-    {"dur", Key::kDuration},
-    {"id", Key::kId},
-    {"args", Key::kArgs},
+    {"ph", JsonKey::kPhase},
+    {"cat", JsonKey::kCategory},
+    {"name", JsonKey::kName},
+    {"pid", JsonKey::kPid},
+    {"tid", JsonKey::kTid},
+    {"ts", JsonKey::kTime},
+    {"dur", JsonKey::kDuration},
+    {"id", JsonKey::kId},
+    {"args", JsonKey::kArgs},
 });
 
 constexpr auto kArgumentKeys = std::to_array<NamedKey>({
-    {"Sequence number", Key::kSequence},
-    {"Fwd thread id", Key::kForwardThread},
-    {"correlation", Key::kCorrelation},
-    {"device", Key::kDevice},
-    {"Device Id", Key::kDevice},
-    {"stream", Key::kStream},
-    {"bytes", Key::kBytes},
-    {"Bytes", Key::kBytes},
-    {"Addr", Key::kAddress},
-    {"Device Type", Key::kDeviceType},
-    {"Total Allocated", Key::kTotalBytes},
-    {"name", Key::kLabel},
-    {kStatedKey, Key::kStated},
-    {"Input Dims", Key::kSizes},
-    {"Input dims", Key::kSizes},
-    {"Input type", Key::kTypes},
-    {"Concrete Inputs", Key::kValues},
-    {"Call stack", Key::kStack},
+    {"Sequence number", JsonKey::kSequence},
+    {"Fwd thread id", JsonKey::kForwardThread},
+    {"correlation", JsonKey::kCorrelation},
+    {"device", JsonKey::kDevice},
+    {"Device Id", JsonKey::kDevice},
+    {"stream", JsonKey::kStream},
+    {"bytes", JsonKey::kBytes},
+    {"Bytes", JsonKey::kBytes},
+    {"Addr", JsonKey::kAddress},
+    {"Device Type", JsonKey::kDeviceType},
+    {"Total Allocated", JsonKey::kTotalBytes},
+    {"name", JsonKey::kLabel},
+    {chrome::kPayloadKey, JsonKey::kPayload},
+    {"Input Dims", JsonKey::kSizes},
+    {"Input dims", JsonKey::kSizes},
+    {"Input type", JsonKey::kTypes},
+    {"Concrete Inputs", JsonKey::kValues},
+    {"Call stack", JsonKey::kStack},
 });
 
-Key key_named(std::string_view name, std::span<const NamedKey> keys) {
+JsonKey key_named(std::string_view name, std::span<const NamedKey> keys) {
   const auto found =
       std::find_if(keys.begin(), keys.end(), [name](auto& key) { return key.first == name; });
-  return found == keys.end() ? Key::kOther : found->second;
+  return found == keys.end() ? JsonKey::kOther : found->second;
 }
 
 }  // namespace
 
 // Null if what follows is not JSON.
-[[gnu::noinline]] Scanner::Gap* Scanner::learn(Gap& previous, const char* at, bool in_args) {
-  Level& level = levels_[in_args ? 1 : 0];
-  const bool is_first = &previous == &level.start;
+[[gnu::noinline]] EventScanner::Separator* EventScanner::learn(Separator& previous, const char* at,
+                                                               bool in_args) {
+  ObjectLayouts& layouts = layouts_[in_args ? 1 : 0];
+  const bool is_first = &previous == &layouts.start;
   const char* end = json::skip_space(is_first ? at + 1 : at);
   std::string_view name;  // With its quotes.
   if (*end == '}') {
@@ -71,31 +72,31 @@ Key key_named(std::string_view name, std::span<const NamedKey> keys) {
     end = json::skip_space(end + 1);
   }
   const std::string_view text(at, end);
-  const auto found = level.known.find(text);
-  Gap* gap = found != level.known.end() ? found->second : &level.unknown;
-  if (gap == &level.unknown) {
-    if (text.size() <= gap->text.size() && gaps_.size() < kMostGaps) {
-      gap = &gaps_.emplace_back();
-      gap->mask = (uint64_t{1} << text.copy(gap->text.data(), text.size())) - 1;
-      level.known[{gap->text.data(), text.size()}] = gap;
+  const auto found = layouts.known.find(text);
+  Separator* separator = found != layouts.known.end() ? found->second : &layouts.unknown;
+  if (separator == &layouts.unknown) {
+    if (text.size() <= separator->text.size() && separators_.size() < kMostSeparators) {
+      separator = &separators_.emplace_back();
+      separator->mask = (uint64_t{1} << text.copy(separator->text.data(), text.size())) - 1;
+      layouts.known[{separator->text.data(), text.size()}] = separator;
     }
-    gap->size = static_cast<uint32_t>(text.size());
-    gap->key = name.empty() ? Key::kClose
-               : in_args    ? key_named(json::to_text(name), kArgumentKeys)
-                            : key_named(json::to_text(name), kEventKeys);
+    separator->size = static_cast<uint32_t>(text.size());
+    separator->key = name.empty() ? JsonKey::kClose
+                     : in_args    ? key_named(json::to_text(name), kArgumentKeys)
+                                  : key_named(json::to_text(name), kEventKeys);
   }
-  if (gap != &level.unknown) {
+  if (separator != &layouts.unknown) {
     std::shift_right(previous.successors.begin(), previous.successors.end(), 1);
-    previous.successors.front() = gap;
+    previous.successors.front() = separator;
   }
-  return gap;
+  return separator;
 }
 
 template <bool kInArgs>
-const char* Scanner::scan_object(const char* at) {
-  for (Gap* gap = &levels_[kInArgs ? 1 : 0].start;;) {
+const char* EventScanner::scan_object(const char* at) {
+  for (Separator* separator = &layouts_[kInArgs ? 1 : 0].start;;) {
     const simd::Bytes first = simd::load(at);
-    const auto is_next = [at, first](const Gap* guess) {
+    const auto is_next = [at, first](const Separator* guess) {
       if (guess == nullptr) return false;
       const char* text = guess->text.data();
       uint64_t different = simd::bits(first == simd::load(text)) ^ 0xffffU;
@@ -105,17 +106,17 @@ const char* Scanner::scan_object(const char* at) {
       }
       return (different & guess->mask) == 0;
     };
-    if (is_next(gap->successors[0])) [[likely]] {
-      gap = gap->successors[0];
-    } else if (is_next(gap->successors[1])) {
-      gap = gap->successors[1];
-    } else if (is_next(gap->successors[2])) {
-      gap = gap->successors[2];
-    } else if ((gap = learn(*gap, at, kInArgs)) == nullptr) {
+    if (is_next(separator->successors[0])) [[likely]] {
+      separator = separator->successors[0];
+    } else if (is_next(separator->successors[1])) {
+      separator = separator->successors[1];
+    } else if (is_next(separator->successors[2])) {
+      separator = separator->successors[2];
+    } else if ((separator = learn(*separator, at, kInArgs)) == nullptr) {
       return nullptr;
     }
-    at += gap->size;
-    if (gap->key == Key::kClose) return at;
+    at += separator->size;
+    if (separator->key == JsonKey::kClose) return at;
     if (*at <= ' ') [[unlikely]] {
       at = json::skip_space(at);
     }
@@ -128,18 +129,18 @@ const char* Scanner::scan_object(const char* at) {
       } else {
         ++at;
       }
-    } else if (!kInArgs && gap->key == Key::kArgs && *at == '{') {
+    } else if (!kInArgs && separator->key == JsonKey::kArgs && *at == '{') {
       at = scan_object<true>(at);
     } else {
       at = json::skip_value(at, kInArgs ? 2 : 1, has_huge_integer_);
     }
     if (at == nullptr) return nullptr;
-    values_[static_cast<size_t>(gap->key)] = {value, at};
-    present_ |= 1U << static_cast<size_t>(gap->key);
+    values_[static_cast<size_t>(separator->key)] = {value, at};
+    present_ |= 1U << static_cast<size_t>(separator->key);
   }
 }
 
-const char* Scanner::scan(const char* at) {
+const char* EventScanner::scan(const char* at) {
   present_ = 0;
   has_huge_integer_ = has_escapes_ = false;
   return scan_object<false>(at);

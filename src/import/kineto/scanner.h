@@ -11,7 +11,7 @@
 
 namespace opscope::kineto {
 
-enum class Key : uint8_t {
+enum class JsonKey : uint8_t {
   kOther,
   kPhase,
   kCategory,
@@ -32,7 +32,7 @@ enum class Key : uint8_t {
   kDeviceType,
   kTotalBytes,
   kLabel,
-  kStated,
+  kPayload,
   kSizes,
   kTypes,
   kValues,
@@ -41,14 +41,16 @@ enum class Key : uint8_t {
   kClose,
 };
 
-class Scanner {
+class EventScanner {
  public:
   /// Takes an event's opening brace, in padded text. Returns its end, or null if it is not JSON.
   const char* scan(const char* at);
 
-  [[nodiscard]] bool has(Key key) const { return (present_ >> static_cast<size_t>(key) & 1U) != 0; }
+  [[nodiscard]] bool has(JsonKey key) const {
+    return (present_ >> static_cast<size_t>(key) & 1U) != 0;
+  }
   /// As it is written; empty if the event lacks it.
-  [[nodiscard]] std::string_view operator[](Key key) const {
+  [[nodiscard]] std::string_view operator[](JsonKey key) const {
     return has(key) ? values_[static_cast<size_t>(key)] : std::string_view();
   }
   [[nodiscard]] bool has_huge_integer() const { return has_huge_integer_; }
@@ -57,27 +59,27 @@ class Scanner {
 
  private:
   /// What lies between two values of an object, or between a brace and a value.
-  struct Gap {
+  struct Separator {
     std::array<char, 48> text = {};
     uint64_t mask = 0;  // A bit for each byte of the text.
-    std::array<Gap*, 3> successors = {};
+    std::array<Separator*, 3> successors = {};
     uint32_t size = 0;
-    Key key = Key::kOther;
+    JsonKey key = JsonKey::kOther;
   };
 
-  struct Level {
-    Gap start;
-    Gap unknown;  // Stands for one that is not remembered.
-    std::unordered_map<std::string_view, Gap*> known;
+  struct ObjectLayouts {
+    Separator start;
+    Separator unknown;  // Stands for one that is not remembered.
+    std::unordered_map<std::string_view, Separator*> known;
   };
 
   template <bool kInArgs>
   const char* scan_object(const char* at);
-  Gap* learn(Gap& previous, const char* at, bool in_args);
+  Separator* learn(Separator& previous, const char* at, bool in_args);
 
-  std::array<Level, 2> levels_;
-  std::deque<Gap> gaps_;
-  std::array<std::string_view, static_cast<size_t>(Key::kClose)> values_;
+  std::array<ObjectLayouts, 2> layouts_;
+  std::deque<Separator> separators_;
+  std::array<std::string_view, static_cast<size_t>(JsonKey::kClose)> values_;
   uint32_t present_ = 0;
   bool has_huge_integer_ = false;
   bool has_escapes_ = false;
