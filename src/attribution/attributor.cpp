@@ -13,7 +13,7 @@ Attributor::Attributor(const Process& process, StepFilter filter,
       is_attributed_(process.is_attributed),
       may_stop_early_(!known_contexts.empty()),
       contexts_(known_contexts),
-      heap_(lost_),
+      allocations_(lost_),
       launches_(names_, lost_) {}
 
 void Attributor::attribute(const Batch& in, Batch& out) {
@@ -75,14 +75,15 @@ void Attributor::add_other(Thread& thread, const Event& event) {
           event.begin.sequence, is_known ? owner : SequenceMap::Owner());
     }
     case EventKind::kInputs:
-      if (reporting_ && thread.compiling.empty()) out_->events.push_back(placed(thread, event));
+      if (reporting_ && thread.compiling.empty())
+        out_->events.push_back(with_context(thread, event));
       return;
     case EventKind::kRuntime:
-      return launches_.call(placed(thread, event), reporting_, out_->events);
+      return launches_.call(with_context(thread, event), reporting_, out_->events);
     case EventKind::kMemory:
-      return heap_.allocate(placed(thread, event), reporting_, out_->events);
+      return allocations_.allocate(with_context(thread, event), reporting_, out_->events);
     case EventKind::kFree:
-      return heap_.release(placed(thread, event), reporting_, out_->events);
+      return allocations_.release(with_context(thread, event), reporting_, out_->events);
     case EventKind::kKernel:
     case EventKind::kCopy:
     case EventKind::kMemset:
@@ -100,7 +101,7 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       os_threads_[thread.index] = thread.os_thread = event.correlation;
       return;
     case EventKind::kThreadEnd:
-      if (thread.nested.empty() && thread.calls.empty()) threads_.erase(event.thread);
+      if (thread.stack.empty() && thread.calls.empty()) threads_.erase(event.thread);
       return;
     case EventKind::kGap:
       return skip_gap(thread);
@@ -115,7 +116,7 @@ void Attributor::begin_step(const Event& event) {
   reporting_ = event.step_info.level != Level::kOff && filter_.admits(step_);
   if (!reporting_) return;
   for (const auto& [index, thread] : threads_) {
-    needs_earlier_ |= std::ranges::any_of(thread.nested, &Nested::is_incomplete);
+    needs_earlier_ |= std::ranges::any_of(thread.stack, &StackEntry::is_incomplete);
   }
 }
 
@@ -128,7 +129,7 @@ bool Attributor::has_reported_spans() const {
          std::ranges::any_of(asynchronous_, [](const auto& it) { return it.second.reported; });
 }
 
-Event Attributor::placed(const Thread& thread, Event event) const {
+Event Attributor::with_context(const Thread& thread, Event event) const {
   const Owner& owner = thread.owners.back();
   event.step = step_;
   event.context = owner.context;
@@ -154,7 +155,7 @@ void Attributor::count_unfinished(const Thread& thread) {
 void Attributor::skip_gap(Thread& thread) {
   count_unfinished(thread);
   thread.compiling.clear();
-  thread.nested.clear();
+  thread.stack.clear();
   thread.calls.clear();
   thread.owners.assign(1, {});
   thread.reported_owners.clear();
@@ -171,7 +172,7 @@ void Attributor::finish(int64_t now_ns, Process& process, Batch& out) {
   }
   reporting_ = filter_.admits(step_);
   for (auto& [index, thread] : threads_) {
-    if (is_done_ || (thread.nested.empty() && thread.calls.empty())) continue;
+    if (is_done_ || (thread.stack.empty() && thread.calls.empty())) continue;
     if (!thread.compiling.empty()) {
       thread.compile_phases.front().compile.error = static_cast<NameIndex>(process.names.size());
       process.names.emplace_back("It had not finished when the records end.");

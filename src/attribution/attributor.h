@@ -5,10 +5,10 @@
 #include <map>
 #include <unordered_map>
 
+#include "attribution/allocation_tracker.h"
 #include "attribution/context_tree.h"
 #include "attribution/flops.h"
-#include "attribution/heap.h"
-#include "attribution/launches.h"
+#include "attribution/launch_tracker.h"
 #include "attribution/sequence_map.h"
 #include "model/observer.h"
 
@@ -39,7 +39,7 @@ class alignas(64) Attributor {
   /// An open operator, node or scope.
   struct Call {
     Event span;
-    uint64_t key;  // A scope's own; otherwise the serial of its Nested entry.
+    uint64_t key;  // A scope's own; otherwise the serial of its StackEntry entry.
     bool reported;
   };
 
@@ -62,7 +62,7 @@ class alignas(64) Attributor {
     NodeOwner last_node = {};  // The last one that ran directly inside this span.
   };
 
-  struct Nested {
+  struct StackEntry {
     uint64_t serial;
     bool is_call = false;
     bool is_owner = false;
@@ -73,7 +73,7 @@ class alignas(64) Attributor {
   struct Thread {
     uint32_t index = 0;
     uint64_t os_thread = 0;
-    std::vector<Nested> nested;
+    std::vector<StackEntry> stack;
     std::vector<Call> calls;
     std::vector<Owner> owners = {{}};    // The first stands for "outside", and stays.
     std::vector<Event> reported_owners;  // The spans of those that are reported and no nodes.
@@ -117,7 +117,7 @@ class alignas(64) Attributor {
                  Activity activity);
   NodeOwner owner_of_node(const Event::Begin& node, const NodeOwner& previous);
   /// The event, with where the thread is now.
-  [[nodiscard]] Event placed(const Thread& thread, Event event) const;
+  [[nodiscard]] Event with_context(const Thread& thread, Event event) const;
 
   [[gnu::noinline]] void begin_compile_phase(Thread& thread, const Event& event);
   [[gnu::noinline]] void end_compile_phase(Thread& thread, int64_t now_ns);
@@ -130,8 +130,8 @@ class alignas(64) Attributor {
   Batch* out_ = nullptr;
   Losses lost_;
   ContextTree contexts_;
-  Heap heap_;
-  Launches launches_;
+  AllocationTracker allocations_;
+  LaunchTracker launches_;
   std::map<uint32_t, Thread> threads_;
   std::map<uint32_t, uint64_t> os_threads_;
   std::unordered_map<uint64_t, SequenceMap> sequences_;

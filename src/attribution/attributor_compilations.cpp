@@ -20,11 +20,11 @@ void Attributor::begin_compile_phase(Thread& thread, const Event& event) {
     // As a call with no row, it comes off the self time of the node or operator that it is in.
     push_call(thread, {.thread = thread.index, .start_ns = event.start_ns}, serial_).reported =
         false;
-    thread.nested.back().is_call = true;
+    thread.stack.back().is_call = true;
     thread.compile_phases.clear();
     thread.graph_breaks.clear();
   }
-  thread.nested.back().is_compile_phase = true;
+  thread.stack.back().is_compile_phase = true;
   const auto depth = static_cast<uint32_t>(std::min(thread.compiling.size(), kDeepestCompilePhase));
   thread.compiling.push_back(thread.compile_phases.size());
   Event& phase = thread.compile_phases.emplace_back(event);

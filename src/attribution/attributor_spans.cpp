@@ -53,13 +53,13 @@ auto find_last(Vector& items, Predicate matches) {
 }
 
 void Attributor::begin_span(Thread& thread, const Event& event) {
-  Nested& nested = thread.nested.emplace_back(++serial_);
+  StackEntry& entry = thread.stack.emplace_back(++serial_);
   if (event.kind == EventKind::kCompile) {
     begin_compile_phase(thread, event);
   } else if (!thread.compiling.empty() || event.kind == EventKind::kUnknownSpan) {
     return;  // A compiler runs modules and operators on fake tensors, which are not the program's.
   } else if (event.kind == EventKind::kOperator) {
-    nested.is_call = true;
+    entry.is_call = true;
     push_call(thread, event, serial_);
     if (event.signature != nullptr) describe(thread, event);
   } else if (event.kind == EventKind::kNode) {
@@ -76,9 +76,9 @@ void Attributor::begin_span(Thread& thread, const Event& event) {
                {event.kind, is_backward ? Direction::kBackward : outer.direction,
                 within(outer.activity, event.activity), false, outer.context});
   }
-  if (event.begin.predates && nested.is_call) [[unlikely]] {
+  if (event.begin.predates && entry.is_call) [[unlikely]] {
     thread.calls.back().reported = false;
-    nested.is_incomplete = true;
+    entry.is_incomplete = true;
   }
 }
 
@@ -153,8 +153,8 @@ void Attributor::push_owner(Thread& thread, const Event& event, Owner owner) {
   owner.serial = serial_;
   owner.reported &= !event.begin.predates;
   thread.owners.push_back(owner);
-  thread.nested.back().is_owner = true;
-  if (owner.reported) thread.reported_owners.push_back(placed(thread, event));
+  thread.stack.back().is_owner = true;
+  if (owner.reported) thread.reported_owners.push_back(with_context(thread, event));
 }
 
 void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
@@ -229,7 +229,7 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
   charge(thread, event.start_ns);
   thread.owners.push_back(
       {event.kind, Direction::kBackward, activity, false, context, serial_, node});
-  thread.nested.back() = {serial_, true, true, false, node.is_unknown};
+  thread.stack.back() = {serial_, true, true, false, node.is_unknown};
   push_call(thread, event, serial_).span.source = node.owner.source;
 }
 
@@ -269,13 +269,13 @@ void Attributor::begin_phase(Thread& thread, const Event& event, Phase phase) {
 }
 
 void Attributor::end(Thread& thread, const Event& event) {
-  if (event.id >= thread.nested.size()) {
+  if (event.id >= thread.stack.size()) {
     if (reporting_) ++lost_[Loss::kUnmatchedEnds];
     return;
   }
-  const auto position = thread.nested.end() - 1 - event.id;
-  const Nested ended = *position;
-  event.id == 0 ? thread.nested.pop_back() : void(thread.nested.erase(position));
+  const auto position = thread.stack.end() - 1 - event.id;
+  const StackEntry ended = *position;
+  event.id == 0 ? thread.stack.pop_back() : void(thread.stack.erase(position));
   if (ended.is_compile_phase) end_compile_phase(thread, event.start_ns);
   if (ended.is_owner) pop_owner(thread, event.start_ns, ended.serial);
   if (ended.is_call) {
@@ -288,7 +288,7 @@ void Attributor::end(Thread& thread, const Event& event) {
 // The thread does other work meanwhile, so this has no self time and no children.
 void Attributor::begin_async_scope(const Thread& thread, const Event& event) {
   if (!thread.compiling.empty()) return;
-  Call& call = asynchronous_[event.correlation] = {placed(thread, event), 0, reporting_};
+  Call& call = asynchronous_[event.correlation] = {with_context(thread, event), 0, reporting_};
   call.span.kind = EventKind::kScope;
   call.span.activity = Activity::kOther;
   call.span.correlation = 0;

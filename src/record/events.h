@@ -39,10 +39,10 @@ void set_source_finder(const SourceFinder& finder);
 /// Brings this thread's writers up to date with the running sessions. Takes the recorder's lock.
 void attach_thread() noexcept;
 /// Records that `session` has moved on to a new step, unless both steps are outside its window.
-void mark_step(const Session& session, format::StepState before, uint64_t samples) noexcept;
+void write_step(const Session& session, format::StepState before, uint64_t samples) noexcept;
 /// Finishes this thread's part of a session. Other threads do so at their next event or their exit.
 void detach_thread(const Session& session) noexcept;
 /// In a forked child, forgets this thread's writers without touching them.
-void abandon_thread() noexcept;
+void forget_thread() noexcept;
 
 }  // namespace opscope::record

@@ -51,7 +51,7 @@ Recorder::Recorder() {
 }
 
 void Recorder::after_fork_in_child() {
-  abandon_thread();
+  forget_thread();
   devices_ = nullptr;
   for (const auto& entry : std::exchange(claims_, {})) entry.second.claim->disown();
   for (size_t i = 0; i < sessions_.size(); ++i) {
@@ -144,7 +144,7 @@ void Recorder::update_engine() {
   if (engine_memory_.exchange(memory) != memory) engine_->set_memory(memory);
 }
 
-void Recorder::tell_devices() {
+void Recorder::notify_devices() {
   if (DeviceAdapter* devices = devices_) devices->follow();
 }
 
@@ -155,7 +155,7 @@ SessionId Recorder::start(const Options& options) {
   open_session(id, options);
   sessions_changed();
   held.unlock();
-  tell_devices();
+  notify_devices();
   return id;
 }
 
@@ -192,7 +192,7 @@ void Recorder::stop_where(Predicate is_stopping) {
 
 void Recorder::stop(SessionId id) {
   stop_where([id](SessionId other) { return other == id; });
-  tell_devices();
+  notify_devices();
 }
 
 void Recorder::stop_all() {
@@ -221,13 +221,13 @@ void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
     if (!session.accepts(source) || !counts(ids_[i], session)) continue;
     const format::StepState before = session.step_state();
     session.end_step(source);
-    mark_step(session, before, samples);
+    write_step(session, before, samples);
     if (session.step_state().level != before.level) ++generation_;
   }
   const DeviceDemand demand = device_demand_;
   update_engine();
   held.unlock();
-  if (demand != device_demand_) tell_devices();
+  if (demand != device_demand_) notify_devices();
 }
 
 void Recorder::end_step(SessionId id, uint64_t samples) {
@@ -306,7 +306,7 @@ ContextId Recorder::define_context(Session& session, const ContextKey& key) {
   return session.define_context(key);
 }
 
-Attachment Recorder::attach() {
+RecorderState Recorder::attach() {
   const auto held = lock();
   return {generation(), names_version_, sessions_, engine_};
 }

@@ -21,7 +21,7 @@ namespace opscope::record {
 enum class SessionId : uint64_t {};
 
 /// What a thread needs to write, as of one generation.
-struct Attachment {
+struct RecorderState {
   uint64_t generation = 0;
   uint64_t names_version = 0;  // A name cache filled under another is stale.
   std::vector<std::shared_ptr<Session>> sessions;
@@ -88,7 +88,7 @@ class Recorder {
     ++generation_;
   }
 
-  Attachment attach();
+  RecorderState attach();
   /// True if the follower's step state changed.
   bool follow_leader(Session& session);
 
@@ -109,7 +109,7 @@ class Recorder {
   void sessions_changed();
   void update_engine();
   void keep_notice(const std::string& text);
-  void tell_devices();
+  void notify_devices();
   template <class Counts>
   void end_steps(format::StepSource source, uint64_t samples, Counts counts);
   template <class Predicate>

@@ -33,7 +33,7 @@ pthread_key_t exit_key() {
       pthread_setspecific(exit_key(), t_state);
     }
     ThreadState& state = *t_state;
-    const Attachment now = Recorder::get().attach();
+    const RecorderState now = Recorder::get().attach();
     if (!now.sessions.empty()) format::unblock_sigbus();
     std::vector<std::unique_ptr<ThreadWriter>> writers;
     for (const auto& session : now.sessions) {
@@ -62,14 +62,14 @@ pthread_key_t exit_key() {
   }
 }
 
-[[gnu::noinline]] void catch_up(Session& session) {
+[[gnu::noinline]] void advance_to_leader(Session& session) {
   const format::StepState before = session.step_state();
-  if (Recorder::get().follow_leader(session)) mark_step(session, before, 0);
+  if (Recorder::get().follow_leader(session)) write_step(session, before, 0);
 }
 
 void attach_thread() noexcept { current(); }
 
-void mark_step(const Session& session, format::StepState before, uint64_t samples) noexcept {
+void write_step(const Session& session, format::StepState before, uint64_t samples) noexcept {
   const format::StepState step_state = session.step_state();
   const bool outside = before.level == Level::kOff && step_state.level == Level::kOff;
   if (t_state == nullptr || (outside && before.source == step_state.source)) return;
@@ -87,7 +87,7 @@ void detach_thread(const Session& session) noexcept {
                 [&](const auto& writer) { return &writer->session() == &session; });
 }
 
-void abandon_thread() noexcept {
+void forget_thread() noexcept {
   if (t_state == nullptr) return;
   t_state = nullptr;
   pthread_setspecific(exit_key(), nullptr);

@@ -39,7 +39,7 @@ inline thread_local ThreadState* t_state = nullptr;
 /// Brings this thread's state up to date with the sessions. Null if memory has run out.
 ThreadState* attach() noexcept;
 /// Moves a follower on to its leader's step.
-void catch_up(Session& session);
+void advance_to_leader(Session& session);
 
 [[gnu::always_inline]] inline ThreadState* current() {
   ThreadState* state = t_state;
@@ -55,7 +55,7 @@ template <class Action>
   if (state == nullptr) return;
   for (const auto& writer : state->writers) {
     Session& session = writer->session();
-    if (session.is_behind_leader()) catch_up(session);
+    if (session.is_behind_leader()) advance_to_leader(session);
     if (session.step_state().level >= level) action(*state, *writer);
   }
 }

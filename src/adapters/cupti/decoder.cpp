@@ -113,7 +113,7 @@ std::optional<uint64_t> ActivityDecoder::to_ticks(uint64_t timestamp) const {
 
 void ActivityDecoder::refresh() {
   read_clocks();
-  const record::Attachment now = record::Recorder::get().attach();
+  const record::RecorderState now = record::Recorder::get().attach();
   writers_.remove_if([](const auto& writer) { return writer.session().step_state().ended; });
   for (const auto& session : now.sessions) {
     const auto is_its = [&](const auto& writer) { return &writer.session() == session.get(); };

@@ -12,9 +12,9 @@
 namespace opscope::attribution {
 
 /// Call it in time order. Each function appends to `out` the events that are then complete.
-class Launches {
+class LaunchTracker {
  public:
-  Launches(const std::vector<std::string>& names, Losses& lost) : names_(names), lost_(lost) {}
+  LaunchTracker(const std::vector<std::string>& names, Losses& lost) : names_(names), lost_(lost) {}
 
   /// A call of the runtime or the driver begins now, with what its work will inherit. Correlation
   /// zero stands for none. A call may launch any amount of work, as a graph's does.

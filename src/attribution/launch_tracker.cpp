@@ -1,4 +1,4 @@
-#include "attribution/launches.h"
+#include "attribution/launch_tracker.h"
 
 #include <algorithm>
 #include <array>
@@ -32,7 +32,7 @@ void inherit(Event& work, const Event& launch) {
 
 }  // namespace
 
-const Launches::Entry* Launches::find(uint64_t correlation) const {
+const LaunchTracker::Entry* LaunchTracker::find(uint64_t correlation) const {
   for (const Generation* generation : {&newer_, &older_}) {
     const auto found = generation->calls.find(correlation);
     if (found != generation->calls.end()) return &found->second;
@@ -41,7 +41,7 @@ const Launches::Entry* Launches::find(uint64_t correlation) const {
 }
 
 // A loop that polls would otherwise push out the launches whose work it waits for.
-bool Launches::may_launch(NameIndex name) {
+bool LaunchTracker::may_launch(NameIndex name) {
   if (name >= may_launch_.size()) may_launch_.resize(name + 1);
   std::optional<bool>& known = may_launch_[name];
   if (!known) {
@@ -52,7 +52,7 @@ bool Launches::may_launch(NameIndex name) {
   return known.value_or(true);
 }
 
-void Launches::call(const Event& call, bool reported, std::vector<Event>& out) {
+void LaunchTracker::call(const Event& call, bool reported, std::vector<Event>& out) {
   if (reported) out.push_back(call);
   if (call.correlation == 0 || !may_launch(call.id)) return;
   if (newer_.calls.size() == kGenerationCalls) {
@@ -67,13 +67,13 @@ void Launches::call(const Event& call, bool reported, std::vector<Event>& out) {
   send_waiting(call.start_ns, out);
 }
 
-void Launches::start(Event work, uint64_t step, bool reported, std::vector<Event>& out) {
+void LaunchTracker::start(Event work, uint64_t step, bool reported, std::vector<Event>& out) {
   work.step = step;
   waiting_.push_back({work, reported});
   send_waiting(work.start_ns, out);
 }
 
-void Launches::send_waiting(int64_t now_ns, std::vector<Event>& out) {
+void LaunchTracker::send_waiting(int64_t now_ns, std::vector<Event>& out) {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const auto& [work, reported] = waiting_.front();
     if (const Entry* launch = find(work.correlation)) {
@@ -88,7 +88,7 @@ void Launches::send_waiting(int64_t now_ns, std::vector<Event>& out) {
   }
 }
 
-bool Launches::awaits_reported_work() const {
+bool LaunchTracker::awaits_reported_work() const {
   return newer_.has_reported || older_.has_reported ||
          std::ranges::any_of(waiting_, &Entry::reported);
 }

@@ -9,9 +9,9 @@
 
 namespace opscope::attribution {
 
-class Heap {
+class AllocationTracker {
  public:
-  explicit Heap(Losses& lost) : lost_(lost) {}
+  explicit AllocationTracker(Losses& lost) : lost_(lost) {}
 
   /// A block that predates the records and has no address stands for many.
   void allocate(const Event& event, bool reported, std::vector<Event>& out);

@@ -1,4 +1,4 @@
-#include "attribution/heap.h"
+#include "attribution/allocation_tracker.h"
 
 #include <algorithm>
 
@@ -12,7 +12,8 @@ int64_t plausible(int64_t bytes) { return std::clamp<int64_t>(bytes, 0, kLargest
 
 }  // namespace
 
-Event Heap::change(const Event& cause, bool reported, const Block& block, int64_t bytes) {
+Event AllocationTracker::change(const Event& cause, bool reported, const Block& block,
+                                int64_t bytes) {
   const int32_t device = cause.memory.device;
   return {
       .kind = EventKind::kMemory,
@@ -24,7 +25,7 @@ Event Heap::change(const Event& cause, bool reported, const Block& block, int64_
       .memory = {bytes, devices_[device].live_bytes += bytes, device, block.predates, reported}};
 }
 
-void Heap::allocate(const Event& event, bool reported, std::vector<Event>& out) {
+void AllocationTracker::allocate(const Event& event, bool reported, std::vector<Event>& out) {
   Device& device = devices_[event.memory.device];
   const int64_t bytes = plausible(event.memory.bytes);
   const Block block = event.memory.predates ? Block{.bytes = bytes, .predates = true}
@@ -41,7 +42,7 @@ void Heap::allocate(const Event& event, bool reported, std::vector<Event>& out) 
   out.push_back(change(event, reported, block, bytes));
 }
 
-void Heap::release(const Event& event, bool reported, std::vector<Event>& out) {
+void AllocationTracker::release(const Event& event, bool reported, std::vector<Event>& out) {
   Device& device = devices_[event.memory.device];
   if (const auto found = device.blocks.extract(event.correlation)) {
     out.push_back(change(event, reported, found.mapped(), -found.mapped().bytes));
