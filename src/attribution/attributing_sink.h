@@ -31,7 +31,6 @@ class AttributingSink : public BatchSink {
   void end_process(int64_t end_ns) override {
     attributor_->finish(end_ns, *process_, out_);
     deliver(out_, *process_, observer_);
-    observer_.on_events({});
     observer_.end_process(*process_);
   }
 

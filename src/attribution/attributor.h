@@ -38,9 +38,13 @@ class alignas(64) Attributor {
  private:
   /// An open operator, node or scope.
   struct Call {
+    Call() = default;
+    Call(const Event& begin, uint64_t own_key, bool is_reported)
+        : span(begin), key(own_key), reported(is_reported) {}
+
     Event span;
-    uint64_t key;  // A scope's own; otherwise the serial of its StackEntry entry.
-    bool reported;
+    uint64_t key = 0;  // A scope's own; otherwise the serial of its StackEntry.
+    bool reported = false;
   };
 
   struct NodeOwner {

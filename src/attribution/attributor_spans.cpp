@@ -1,5 +1,6 @@
 // The part of the Attributor that follows the spans of each thread.
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "attribution/attributor.h"
@@ -53,7 +54,7 @@ auto find_last(Vector& items, Predicate matches) {
 }
 
 void Attributor::begin_span(Thread& thread, const Event& event) {
-  StackEntry& entry = thread.stack.emplace_back(++serial_);
+  StackEntry& entry = thread.stack.emplace_back(StackEntry{++serial_});
   if (event.kind == EventKind::kCompile) {
     begin_compile_phase(thread, event);
   } else if (!thread.compiling.empty() || event.kind == EventKind::kUnknownSpan) {
@@ -163,7 +164,7 @@ void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   if (owner->kind == EventKind::kNode) std::prev(owner)->last_node = owner->as_node;
   if (owner->reported) {
     const auto span = thread.reported_owners.end() -
-                      std::ranges::count_if(owner, thread.owners.end(), &Owner::reported);
+                      std::count_if(owner, thread.owners.end(), std::mem_fn(&Owner::reported));
     out_->events.emplace_back(*span).end_ns = now_ns;
     thread.reported_owners.erase(span);
   }

@@ -24,9 +24,7 @@ fs::path partial_name(const fs::path& folder) {
   return folder / fmt::format(".opscope-{:08x}{:08x}.partial", random(), random());
 }
 
-std::string name_in_proc(const File& file) {
-  return fmt::format("/proc/self/fd/{}", file.fd());
-}
+std::string name_in_proc(const File& file) { return fmt::format("/proc/self/fd/{}", file.fd()); }
 
 bool rename_without_replacing(const fs::path& from, const fs::path& to) {
   if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return true;
@@ -68,8 +66,7 @@ OutputFile::OutputFile(fs::path target, bool replaces)
   if (fs::exists(status) && !replaces_) fail(EEXIST);
   // A file without a name leaves nothing behind even after SIGKILL, but not every file system has
   // them, and naming one needs /proc.
-  file_ =
-      File(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
+  file_ = File(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
   if (!file_ || access(name_in_proc(file_).c_str(), F_OK) != 0) {
     partial_ = partial_name(folder_);
     const int fd = open(partial_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode);
@@ -116,8 +113,8 @@ void OutputFile::flush(bool is_last) {
 }
 
 bool OutputFile::link_as(const fs::path& name) const {
-  return linkat(AT_FDCWD, name_in_proc(file_).c_str(), AT_FDCWD, name.c_str(),
-                AT_SYMLINK_FOLLOW) == 0;
+  return linkat(AT_FDCWD, name_in_proc(file_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) ==
+         0;
 }
 
 void OutputFile::commit() {

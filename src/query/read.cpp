@@ -131,7 +131,6 @@ void read_recording(const std::filesystem::path& file, const ReadOptions& option
   Batch last;
   attributor.finish(reader.now_ns(), process, last);
   deliver(last, process, observer);
-  observer.on_events({});
   if (attributor.is_done()) read_ending(recording, process);
   observer.end_process(process);
 }
