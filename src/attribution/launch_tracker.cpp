@@ -14,28 +14,28 @@ constexpr size_t kGenerationCalls = size_t{1} << 15U;
 constexpr int64_t kLongestSkewNs = 1'000'000'000;
 constexpr size_t kMostWaiting = size_t{1} << 14U;
 
-void inherit(Event& work, const Event& launch) {
-  work.has_launch = true;
-  work.direction = launch.direction;
-  work.activity = launch.activity;
-  work.thread = launch.thread;
-  work.context = launch.context;
-  work.outermost = launch.outermost;
-  work.source = launch.source;
-  work.step = launch.step;
-  work.work.launch_name = launch.id;
-  work.work.launch_start_ns = launch.start_ns;
-  work.work.launch_end_ns = launch.end_ns;
-  work.work.innermost = launch.work.innermost;
-  work.work.with_flops = launch.work.with_flops;
-}
-
 }  // namespace
 
-const LaunchTracker::Entry* LaunchTracker::find(uint64_t correlation) const {
+void LaunchTracker::Launch::pass_on(Event& work) const {
+  work.has_launch = true;
+  work.direction = direction;
+  work.activity = activity;
+  work.thread = thread;
+  work.context = context;
+  work.outermost = outermost;
+  work.source = source;
+  work.step = step;
+  work.work.launch_name = name;
+  work.work.launch_start_ns = start_ns;
+  work.work.launch_end_ns = end_ns;
+  work.work.innermost = innermost;
+  work.work.with_flops = with_flops;
+}
+
+const LaunchTracker::Launch* LaunchTracker::find(uint64_t correlation) const {
   for (const Generation* generation : {&newer_, &older_}) {
-    const auto found = generation->calls.find(correlation);
-    if (found != generation->calls.end()) return &found->second;
+    const auto found = generation->positions.find(correlation);
+    if (found != generation->positions.end()) return &generation->launches[found->second];
   }
   return nullptr;
 }
@@ -55,14 +55,19 @@ bool LaunchTracker::may_launch(NameIndex name) {
 void LaunchTracker::call(const Event& call, bool reported, std::vector<Event>& out) {
   if (reported) out.push_back(call);
   if (call.correlation == 0 || !may_launch(call.id)) return;
-  if (newer_.calls.size() == kGenerationCalls) {
+  if (newer_.launches.size() == kGenerationCalls) {
     std::swap(older_, newer_);
-    newer_.calls.clear();
+    newer_.launches.clear();
+    newer_.positions.clear();
     newer_.has_reported = false;
   }
-  Entry& entry = newer_.calls.try_emplace(call.correlation, Entry{call, reported}).first->second;
+  const auto [known, is_new] = newer_.positions.try_emplace(call.correlation);
   // The driver call that a runtime call makes has the same number.
-  if (call.start_ns >= entry.event.end_ns) entry = {call, reported};
+  if (!is_new && call.start_ns < newer_.launches[known->second].end_ns) return;
+  known.value() = static_cast<uint32_t>(newer_.launches.size());
+  newer_.launches.push_back({call.start_ns, call.end_ns, call.step, call.id, call.thread,
+                             call.context, call.outermost, call.source, call.work.innermost,
+                             call.work.with_flops, call.direction, call.activity, reported});
   newer_.has_reported |= reported;
   send_waiting(call.start_ns, out);
 }
@@ -76,8 +81,8 @@ void LaunchTracker::start(Event work, uint64_t step, bool reported, std::vector<
 void LaunchTracker::send_waiting(int64_t now_ns, std::vector<Event>& out) {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const auto& [work, reported] = waiting_.front();
-    if (const Entry* launch = find(work.correlation)) {
-      if (launch->reported) inherit(out.emplace_back(work), launch->event);
+    if (const Launch* launch = find(work.correlation)) {
+      if (launch->reported) launch->pass_on(out.emplace_back(work));
     } else if (work.correlation != 0 && waiting_.size() < kMostWaiting &&
                now_ns - kLongestSkewNs < work.start_ns) {
       return;
@@ -90,7 +95,7 @@ void LaunchTracker::send_waiting(int64_t now_ns, std::vector<Event>& out) {
 
 bool LaunchTracker::awaits_reported_work() const {
   return newer_.has_reported || older_.has_reported ||
-         std::ranges::any_of(waiting_, &Entry::reported);
+         std::ranges::any_of(waiting_, &WaitingWork::reported);
 }
 
 }  // namespace opscope::attribution

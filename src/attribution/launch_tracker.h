@@ -1,9 +1,10 @@
 // Joins device work to the runtime call that launched it, and so to an operator, module and step.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <deque>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "model/event.h"
@@ -31,18 +32,45 @@ class LaunchTracker {
   [[nodiscard]] bool awaits_reported_work() const;
 
  private:
-  struct Entry {
-    Event event;
+  /// What work takes from its runtime call. Tens of thousands are kept, so it is no whole Event.
+  struct Launch {
+    int64_t start_ns;
+    int64_t end_ns;
+    uint64_t step;
+    NameIndex name;
+    uint32_t thread;
+    ContextIndex context;
+    NameIndex outermost;
+    NameIndex source;
+    NameIndex innermost;
+    NameIndex with_flops;
+    Direction direction;
+    Activity activity;
     bool reported;
+
+    void pass_on(Event& work) const;
+  };
+
+  /// Spreads any pattern of correlations over a table whose size is a power of two.
+  struct CorrelationHash {
+    size_t operator()(uint64_t correlation) const {
+      return correlation * 0x9e3779b97f4a7c15U >> 32U;
+    }
   };
 
   /// When the newer of two is full, the older is forgotten.
   struct Generation {
-    std::unordered_map<uint64_t, Entry> calls;  // By correlation.
+    std::vector<Launch> launches;
+    tsl::robin_map<uint64_t, uint32_t, CorrelationHash> positions;
     bool has_reported = false;
   };
 
-  [[nodiscard]] const Entry* find(uint64_t correlation) const;
+  struct WaitingWork {
+    Event work;
+    bool reported;
+  };
+
+  [[nodiscard]] const Launch* find(uint64_t correlation) const;
   bool may_launch(NameIndex name);
   void send_waiting(int64_t now_ns, std::vector<Event>& out);
 
@@ -50,7 +78,7 @@ class LaunchTracker {
   Losses& lost_;
   Generation newer_;
   Generation older_;
-  std::deque<Entry> waiting_;
+  std::deque<WaitingWork> waiting_;
   std::vector<std::optional<bool>> may_launch_;  // By name.
 };
 

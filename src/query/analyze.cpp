@@ -52,6 +52,14 @@ void analyze(Traces traces, analysis::Results& results) {
   const std::vector<std::filesystem::path> files = importer::find_traces(traces);
   const size_t cores = io::usable_cores();
   const size_t at_once = std::max<size_t>(1, std::min({files.size(), cores, kMostFilesAtOnce}));
+  // A job's own file is often most of its folder, beside the small ones of its workers.
+  const auto bytes_of = [](const std::filesystem::path& file) {
+    std::error_code error;
+    const uintmax_t bytes = std::filesystem::file_size(file, error);
+    return error ? 0 : bytes;
+  };
+  uintmax_t all_bytes = 1;
+  for (const std::filesystem::path& file : files) all_bytes += bytes_of(file);
   std::vector<analysis::Results> parts;
   parts.reserve(files.size());
   std::vector<std::future<void>> done;
@@ -60,7 +68,9 @@ void analyze(Traces traces, analysis::Results& results) {
   for (const std::filesystem::path& file : files) {
     const bool is_named = std::ranges::find(traces, file) != traces.end();
     analysis::Results& part = parts.emplace_back(results.empty_copy());
-    const auto task = [&, is_named] { analyze_file(file, is_named, cores / at_once, part); };
+    const size_t threads = std::clamp<size_t>((cores * bytes_of(file) + all_bytes / 3) / all_bytes,
+                                              cores / at_once, cores);
+    const auto task = [&, is_named, threads] { analyze_file(file, is_named, threads, part); };
     done.push_back(pool ? pool->submit(task) : std::async(std::launch::deferred, task));
   }
   for (size_t i = 0; i < files.size(); ++i) {
