@@ -41,6 +41,9 @@ template <size_t kCount>
   return out;
 }
 
+template <class Record>
+concept BeginsSpan = Record::kBeginsSpan;
+
 /// Writes a record into zeroed space and returns its end. The tag is stored last, so a record cut
 /// short by the death of the process reads as the end of the chunk. Only a type from
 /// kFirstTypeWithText on has a text, and of those only an extension has ticks.
@@ -51,23 +54,19 @@ template <class Record>
   uint8_t* out = at + 1;
   size_t tag = 0;
   if constexpr (std::is_same_v<decltype(Record::kType), const ExtensionType>) {
-    std::array<uint8_t, 1 + kMaxFields* kMaxVarintBytes> own = {fields.size()};
+    std::array<uint8_t, kMaxRecordBytes> own = {fields.size()};
     const auto size = static_cast<size_t>(put_fields(own.data() + 1, fields) - own.data());
-    const auto frame =
-        fields_of(ExtensionRecord{Record::kType, ticks, requires { Record::kBeginsSpan;
+    const auto frame = fields_of(ExtensionRecord{Record::kType, ticks, BeginsSpan<Record>});
+    out = std::copy_n(own.data(), size, put_fields(put_varint(out, size + text.size()), frame));
+    tag = frame.size() << 5U | static_cast<size_t>(RecordType::kExtension);
+  } else {
+    out = put_varint_branchless(out, Record::kType < kFirstTypeWithText ? ticks : text.size());
+    out = put_fields(out, fields);
+    tag = fields.size() << 5U | static_cast<size_t>(Record::kType);
   }
-});
-out = std::copy_n(own.data(), size, put_fields(put_varint(out, size + text.size()), frame));
-tag = frame.size() << 5U | static_cast<size_t>(RecordType::kExtension);
-}  // namespace opscope::format
-else {
-  out = put_varint_branchless(out, Record::kType < kFirstTypeWithText ? ticks : text.size());
-  out = put_fields(out, fields);
-  tag = fields.size() << 5U | static_cast<size_t>(Record::kType);
-}
-if (!text.empty()) std::memcpy(out, text.data(), text.size());
-__atomic_store_n(at, static_cast<uint8_t>(tag), __ATOMIC_RELEASE);
-return out + text.size();
+  if (!text.empty()) std::memcpy(out, text.data(), text.size());
+  __atomic_store_n(at, static_cast<uint8_t>(tag), __ATOMIC_RELEASE);
+  return out + text.size();
 }
 
 /// Gives small numbers of either sign short varints.

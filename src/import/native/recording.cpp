@@ -15,7 +15,7 @@ static_assert(static_cast<int>(Level::kShapes) == static_cast<int>(format::Level
 static_assert(static_cast<int>(Phase::kCompile) == static_cast<int>(format::Phase::kCompile));
 static_assert(static_cast<int>(StepSource::kManual) ==
               static_cast<int>(format::StepSource::kManual));
-static_assert(kDataWorkerRole == kDataWorkerRole);
+static_assert(kDataWorkerRole == format::kDataWorkerRole);
 
 /// The definition stream, by id. A later definition replaces an earlier one.
 struct DefinitionsById {

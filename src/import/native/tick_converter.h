@@ -2,40 +2,41 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "format/file_reader.h"
 
 namespace opscope::native {
 
-/// Converts ticks to CLOCK_MONOTONIC, on which all processes of a machine agree, by the line
-/// through the file's first and last clock pairs.
+/// Converts ticks to CLOCK_MONOTONIC, on which all processes of a machine agree. NTP changes that
+/// clock's rate during a run, so there is a line from each of the file's clock pairs to the next.
+/// Each thread needs its own copy.
 class TickConverter {
  public:
-  explicit TickConverter(const format::FileReader& file) : first_(file.start_info().calibration) {
-    format::ClockPair last = file.start_info().start;
-    const auto consider = [&last](format::ClockPair pair) {
-      if (pair.ticks > last.ticks) last = pair;
-    };
-    for (const format::ChunkEntry& chunk : file.chunks()) consider(chunk.header.opened);
-    consider(file.stop_info().stop);
-    first_.monotonic_ns = std::clamp<int64_t>(first_.monotonic_ns, 0, kLongestNs * 16);
-    const double rate =
-        (static_cast<double>(last.monotonic_ns) - static_cast<double>(first_.monotonic_ns)) /
-        static_cast<double>(last.ticks - first_.ticks);
-    if (rate > 0 && rate < 1e3) ns_per_tick_ = rate;
-  }
+  explicit TickConverter(const format::FileReader& file);
 
-  [[nodiscard]] int64_t to_ns(uint64_t ticks) const {
-    const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - first_.ticks));
-    return first_.monotonic_ns +
-           static_cast<int64_t>(std::clamp(elapsed * ns_per_tick_, 0.0, double{kLongestNs}));
+  [[nodiscard]] int64_t to_ns(uint64_t ticks) {
+    if (ticks - line_.start.ticks >= line_.ticks) [[unlikely]] {
+      ticks = std::max(ticks, lines_.front().start.ticks);
+      line_ =
+          *--std::ranges::upper_bound(lines_, ticks, {}, [](auto& it) { return it.start.ticks; });
+    }
+    const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - line_.start.ticks));
+    return line_.start.monotonic_ns +
+           static_cast<int64_t>(std::clamp(elapsed * line_.ns_per_tick, 0.0, double{kLongestNs}));
   }
 
  private:
   static constexpr int64_t kLongestNs = int64_t{1} << 56U;  // Two years. Keeps sums in range.
 
-  format::ClockPair first_;
-  double ns_per_tick_ = 1;
+  struct Line {
+    format::ClockPair start;
+    uint64_t ticks = 0;  // Up to the next line.
+    double ns_per_tick = 1;
+  };
+
+  std::vector<Line> lines_;
+  Line line_;  // The one last used.
 };
 
 }  // namespace opscope::native

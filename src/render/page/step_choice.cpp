@@ -39,7 +39,8 @@ std::vector<StepCandidate> slowest_of_each_step(const analysis::StepStats& stats
   std::ranges::sort(all, [](const StepCandidate& a, const StepCandidate& b) {
     return std::pair(a.step, b.slowness()) < std::pair(b.step, a.slowness());
   });
-  all.erase(std::ranges::unique(all, {}, &StepCandidate::step).begin(), all.end());
+  const auto is_same_step = [](const auto& a, const auto& b) { return a.step == b.step; };
+  all.erase(std::unique(all.begin(), all.end(), is_same_step), all.end());
   return all;
 }
 

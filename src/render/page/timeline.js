@@ -8,7 +8,7 @@ const TITLE_PX = 20;
 const AXIS_PX = 22;
 const NARROWEST_NS = 200;
 
-// In the order of events::Activity.
+// In the order of Activity in model/event.h.
 export const ACTIVITIES = ["data", "forward", "backward", "optimizer", "gc", "compile", "other"];
 
 /** A row is stored as five numbers an event: see timelines.cpp. */
