@@ -110,7 +110,7 @@ def test_the_content_tells_the_encoding(content):
 
 
 @pytest.mark.parametrize(
-    ("name", "args", "read", "complaint"),
+    ("name", "args", "read", "message"),
     [
         (r"lib\torch\cuda.py", "", None, "backslash"),
         ("C:\\dir\\", "", None, "backslash"),
@@ -125,7 +125,7 @@ def test_the_content_tells_the_encoding(content):
         ("x", '"a": 123456789012345678901234567890', None, "past 64 bits"),
     ],
 )
-def test_damage_is_repaired_counted_and_located(name, args, read, complaint):
+def test_damage_is_repaired_counted_and_located(name, args, read, message):
     good = [span("aten::mm", 10 * i, 1) for i in range(5000)]  # Several blocks.
     text = text_of([*good, span("@NAME", 1e6, 5, "note", at=1), *good[:1]])
     text = text.replace("@NAME", name).replace('"at": 1', args)
@@ -134,7 +134,7 @@ def test_damage_is_repaired_counted_and_located(name, args, read, complaint):
     assert report.lost == {"repaired_events": 1}
     byte = text.index('{"ph": "X", "cat": "note"')
     (warning,) = report.warnings
-    assert complaint in warning and f"line 5002 (byte {byte})" in warning
+    assert message in warning and f"line 5002 (byte {byte})" in warning
 
 
 @needs_shared

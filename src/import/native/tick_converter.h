@@ -9,7 +9,7 @@
 namespace opscope::native {
 
 /// Converts ticks to CLOCK_MONOTONIC, on which all processes of a machine agree. NTP changes that
-/// clock's rate during a run, so there is a line from each of the file's clock pairs to the next.
+/// clock's rate during a run, so it follows straight lines that fit all the file's clock pairs.
 /// Each thread needs its own copy.
 class TickConverter {
  public:
