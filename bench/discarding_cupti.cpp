@@ -6,7 +6,7 @@
 extern "C" [[gnu::visibility("default")]] void start_discarding_cupti() {
   using namespace opscope::cupti;
   constexpr size_t kBytes = size_t{1} << 20U;
-  static const Library library = Library::load({});
+  static const CuptiLibrary library = CuptiLibrary::load({});
   library.check(library.register_buffers(
                     [](uint8_t** buffer, size_t* bytes, size_t* most_records) {
                       *buffer = static_cast<uint8_t*>(std::malloc(kBytes));
@@ -19,7 +19,7 @@ extern "C" [[gnu::visibility("default")]] void start_discarding_cupti() {
        {ActivityKind::kKernel, ActivityKind::kCopy, ActivityKind::kMemset}) {
     library.check(library.enable(kind), "record activity");
   }
-  const Decoder decoder(library);
+  const ActivityDecoder decoder(library);
   for (const auto& call : decoder.calls_of(Domain::kRuntime))
     library.enable_runtime_call(call.first, 1);
   for (const auto& call : decoder.calls_of(Domain::kDriver))
