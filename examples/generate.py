@@ -1,4 +1,4 @@
-"""Text generation with pretrained distilgpt2. With no optimizer, each token is a step.
+"""Text generation with pretrained distilgpt2. Each token is a step: one prefill, then decodes.
 
 python examples/generate.py
 """
@@ -17,4 +17,4 @@ with tempfile.TemporaryDirectory() as folder:
         tokens = model.generate(**prompt, min_new_tokens=12, max_new_tokens=12)
     print(tokenizer.decode(tokens[0]))
     print(run.report("steps"))
-    print(run.report("modules", fold=True, steps="1:"))  # Step 0 reads the prompt.
+    print(run.report("modules", fold=True, kind="decode"))

@@ -46,6 +46,8 @@ class Session {
 
   /// Ends a step of this many samples. Until it is first called, each root module's call ends one.
   void step(uint64_t samples = 0) const;
+  /// The same, with a name for its kind of work, such as "eval".
+  void step(uint64_t samples, std::string_view kind) const;
   void stop() const;
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 

@@ -14,8 +14,9 @@ from opscope import control
 from opscope._core import TraceError
 from opscope._core import version as __version__
 from opscope._decorate import decorate, print_modules, undecorate
-from opscope._profile import Run, profile, scope
+from opscope._profile import Run, profile
 from opscope._recording import Recording, Table, diff, load
+from opscope._scope import scope
 from opscope.tracing import Graph, trace
 
 #: For CMAKE_PREFIX_PATH, so that a LibTorch program can `find_package(opscope)`.

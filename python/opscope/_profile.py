@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import sys
 from pathlib import Path
 
 from opscope import _core, _sessions
@@ -36,14 +34,17 @@ class Run(Recording):
             _sessions.stop(self._session)
             self._session = None
 
-    def step(self, samples: int | None = None) -> None:
+    def step(self, samples: int | None = None, *, kind: str | None = None) -> None:
         """Ends a step. From the first call on, optimizers and root modules no longer end steps.
 
-        `samples` is how many the step processed; reports then show the time a sample.
+        `samples` is how many the step processed; reports then show the time a sample. `kind` names
+        its kind of work, such as "rollout", in place of what opscope would call it.
         """
         count = sample_count(samples)
+        if kind is not None and not (isinstance(kind, str) and kind):
+            raise ValueError(f"a step's kind must be a name such as 'eval', not {kind!r}")
         if self._session is not None:
-            _core.end_step(self._session, count)
+            _core.end_step(self._session, count, kind or "")
 
 
 def profile(
@@ -79,32 +80,3 @@ def profile(
     return Run(
         output, _core.Options(level, steps_text(steps), every, size, memory=memory, gpu=gpu), force
     )
-
-
-def _is_compiling() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and bool(torch.compiler.is_dynamo_compiling())
-
-
-class scope(contextlib.ContextDecorator):
-    """Names a stretch of code in reports. It costs next to nothing while nothing records.
-
-        with opscope.scope("augment"):
-            batch = augment(batch)
-
-    It also decorates functions. Inside a torch.compile graph it records nothing and breaks nothing.
-    """
-
-    def __init__(self, name: str) -> None:
-        if not isinstance(name, str):
-            raise TypeError(f"a scope's name must be a str, not {type(name).__name__}")
-        self.name = name
-
-    def __enter__(self) -> scope:
-        if not _is_compiling():
-            _core.begin_scope(self, self.name)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if not _is_compiling():
-            _core.end_scope(self)

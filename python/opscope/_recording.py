@@ -122,6 +122,7 @@ class Recording:
         steps: Steps | None = None,
         module: str | None = None,
         fold: bool = False,
+        kind: str | None = None,
         ray: str | None = None,
     ) -> Table:
         """Answers one question. The arguments are the options of `opscope report`.
@@ -135,6 +136,7 @@ class Recording:
             "steps": steps_text(steps),
             "module": module,
             "fold": fold,
+            "kind": kind,
         }
         if ray is None:
             return Table(_core.make_report(self._traces(), _core.ReportOptions(**options)))
@@ -186,6 +188,7 @@ def diff(
     after: Recording | StrPath,
     *,
     steps: Steps | None = None,
+    kind: str | None = None,
     sort: str | None = None,
     output: StrPath | None = None,
     force: bool = False,
@@ -195,5 +198,5 @@ def diff(
     assert opscope.diff("before", "after").facts["slowdown"] < 0.05
     """
     old, new = (it._traces() if isinstance(it, Recording) else [Path(it)] for it in (before, after))
-    options = _core.ReportOptions(sort=sort or "", steps=steps_text(steps))
+    options = _core.ReportOptions(sort=sort or "", steps=steps_text(steps), kind=kind)
     return Table(_core.make_diff(old, new, options, output=output, force=force))

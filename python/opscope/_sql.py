@@ -23,7 +23,7 @@ _TABLES = [
         "'operator', 'node', 'scope'",
     ),
     ("modules", f"name, {_WHEN}, thread, {_WHERE}, direction", "'module'"),
-    ("steps", _WHEN, "'step'"),
+    ("steps", f"{_WHEN}, details AS kind", "'step'"),
     (
         "kernels",
         f"name, kind, {_WHEN}, device, stream, correlation, launch_ns, bytes, {_WHERE}, direction,"

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from opscope import _adapter, _compiles, _core, _gpu
+from opscope import _adapter, _compiles, _core, _exported, _gpu
 from opscope._core import Probe
 
 
@@ -64,7 +64,7 @@ def _hook_optimizers() -> None:
         step = getattr(type(optimizer).step, "__wrapped__", None)
         if id(optimizer) not in tracked and _core.install_probe(step, Probe.OPTIMIZER_STEP):
             tracked.add(id(optimizer))
-            _core.optimizer_created()
+            _core.optimizer_created(optimizer)
             weakref.finalize(optimizer, untrack, id(optimizer)).atexit = False
 
     patch_step = base._patch_step_function  # Runs when an optimizer is made or unpickled.
@@ -107,6 +107,12 @@ def _hook_tensors() -> None:
 def _hook_source_lines() -> None:
     packages = [os.path.dirname(file) + os.sep for file in (torch.__file__, __file__)]
     _core.install_source_finder([*packages, contextlib.__file__])
+
+
+def _hook_exports() -> None:
+    export = torch.export.export
+    _core.observe_exports(export.__code__, _exported.observe)
+    torch.export.export = _probed_wrapper(export, Probe.EXPORT)
 
 
 def _hook_ranks() -> None:
@@ -160,6 +166,7 @@ _HOOKS: dict[str, Callable[[], None]] = {
     "The shapes of inputs, and older tensors, are": _hook_tensors,
     "Source lines are": _hook_source_lines,
     "Compilations are": lambda: _compiles.install(torch._logging),
+    "The layers of exported modules are": _hook_exports,
     "GPU work is": _gpu.install,
     "Ranks are": _hook_ranks,
     "Changes of signal handlers are": _hook_signal_handlers,

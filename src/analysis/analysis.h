@@ -15,12 +15,13 @@
 #include "analysis/report_options.h"
 #include "model/module_tree.h"
 #include "model/observer.h"
+#include "model/windows.h"
 
 namespace opscope::analysis {
 
 class Analysis : public Observer {
  public:
-  void begin_process(const Process& process) final { process_ = &process; }
+  void begin_process(const Process& process) override { process_ = &process; }
   /// Completes the result, after the process's last event.
   virtual void finish(const ModuleTree& tree) = 0;
 
@@ -55,6 +56,19 @@ template <class Item>
 void append(std::vector<Item>& items, std::vector<Item>& more) {
   if (items.empty()) return items.swap(more);
   std::ranges::move(more, std::back_inserter(items));
+}
+
+/// Makes one item of those that are windows of one process. `join` takes them in their order.
+template <class Item>
+void join_windows(std::vector<Item>& items, auto window_of, auto join) {
+  std::vector<ProcessWindow> windows(items.size());
+  std::ranges::transform(items, windows.begin(), window_of);
+  std::vector<Item> joined;
+  for (const std::vector<size_t>& group : group_windows(windows)) {
+    Item& first = joined.emplace_back(std::move(items[group.front()]));
+    for (const size_t later : std::span(group).subspan(1)) join(first, items[later]);
+  }
+  items = std::move(joined);
 }
 
 /// The element at `index`, which the vector grows to hold.

@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "analysis/region_pairing.h"
 #include "analysis/statistics.h"
 
 namespace opscope::analysis {
@@ -16,54 +17,93 @@ constexpr double kShareToTellSpeed = 0.001;
 constexpr size_t kFewestEntriesToTellSpeed = 8;
 // A module is passed over if those inside it account for this much of its change.
 constexpr double kExplainedShare = 0.7;
+constexpr uint64_t kFewestStepsOfFurtherKind = 3;
 
 void add_weighted(MedianTime& mean, const MedianTime& one, double weight) {
   mean.median_ns += one.median_ns * weight;
   mean.error_ns += one.error_ns * weight;
 }
 
-/// Pairs the modules and operators of the two sides by name. A module may change its type.
-class ProfileMatcher {
- public:
-  explicit ProfileMatcher(ProfileDiff& diff) : diff_(diff) {}
+void add_weighted(ProfileTimes& mean, const ProfileTimes& one, double weight) {
+  add_weighted(mean.total, one.total, weight);
+  add_weighted(mean.own, one.own, weight);
+  add_weighted(mean.device, one.device, weight);
+  mean.calls += one.calls * weight;
+}
 
-  void add_side(size_t side, std::span<const StepProfile> profiles, bool with_operators) {
-    side_ = side;
-    weight_ = 1 / static_cast<double>(profiles.size());
-    for (const StepProfile& profile : profiles) {
-      add_weighted(diff_.walls.at(side), profile.wall, weight_);
-      std::vector<size_t> positions;
-      for (const auto& [region, parent, times] : profile.regions) {
-        positions.push_back(add({region}, times));
-        if (parent != kNoNode && positions[parent] < positions.back()) {
-          diff_.entries[positions.back()].parent = positions[parent];
-        }
+/// The mean of the processes that have steps of a kind. A module may change its type.
+StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
+  const StepProfile& first = *profiles.front();
+  StepProfile mean{first.kind, first.window, 0, 0, first.has_operators};
+  const double weight = 1 / static_cast<double>(profiles.size());
+  std::map<CodeRegion, size_t> regions;
+  std::map<std::string, ProfileTimes> operators;
+  for (const StepProfile* profile : profiles) {
+    if (profile->window.pid == first.window.pid && profile->window.rank == first.window.rank) {
+      mean.steps += profile->steps;
+      mean.all_steps += profile->all_steps;
+    }
+    add_weighted(mean.wall, profile->wall, weight);
+    std::vector<size_t> positions;
+    for (const auto& [region, parent, times] : profile->regions) {
+      const auto [found, is_new] =
+          regions.try_emplace({region.kind, region.root, region.path}, regions.size());
+      if (is_new) mean.regions.push_back({region, parent == kNoNode ? kNoNode : positions[parent]});
+      add_weighted(mean.regions[positions.emplace_back(found->second)].times, times, weight);
+    }
+    for (const auto& [name, times] : profile->operators)
+      add_weighted(operators[name], times, weight);
+  }
+  mean.operators.assign(operators.begin(), operators.end());
+  return mean;
+}
+
+/// The one with the most steps first.
+std::vector<StepProfile> mean_of_each_kind(const StepProfiles& side) {
+  std::map<std::string, std::vector<const StepProfile*>> by_kind;
+  for (const StepProfile& profile : side.profiles) by_kind[profile.kind].push_back(&profile);
+  std::vector<StepProfile> means;
+  means.reserve(by_kind.size());
+  for (const auto& entry : by_kind) means.push_back(mean_profile(entry.second));
+  std::ranges::stable_sort(means, std::greater(), &StepProfile::all_steps);
+  return means;
+}
+
+void add_regions(const std::array<const StepProfile*, 2>& profiles, ProfileDiff& diff) {
+  for (const auto& [nodes, parent] : pair_regions(profiles[0]->regions, profiles[1]->regions)) {
+    DiffEntry& entry = diff.entries.emplace_back();
+    entry.parent = parent;
+    entry.is_added = nodes[0].empty();
+    entry.is_removed = nodes[1].empty();
+    for (const size_t side : {0, 1}) {
+      if (nodes.at(side).empty()) continue;
+      const std::vector<ProfiledRegion>& regions = profiles.at(side)->regions;
+      entry.region = regions[nodes.at(side).front()].region;
+      if (side == 0) entry.old_region = entry.region;
+      entry.sides.at(side) = regions[nodes.at(side).front()].times;
+      for (const size_t inner : std::span(nodes.at(side)).subspan(1)) {
+        add_weighted(entry.sides.at(side).own, regions[inner].times.own, 1);
       }
-      if (!with_operators) continue;
-      for (const auto& [name, times] : profile.operators) add({std::nullopt, name}, times);
     }
   }
-
- private:
-  size_t add(DiffEntry entry, const ProfileTimes& times) {
-    std::optional<CodeRegion> region = entry.region;
-    if (region) region->type.clear();
-    const auto [found, is_new] =
-        positions_.try_emplace({region, entry.operator_name}, diff_.entries.size());
-    if (is_new) diff_.entries.push_back(std::move(entry));
-    ProfileTimes& mean = diff_.entries[found->second].sides.at(side_);
-    add_weighted(mean.total, times.total, weight_);
-    add_weighted(mean.own, times.own, weight_);
-    add_weighted(mean.device, times.device, weight_);
-    mean.calls += times.calls * weight_;
-    return found->second;
+  for (auto entry = diff.entries.rbegin(); entry != diff.entries.rend(); ++entry) {
+    const bool is_paired = !entry->is_added && !entry->is_removed;
+    if (entry->parent == kNoNode || !(is_paired || entry->is_wrapper)) continue;
+    DiffEntry& parent = diff.entries[entry->parent];
+    parent.is_wrapper = parent.is_added || parent.is_removed;
   }
+}
 
-  ProfileDiff& diff_;
-  size_t side_ = 0;
-  double weight_ = 1;
-  std::map<std::pair<std::optional<CodeRegion>, std::string>, size_t> positions_;
-};
+void add_operators(const std::array<const StepProfile*, 2>& profiles, ProfileDiff& diff) {
+  std::map<std::string_view, size_t> positions;
+  for (const size_t side : {0, 1}) {
+    for (const auto& [name, times] : profiles.at(side)->operators) {
+      const auto [found, is_new] = positions.try_emplace(name, diff.entries.size());
+      if (is_new) diff.entries.push_back({std::nullopt, name});
+      diff.entries[found->second].sides.at(side) = times;
+    }
+  }
+}
 
 double estimate_machine_scale(const ProfileDiff& diff) {
   const double floor_ns = kShareToTellSpeed * diff.walls[0].median_ns;
@@ -98,11 +138,11 @@ void classify_change(DiffEntry& entry, double scale, double step_ns) {
   const auto& [before, after] = entry.sides;
   TimeChange change = change_of(before.total, after.total, scale, step_ns);
   const TimeChange own = change_of(before.own, after.own, scale, step_ns);
-  if (!change.is_significant() && own.is_significant()) {
+  if (entry.is_wrapper || (!change.is_significant() && own.is_significant())) {
     change = {own.ns + entry.inside_ns, own.noise_ns};
   }
   const TimeChange device = change_of(before.device, after.device, 1, step_ns);
-  if (device.is_significant() &&
+  if (!entry.is_wrapper && device.is_significant() &&
       (!change.is_significant() || std::abs(device.ns) > std::abs(change.ns))) {
     change = device;
   }
@@ -113,15 +153,11 @@ void classify_change(DiffEntry& entry, double scale, double step_ns) {
   if (ratio(entry.inside_ns, change.ns) >= kExplainedShare) entry.kind = ChangeKind::kInside;
 }
 
-}  // namespace
-
-ProfileDiff diff_profiles(const StepProfiles& before, const StepProfiles& after) {
-  ProfileDiff diff;
+ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after) {
+  ProfileDiff diff{after.kind, {before.steps, after.steps}, {}, {before.wall, after.wall}};
+  add_regions({&before, &after}, diff);
   // Operators that only one side recorded have not changed.
-  const bool with_operators = before.processes[0].has_operators == after.processes[0].has_operators;
-  ProfileMatcher matcher(diff);
-  matcher.add_side(0, before.processes, with_operators);
-  matcher.add_side(1, after.processes, with_operators);
+  if (before.has_operators == after.has_operators) add_operators({&before, &after}, diff);
   diff.machine_scale = estimate_machine_scale(diff);
 
   const double step_ns = diff.walls[0].median_ns;
@@ -140,6 +176,35 @@ ProfileDiff diff_profiles(const StepProfiles& before, const StepProfiles& after)
   diff.slowdown = ratio(
       std::min(operators_show_more ? operators_ns : modules_ns, std::max(0.0, growth_ns)), step_ns);
   return diff;
+}
+
+}  // namespace
+
+std::vector<ProfileDiff> diff_profiles(const StepProfiles& before, const StepProfiles& after) {
+  const std::vector<StepProfile> old_kinds = mean_of_each_kind(before);
+  const std::vector<StepProfile> new_kinds = mean_of_each_kind(after);
+  const auto find = [](const std::vector<StepProfile>& kinds, const StepProfile& other) {
+    const auto found = std::ranges::find(kinds, other.kind, &StepProfile::kind);
+    return found != kinds.end() ? &*found : nullptr;
+  };
+  std::vector<ProfileDiff> diffs;
+  // A kind that is named after its model changes with the model's wrapper.
+  if (find(new_kinds, old_kinds[0]) == nullptr && find(old_kinds, new_kinds[0]) == nullptr) {
+    diffs.push_back(diff_kind(old_kinds[0], new_kinds[0]));
+  }
+  for (const StepProfile& old_kind : old_kinds) {
+    const StepProfile* new_kind = find(new_kinds, old_kind);
+    if (new_kind != nullptr &&
+        (diffs.empty() || std::min(old_kind.steps, new_kind->steps) >= kFewestStepsOfFurtherKind)) {
+      diffs.push_back(diff_kind(old_kind, *new_kind));
+    }
+  }
+  return diffs;
+}
+
+const ProfileDiff& slowest(std::span<const ProfileDiff> diffs) {
+  return *std::ranges::max_element(
+      diffs, {}, [](auto& it) { return std::pair(it.slowdown > 0, std::abs(it.slowdown)); });
 }
 
 }  // namespace opscope::analysis

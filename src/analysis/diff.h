@@ -14,7 +14,7 @@ enum class ChangeKind : uint8_t {
 };
 
 struct DiffEntry {
-  std::optional<CodeRegion> region;  // Nothing for an operator.
+  std::optional<CodeRegion> region;  // As it is after, if it still is. Nothing for an operator.
   std::string operator_name = {};
   std::array<ProfileTimes, 2> sides = {};  // Before and after, each the mean of its processes.
   ChangeKind kind = ChangeKind::kNoise;
@@ -22,12 +22,19 @@ struct DiffEntry {
   double noise_ns = 0;
   size_t parent = kNoNode;
   double inside_ns = 0;  // The significant changes of the modules in it.
+  std::optional<CodeRegion> old_region = {};
+  bool is_added = false;  // These three are of a module.
+  bool is_removed = false;
+  bool is_wrapper = false;  // Added or removed, around modules that both sides have.
 
   [[nodiscard]] bool is_significant() const { return kind != ChangeKind::kNoise; }
 };
 
+/// Of the steps of one kind.
 struct ProfileDiff {
-  std::vector<DiffEntry> entries;  // Parents come before their children.
+  std::string kind;
+  std::array<uint64_t, 2> steps = {};  // That the medians are of, in a process.
+  std::vector<DiffEntry> entries;      // Parents come before their children.
   std::array<MedianTime, 2> walls;
   double machine_scale = 1;  // How many times as long everything takes after.
   /// What the significant changes add to a step, as a share of one before. A machine that is slower
@@ -35,7 +42,12 @@ struct ProfileDiff {
   double slowdown = 0;
 };
 
-/// Each side must have a process.
-ProfileDiff diff_profiles(const StepProfiles& before, const StepProfiles& after);
+/// For each kind that both sides have, the one with the most steps first. Each side must have a
+/// profile.
+std::vector<ProfileDiff> diff_profiles(const StepProfiles& before, const StepProfiles& after);
+
+/// The kind that decides whether the change made the job slower: the one that lost most, or if none
+/// lost anything, the one that gained most.
+const ProfileDiff& slowest(std::span<const ProfileDiff> diffs);
 
 }  // namespace opscope::analysis

@@ -41,7 +41,7 @@ class GpuAnalysis : public AnalysisOf<GpuAnalysis, GpuStats> {
   void finish(const ModuleTree& tree) override {
     if (devices_.empty()) return;
     for (auto& [device, times] : devices_) times.gaps = gaps_.longest(device, process(), tree);
-    result_.processes.push_back({process().rank, process().file, std::move(devices_)});
+    result_.processes.push_back({process().window(), process().file, std::move(devices_)});
   }
 
  private:
@@ -50,10 +50,31 @@ class GpuAnalysis : public AnalysisOf<GpuAnalysis, GpuStats> {
   NameFilter communication_{is_communication_kernel};
 };
 
+/// As if it began where the windows before it end.
+void add_devices_of_window(ProcessDevices& process, ProcessDevices& later) {
+  for (auto& [device, more] : later.devices) {
+    const auto [found, is_new] = process.devices.try_emplace(device, more);
+    if (is_new) continue;
+    DeviceTimes& times = found->second;
+    const int64_t shift_ns = times.busy.until_ns - more.start_ns;
+    times.events += more.events;
+    times.busy.until_ns = more.busy.until_ns + shift_ns;
+    for (const auto part : {&DeviceTimes::busy, &DeviceTimes::kernels, &DeviceTimes::compute,
+                            &DeviceTimes::communication, &DeviceTimes::transfers}) {
+      (times.*part).total_ns += (more.*part).total_ns;
+    }
+    for (IdleGap& gap : more.gaps) gap.start_ns += shift_ns;
+    append(times.gaps, more.gaps);
+    std::ranges::stable_sort(times.gaps, std::greater(), &IdleGap::duration_ns);
+    times.gaps.resize(std::min(times.gaps.size(), kGapsKept));
+  }
+}
+
 }  // namespace
 
 void GpuStats::finalize(const ReportOptions& /*options*/) {
-  std::ranges::stable_sort(processes, {}, &ProcessDevices::rank);
+  join_windows(processes, &ProcessDevices::window, add_devices_of_window);
+  std::ranges::stable_sort(processes, {}, [](auto& it) { return it.window.rank; });
 }
 
 std::unique_ptr<Analysis> make_analysis(GpuStats& result, const ReportOptions& options) {

@@ -22,11 +22,11 @@ struct DeviceTimes {
 };
 
 struct ProcessDevices {
-  std::optional<uint64_t> rank;
+  ProcessWindow window;
   std::string file;
   std::map<uint32_t, DeviceTimes> devices;
 
-  void serialize(auto& archive) { archive(rank, file, devices); }
+  void serialize(auto& archive) { archive(window, file, devices); }
 };
 
 struct GpuStats {

@@ -8,7 +8,6 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kGapsKept = 5;
 constexpr size_t kLongestHistory = size_t{1} << 18U;
 
 }  // namespace

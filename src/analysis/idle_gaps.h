@@ -7,6 +7,8 @@
 
 namespace opscope::analysis {
 
+inline constexpr size_t kGapsKept = 5;  // For each device.
+
 struct IdleGap {
   int64_t start_ns = 0;
   int64_t duration_ns = 0;

@@ -2,15 +2,13 @@
 
 #include <utility>
 
-#include "analysis/statistics.h"
+#include "analysis/troughs.h"
 
 namespace opscope::analysis {
 namespace {
 
 constexpr size_t kStepsBeforeLeak = 2;  // Gradients and the optimizer's state appear in these.
-constexpr size_t kFewestLeakingSteps = 3;
-constexpr double kLeakingStepsShare = 0.8;
-constexpr int64_t kSmallestLeakBytes = 64 << 10;
+constexpr double kSmallestLeakBytes = 64 << 10;
 
 // A region's index is its RegionKind, or for a module its context plus this.
 constexpr auto kContextOffset = static_cast<size_t>(RegionKind::kOutside);
@@ -41,14 +39,14 @@ class DeviceMemoryTracker {
   void end_step(const Event& step, bool keeps_row) {
     update_peak();
     const int64_t step_peak_bytes = std::exchange(step_peak_bytes_, 0);
+    const int64_t step_trough_bytes = std::exchange(step_trough_bytes_, INT64_MAX);
     if (!step.step_info.complete) return;
     if (keeps_row) steps_.push_back({step.step, step_peak_bytes, live_bytes_});
-    if (++step_count_ > kStepsBeforeLeak && live_bytes_ > late_bytes_) ++rises_;
-    late_bytes_ = live_bytes_;
+    if (++step_count_ == kStepsBeforeLeak) early_ = regions_;
+    // A key-value cache grows for as long as a generation lasts.
+    if (step_count_ <= kStepsBeforeLeak || step.id == kDecode) return;
+    troughs_.add(step.step, step_trough_bytes);
     late_ = regions_;
-    if (step_count_ != kStepsBeforeLeak) return;
-    early_bytes_ = live_bytes_;
-    early_ = regions_;
   }
 
   void finish(const ModuleTree& tree, DeviceMemory& memory) {
@@ -71,18 +69,17 @@ class DeviceMemoryTracker {
 
   void update_peak() {
     step_peak_bytes_ = std::max(step_peak_bytes_, live_bytes_);
+    step_trough_bytes_ = std::min(step_trough_bytes_, live_bytes_);
     if (live_bytes_ <= peak_bytes_) return;
     peak_bytes_ = live_bytes_;
     ++peaks_;
   }
 
   std::optional<MemoryLeak> find_leak(const ModuleTree& tree) {
-    if (step_count_ < kStepsBeforeLeak + kFewestLeakingSteps) return std::nullopt;
-    const size_t steps = step_count_ - kStepsBeforeLeak;
-    const int64_t bytes = late_bytes_ - early_bytes_;
-    if (ratio(rises_, steps) < kLeakingStepsShare || bytes < kSmallestLeakBytes)
-      return std::nullopt;
-    MemoryLeak leak{bytes, ratio(bytes, steps)};
+    const double bytes_per_step = troughs_.rise_per_step().value_or(0);
+    const double bytes = bytes_per_step * static_cast<double>(step_count_ - kStepsBeforeLeak);
+    if (bytes < kSmallestLeakBytes) return std::nullopt;
+    MemoryLeak leak{std::min(peak_bytes_, static_cast<int64_t>(bytes)), bytes_per_step};
     int64_t most_growth = 0;
     for (size_t i = 0; i < late_.size(); ++i) {
       const int64_t growth = late_[i].live - grown_to(early_, i).live;
@@ -96,15 +93,14 @@ class DeviceMemoryTracker {
   int64_t live_bytes_ = 0;
   int64_t peak_bytes_ = 0;
   int64_t step_peak_bytes_ = 0;
+  int64_t step_trough_bytes_ = INT64_MAX;
   uint64_t peaks_ = 0;
   PackedVector<StepMemory> steps_;
   size_t step_count_ = 0;
-  size_t rises_ = 0;
+  Troughs troughs_;
   // At the ends of an early step and of the latest.
   std::vector<RegionBytes> early_;
   std::vector<RegionBytes> late_;
-  int64_t early_bytes_ = 0;
-  int64_t late_bytes_ = 0;
 };
 
 class MemoryAnalysis : public AnalysisOf<MemoryAnalysis, MemoryStats> {
@@ -121,6 +117,7 @@ class MemoryAnalysis : public AnalysisOf<MemoryAnalysis, MemoryStats> {
     for (auto& [device, tracker] : devices_) {
       DeviceMemory memory{process().title(), process().pid, process().rank, process().takes_steps(),
                           device};
+      memory.marked_steps = process().marked_steps;
       tracker.finish(tree, memory);
       if (memory.peak_bytes != 0) result_.devices.push_back(std::move(memory));
     }
@@ -131,6 +128,26 @@ class MemoryAnalysis : public AnalysisOf<MemoryAnalysis, MemoryStats> {
 };
 
 }  // namespace
+
+void MemoryStats::finalize(const ReportOptions& /*options*/) {
+  std::map<int32_t, std::vector<DeviceMemory>, std::greater<>> by_device;
+  if (std::ranges::none_of(devices, [](auto& it) { return it.marked_steps.has_value(); })) return;
+  for (DeviceMemory& it : std::exchange(devices, {})) by_device[it.device].push_back(std::move(it));
+  for (auto& [device, windows] : by_device) {
+    join_windows(
+        windows,
+        [](const DeviceMemory& it) {
+          return ProcessWindow{static_cast<uint32_t>(it.pid), it.rank, it.marked_steps};
+        },
+        [](DeviceMemory& memory, DeviceMemory& later) {
+          if (later.peak_bytes > memory.peak_bytes) memory.live_at_peak.swap(later.live_at_peak);
+          memory.peak_bytes = std::max(memory.peak_bytes, later.peak_bytes);
+          memory.steps.append(later.steps);
+          if (later.leak) memory.leak = later.leak;
+        });
+    append(devices, windows);
+  }
+}
 
 std::unique_ptr<Analysis> make_analysis(MemoryStats& result, const ReportOptions& options) {
   return std::make_unique<MemoryAnalysis>(result, options);

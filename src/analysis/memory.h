@@ -15,7 +15,7 @@ struct StepMemory {
   void serialize(auto& archive) { archive(step, peak_bytes, end_bytes); }
 };
 
-/// Live bytes that grew in nearly every step.
+/// Live bytes that are never given back.
 struct MemoryLeak {
   int64_t bytes = 0;
   double bytes_per_step = 0;
@@ -35,9 +35,11 @@ struct DeviceMemory {
   std::map<CodeRegion, int64_t> live_at_peak = {};  // By what allocated it.
   PackedVector<StepMemory> steps = {};              // None with StepRows::kSlow.
   std::optional<MemoryLeak> leak = {};
+  std::optional<std::pair<uint64_t, uint64_t>> marked_steps = {};
 
   void serialize(auto& archive) {
-    archive(process, pid, rank, takes_steps, device, peak_bytes, live_at_peak, steps, leak);
+    archive(process, pid, rank, takes_steps, device, peak_bytes, live_at_peak, steps, leak,
+            marked_steps);
   }
 };
 
@@ -50,6 +52,7 @@ struct MemoryStats {
 
   void merge(MemoryStats&& later) { append(devices, later.devices); }
   void serialize(auto& archive) { archive(devices); }
+  void finalize(const ReportOptions& options);
 };
 
 std::unique_ptr<Analysis> make_analysis(MemoryStats& result, const ReportOptions& options);

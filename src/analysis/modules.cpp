@@ -4,6 +4,7 @@
 
 #include "analysis/covered_time.h"
 #include "analysis/module_folding.h"
+#include "model/open_steps.h"
 
 namespace opscope::analysis {
 namespace {
@@ -29,11 +30,23 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     const bool is_forward = slice.direction == Direction::kForward;
     if (slice.context == kOutside && is_forward) return;
     in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
+    first_ns_ = std::min(first_ns_, slice.start_ns);
+    if (process().has_concurrent_steps)
+      in_requests_ns_.of(process(), slice.step) += slice.duration_ns();
     if (slice.context == kOutside) return;
     in_modules_.add(slice.start_ns, slice.end_ns);
     ModuleTimes& own = grown_to(own_, slice.context);
     (is_forward ? own.forward_ns : own.backward_ns) += slice.duration_ns();
     if (slice.direction == Direction::kRecompute) own.recompute_ns += slice.duration_ns();
+  }
+
+  void on_step(const Event& step) {
+    int64_t busy_ns = in_modules_or_backward_.total_ns();
+    busy_ns -= std::exchange(busy_before_step_ns_, busy_ns);
+    if (process().has_concurrent_steps) busy_ns = in_requests_ns_.take(process(), step);
+    const int64_t start_ns = step.step == 0 ? std::max(step.start_ns, first_ns_) : step.start_ns;
+    if (!step.step_info.complete || start_ns > step.end_ns) return;
+    outside_in_steps_ns_ += std::max<int64_t>(0, step.end_ns - start_ns - busy_ns);
   }
 
   void finish(const ModuleTree& tree) override {
@@ -42,6 +55,7 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     result_.outside = grown_to(own_, kOutside);
     result_.outside.forward_ns = std::max<int64_t>(0, process().wall_ns - busy_ns);
     result_.outside.backward_ns = std::max<int64_t>(0, busy_ns - in_modules_.total_ns());
+    result_.outside_in_steps_ns = outside_in_steps_ns_;
     keep_those_that_ran(tree, totals_by_node(tree));
   }
 
@@ -86,6 +100,10 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
   std::vector<uint64_t> calls_;
   CoveredTime in_modules_;
   CoveredTime in_modules_or_backward_;
+  OpenSteps<int64_t> in_requests_ns_;
+  int64_t first_ns_ = INT64_MAX;
+  int64_t busy_before_step_ns_ = 0;
+  int64_t outside_in_steps_ns_ = 0;
 };
 
 }  // namespace
@@ -128,6 +146,7 @@ std::pair<std::string, std::string> ModuleStats::root_and_path(size_t module) co
 
 void ModuleStats::merge(ModuleStats&& later) {
   outside += later.outside;
+  outside_in_steps_ns += later.outside_in_steps_ns;
   if (later.modules.empty()) return;
   std::map<std::tuple<size_t, std::string, std::string>, size_t> known;
   for (size_t i = 0; i < modules.size(); ++i) {

@@ -45,6 +45,8 @@ struct ModuleStats {
   /// finalized, they are in preorder.
   std::vector<ModuleTotals> modules;
   ModuleTimes outside;
+  /// That part of `outside.forward_ns` which lies in whole steps, and after the first call.
+  int64_t outside_in_steps_ns = 0;
 
   /// Of the roots and the outside together.
   [[nodiscard]] ModuleTimes total() const;
@@ -52,7 +54,7 @@ struct ModuleStats {
   [[nodiscard]] std::pair<std::string, std::string> root_and_path(size_t module) const;
 
   void merge(ModuleStats&& later);
-  void serialize(auto& archive) { archive(modules, outside); }
+  void serialize(auto& archive) { archive(modules, outside, outside_in_steps_ns); }
   void finalize(const ReportOptions& options);
 };
 

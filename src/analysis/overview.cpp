@@ -52,9 +52,26 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
   ProcessSummary summary_;
 };
 
+void add_window(ProcessSummary& summary, ProcessSummary& later) {
+  ++summary.windows;
+  summary.calls += later.calls;
+  summary.steps += later.steps;
+  summary.steps_with_operators += later.steps_with_operators;
+  summary.has_module |= later.has_module;
+  Process& process = summary.process;
+  process.wall_ns += later.process.wall_ns;
+  process.has_devices |= later.process.has_devices;
+  process.has_memory |= later.process.has_memory;
+  process.lost += later.process.lost;
+  process.kinds_that_ran.merge(later.process.kinds_that_ran);
+  append(process.notices, later.process.notices);
+}
+
 }  // namespace
 
 void Overview::finalize(const ReportOptions& options) {
+  join_windows(
+      processes, [](const ProcessSummary& it) { return it.process.window(); }, add_window);
   double most_recorder_ns = 0;
   for (const ProcessSummary& summary : processes) {
     const Process& process = summary.process;
@@ -68,6 +85,7 @@ void Overview::finalize(const ReportOptions& options) {
     has_module |= summary.has_module;
     is_imported &= process.is_imported;
     lost += process.lost;
+    kinds_that_ran.insert(process.kinds_that_ran.begin(), process.kinds_that_ran.end());
     if (summary.recorder_ns > most_recorder_ns) {
       most_recorder_ns = summary.recorder_ns;
       recorder_share = std::min(1.0, ratio(summary.recorder_ns, process.wall_ns));

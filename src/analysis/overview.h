@@ -18,6 +18,7 @@ struct ThreadStack {
 
 struct ProcessSummary {
   Process process;  // Only the members that `serialize` lists.
+  uint64_t windows = 1;
   uint64_t calls = 0;
   uint64_t steps = 0;
   uint64_t steps_with_operators = 0;
@@ -32,8 +33,9 @@ struct ProcessSummary {
             process.has_engine, process.has_memory, process.has_devices, process.is_imported,
             process.step_source, process.every, process.keep_bytes, process.notices, process.state,
             process.write_error, process.last_step, process.wall_ns, process.dropped_ns,
-            process.lost, calls, steps, steps_with_operators, samples, first_step, recorder_ns,
-            has_module, open_threads);
+            process.lost, process.marked_steps, process.has_concurrent_steps,
+            process.kinds_that_ran, calls, steps, steps_with_operators, samples, first_step,
+            recorder_ns, has_module, open_threads);
   }
 };
 
@@ -52,6 +54,7 @@ struct Overview {
   bool has_module = false;
   bool is_imported = true;  // So flags of `opscope run` are no remedy.
   Losses lost;
+  std::set<std::string> kinds_that_ran;  // Only if one kind was asked for.
 
   void merge(Overview&& later) { append(processes, later.processes); }
   void serialize(auto& archive) { archive(processes); }

@@ -15,7 +15,6 @@ class PackedRecords {
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
 
-  /// Nothing may be added to one that was loaded.
   void serialize(auto& archive) { archive(size_, bytes_, offsets_, texts_); }
 
  protected:
@@ -40,7 +39,8 @@ class PackedRecords {
   std::string open_record_;
 };
 
-/// `Record::serialize` lists its fields, which are integers or strings, or arrays of integers.
+/// `Record::serialize` lists its fields, which are integers, enums or strings, or arrays of
+/// integers.
 template <class Record>
 class PackedVector : public PackedRecords {
  public:
@@ -48,6 +48,10 @@ class PackedVector : public PackedRecords {
     auto archive = [this](const auto&... fields) { (this->pack(fields), ...); };
     record.serialize(archive);
     end_record();
+  }
+
+  void append(const PackedVector& later) {
+    for (size_t i = 0; i < later.size(); ++i) push_back(later[i]);
   }
 
   Record operator[](size_t index) const {
@@ -59,7 +63,8 @@ class PackedVector : public PackedRecords {
   }
 
  private:
-  void pack(const auto& field) { put(field); }
+  void pack(const auto& field) { put(static_cast<int64_t>(field)); }
+  void pack(const std::string& field) { put(field); }
   template <size_t kSize>
   void pack(const std::array<int64_t, kSize>& fields) {
     for (const int64_t field : fields) put(field);

@@ -33,6 +33,7 @@ struct CollectiveCall {
 struct RankTimes {
   std::optional<uint64_t> rank;
   uint32_t pid = 0;
+  std::optional<std::pair<uint64_t, uint64_t>> marked_steps;
   std::string file;
   // These three are in the order of the steps.
   PackedVector<RankStep> steps;  // The complete ones, if there are any.
@@ -44,7 +45,8 @@ struct RankTimes {
   std::map<std::string, int64_t> call_ns;                         // Self time.
 
   void serialize(auto& archive) {
-    archive(rank, pid, file, steps, collectives, device_ns, skips_first, module_ns, call_ns);
+    archive(rank, pid, marked_steps, file, steps, collectives, device_ns, skips_first, module_ns,
+            call_ns);
   }
 };
 

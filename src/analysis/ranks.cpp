@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "analysis/kernel_names.h"
+#include "model/open_steps.h"
 
 namespace opscope::analysis {
 namespace {
@@ -41,7 +42,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   }
 
   void on_slice(const Event& slice) {
-    threads_.add(slice);
+    threads_.of(process(), slice.step).add(slice);
     if (slice.context == kOutside) return;
     open_self_.slices[uint64_t{slice.context} << 8U | static_cast<uint8_t>(slice.activity)] +=
         slice.duration_ns();
@@ -50,7 +51,8 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   void on_step(const Event& step) {
     const bool is_complete = step.step_info.complete;
     (is_complete ? times_.steps : partial_steps_)
-        .push_back({step.step, step.start_ns, step.duration_ns(), threads_.end_step(step).first});
+        .push_back({step.step, step.start_ns, step.duration_ns(),
+                    threads_.take(process(), step).end_step(step).first});
     const bool is_start_up = is_complete && step.step == 0 && !process().is_imported;
     has_start_up_ |= is_start_up;
     (is_start_up ? start_up_self_ : is_complete ? steady_self_ : partial_self_).take(open_self_);
@@ -71,6 +73,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   void finish(const ModuleTree& tree) override {
     times_.rank = process().rank;
     times_.pid = process().pid;
+    times_.marked_steps = process().marked_steps;
     times_.file = process().file;
     times_.skips_first = has_start_up_ && times_.steps.size() > 1;
     const SelfTimes* self = has_start_up_ && !times_.skips_first ? &start_up_self_ : &steady_self_;
@@ -117,7 +120,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   RankTimes times_;
   std::vector<IssuedCollective> collectives_;
   PackedVector<RankStep> partial_steps_;
-  ThreadActivities threads_;
+  OpenSteps<ThreadActivities> threads_;
   bool has_start_up_ = false;
   SelfTimes open_self_;
   SelfTimes start_up_self_;
@@ -145,6 +148,19 @@ class EarlyRankAnalysis : public RankAnalysis {
 }  // namespace
 
 void RankStats::finalize(const ReportOptions& /*options*/) {
+  join_windows(
+      ranks,
+      [](const RankTimes& it) {
+        return ProcessWindow{it.pid, it.rank, it.marked_steps};
+      },
+      [](RankTimes& times, RankTimes& later) {
+        times.steps.append(later.steps);
+        times.collectives.append(later.collectives);
+        append(times.device_ns, later.device_ns);
+        std::ranges::sort(times.device_ns);
+        add_by_key(times.module_ns, later.module_ns);
+        add_by_key(times.call_ns, later.call_ns);
+      });
   const auto is_in_no_group = [](const RankTimes& it) {
     return !it.rank && it.collectives.empty();
   };

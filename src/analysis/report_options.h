@@ -22,6 +22,7 @@ struct ReportOptions {
   uint64_t samples = 0;
   std::optional<std::string> module = {};  // Only what ran in this module.
   bool fold = false;                       // Merge numbered siblings of one type.
+  std::optional<std::string> kind = {};    // Only work of this kind.
 
   /// The options above, by the names under which they cross into and out of Python.
   void for_each(auto visit) {
@@ -31,6 +32,7 @@ struct ReportOptions {
     visit("samples", samples);
     visit("module", module);
     visit("fold", fold);
+    visit("kind", kind);
   }
 
   // No user sets the rest directly.

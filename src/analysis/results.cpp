@@ -19,6 +19,9 @@ void Results::finalize() {
   for_each([this](auto& result) {
     if constexpr (requires { result.finalize(options); }) result.finalize(options);
   });
+  if (const auto& steady = std::get<std::shared_ptr<SteadyState>>(slots_)) {
+    steady->finalize(options, get<StepStats>(), overview().wall_ns);
+  }
 }
 
 void Analyzer::restart() {

@@ -7,6 +7,7 @@
 #include "analysis/calls.h"
 #include "analysis/compiles.h"
 #include "analysis/events.h"
+#include "analysis/generation.h"
 #include "analysis/gpu.h"
 #include "analysis/kernel_log.h"
 #include "analysis/kernels.h"
@@ -19,6 +20,7 @@
 #include "analysis/overview.h"
 #include "analysis/ranks.h"
 #include "analysis/stalls.h"
+#include "analysis/steady_state.h"
 #include "analysis/step_profile.h"
 #include "analysis/steps.h"
 
@@ -28,10 +30,11 @@ template <class... Result>
 using SharedResults = std::tuple<std::shared_ptr<Result>...>;
 
 /// Every kind of result. Those that were not requested are null.
-using ResultSlots = SharedResults<CallStats, CompileStats, EarlyRankStats, EventStats, GpuStats,
-                                  KernelLog, KernelStats, MemoryCurves, MemoryStats, MethodStats,
-                                  ModuleOperatorStats, ModuleStats, OperatorStats, Overview,
-                                  RankStats, StallStats, StepProfiles, StepStats>;
+using ResultSlots =
+    SharedResults<CallStats, CompileStats, EarlyRankStats, EventStats, GenerationStats, GpuStats,
+                  KernelLog, KernelStats, MemoryCurves, MemoryStats, MethodStats,
+                  ModuleOperatorStats, ModuleStats, OperatorStats, Overview, RankStats, StallStats,
+                  SteadyState, StepProfiles, StepStats>;
 
 class Results {
  public:

@@ -1,11 +1,19 @@
-// Decides which steps were slow, and why.
+// Decides which steps were slow for their kind, and why.
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <map>
 
 #include "analysis/times.h"
+#include "model/kinds.h"
 
 namespace opscope::analysis {
+
+inline constexpr uint64_t kMostWarmupSteps = 3;
+inline constexpr size_t kFewestStepsToCompare = 3;
+
+enum class CauseType : uint8_t { kNone, kActivity, kShape, kModule, kScope, kKind };
 
 struct StepTimes {
   uint64_t number = 0;
@@ -15,33 +23,48 @@ struct StepTimes {
   int64_t device_ns = 0;
   int64_t peak_bytes = 0;
   std::string inputs;
+  std::string kind;
 
   // The SlowStepDetector sets the rest.
   bool warmup = false;
   bool slow = false;
   bool only_preempted = false;  // It would count as slow but for preempted_ns.
   int64_t excess_ns = 0;        // Of a slow one, over the median.
-  std::string cause;            // Of a slow one: "shape", an activity's word or a module's label.
-  ContextIndex cause_context = kOutside;  // Stands for that label until the process has ended.
+  /// Of a slow one, and of one that holds an evaluation which most do not.
+  CauseType cause_type = CauseType::kNone;
+  std::string cause;
+  ContextIndex cause_context =
+      kOutside;  // Stands for a module's label until the process has ended.
 
   void serialize(auto& archive) {
-    archive(number, wall_ns, activities.values(), preempted_ns, device_ns, peak_bytes, inputs,
-            warmup, slow, excess_ns, cause, cause_context);
+    archive(number, wall_ns, activities.values(), preempted_ns, device_ns, peak_bytes, inputs, kind,
+            warmup, slow, excess_ns, cause_type, cause, cause_context);
   }
 };
 
 /// A step, with what it takes to explain it if it turns out slow.
 struct MeasuredStep {
   StepTimes times;
+  KindIndex kind = kNoKind;
+  uint32_t thread = 0;
   int64_t any_gc_ns = 0;      // Any thread's collection stops them all.
   std::vector<float> own_ns;  // By context.
+  std::vector<KindTime> root_calls;
+  /// By name and context, of the scopes that lie wholly in it.
+  std::map<std::pair<NameIndex, ContextIndex>, int64_t> scopes_ns;
+  int64_t unusual_eval_ns = 0;  // The SlowStepDetector sets this.
+
+  /// What its own thread spent in calls of another kind.
+  [[nodiscard]] int64_t nested_ns(KindIndex other) const;
 };
 
-/// Compares a step with the few hundred around it, so memory does not grow with the run, and a run
-/// may change its pace. Steps come out in the order they went in, but later.
+/// Compares a step with those of its kind among the few hundred around it, so memory does not grow
+/// with the run, and a run may change its pace. Steps come out in the order they went in, but
+/// later.
 class SlowStepDetector {
  public:
-  explicit SlowStepDetector(std::function<void(StepTimes)> take) : take_(std::move(take)) {}
+  explicit SlowStepDetector(std::function<void(const MeasuredStep&)> take)
+      : take_(std::move(take)) {}
 
   void add(MeasuredStep step, const Process& process);
   void flush(const Process& process) { release(window_.size(), process); }
@@ -52,8 +75,11 @@ class SlowStepDetector {
  private:
   void release(size_t count, const Process& process);
 
-  std::function<void(StepTimes)> take_;
+  std::function<void(const MeasuredStep&)> take_;
   std::vector<MeasuredStep> window_;
+  /// The last few of each kind that have come out, since the window may hold few of a kind.
+  std::map<KindIndex, std::deque<MeasuredStep>> earlier_;
+  bool saw_start_ = false;  // If not, the first step of a kind here may not be the run's.
 };
 
 }  // namespace opscope::analysis

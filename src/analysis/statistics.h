@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <vector>
 
 namespace opscope::analysis {
@@ -20,6 +21,11 @@ inline ptrdiff_t nearest_rank(size_t count, double share) {
 
 /// Of an even number of samples, the median is the lower one.
 inline constexpr double kMedianShare = 0.5 - 1e-9;
+
+/// Zero if there are no samples.
+inline int64_t quantile(const std::vector<int64_t>& ascending, double share) {
+  return ascending.empty() ? 0 : ascending[nearest_rank(ascending.size(), share)];
+}
 
 /// Zero if there are no samples.
 template <class Number>

@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "analysis/statistics.h"
+#include "model/open_steps.h"
 
 namespace opscope::analysis {
 namespace {
 
-constexpr size_t kMostSampledSteps = 256;
+constexpr size_t kMostSampledSteps = 256;  // Of each kind.
+constexpr size_t kMostKinds = 16;
 
 template <class Number>
 struct StepCost {
@@ -70,59 +72,80 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
+    SampledStep& open = open_.of(process(), span.step);
     if (span.is_call()) {
-      grown_to(open_.by_name, span.id) += StepCost<float>{static_cast<float>(span.self_ns), 0, 1};
+      grown_to(open.by_name, span.id) += StepCost<float>{static_cast<float>(span.self_ns), 0, 1};
     } else if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
-      ++grown_to(open_.by_context, span.context).calls;
+      ++grown_to(open.by_context, span.context).calls;
     }
   }
 
   void on_slice(const Event& slice) {
-    open_.cost_of(slice.context, slice.activity).ns += static_cast<float>(slice.duration_ns());
+    open_.of(process(), slice.step).cost_of(slice.context, slice.activity).ns +=
+        static_cast<float>(slice.duration_ns());
   }
 
   void on_work(const Event& work) {
-    SampledStep* sample = &open_;
-    if (const int64_t at_ns = work.work.launch_start_ns;
-        work.has_launch && at_ns < open_.step.start_ns) {
-      const auto found = std::find_if(samples_.rbegin(), samples_.rend(), [&](const auto& it) {
-        return it.step.start_ns <= at_ns && at_ns < it.step.end_ns;
-      });
-      if (found == samples_.rend()) return;
-      sample = &*found;
-    }
+    SampledStep* sample = &open_.of(process(), work.step);
+    if (work.has_launch && work.step < next_step_) sample = sample_with_launch(work);
+    if (sample == nullptr) return;
     const auto ns = static_cast<float>(work.duration_ns());
     sample->cost_of(work.context, work.activity).device_ns += ns;
     if (work.work.innermost != 0) grown_to(sample->by_name, work.work.innermost).device_ns += ns;
   }
 
   void on_step(const Event& step) {
-    SampledStep& ended = samples_.emplace_back(std::exchange(open_, {}));
-    open_.step.start_ns = step.end_ns;
+    SampledStep ended = open_.take(process(), step);
+    if (step.step_info.complete) next_step_ = step.step + 1;
+    if (kinds_.size() == kMostKinds && !kinds_.contains(step.id)) return;
     ended.step = step;
     // Whole steps come first, then those with operators, then a pick that follows no period.
     ended.priority = (step.step_info.complete ? 0 : uint64_t{2} << 62U) |
                      (ended.has_operators() ? 0 : uint64_t{1} << 62U) |
                      (step.step * 0x9e3779b97f4a7c15U) >> 2U;
-    if (samples_.size() <= kMostSampledSteps) return;
-    samples_.erase(std::ranges::max_element(samples_, {}, &SampledStep::priority));
+    auto& [count, samples] = kinds_[step.id];
+    ++count;
+    samples.push_back(std::move(ended));
+    if (samples.size() <= kMostSampledSteps) return;
+    samples.erase(std::ranges::max_element(samples, {}, &SampledStep::priority));
   }
 
   void finish(const ModuleTree& tree) override {
-    if (samples_.empty() || !process().takes_steps()) return;
-    keep_if_any([](const SampledStep& it) { return it.step.step_info.complete; });
-    keep_if_any([](const SampledStep& it) { return it.step.step != 0; });  // That one warms up.
-    StepProfile profile;
-    profile.steps = samples_.size();
-    add_regions(tree, profile);
-    profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));
-    add_operators(profile);
-    const bool is_launcher =
-        profile.operators.empty() && tree.nodes().empty() && !process().has_devices;
-    if (!is_launcher) result_.processes.push_back(std::move(profile));
+    if (!process().takes_steps()) return;
+    keep_in_all_kinds_if_any([](const SampledStep& it) { return it.step.step_info.complete; });
+    // Step 0 warms up.
+    keep_in_all_kinds_if_any([](const SampledStep& it) { return it.step.step != 0; });
+    for (auto& [kind, steps] : kinds_) {
+      samples_ = std::move(steps.second);
+      if (samples_.empty()) continue;
+      StepProfile profile{process().kinds[kind], process().window(), samples_.size(), steps.first};
+      add_regions(tree, profile);
+      profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));
+      add_operators(profile);
+      const bool is_launcher =
+          profile.operators.empty() && tree.nodes().empty() && !process().has_devices;
+      if (!is_launcher) result_.profiles.push_back(std::move(profile));
+    }
   }
 
  private:
+  SampledStep* sample_with_launch(const Event& work) {
+    for (auto& entry : kinds_) {
+      std::vector<SampledStep>& samples = entry.second.second;
+      const auto found = std::find_if(samples.rbegin(), samples.rend(), [&](const auto& it) {
+        return it.step.step == work.step && work.work.launch_start_ns < it.step.end_ns;
+      });
+      if (found != samples.rend()) return &*found;
+    }
+    return nullptr;
+  }
+
+  void keep_in_all_kinds_if_any(auto is_wanted) {
+    const auto has_any = [&](auto& it) { return std::ranges::any_of(it.second.second, is_wanted); };
+    if (std::ranges::none_of(kinds_, has_any)) return;
+    for (auto& entry : kinds_) std::erase_if(entry.second.second, std::not_fn(is_wanted));
+  }
+
   template <class Predicate>
   bool keep_if_any(Predicate is_wanted) {
     if (std::ranges::none_of(samples_, is_wanted)) return false;
@@ -179,8 +202,10 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     }
   }
 
-  SampledStep open_;
-  std::vector<SampledStep> samples_;
+  OpenSteps<SampledStep> open_;
+  uint64_t next_step_ = 0;
+  std::map<KindIndex, std::pair<uint64_t, std::vector<SampledStep>>> kinds_;  // With their counts.
+  std::vector<SampledStep> samples_;  // Of the kind that is being finished.
 };
 
 }  // namespace

@@ -31,22 +31,28 @@ struct ProfiledRegion {
   void serialize(auto& archive) { archive(region, parent, times); }
 };
 
-/// From an even sample of a few hundred steps, so memory does not grow with the run.
+/// Of one process's steps of one kind. From an even sample of a few hundred steps, so memory does
+/// not grow with the run.
 struct StepProfile {
-  uint64_t steps = 0;
+  std::string kind;
+  ProcessWindow window;
+  uint64_t steps = 0;  // In the sample.
+  uint64_t all_steps = 0;
   bool has_operators = false;
   MedianTime wall;
   std::vector<ProfiledRegion> regions;
   std::vector<std::pair<std::string, ProfileTimes>> operators;
 
-  void serialize(auto& archive) { archive(steps, has_operators, wall, regions, operators); }
+  void serialize(auto& archive) {
+    archive(kind, window, steps, all_steps, has_operators, wall, regions, operators);
+  }
 };
 
 struct StepProfiles {
-  std::vector<StepProfile> processes;  // Those that take steps.
+  std::vector<StepProfile> profiles;  // Of the processes that take steps.
 
-  void merge(StepProfiles&& later) { append(processes, later.processes); }
-  void serialize(auto& archive) { archive(processes); }
+  void merge(StepProfiles&& later) { append(profiles, later.profiles); }
+  void serialize(auto& archive) { archive(profiles); }
 };
 
 std::unique_ptr<Analysis> make_analysis(StepProfiles& result, const ReportOptions& options);

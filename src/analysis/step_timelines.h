@@ -18,8 +18,11 @@ namespace opscope::analysis {
 
 class StepSizes : public EventHandler<StepSizes> {
  public:
-  void begin_process(const Process& /*process*/) override { uncounted_ = 0; }
-  void on_span(const Event& /*span*/) { ++uncounted_; }
+  void begin_process(const Process& process) override {
+    uncounted_ = 0;
+    are_requests_ = process.has_concurrent_steps;
+  }
+  void on_span(const Event& span) { are_requests_ ? add(span.step, 1) : void(++uncounted_); }
   void on_work(const Event& work) { work.has_launch ? add(work.step, 1) : void(++uncounted_); }
   void on_step(const Event& step) { add(step.step, std::exchange(uncounted_, 0)); }
 
@@ -38,6 +41,7 @@ class StepSizes : public EventHandler<StepSizes> {
 
   std::deque<StepSize> sizes_;  // Ascending. A map would take four times the memory.
   uint64_t uncounted_ = 0;
+  bool are_requests_ = false;
 };
 
 struct TimelineBar {

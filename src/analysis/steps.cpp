@@ -3,6 +3,8 @@
 #include <deque>
 #include <utility>
 
+#include "model/open_steps.h"
+
 namespace opscope::analysis {
 namespace {
 
@@ -13,6 +15,9 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
+    if (span.kind == EventKind::kScope && span.step >= next_step_) {
+      open(span).measured.scopes_ns[{span.id, span.context}] += span.duration_ns();
+    }
     if (span.kind != EventKind::kPhase || span.id != static_cast<uint32_t>(Phase::kDataFetch))
       return;
     first_fetch_ns_ = std::min(first_fetch_ns_, span.start_ns);
@@ -21,21 +26,24 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   }
 
   void on_slice(const Event& slice) {
-    threads_.add(slice);
-    if (slice.activity == Activity::kGc) open_.any_gc_ns += slice.duration_ns();
-    grown_to(open_.own_ns, slice.context) += static_cast<float>(slice.duration_ns());
+    auto& [measured, threads] = open(slice);
+    threads.add(slice);
+    if (slice.activity == Activity::kGc) measured.any_gc_ns += slice.duration_ns();
+    grown_to(measured.own_ns, slice.context) += static_cast<float>(slice.duration_ns());
   }
 
   void on_inputs(const Event& call) {
-    std::string& inputs = open_.times.inputs;
+    std::string& inputs = open(call).measured.times.inputs;
     if (inputs.size() >= kLongestInputs || call.inputs().empty()) return;
     inputs.append(inputs.empty() ? "" : "; ").append(call.inputs());
   }
 
+  void on_root_call(const Event& call) { add_root_call(open(call).measured.root_calls, call); }
+
   void on_work(const Event& work) {
     // A device may run a step's work while the CPU is in a later one.
     StepTimes* step = work.has_launch ? detector_.find(work.step) : nullptr;
-    (step != nullptr ? *step : open_.times).device_ns += work.duration_ns();
+    (step != nullptr ? *step : open(work).measured.times).device_ns += work.duration_ns();
   }
 
   void on_memory(const Event& event) {
@@ -43,15 +51,24 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     // Where there is an accelerator, its memory is the one that runs out.
     has_device_memory_ |= change.device != kCpu;
     if (!change.reported || (change.device == kCpu && has_device_memory_)) return;
-    open_.times.peak_bytes =
-        std::max({open_.times.peak_bytes, change.live_bytes, change.live_bytes - change.bytes});
+    int64_t& peak_bytes = open(event).measured.times.peak_bytes;
+    peak_bytes = std::max({peak_bytes, change.live_bytes, change.live_bytes - change.bytes});
   }
 
   void on_step(const Event& event) {
     last_ns_ = event.end_ns;
-    MeasuredStep ended = std::exchange(open_, {});
-    auto [own, elsewhere] = threads_.end_step(event);
-    if (!event.step_info.complete) return;
+    auto [ended, threads] = open_.take(process(), event);
+    if (!event.step_info.complete) {
+      if (process().has_concurrent_steps && event.step == 0 && next_step_ == 0) {
+        result_.start_up_ns += event.duration_ns();  // Up to the first request.
+      }
+      // Such as a last evaluation. A part of a training step says nothing.
+      std::erase_if(ended.root_calls, [](const KindTime& it) { return it.kind == kTrain; });
+      return add_calls(ended.root_calls, &KindStats::steady);
+    }
+    next_step_ = event.step + 1;
+    ++whole_steps_;
+    auto [own, elsewhere] = threads.end_step(event);
     // The loop's thread may wait, unseen, for a pass that runs on another.
     for (const Activity pass : {Activity::kBackward, Activity::kForward}) {
       const int64_t unseen_ns =
@@ -59,7 +76,15 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
       own[pass] += unseen_ns;
       own[Activity::kOther] -= unseen_ns;
     }
+    ++result_.rules[rule_of(own)];
+    result_.has_requests |= event.step_info.is_request;
+    ended.kind = event.id;
+    ended.thread = event.thread;
+    if (event.step_info.has_named_kind) {
+      for (KindTime& calls : ended.root_calls) calls.kind = event.id;
+    }
     ended.times.number = event.step;
+    ended.times.kind = process().kinds[event.id];
     ended.times.wall_ns = event.duration_ns();
     ended.times.activities = own;
     ended.times.preempted_ns = std::min(event.step_info.preempted_ns, event.duration_ns());
@@ -67,6 +92,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   }
 
   void finish(const ModuleTree& tree) override {
+    steps_.short_windows = process().marked_steps && whole_steps_ < kFewestStepsToCompare ? 1 : 0;
     detector_.flush(process());
     for (StepTimes& step : latest_) steps_.kept.push_back(std::move(step));
     for (auto& [context, label] : steps_.cause_labels) label = tree.label(tree.node_of(context));
@@ -74,8 +100,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
       result_ = {};
       steps_ = {};
     }
-    steps_.pid = process().pid;
-    steps_.rank = process().rank;
+    steps_.window = process().window();
     result_.processes.push_back(std::move(steps_));
     if (process().role == kDataWorkerRole && fetch_ns_ > 0) {
       result_.workers = 1;
@@ -85,36 +110,88 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   }
 
  private:
-  void add(StepTimes step) {
-    (step.warmup ? result_.warmup : result_.steady) += step.activities;
+  struct OpenStep {
+    MeasuredStep measured;
+    ThreadActivities threads;
+  };
+
+  OpenStep& open(const Event& event) { return open_.of(process(), event.step); }
+
+  [[nodiscard]] StepRule rule_of(const ActivityTimes& step) const {
+    if (process().step_source == StepSource::kManual) {
+      return process().is_imported ? StepRule::kProfiler : StepRule::kManual;
+    }
+    return step[Activity::kOptimizer] != 0 ? StepRule::kOptimizer : StepRule::kRootCall;
+  }
+
+  void add_calls(std::span<const KindTime> calls, KindWork KindStats::*work) {
+    for (const KindTime& it : calls) {
+      result_.kinds[process().kinds[it.kind]].*work += {it.calls, it.ns};
+    }
+  }
+
+  void add_to_kinds(const MeasuredStep& measured) {
+    const StepTimes& step = measured.times;
     if (step.warmup) {
       ++result_.warmup_steps;
-    } else {
-      result_.walls_ns.push_back(step.wall_ns);
-      result_.preempted_steps += step.only_preempted ? 1 : 0;
+      if (step.number < kMostWarmupSteps && step.number == result_.first_steady_step) {
+        ++result_.first_steady_step;
+        result_.start_up_ns += step.wall_ns;
+      }
+      return add_calls(measured.root_calls, &KindStats::warmup);
     }
+    ++result_.steady_steps;
+    result_.preempted_steps += step.only_preempted ? 1 : 0;
+    add_calls(measured.root_calls, &KindStats::steady);
+    int64_t between_calls_ns = step.wall_ns;
+    for (const KindTime& it : measured.root_calls) {
+      if (it.thread == measured.thread || it.kind == measured.kind) between_calls_ns -= it.ns;
+    }
+    KindStats& own = result_.kinds[step.kind];
+    own.steady.ns += between_calls_ns;
+    own.walls_ns.push_back(step.wall_ns - measured.unusual_eval_ns);
+  }
+
+  void add(const MeasuredStep& measured) {
+    const StepTimes& step = measured.times;
+    (step.warmup ? result_.warmup : result_.steady) += step.activities;
+    add_to_kinds(measured);
     if (step.cause_context != kOutside) steps_.cause_labels.try_emplace(step.cause_context);
     ++steps_.count;
-    if (options_.step_rows == StepRows::kSlow && !step.slow) return;
-    latest_.push_back(std::move(step));
+    if (options_.step_rows == StepRows::kSlow && !step.slow && steps_.short_windows == 0) return;
+    latest_.push_back(step);
     if (latest_.size() <= kLastStepsKept) return;
     if (options_.step_rows == StepRows::kAll || steps_.kept.size() < kFirstStepsKept ||
-        latest_.front().slow || latest_.front().warmup) {
+        !latest_.front().cause.empty() || latest_.front().warmup) {
       steps_.kept.push_back(std::move(latest_.front()));
     }
     latest_.pop_front();
   }
 
-  MeasuredStep open_;
-  ThreadActivities threads_;
+  OpenSteps<OpenStep> open_;
+  uint64_t next_step_ = 0;
+  uint64_t whole_steps_ = 0;
   bool has_device_memory_ = false;
-  SlowStepDetector detector_{[this](StepTimes step) { add(std::move(step)); }};
+  SlowStepDetector detector_{[this](const MeasuredStep& step) { add(step); }};
   std::deque<StepTimes> latest_;  // They may turn out to be the last.
   ProcessSteps steps_;
   int64_t first_fetch_ns_ = INT64_MAX;
   int64_t fetch_ns_ = 0;
   int64_t last_ns_ = 0;
 };
+
+/// Their modules and scopes are no longer known, so those cannot be causes.
+void compare_across_windows(ProcessSteps& steps) {
+  const PackedVector<StepTimes> unjudged = std::exchange(steps.kept, {});
+  SlowStepDetector detector([&steps](const MeasuredStep& it) { steps.kept.push_back(it.times); });
+  Process process;
+  for (size_t i = 0; i < unjudged.size(); ++i) {
+    MeasuredStep step{unjudged[i]};
+    step.kind = kind_named(process, step.times.kind);
+    detector.add(std::move(step), process);
+  }
+  detector.flush(process);
+}
 
 }  // namespace
 
@@ -128,7 +205,17 @@ void StepStats::merge(StepStats&& later) {
   append(processes, later.processes);
   warmup_steps += later.warmup_steps;
   warmup += later.warmup;
-  append(walls_ns, later.walls_ns);
+  for (auto& [name, more] : later.kinds) {
+    KindStats& kind = kinds[name];
+    append(kind.walls_ns, more.walls_ns);
+    kind.steady += more.steady;
+    kind.warmup += more.warmup;
+  }
+  add_by_key(rules, later.rules);
+  has_requests |= later.has_requests;
+  first_steady_step = std::max(first_steady_step, later.first_steady_step);
+  start_up_ns = std::max(start_up_ns, later.start_up_ns);
+  steady_steps += later.steady_steps;
   steady += later.steady;
   preempted_steps += later.preempted_steps;
   workers += later.workers;
@@ -136,7 +223,22 @@ void StepStats::merge(StepStats&& later) {
   worker_busy_ns += later.worker_busy_ns;
 }
 
-void StepStats::finalize(const ReportOptions& /*options*/) { std::ranges::sort(walls_ns); }
+void StepStats::finalize(const ReportOptions& /*options*/) {
+  for (auto& entry : kinds) std::ranges::sort(entry.second.walls_ns);
+  join_windows(processes, &ProcessSteps::window, [](ProcessSteps& steps, ProcessSteps& later) {
+    steps.count += later.count;
+    steps.short_windows =
+        later.short_windows == 0 || steps.short_windows == 0 ? 0 : steps.short_windows + 1;
+    for (size_t i = 0; i < later.kept.size(); ++i) {
+      StepTimes step = later.step(i);
+      step.cause_context = kOutside;  // It is the other window's.
+      steps.kept.push_back(std::move(step));
+    }
+  });
+  for (ProcessSteps& steps : processes) {
+    if (steps.short_windows > 1) compare_across_windows(steps);
+  }
+}
 
 std::unique_ptr<Analysis> make_analysis(StepStats& result, const ReportOptions& options) {
   return std::make_unique<StepAnalysis>(result, options);

@@ -13,22 +13,59 @@ inline constexpr size_t kFirstStepsKept = 50;
 inline constexpr size_t kLastStepsKept = 5;
 
 struct ProcessSteps {
-  uint64_t pid = 0;
-  std::optional<uint64_t> rank;
+  ProcessWindow window;
   uint64_t count = 0;            // Of its complete steps.
   PackedVector<StepTimes> kept;  // Those that the options ask for. Read them through `step`.
   std::map<ContextIndex, std::string> cause_labels;
+  /// Windows that are too short for any step to stand out. All their steps are kept.
+  uint64_t short_windows = 0;
 
   [[nodiscard]] StepTimes step(size_t index) const;
-  void serialize(auto& archive) { archive(pid, rank, count, kept, cause_labels); }
+  void serialize(auto& archive) { archive(window, count, kept, cause_labels, short_windows); }
 };
+
+/// The time of one kind of work: its steps without the other kinds in them, and its calls in
+/// others.
+struct KindWork {
+  uint64_t calls = 0;
+  int64_t ns = 0;
+
+  KindWork& operator+=(const KindWork& other) {
+    calls += other.calls;
+    ns += other.ns;
+    return *this;
+  }
+  void serialize(auto& archive) { archive(calls, ns); }
+};
+
+struct KindStats {
+  /// Of its steps after the warm-up, each without an evaluation that most of them lack. Ascending,
+  /// once it is finalized.
+  std::vector<int64_t> walls_ns;
+  KindWork steady;
+  KindWork warmup;  // Only its calls, so without the program's start-up.
+
+  [[nodiscard]] int64_t median_ns() const { return quantile(walls_ns, kMedianShare); }
+  /// A kind that ran only during the warm-up is still a part of the job.
+  [[nodiscard]] const KindWork& work() const { return steady.ns != 0 ? steady : warmup; }
+  void serialize(auto& archive) { archive(walls_ns, steady, warmup); }
+};
+
+/// What ended a step.
+enum class StepRule : uint8_t { kOptimizer, kRootCall, kManual, kProfiler };
 
 struct StepStats {
   std::vector<ProcessSteps> processes;
+  std::map<std::string, KindStats> kinds;
+  std::map<StepRule, uint64_t> rules;  // With their counts of steps.
+  bool has_requests = false;
   uint64_t warmup_steps = 0;
   ActivityTimes warmup = {};
+  /// The steps before it warm up in some process, and take up to `start_up_ns` in any.
+  uint64_t first_steady_step = 0;
+  int64_t start_up_ns = 0;
   // Of the steps after the warm-up.
-  std::vector<int64_t> walls_ns;  // Ascending, once it is finalized.
+  uint64_t steady_steps = 0;
   ActivityTimes steady = {};
   uint64_t preempted_steps = 0;
   // Of the DataLoader's workers.
@@ -36,9 +73,9 @@ struct StepStats {
   int64_t worker_ns = 0;
   int64_t worker_busy_ns = 0;
 
-  [[nodiscard]] int64_t median_ns() const { return quantile_ns(kMedianShare); }
-  [[nodiscard]] int64_t quantile_ns(double share) const {
-    return walls_ns.empty() ? 0 : walls_ns[nearest_rank(walls_ns.size(), share)];
+  /// The one with the most steps. There must be a steady step.
+  [[nodiscard]] const std::pair<const std::string, KindStats>& main_kind() const {
+    return *std::ranges::max_element(kinds, {}, [](auto& it) { return it.second.walls_ns.size(); });
   }
   [[nodiscard]] double share(Activity of) const { return ratio(steady[of], steady.total_ns()); }
   [[nodiscard]] double worker_busy_share() const { return ratio(worker_busy_ns, worker_ns); }
@@ -46,8 +83,9 @@ struct StepStats {
 
   void merge(StepStats&& later);
   void serialize(auto& archive) {
-    archive(processes, warmup_steps, warmup.values(), walls_ns, steady.values(), preempted_steps,
-            workers, worker_ns, worker_busy_ns);
+    archive(processes, kinds, rules, has_requests, warmup_steps, warmup.values(), first_steady_step,
+            start_up_ns, steady_steps, steady.values(), preempted_steps, workers, worker_ns,
+            worker_busy_ns);
   }
   void finalize(const ReportOptions& options);
 };

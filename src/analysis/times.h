@@ -31,7 +31,7 @@ struct ActivityTimes : std::array<int64_t, kActivities> {
   array& values() { return *this; }
 };
 
-/// Adds up the slices of the open step.
+/// Adds up the slices of one step.
 class ThreadActivities {
  public:
   void add(const Event& slice) {
@@ -44,12 +44,12 @@ class ThreadActivities {
   }
 
   /// The times of the step's own thread, which add up to its length, and those of all the others.
-  std::pair<ActivityTimes, ActivityTimes> end_step(const Event& step) {
+  [[nodiscard]] std::pair<ActivityTimes, ActivityTimes> end_step(const Event& step) const {
     ActivityTimes own = {};
     ActivityTimes others = {};
     for (const auto& [thread, times] : threads_) (thread == step.thread ? own : others) += times;
-    threads_.clear();
-    own[Activity::kOther] += step.duration_ns() - own.total_ns();
+    own[Activity::kOther] =
+        std::max<int64_t>(0, own[Activity::kOther] + step.duration_ns() - own.total_ns());
     return {own, others};
   }
 

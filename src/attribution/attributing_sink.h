@@ -14,11 +14,14 @@ inline void deliver(const Batch& batch, Process& process, Observer& observer) {
 
 class AttributingSink : public BatchSink {
  public:
-  AttributingSink(StepFilter steps, Observer& observer) : steps_(steps), observer_(observer) {}
+  /// `kinds` are for the processes in their order, if only one kind is wanted.
+  AttributingSink(StepFilter steps, Observer& observer, std::span<KindFilter> kinds = {})
+      : steps_(steps), observer_(observer), kinds_(kinds) {}
 
   void begin_process(Process& process) override {
     process_ = &process;
     attributor_.emplace(process, steps_);
+    if (begun_ < kinds_.size()) attributor_->keep_only(kinds_[begun_++]);
     observer_.begin_process(process);
   }
 
@@ -37,6 +40,8 @@ class AttributingSink : public BatchSink {
  private:
   StepFilter steps_;
   Observer& observer_;
+  std::span<KindFilter> kinds_;
+  size_t begun_ = 0;
   Process* process_ = nullptr;
   std::optional<Attributor> attributor_;
   Batch out_;

@@ -8,13 +8,15 @@ namespace opscope::attribution {
 
 Attributor::Attributor(const Process& process, StepFilter filter,
                        std::span<const Context> known_contexts)
-    : names_(process.names),
+    : process_(process),
+      names_(process.names),
       filter_(filter),
       is_attributed_(process.is_attributed),
-      may_stop_early_(!known_contexts.empty()),
+      may_stop_early_(!known_contexts.empty() && !process.has_concurrent_steps),
       contexts_(known_contexts),
       allocations_(lost_),
-      launches_(names_, lost_) {}
+      launches_(names_, lost_),
+      kinds_(process) {}
 
 void Attributor::attribute(const Batch& in, Batch& out) {
   out.clear();
@@ -26,6 +28,7 @@ void Attributor::attribute(const Batch& in, Batch& out) {
   } else {
     add(in.events);
   }
+  if (kind_filter_ != nullptr) kind_filter_->apply(out.events);
 
   const std::span<const Context> contexts = contexts_.all();
   out.contexts.assign(contexts.begin() + static_cast<ptrdiff_t>(sent_contexts_), contexts.end());
@@ -46,14 +49,21 @@ void Attributor::filter_attributed(const Event& event) {
   if (event.kind == EventKind::kMemory) {
     out_->events.emplace_back(event).memory.reported &= is_admitted;
   } else if (is_admitted) {
-    out_->events.push_back(event);
-    if (event.kind == EventKind::kStep) wall_ns_ += event.duration_ns();
+    Event& kept = out_->events.emplace_back(event);
+    // The first exports have no kinds.
+    if (event.kind == EventKind::kPhase && event.id <= static_cast<uint32_t>(Phase::kOptimizer)) {
+      kinds_.note_training(event.step);
+    } else if (event.kind == EventKind::kStep) {
+      kinds_.end_step(kept);
+      wall_.add(kept);
+    }
   }
 }
 
 Attributor::Thread& Attributor::thread_of(const Event& event) {
   Thread& thread = threads_[event.thread];
   thread.index = event.thread;
+  enter_step_of(thread);
   return thread;
 }
 
@@ -90,13 +100,26 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       return launches_.start(event, step_, reporting_, out_->events);
     case EventKind::kLastRecord:
       return launches_.finish(out_->events);
+    case EventKind::kRootCall:
+      return add_root_call(event);
     case EventKind::kStepBegin:
-      return begin_step(event);
+      begin_step(event);
+      return enter_step_of(thread);
     case EventKind::kStep:
-      for (auto& entry : threads_) charge(entry.second, event.end_ns);
-      if (!reporting_) return;
-      wall_ns_ += event.duration_ns();
-      return out_->events.push_back(event);
+      charge_all(event.end_ns);
+      // Beside requests, a whole one is only the time from the end of one to the end of any other.
+      if (!process_.has_concurrent_steps || !event.step_info.complete) {
+        enter_step_of({});
+        end_step(event);
+      }
+      return enter_step_of(thread);
+    case EventKind::kRequestBegin:
+      return begin_request(thread, event);
+    case EventKind::kRequestEnd:
+      charge(thread, event.end_ns);
+      if (thread.request == event.step) end_step(event);
+      thread.request.reset();
+      return enter_step_of(thread);
     case EventKind::kThreadBegin:
       os_threads_[thread.index] = thread.os_thread = event.correlation;
       return;
@@ -110,14 +133,52 @@ void Attributor::add_other(Thread& thread, const Event& event) {
   }
 }
 
+void Attributor::enter_step_of(const Thread& thread) {
+  step_ = step_begin_.step;
+  if (process_.has_concurrent_steps) step_ = thread.request.value_or(step_ - (step_ != 0 ? 1 : 0));
+  reporting_ = step_begin_.step_info.level != Level::kOff && filter_.admits(step_);
+}
+
+void Attributor::charge_all(int64_t now_ns) {
+  for (auto& [index, thread] : threads_) {
+    enter_step_of(thread);
+    charge(thread, now_ns);
+  }
+}
+
 void Attributor::begin_step(const Event& event) {
-  for (auto& entry : threads_) charge(entry.second, event.start_ns);
-  step_ = event.step;
-  reporting_ = event.step_info.level != Level::kOff && filter_.admits(step_);
-  if (!reporting_) return;
+  charge_all(event.start_ns);
+  step_begin_ = event;
+  if (event.step_info.level == Level::kOff || !filter_.admits(event.step)) return;
   for (const auto& [index, thread] : threads_) {
     needs_earlier_ |= std::ranges::any_of(thread.stack, &StackEntry::is_incomplete);
   }
+}
+
+void Attributor::end_step(Event step) {
+  step.kind = EventKind::kStep;
+  if (process_.has_concurrent_steps) step.step = step_;
+  kinds_.end_step(step);
+  if (!reporting_) return;
+  wall_.add(step);
+  out_->events.push_back(step);
+}
+
+void Attributor::begin_request(Thread& thread, const Event& event) {
+  charge(thread, event.start_ns);
+  if (event.step == 0) {  // What came before it is start-up.
+    end_step({.thread = thread.index,
+              .start_ns = step_begin_.start_ns,
+              .end_ns = event.start_ns,
+              .step_info = step_begin_.step_info});
+  }
+  thread.request = event.step;
+  enter_step_of(thread);
+}
+
+void Attributor::add_root_call(Event call) {
+  call.step = step_;
+  if (reporting_ && kinds_.add_call(call)) out_->events.push_back(call);
 }
 
 bool Attributor::has_reported_spans() const {
@@ -165,8 +226,8 @@ void Attributor::skip_gap(Thread& thread) {
 void Attributor::finish(int64_t now_ns, Process& process, Batch& out) {
   out.clear();
   out_ = &out;
-  process.wall_ns = wall_ns_;
-  if (!is_attributed_) process.last_step = step_;
+  process.wall_ns = wall_.total_ns(process_);
+  if (!is_attributed_) process.last_step = step_begin_.step;
   for (const auto& [index, os_thread] : os_threads_) {
     process.thread_names.try_emplace(index, "thread " + std::to_string(os_thread));
   }
@@ -189,6 +250,9 @@ void Attributor::finish(int64_t now_ns, Process& process, Batch& out) {
   for (const auto& entry : asynchronous_)
     lost_[Loss::kUnfinishedSpans] += entry.second.reported ? 1 : 0;
   process.lost += lost_;
+  if (kind_filter_ == nullptr) return;
+  kind_filter_->apply(out.events);
+  kind_filter_->finish(process);
 }
 
 }  // namespace opscope::attribution

@@ -8,6 +8,8 @@
 #include "attribution/allocation_tracker.h"
 #include "attribution/context_tree.h"
 #include "attribution/flops.h"
+#include "attribution/kind_filter.h"
+#include "attribution/kind_tracker.h"
 #include "attribution/launch_tracker.h"
 #include "attribution/sequence_map.h"
 #include "model/observer.h"
@@ -16,11 +18,14 @@ namespace opscope::attribution {
 
 class alignas(64) Attributor {
  public:
-  /// It reads only the process's names until finish(), so others may read the process meanwhile.
+  /// It changes the process only in finish(), so others may read the process meanwhile.
   /// With `known_contexts`, which start as Process::contexts do, it needs no record after the steps
   /// that `filter` admits.
   Attributor(const Process& process, StepFilter filter,
              std::span<const Context> known_contexts = {});
+
+  /// Call before the first event. The filter must outlive this.
+  void keep_only(KindFilter& kind) { kind_filter_ = &kind; }
 
   /// Replaces `out`, which is valid as long as `in` is.
   void attribute(const Batch& in, Batch& out);
@@ -85,6 +90,7 @@ class alignas(64) Attributor {
     int64_t owner_since_ns = 0;
     NameIndex source = 0;  // Of the latest call that had arguments.
     bool after_gap = false;
+    std::optional<uint64_t> request;  // The step that it serves.
     // While a compilation is open, the thread's calls are the compiler's own.
     std::vector<Event> compile_phases;
     std::vector<Event> graph_breaks;
@@ -96,6 +102,12 @@ class alignas(64) Attributor {
   [[gnu::noinline]] void add_other(Thread& thread, const Event& event);
   void filter_attributed(const Event& event);
   void begin_step(const Event& event);
+  void end_step(Event step);
+  void begin_request(Thread& thread, const Event& event);
+  void add_root_call(Event call);
+  /// Sets step_ and reporting_, which depend on the thread where steps are requests.
+  void enter_step_of(const Thread& thread);
+  void charge_all(int64_t now_ns);
   [[nodiscard]] bool has_reported_spans() const;
 
   void begin_span(Thread& thread, const Event& event);
@@ -127,6 +139,7 @@ class alignas(64) Attributor {
   [[gnu::noinline]] void end_compile_phase(Thread& thread, int64_t now_ns);
   static void note_compilation(Thread& thread, const Event& event);
 
+  const Process& process_;
   const std::vector<std::string>& names_;
   StepFilter filter_;
   bool is_attributed_;
@@ -136,6 +149,8 @@ class alignas(64) Attributor {
   ContextTree contexts_;
   AllocationTracker allocations_;
   LaunchTracker launches_;
+  KindTracker kinds_;
+  KindFilter* kind_filter_ = nullptr;
   std::map<uint32_t, Thread> threads_;
   std::map<uint32_t, uint64_t> os_threads_;
   std::unordered_map<uint64_t, SequenceMap> sequences_;
@@ -144,8 +159,9 @@ class alignas(64) Attributor {
   std::vector<std::shared_ptr<const Signature>> signatures_;  // Of the calls that are open.
   size_t sent_contexts_ = 1;
   uint64_t serial_ = 0;
+  Event step_begin_ = {.step_info = {}};  // The latest.
   uint64_t step_ = 0;
-  int64_t wall_ns_ = 0;
+  WallTime wall_;
   bool reporting_ = false;
   bool needs_earlier_ = false;
   bool is_done_ = false;

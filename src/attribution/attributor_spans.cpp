@@ -213,6 +213,7 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
   const Owner& outer = thread.owners.back();
   const NodeOwner& previous = outer.last_node;
   NodeOwner node = owner_of_node(event.begin, previous);
+  if (reporting_) kinds_.note_training(step_);
   const ContextIndex context = node.owner.context;
   const Activity activity = within(outer.activity, Activity::kBackward);
   if (node.pass != 0 && node.pass == previous.pass) {
@@ -259,6 +260,7 @@ void Attributor::begin_phase(Thread& thread, const Event& event, Phase phase) {
   const Owner& outer = thread.owners.back();
   Owner owner{EventKind::kPhase, outer.direction, kPhaseActivities.at(static_cast<size_t>(phase)),
               reporting_, outer.context};
+  if (phase <= Phase::kOptimizer && reporting_) kinds_.note_training(step_);
   if (phase == Phase::kBackward) {
     owner.direction = Direction::kBackward;
     owner.activity = within(outer.activity, owner.activity);

@@ -5,10 +5,13 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "adapters/cpython/exported_layers.h"
 #include "adapters/cpython/module_registry.h"
 #include "adapters/cpython/probes.h"
+#include "adapters/cpython/root_calls.h"
 #include "adapters/cpython/source_lines.h"
 #include "adapters/cpython/tensors.h"
 #include "adapters/cupti/adapter.h"
@@ -124,11 +127,14 @@ void bind_sessions(nb::module_& module) {
     Recorder::get().stop_all();
   });
   module.def("is_recording", Recorder::is_active);
-  module.def("end_step", [](uint64_t id, uint64_t samples) {
-    Recorder::get().end_step(static_cast<SessionId>(id), samples);
+  module.def("end_step", [](uint64_t id, uint64_t samples, const nb::str& kind) {
+    with_utf8(kind, [&](std::string_view text) {
+      Recorder::get().end_step(static_cast<SessionId>(id), samples, text);
+    });
   });
-  module.def("begin_scope", [](nb::handle key, const nb::str& name) {
-    with_utf8(name, [&](std::string_view text) { record::begin_scope(key.ptr(), text); });
+  module.def("begin_scope", [](nb::handle key, const nb::str& name, bool asynchronous) {
+    with_utf8(name,
+              [&](std::string_view text) { record::begin_scope(key.ptr(), text, asynchronous); });
   });
   module.def("end_scope", [](nb::handle key) { record::end_scope(key.ptr()); });
   module.def("add_notice", [](const std::string& text) { Recorder::get().add_notice(text); });
@@ -160,6 +166,20 @@ void bind_compilations(nb::module_& module) {
   module.def("span_api", [] { return nb::capsule(&record::span_api()); });
 }
 
+void bind_exported_modules(nb::module_& module) {
+  using cpython::ExportedLayers;
+  module.attr("COPY_WITH_SPANS") = cpython::kCopyWithSpans;
+  nb::class_<ExportedLayers>(module, "ExportedLayers")
+      .def(nb::init<std::vector<ExportedLayers::LayerCall>>())
+      .def("move", [](ExportedLayers& layers, nb::handle exported, size_t from, size_t to) {
+        return layers.move(exported.ptr(), from, to);
+      });
+  module.def("observe_exports", [](nb::object export_code, nb::object graph_module_observer) {
+    cpython::set_export_code(export_code.release().ptr());
+    cpython::set_graph_module_observer(graph_module_observer.release().ptr());
+  });
+}
+
 void bind_probes(nb::module_& module) {
   using cpython::Probe;
   nb::enum_<Probe>(module, "Probe")
@@ -169,7 +189,9 @@ void bind_probes(nb::module_& module) {
       .value("BACKWARD", Probe::kBackward)
       .value("DATA_WAIT", Probe::kDataWait)
       .value("DATA_FETCH", Probe::kDataFetch)
-      .value("DATA_WORKER", Probe::kDataWorker);
+      .value("DATA_WORKER", Probe::kDataWorker)
+      .value("EXPORT", Probe::kExport)
+      .value("EXPORTED_FORWARD", Probe::kExportedForward);
   module.def("load_adapter", load_adapter);
   module.def(
       "install_probe",
@@ -191,10 +213,15 @@ void bind_probes(nb::module_& module) {
   module.def("gc_callback", [](std::string_view phase, nb::handle /*info*/) {
     cpython::gc_callback(phase == "start");
   });
-  module.def("module_returned", cpython::module_returned);
-  module.def("optimizer_created", cpython::optimizer_created);
+  module.def("read_ticks", [] { return record::read_ticks(record::Clock::get().kind); });
+  module.def("replay_returned", [](nb::handle first, uint64_t start_ticks) {
+    cpython::replay_returned(first.ptr(), start_ticks);
+  });
+  module.def("optimizer_created",
+             [](nb::handle optimizer) { Recorder::get().optimizer_created(optimizer.ptr()); });
   module.def("optimizer_destroyed", [](uintptr_t address) {
-    cpython::optimizer_destroyed(reinterpret_cast<const void*>(address));  // NOLINT(*-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    Recorder::get().optimizer_destroyed(reinterpret_cast<const void*>(address));
   });
   module.def("as_method",
              [](nb::handle callable) { return nb::steal(PyInstanceMethod_New(callable.ptr())); });
@@ -218,6 +245,7 @@ void bind_recording(nb::module_& module) {
   bind_process(module);
   bind_compilations(module);
   bind_gpu(module);
+  bind_exported_modules(module);
   bind_probes(module);
 }
 

@@ -68,6 +68,11 @@ void add_steps(CLI::App& command, ReadArguments& arguments) {
              });
 }
 
+void add_kind(CLI::App& command, ReadArguments& arguments) {
+  add_parsed(command, "--kind", "KIND", "Only work of this kind, such as train, eval or decode",
+             [&](const std::string& text) { arguments.options.kind = text; });
+}
+
 void add_traces(CLI::App& command, ReadArguments& arguments) {
   command
       .add_option("TRACE", arguments.operands,
@@ -102,6 +107,7 @@ void add_report(CLI::App& app, ReadArguments& arguments) {
   add_parsed(command, "--samples", "N", "Samples in all the reported steps; adds µs a sample",
              [&](const std::string& text) { options.samples = parse_positive("--samples", text); });
   add_steps(command, arguments);
+  add_kind(command, arguments);
   add_parsed(command, "--module", "PATH", "Only what ran in this module",
              [&](const std::string& text) { options.module = text; });
   command.add_flag("--fold", options.fold, "Merge numbered sibling modules of one type");
@@ -136,6 +142,7 @@ void add_diff(CLI::App& app, ReadArguments& arguments) {
              "Exit with 1 if a step got slower by more than this, beyond noise",
              [&](const std::string& text) { arguments.fail_over_percent = parse_percent(text); });
   add_steps(command, arguments);
+  add_kind(command, arguments);
   add_output(command, arguments, "Write an HTML page as well");
   command.callback([&] { diff(arguments); });
 }

@@ -10,6 +10,7 @@
 
 #include "cli/commands.h"
 #include "cli/supervisor.h"
+#include "model/shell.h"
 #include "query/report.h"
 #include "record/folder.h"
 #include "record/standard_error.h"
@@ -73,7 +74,7 @@ void print_closing_report(const fs::path& shown, const fs::path& folder, bool is
     const views::Report report = query::make_report({&folder, 1}, {});
     std::fprintf(stderr, "\n%s\n",
                  render::to_text(report, render::Terminal::detect(STDERR_FILENO)).c_str());
-    say("see more with: opscope report " + shown.string() + " --view modules");
+    say("see more with: opscope report " + shell_word(shown.string()) + " --view modules");
   } catch (const std::exception& failure) {
     say(failure.what());
   }

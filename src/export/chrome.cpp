@@ -20,6 +20,7 @@ using chrome::PayloadType;
 constexpr uint64_t kStepTid = 1'000'000'000;
 constexpr uint64_t kFirstAsynchronousTid = 1'000'000'001;
 constexpr uint64_t kFirstSliceTid = 1'100'000'000;
+constexpr uint64_t kFirstRequestTid = 1'200'000'000;
 constexpr size_t kMostAsynchronousTracks = 64;
 constexpr size_t kFirstSparePid = 10'000'000;  // Above any of Linux's.
 constexpr size_t kNameBytesPerEvent = size_t{1} << 20U;
@@ -76,6 +77,7 @@ void ChromeWriter::start_process(const ChromeProcess& process) {
   ++processes_started_;
   current_ = &process;
   written_ = {};
+  written_.process = numbers_.add(process.window);
   shift_ns_ = static_cast<int64_t>(std::min<uint64_t>(
       static_cast<uint64_t>(process.unix_offset_ns) - static_cast<uint64_t>(base_ns_),
       chrome::kFarthestTimeNs));
@@ -114,7 +116,7 @@ void ChromeWriter::finish() {
 
 // The process's own, unless another has taken it.
 const std::string& ChromeWriter::unique_pid(const std::string& own_json) {
-  const auto [found, is_new] = written_.pids.try_emplace(own_json, own_json);
+  const auto [found, is_new] = pids_.try_emplace({written_.process, own_json}, own_json);
   for (size_t spare = kFirstSparePid + taken_pids_.size();
        is_new && !taken_pids_.insert(found->second).second; ++spare) {
     found->second = own_json.starts_with('"')
@@ -285,8 +287,10 @@ void ChromeWriter::write_slice(Event slice) {
 
 void ChromeWriter::write_step(Event step) {
   const char* prefix = step.step_info.complete ? "ProfilerStep#" : "part of step ";
-  open_span("user_annotation", prefix + std::to_string(step.step), own_track(kStepTid),
+  open_span("user_annotation", prefix + std::to_string(step.step),
+            own_track(step.step_info.is_request ? kFirstRequestTid + step.thread : kStepTid),
             step.start_ns, step.end_ns);
+  add_argument("kind", observed_->kinds[step.id]);
   close_event(PayloadType::kStep, chrome::step_fields(step), step.step, step.start_ns);
 }
 
@@ -325,8 +329,13 @@ void ChromeWriter::write_memory(Event change) {
 
 void ChromeWriter::write_inputs(Event call) {
   std::string shapes = call.inputs();
-  open_metadata();
-  close_event(PayloadType::kInputs, chrome::inputs_fields(call, shapes), call.step);
+  open_metadata(call.start_ns);
+  close_event(PayloadType::kInputs, chrome::inputs_fields(call, shapes), call.step, call.start_ns);
+}
+
+void ChromeWriter::write_root_call(Event call) {
+  open_metadata(call.start_ns);
+  close_event(PayloadType::kRootCall, chrome::root_call_fields(call), call.step, call.start_ns);
 }
 
 void ChromeWriter::add_to_compilation(const Event& event) {
@@ -373,7 +382,8 @@ void ChromeWriter::write_track_names() {
   name("process", {written_.pid, 0}, current_->title);
   for (const uint64_t tid : written_.tids) {
     name("thread", {written_.pid, tid},
-         tid >= kFirstSliceTid          ? thread(tid - kFirstSliceTid) + ", by module"
+         tid >= kFirstRequestTid        ? "steps of " + thread(tid - kFirstRequestTid)
+         : tid >= kFirstSliceTid        ? thread(tid - kFirstSliceTid) + ", by module"
          : tid >= kFirstAsynchronousTid ? "asynchronous"
          : tid == kStepTid              ? "steps"
                                         : thread(tid));
@@ -417,6 +427,8 @@ void ChromeWriter::on_events(std::span<const Event> events) {
       write_memory(event);
     } else if (event.kind == EventKind::kInputs) {
       write_inputs(event);
+    } else if (event.kind == EventKind::kRootCall) {
+      write_root_call(event);
     } else {
       add_to_compilation(event);
     }

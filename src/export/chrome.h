@@ -14,6 +14,7 @@
 #include "io/output_file.h"
 #include "model/chrome_format.h"
 #include "model/observer.h"
+#include "model/windows.h"
 
 namespace opscope::exporter {
 
@@ -22,6 +23,7 @@ struct ChromeProcess {
   std::string title;
   bool is_imported = false;
   int64_t unix_offset_ns = 0;
+  ProcessWindow window = {};
   std::vector<std::string> module_labels = {};  // Of a recording, by context.
 };
 
@@ -67,7 +69,7 @@ class ChromeWriter : public Observer {
 
   /// What has been written of the current process.
   struct WrittenSoFar {
-    std::map<std::string, std::string> pids;  // From its own to those in the file, as JSON.
+    size_t process = 0;
     std::string pid;
     size_t names = 1;
     size_t modules = 1;
@@ -102,6 +104,7 @@ class ChromeWriter : public Observer {
   void write_work(Event event);
   void write_memory(Event change);
   void write_inputs(Event call);
+  void write_root_call(Event call);
   void add_to_compilation(const Event& event);
   void write_compilation();
   void write_track_names();
@@ -116,6 +119,9 @@ class ChromeWriter : public Observer {
   uint64_t processes_started_ = 0;
   bool has_events_ = false;
   std::string late_members_;
+  ProcessNumbers numbers_;
+  /// From a process's number and one of its own pids to that in the file, as JSON.
+  std::map<std::pair<size_t, std::string>, std::string> pids_;
   std::set<std::string> taken_pids_;
   std::span<const ChromeProcess> expected_;
   std::string text_;

@@ -23,10 +23,7 @@ class ColumnExporter : public TimelineExporter {
   }
 
  private:
-  void begin_timeline(int64_t /*first_ns*/) override {
-    thread_names_.clear();
-    ++process_index_;
-  }
+  void begin_timeline(int64_t /*first_ns*/) override { thread_names_.clear(); }
 
   void write(const Event& event, std::string_view name, std::string_view details) override {
     if (batch_.rows == kBatchRows) send_batch();
@@ -46,7 +43,7 @@ class ColumnExporter : public TimelineExporter {
       return static_cast<uint64_t>(ns) + static_cast<uint64_t>(process.unix_offset_ns);
     };
     next_ = 0;
-    add_number("process", true, process_index_);
+    add_number("process", true, process_number());
     add_number("pid", true, process.pid);
     add_number("rank", process.rank.has_value(), process.rank.value_or(0));
     add_text("role", true, process.role);
@@ -118,7 +115,6 @@ class ColumnExporter : public TimelineExporter {
   ColumnBatchSink sink_;
   ColumnBatch batch_;
   size_t next_ = 0;  // The column to fill.
-  int64_t process_index_ = -1;
   std::map<uint32_t, std::string> thread_names_;
 };
 

@@ -128,15 +128,16 @@ class PerfettoExporter : public TimelineExporter {
     forward_flows_.assign(process().contexts.size(), 0);
     // Perfetto drops what has a negative time.
     offset_ns_ = std::max(process().unix_offset_ns, -first_ns);
+    if (process_number() < process_uuids_.size()) return;  // A further window.
     // It also joins processes by their pid, which ranks on different machines may share.
     auto pid = std::max(1, static_cast<int32_t>(process().pid & 0x3fffffffU));
     while (!pids_.insert(pid).second) ++pid;
-    process_uuid_ = describe_track([&](protozero::pbf_writer& track) {
+    process_uuids_.push_back(describe_track([&](protozero::pbf_writer& track) {
       track.add_enum(pb::kChildOrdering, pb::kExplicitOrder);
       protozero::pbf_writer descriptor(track, pb::kProcess);
       descriptor.add_int32(pb::kPid, pid);
       descriptor.add_string(pb::kProcessName, io::valid_utf8(process().title()));
-    });
+    }));
   }
 
   void write(const Event& event, std::string_view name, std::string_view details) override {
@@ -180,7 +181,7 @@ class PerfettoExporter : public TimelineExporter {
   uint64_t uuid(const Track& track, TrackState& state, size_t lane) {
     if (lane < state.uuids.size()) return state.uuids[lane];
     return state.uuids.emplace_back(describe_track([&](protozero::pbf_writer& out) {
-      out.add_uint64(pb::kParent, process_uuid_);
+      out.add_uint64(pb::kParent, process_uuids_[process_number()]);
       out.add_string(pb::kTrackName, io::valid_utf8(track.name(process())));
       out.add_int32(pb::kSiblingRank, static_cast<int32_t>(track.type));
       if (track.type >= TrackType::kStepTime) {
@@ -262,8 +263,8 @@ class PerfettoExporter : public TimelineExporter {
   std::set<int32_t> pids_;
   uint64_t last_uuid_ = 0;
   uint64_t last_flow_ = 0;
+  std::vector<uint64_t> process_uuids_;
   // Of the current process.
-  uint64_t process_uuid_ = 0;
   int64_t offset_ns_ = 0;
   std::map<Track, TrackState> tracks_;
   std::vector<uint64_t> forward_flows_;  // By context: the latest call that no node has followed.

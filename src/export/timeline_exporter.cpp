@@ -11,7 +11,8 @@ constexpr size_t kRememberedSignatures = 4096;
 
 }  // namespace
 
-void TimelineExporter::begin_process(const Process& /*process*/) {
+void TimelineExporter::begin_process(const Process& process) {
+  observed_ = &process;
   spool_.emplace(scratch_folder_);
   arguments_.assign(kRememberedSignatures, {});
   step_runs_.clear();
@@ -34,14 +35,15 @@ void TimelineExporter::on_events(std::span<const Event> events) {
     if (event.kind == EventKind::kMemory && !event.memory.reported) continue;
     first_ns_ = std::min(first_ns_, event.start_ns);
     if (event.has_launch) first_ns_ = std::min(first_ns_, event.work.launch_start_ns);
-    if (event.kind == EventKind::kStep) {
+    if (event.kind == EventKind::kStep && !event.step_info.is_request) {
       if (step_runs_.empty() || step_runs_.back().second != event.start_ns) {
         step_runs_.emplace_back(event.start_ns, 0);
       }
       step_runs_.back().second = event.end_ns;
       if (!event.step_info.complete) continue;
     }
-    spool_->add(event, arguments(event.signature));
+    spool_->add(event, event.kind == EventKind::kStep ? std::string_view(observed_->kinds[event.id])
+                                                      : arguments(event.signature));
     ++spooled_;
   }
 }
@@ -50,6 +52,7 @@ void TimelineExporter::end_process(const Process& process) {
   if (first_ns_ == INT64_MAX) return;
   NameResolver names(process);
   names_ = &names;
+  process_number_ = numbers_.add(process.window());
   begin_timeline(first_ns_);
   io::Progress progress(std::filesystem::path(process.file).filename());
   uint64_t written = 0;
@@ -68,7 +71,8 @@ void TimelineExporter::end_process(const Process& process) {
 }
 
 bool TimelineExporter::is_in_a_step(const Event& event) const {
-  if (event.has_launch || event.kind == EventKind::kCompile) return true;
+  if (event.has_launch || event.kind == EventKind::kCompile || observed_->has_concurrent_steps)
+    return true;
   const auto after = std::ranges::upper_bound(step_runs_, std::pair(event.start_ns, INT64_MAX));
   return after != step_runs_.begin() && event.start_ns <= std::prev(after)->second;
 }

@@ -12,6 +12,7 @@
 #include "export/spool.h"
 #include "model/name_resolver.h"
 #include "model/observer.h"
+#include "model/windows.h"
 
 namespace opscope::exporter {
 
@@ -31,13 +32,16 @@ class TimelineExporter : public Observer {
   /// For each process that has events. None of them starts before `first_ns`.
   virtual void begin_timeline(int64_t first_ns) = 0;
   /// Takes spans, device work, memory, whole steps and the phases of compilations. A thread's spans
-  /// come by start, then longest first. `details` are a call's arguments, or why a compilation ran.
+  /// come by start, then longest first. `details` are a call's arguments, a step's kind, or why a
+  /// compilation ran.
   virtual void write(const Event& event, std::string_view name, std::string_view details) = 0;
   virtual void end_timeline() {}
 
   // These hold from begin_timeline to end_timeline.
   [[nodiscard]] const NameResolver& names() const { return *names_; }
   [[nodiscard]] const Process& process() const { return names_->process(); }
+  /// They count from zero. The windows of one process have the same.
+  [[nodiscard]] size_t process_number() const { return process_number_; }
   [[nodiscard]] std::string_view text(NameIndex name) const {
     return name_or_empty(process(), name);
   }
@@ -48,7 +52,10 @@ class TimelineExporter : public Observer {
   std::string_view arguments(const Signature* signature);
 
   std::filesystem::path scratch_folder_;
+  ProcessNumbers numbers_;
   // Of the current process.
+  const Process* observed_ = nullptr;
+  size_t process_number_ = 0;
   std::optional<Spool> spool_;
   const NameResolver* names_ = nullptr;
   std::vector<std::pair<uint64_t, std::string>> arguments_;  // With the signature's serial.

@@ -21,19 +21,24 @@ void find_compiles(const analysis::Results& results, Findings& found) {
   const std::vector<analysis::CompileRun>& runs = results.get<analysis::CompileStats>().runs;
   int64_t ns = 0;
   size_t repeats = 0;
+  const std::string options = view_options(results.options, "compiles");
   std::string advice =
-      "It is paid once: keep the compiler's cache between runs, and see the phases in --view "
-      "compiles.";
+      "It is paid once: keep the compiler's cache between runs. See the phases with " + options;
   for (const analysis::CompileRun& run : runs) {
     ns += run.whole.total_ns;
-    if (!run.reason.empty() && ++repeats == 1) advice = "See the reasons in --view compiles.";
+    if (!run.reason.empty() && ++repeats == 1) advice = "See the reasons with " + options;
     if (const std::string marks = mark_dynamic_advice(run); !marks.empty()) advice = marks;
   }
-  const double share = std::min(1.0, share_of_total(results, ns));
+  int64_t compiling_ns = 0;  // The time of the processes that compile.
+  for (const analysis::ProcessSummary& it : results.overview().processes) {
+    if (std::ranges::count(runs, it.process.pid, &analysis::CompileRun::pid) != 0)
+      compiling_ns += it.process.wall_ns;
+  }
+  const double share = std::min(1.0, analysis::ratio(ns, compiling_ns));
   if (share < kLeastShare) return;
   found.push_back(
       {"compile",
-       fmt::format("{} took {}, {} of the time{}.", count_of(runs.size(), "compilation"),
+       fmt::format("{} took {}, {} of the whole run{}.", count_of(runs.size(), "compilation"),
                    format_ns(ns), format_share(share),
                    repeats == 0 ? "" : ", with " + count_of(repeats, "recompile")),
        share, advice, "compiles"});

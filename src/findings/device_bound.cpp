@@ -7,7 +7,8 @@
 namespace opscope::findings {
 namespace {
 
-Finding sync_bound(const analysis::StallStats& stats, const std::string& load) {
+Finding sync_bound(const analysis::StallStats& stats, const std::string& load,
+                   const std::string& options) {
   const auto& [site, times] =
       *std::ranges::max_element(stats.stalls, {}, [](auto& it) { return it.second.total_ns; });
   return {"sync_bound",
@@ -18,7 +19,7 @@ Finding sync_bound(const analysis::StallStats& stats, const std::string& load) {
                       site.source.empty() ? "" : " at " + site.source, format_ns(times.total_ns),
                       count_of(times.calls, "call")),
           1 - stats.busy_share(),
-          "Keep values on the GPU, and read them less often. --view stalls lists every wait.",
+          "Keep values on the GPU, and read them less often. See every wait with " + options,
           "stalls",
           site.name};
 }
@@ -33,13 +34,13 @@ void find_device_bound(const analysis::Results& results, Findings& found) {
   const std::string load = fmt::format("the GPU was busy {} of the time", format_share(busy));
   if (busy >= kGpuBoundShare) {
     found.push_back({"gpu_bound", fmt::format("The job is bound by the GPU: {}.", load), busy,
-                     "Only less GPU work helps: see --view kernels, and --view gpu for how much of "
-                     "it is communication.",
+                     "Only less GPU work helps. See what it consists of with " +
+                         view_options(results.options, "kernels"),
                      "kernels", "", false});
   } else if (Finding* data = find_kind(found, "data"); data && 2 * data->share >= 1 - busy) {
     data->text += fmt::format(" The job is bound by data: {}.", load);
   } else if (stats.wait_share() >= kSyncBoundShare) {
-    found.push_back(sync_bound(stats, load));
+    found.push_back(sync_bound(stats, load, view_options(results.options, "stalls")));
   } else {
     found.push_back(
         {"launch_bound",
@@ -47,8 +48,8 @@ void find_device_bound(const analysis::Results& results, Findings& found) {
                      "waits for the CPU.",
                      load, format_ns(stats.mean_work_ns())),
          1 - busy,
-         "Use larger batches, torch.compile or CUDA graphs. --view gpu shows what the "
-         "CPU did meanwhile.",
+         "Use larger batches, torch.compile or CUDA graphs. See what the CPU did meanwhile with " +
+             view_options(results.options, "gpu"),
          "gpu"});
   }
 }

@@ -37,10 +37,9 @@ inline Finding* find_kind(Findings& found, std::string_view kind) {
   return finding != found.end() ? &*finding : nullptr;
 }
 
-/// Of the whole recording, in which processes that call modules count side by side.
-inline double share_of_total(const analysis::Results& results, int64_t ns) {
-  const int64_t modules_ns = results.get<analysis::ModuleStats>().total().total_ns();
-  return analysis::ratio(ns, std::max(modules_ns, results.overview().wall_ns));
-}
+/// Options of `opscope report` for a view, with the steps and the kind that the user has chosen.
+/// They can be pasted into a shell, and belong at the end of a piece of advice.
+std::string view_options(const analysis::ReportOptions& chosen, std::string_view view,
+                         const std::optional<std::string>& module = {});
 
 }  // namespace opscope::findings

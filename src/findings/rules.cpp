@@ -20,8 +20,7 @@ OPSCOPE_RULES(OPSCOPE_DECLARE_RULE)
 
 void request_inputs(analysis::Results& results) {
   using namespace analysis;
-  results.request<CompileStats, EarlyRankStats, MemoryStats, ModuleStats, OperatorStats, StallStats,
-                  StepStats>();
+  results.request<CompileStats, EarlyRankStats, MemoryStats, StallStats, SteadyState, StepStats>();
 }
 
 Findings run_rules(const analysis::Results& results) {

@@ -8,35 +8,57 @@
 namespace opscope::findings {
 namespace {
 
+using analysis::CauseType;
+
 struct StepsOfCause {
   uint64_t count = 0;
   int64_t excess_ns = 0;
   analysis::StepTimes worst;
 };
 
-std::map<std::string, StepsOfCause> slow_steps_by_cause(const analysis::StepStats& stats) {
-  std::map<std::string, StepsOfCause> by_cause;
+/// By their kind and their cause.
+auto group_slow_steps(const analysis::StepStats& stats) {
+  std::map<std::pair<std::string, std::string>, StepsOfCause> groups;
   for (const analysis::ProcessSteps& process : stats.processes) {
     for (size_t i = 0; i < process.kept.size(); ++i) {
       const analysis::StepTimes step = process.step(i);
       if (!step.slow) continue;
-      StepsOfCause& steps = by_cause[step.cause];
+      const bool is_gc = step.cause_type == CauseType::kActivity && step.cause == "gc";
+      StepsOfCause& steps = groups[{is_gc ? "" : step.kind, step.cause}];
       ++steps.count;
       steps.excess_ns += step.excess_ns;
       if (step.excess_ns > steps.worst.excess_ns) steps.worst = step;
     }
   }
-  return by_cause;
+  return groups;
 }
 
-std::string advice_for_cause(const std::string& cause) {
-  if (cause == "gc") return std::string(kGcAdvice);
-  if (cause == "data") {
+bool has_long_prompt(const analysis::StepTimes& step) {
+  return step.cause_type == CauseType::kShape && step.kind == kKindNames[kPrefill];
+}
+
+std::string describe_cause(const analysis::StepTimes& step) {
+  if (step.cause_type == CauseType::kScope) return "the scope " + step.cause;
+  if (has_long_prompt(step)) return "a longer prompt";
+  if (step.cause_type != CauseType::kActivity) return step.cause;
+  if (step.cause == "other") return "code outside any module or scope";
+  return step.cause == "gc" ? "garbage collection (gc)" : step.cause;
+}
+
+std::string advice_for(const analysis::StepTimes& step, analysis::ReportOptions options) {
+  if (step.cause_type == CauseType::kActivity && step.cause == "gc") return std::string(kGcAdvice);
+  if (step.cause_type == CauseType::kActivity && step.cause == "data") {
     return "If these steps start an epoch, set persistent_workers=True; if not, look for slow "
            "samples.";
   }
-  if (cause == "shape") return "See their inputs in --view steps, and pad or bucket the batches.";
-  return "See what ran in one with --view ops --steps A:B.";
+  if (step.cause_type == CauseType::kShape) {
+    const bool trains = step.kind == kKindNames[kTrain];
+    return (trains ? "Pad or bucket the batches. See their inputs with "
+                   : "See their inputs with ") +
+           view_options(options, "steps");
+  }
+  options.steps = {step.number, step.number + 1};
+  return "See what ran in that one with " + view_options(options, "ops");
 }
 
 }  // namespace
@@ -44,19 +66,25 @@ std::string advice_for_cause(const std::string& cause) {
 void find_slow_steps(const analysis::Results& results, Findings& found) {
   constexpr double kLeastShare = 0.02;
   const auto& stats = results.get<analysis::StepStats>();
-  for (const auto& [cause, steps] : slow_steps_by_cause(stats)) {
-    const double share = analysis::ratio(steps.excess_ns, stats.steady.total_ns());
-    // Data and compilations have findings of their own.
-    if (share < kLeastShare || cause == "compile" || find_kind(found, cause) != nullptr) continue;
+  for (const auto& entry : group_slow_steps(stats)) {
+    const auto& [count, excess_ns, worst] = entry.second;
+    const double share = analysis::ratio(excess_ns, stats.steady.total_ns());
+    const std::string activity = worst.cause_type == CauseType::kActivity ? worst.cause : "";
+    // Data and compilations have findings of their own, and other kinds of work their shares.
+    if (share < kLeastShare || worst.cause_type == CauseType::kKind || activity == "compile" ||
+        find_kind(found, activity) != nullptr) {
+      continue;
+    }
     found.push_back(
-        {cause == "gc" ? "gc" : "slow_steps",
+        {activity == "gc" ? "gc" : "slow_steps",
          fmt::format(
              "{} ran slow because of {}, which cost {} of the time. Step {} took {} against "
-             "a median of {}.",
-             count_of(steps.count, "step"), cause == "gc" ? "garbage collection (gc)" : cause,
-             format_share(share), steps.worst.number, format_ns(steps.worst.wall_ns),
-             format_ns(stats.median_ns())),
-         share, advice_for_cause(cause), "steps", std::to_string(steps.worst.number)});
+             "a median of {}{}.",
+             count_of(count, "step"), describe_cause(worst), format_share(share), worst.number,
+             format_ns(worst.wall_ns), format_ns(stats.kinds.at(worst.kind).median_ns()),
+             stats.kinds.size() > 1 && !worst.kind.empty() ? " for " + worst.kind : ""),
+         share, advice_for(worst, results.options), "steps", std::to_string(worst.number),
+         !has_long_prompt(worst)});
   }
 }
 

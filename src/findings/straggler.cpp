@@ -45,7 +45,8 @@ void find_straggler(const analysis::Results& results, Findings& found) {
   if (!straggler) return;
   found.push_back({"straggler", describe_straggler(stats, *straggler),
                    stats.comparison.ranks[straggler->index].late_share(),
-                   "Every rank waits for it. Compare it with the others in --view ranks.",
+                   "Every rank waits for it. Compare it with the others: " +
+                       view_options(results.options, "ranks"),
                    "ranks"});
 }
 

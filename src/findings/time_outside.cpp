@@ -8,20 +8,34 @@ namespace opscope::findings {
 
 void find_time_outside(const analysis::Results& results, Findings& found) {
   constexpr double kLeastShare = 0.25;
-  const auto& stats = results.get<analysis::ModuleStats>();
-  if (stats.modules.empty()) return;
-  const double share = analysis::ratio(stats.outside.total_ns(), stats.total().total_ns());
-  double explained = 0;
-  for (const std::string_view kind : {"data", "gc", "compile", "straggler"}) {
-    if (const Finding* finding = find_kind(found, kind)) explained += finding->share;
+  const auto& steady = results.get<analysis::SteadyState>();
+  const auto& steps = results.get<analysis::StepStats>();
+  if (steady.modules.modules.empty()) return;
+  const double share = steady.share(steady.modules.outside.total_ns());
+  double explained = steps.share(Activity::kCompile);
+  for (const Finding& it : found) {
+    const bool is_outside = it.kind == "data" || it.kind == "gc" || it.kind == "straggler";
+    if (is_outside || (it.kind == "slow_steps" && it.is_alarm)) explained += it.share;
   }
   if (share - explained < kLeastShare) return;
+  std::vector<std::string> parts;
+  double rest = share;
+  for (const auto& [activity, words] :
+       {std::pair(Activity::kOptimizer, "the optimizer"), {Activity::kData, "waiting for data"}}) {
+    const double part = std::min(rest, steady.share(steps.steady[activity]));
+    if (part >= 0.01) parts.push_back(fmt::format("{} in {}", format_share(part), words));
+    rest -= part;
+  }
+  parts.push_back((parts.empty() ? "it is" : format_share(rest)) + " in the loop's other code");
+  const bool is_optimizer = 2 * steady.share(steps.steady[Activity::kOptimizer]) > share;
   found.push_back({"outside",
-                   fmt::format("{} of the time is outside any module: start-up, input, the "
-                               "optimizer and the loop's own code.",
-                               format_share(share)),
+                   fmt::format("{} of the time is outside any module: {}.", format_share(share),
+                               fmt::join(parts, ", ")),
                    share,
-                   "Leave start-up out with --steps 1: and name the rest with opscope.scope.",
+                   is_optimizer
+                       ? "Try the optimizer's fused=True or foreach=True, or a larger batch."
+                       : "Name the parts of the loop with opscope.scope, and find them with " +
+                             view_options(results.options, "ops"),
                    "steps", "", false});
 }
 

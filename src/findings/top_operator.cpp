@@ -8,7 +8,8 @@ namespace opscope::findings {
 
 void find_top_operator(const analysis::Results& results, Findings& found) {
   using analysis::CallTimes;
-  const auto& stats = results.get<analysis::OperatorStats>();
+  const auto& steady = results.get<analysis::SteadyState>();
+  const analysis::OperatorStats& stats = steady.operators;
   const Level level = results.overview().level;
   if (stats.ranked.empty() || level < Level::kOps) return;
   const bool on_device = results.get<analysis::StallStats>().work_count != 0;
@@ -19,7 +20,7 @@ void find_top_operator(const analysis::Results& results, Findings& found) {
   if (ns == 0 || (find_kind(found, "data") && name.starts_with("enumerate(DataLoader)"))) return;
   // Threads and workers together may be busy for longer than the run took.
   const double share =
-      std::min(on_device ? 1 : analysis::ratio(ns, stats.all.self_ns), share_of_total(results, ns));
+      std::min(on_device ? 1 : analysis::ratio(ns, stats.all.self_ns), steady.share(ns));
   found.push_back(
       {"operator",
        fmt::format("{} has the most {} time: {} in {}, {} of the total.", name,
@@ -27,8 +28,9 @@ void find_top_operator(const analysis::Results& results, Findings& found) {
                    format_share(share)),
        share,
        level == Level::kShapes
-           ? "See its arguments and lines in --view calls."
-           : "Compare its mean with its max in --view ops to tell steady cost from rare stalls.",
+           ? "See its arguments and lines with " + view_options(results.options, "calls")
+           : "Compare its mean with its max to tell steady cost from rare stalls: " +
+                 view_options(results.options, "ops"),
        "ops", name, false});
 }
 

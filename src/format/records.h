@@ -51,7 +51,14 @@ inline constexpr size_t kMaxVarintBytes = 10;
 /// Without its text. An extension has its three own fields, and a count, before the others.
 inline constexpr size_t kMaxRecordBytes = 1 + (5 + kMaxFields) * kMaxVarintBytes;
 
-enum class ExtensionType : uint32_t { kContextDefinition = 1, kPreviousDeviceChunk };
+enum class ExtensionType : uint32_t {
+  kContextDefinition = 1,
+  kPreviousDeviceChunk,
+  kCallClass,
+  kRootCall,
+  kConfirmedSteps,
+  kNamedKind,
+};
 
 /// An integer or an enum, stored as a varint.
 struct Field {
@@ -157,8 +164,20 @@ struct ScopeEndRecord {
 struct StepRecord {
   static constexpr auto kType = RecordType::kStep;
   Field step_state;  // Of the step that begins. The others are of the one that ends.
-  Field samples;
-  Field preempted_ns;
+  Field samples = {};
+  Field preempted_ns = {};
+  Field kind = {};  // The name that the program gave it.
+  /// Of a provisional step: the definite one that it lies in, plus one. It counts only if that is
+  /// the file's last, or has a ConfirmedStepsRecord.
+  Field definite_step_plus_one = {};
+};
+
+/// A root call has ended.
+struct RootCallRecord {
+  static constexpr auto kType = ExtensionType::kRootCall;
+  Field call_class;
+  Field ticks_since_start;
+  Field ticks_since_end;
 };
 
 struct SequenceRecord {
@@ -285,6 +304,35 @@ struct ContextDefinitionRecord {
   Field method;
 };
 
+enum CallFlags : uint8_t {
+  kWithGradients = 1,
+  kInTrainingMode = 2,
+  kContinues = 4,  // It takes one token after a call of the same module that took tokens.
+  kAuxiliary = 8,
+  kStartsGeneration = 16,  // Calls that continue have followed one of this class.
+};
+
+/// What some root calls have in common. A reader decides their kind from all of these.
+struct CallClassRecord {
+  static constexpr auto kType = ExtensionType::kCallClass;
+  Field id;  // They count from one.
+  Field module;
+  Field method;
+  Field flags;
+};
+
+/// The provisional steps in this definite one count.
+struct ConfirmedStepsRecord {
+  static constexpr auto kType = ExtensionType::kConfirmedSteps;
+  Field definite_step;
+};
+
+/// Some step has this name for its kind.
+struct NamedKindRecord {
+  static constexpr auto kType = ExtensionType::kNamedKind;
+  Field name;
+};
+
 /// Facts about the process. The last record of each counts, except that notices accumulate.
 enum class Property : uint8_t {
   kRole,                  // text
@@ -299,6 +347,8 @@ enum class Property : uint8_t {
   kHasDevices,            // 1 once device work has been
   kDroppedDeviceRecords,  // number
   kDefinesContexts,       // 1 as long as every context gets its definition
+  kTrains,                // 1 once a backward pass or an optimizer has run
+  kConcurrentSteps,       // 1 if several threads end steps, each its own
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";

@@ -47,6 +47,7 @@ enum class PayloadType : uint8_t {
   kMemory,
   kCompilation,
   kInputs,
+  kRootCall,
 };
 
 /// Appended to the process's own.
@@ -117,7 +118,8 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
   return list(it.pid, it.role, it.rank, it.level, it.has_engine, it.has_memory, it.has_devices,
               it.is_imported, it.step_source, it.every, it.keep_bytes, it.call_cost_ns,
               it.node_cost_ns, it.module_cost_ns, it.notices, it.thread_names, it.state,
-              it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error);
+              it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error,
+              it.has_concurrent_steps, it.kinds);
 }
 
 inline auto span_fields(Event& it, uint64_t& signature_serial) {
@@ -134,7 +136,8 @@ inline auto slice_fields(Event& it) {
 inline auto step_fields(Event& it) {
   Event::StepInfo& info = it.step_info;
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.step, info.level, info.complete,
-              it.thread, info.samples, info.preempted_ns);
+              it.thread, info.samples, info.preempted_ns, it.id, info.is_request,
+              info.has_named_kind);
 }
 
 /// `work_kind` counts from kKernel.
@@ -155,6 +158,14 @@ inline auto memory_fields(Event& it) {
               it.activity, memory.predates, memory.reported);
 }
 
-inline auto inputs_fields(Event& it, std::string& shapes) { return list(it.context, shapes); }
+inline auto inputs_fields(Event& it, std::string& shapes) {
+  return list(it.context, shapes, TimeField{it.start_ns}, it.thread);
+}
+
+inline auto root_call_fields(Event& it) {
+  Event::RootCall& call = it.root_call;
+  return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.id, it.thread, call.lead_ns,
+              call.with_gradients, call.is_auxiliary, call.is_encoder);
+}
 
 }  // namespace opscope::chrome

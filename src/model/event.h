@@ -15,10 +15,20 @@ namespace opscope {
 using NameIndex = uint32_t;
 using ModuleIndex = uint32_t;
 using ContextIndex = uint32_t;
+using KindIndex = uint32_t;  // A kind of work.
 
 inline constexpr ModuleIndex kNoModule = 0;
 inline constexpr ContextIndex kOutside = 0;
 inline constexpr int32_t kCpu = -1;
+
+// Every process's kinds start with these.
+inline constexpr KindIndex kNoKind = 0;
+inline constexpr KindIndex kTrain = 1;
+inline constexpr KindIndex kEval = 2;
+inline constexpr KindIndex kPrefill = 3;
+inline constexpr KindIndex kDecode = 4;
+inline constexpr std::array<std::string_view, 5> kKindNames = {"", "train", "eval", "prefill",
+                                                               "decode"};
 
 /// Exports store the values up to kCompile, so new kinds go after it.
 enum class EventKind : uint8_t {
@@ -50,6 +60,8 @@ enum class EventKind : uint8_t {
   kSlice,
   /// A root module was called.
   kInputs,
+  /// One run of a model has ended: a call of a root module, or of a method such as `decode`.
+  kRootCall,
 
   // Only importers send these, and the attributor uses them up.
   kEnd,         // Of a span other than a scope. `id` counts the later spans that stay open.
@@ -60,6 +72,8 @@ enum class EventKind : uint8_t {
   kSequence,    // The nodes that the thread made before `begin.sequence` are its current module's.
   kFree,        // Of the block at the address in `correlation`. Its size may be given.
   kStepBegin,   // What follows is in `step`, and was recorded at `step_info.level`.
+  kRequestBegin,     // What the thread does until its kRequestEnd is in `step`.
+  kRequestEnd,       // Has all that a kStep has.
   kCompileFunction,  // These three give a text about the open compilation.
   kCompileReason,
   kCompileError,
@@ -168,7 +182,16 @@ struct Event {
     uint64_t samples;
     int64_t preempted_ns;  // The thread was ready to run, but the machine ran something else.
     Level level;
-    bool complete;  // False for what follows the last step, and for one partly dropped.
+    bool complete;        // False for what follows the last step, and for one partly dropped.
+    bool is_request;      // It holds only its own thread's work, and may overlap other steps.
+    bool has_named_kind;  // The program gave it its kind, which is then that of all its calls.
+  };
+
+  struct RootCall {
+    int64_t lead_ns;  // Since the end of the step's previous call, if that was of the same kind.
+    bool with_gradients;
+    bool is_auxiliary;  // Such as a loss. It gets the kind of the call before it.
+    bool is_encoder;    // A part of a generating model, which runs before its prefill.
   };
 
   struct Compile {
@@ -185,7 +208,7 @@ struct Event {
   Direction direction = Direction::kForward;
   Activity activity = Activity::kOther;
   bool has_launch = false;  // Of device work: the trace holds its launch.
-  uint32_t id = 0;          // A name, a module or a Phase.
+  uint32_t id = 0;          // A name, a module, a Phase, or the kind of a step or root call.
   uint32_t thread = 0;      // Of a step, the one that ended it.
   ContextIndex context = kOutside;
   NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
@@ -202,6 +225,7 @@ struct Event {
     Work work = {};
     Memory memory;
     StepInfo step_info;
+    RootCall root_call;
     Compile compile;
     Begin begin;
   };

@@ -77,6 +77,7 @@ class EventHandler : public Base {
   void on_memory(const Event& /*change*/) {}
   void on_compile(const Event& /*phase_or_graph_break*/) {}
   void on_inputs(const Event& /*call*/) {}
+  void on_root_call(const Event& /*call*/) {}
 
   void on_events(std::span<const Event> events) override {
     auto& self = static_cast<Derived&>(*this);
@@ -93,6 +94,8 @@ class EventHandler : public Base {
         self.on_step(event);
       } else if (event.kind == EventKind::kInputs) {
         self.on_inputs(event);
+      } else if (event.kind == EventKind::kRootCall) {
+        self.on_root_call(event);
       } else {
         self.on_compile(event);
       }

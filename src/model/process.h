@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "model/event.h"
 #include "model/losses.h"
@@ -25,7 +26,8 @@ struct Context {
   NameIndex method = 0;  // Zero for a call of the module itself.
 };
 
-/// Who counted the steps: the parent process, opscope, or the program's calls of step().
+/// Who counted the steps: the parent process, opscope, or the program's calls of step(), which for
+/// an imported trace are those of its profiler.
 enum class StepSource : uint8_t { kParent, kAutomatic, kManual };
 
 enum class ProcessState : uint8_t { kStopped, kRunning, kAbrupt, kWriteError };
@@ -41,6 +43,21 @@ struct OpenThread {
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
 
+/// What tells a process from others, and a window of torch.profiler's schedule from the process's
+/// other windows, each of which is a trace of its own.
+struct ProcessWindow {
+  uint32_t pid = 0;
+  std::optional<uint64_t> rank;
+  /// The first and the last step that the profiler marked. A recording has none.
+  std::optional<std::pair<uint64_t, uint64_t>> steps;
+
+  [[nodiscard]] bool precedes(const ProcessWindow& other) const {
+    return pid == other.pid && rank == other.rank && steps && other.steps &&
+           steps->second < other.steps->first;
+  }
+  void serialize(auto& archive) { archive(pid, rank, steps); }
+};
+
 struct Process {
   std::string file;
   uint32_t pid = 0;
@@ -53,6 +70,9 @@ struct Process {
   bool is_imported = false;    // From another profiler's file.
   bool is_attributed = false;  // From opscope's export, whose events the attributor only filters.
   StepSource step_source = StepSource::kAutomatic;
+  bool has_concurrent_steps = false;  // Its steps are requests, which several threads serve.
+  std::optional<std::pair<uint64_t, uint64_t>> marked_steps;  // As in ProcessWindow.
+  std::vector<std::string> kinds = {kKindNames.begin(), kKindNames.end()};
   uint64_t every = 1;
   uint64_t keep_bytes = 0;
   double call_cost_ns = 0;
@@ -77,6 +97,9 @@ struct Process {
   int64_t dropped_ns = 0;  // Overwritten at the start to honour `keep`.
   std::vector<OpenThread> open_threads;
   Losses lost;
+  std::set<std::string> kinds_that_ran;  // Only if one kind was asked for.
+
+  [[nodiscard]] ProcessWindow window() const { return {pid, rank, marked_steps}; }
 
   /// "process 12 (rank 1)".
   [[nodiscard]] std::string title() const {

@@ -11,13 +11,14 @@ Track Track::of(const Event& event) {
   if (event.is_work()) return {TrackType::kStream, event.work.device, event.work.stream};
   if (event.kind == EventKind::kMemory) return {TrackType::kMemory, event.memory.device};
   if (event.kind == EventKind::kCompile) return {TrackType::kCompilations, event.thread};
-  return {TrackType::kSteps};
+  return {TrackType::kSteps, event.step_info.is_request ? event.thread : 0};
 }
 
 std::string Track::name(const Process& process) const {
   switch (type) {
     case TrackType::kSteps:
-      return "steps";
+      return owner == 0 ? "steps"
+                        : "steps of " + thread_name(process, static_cast<uint32_t>(owner));
     case TrackType::kCompilations:
       return "compilations";
     case TrackType::kThread:

@@ -1,6 +1,8 @@
 // This is the only file that includes cereal, which is slow to compile.
 #include "query/analyze.h"
 
+#include <fmt/format.h>
+
 #include <cereal/archives/binary.hpp>
 #include <cereal/types/array.hpp>
 #include <cereal/types/map.hpp>
@@ -26,7 +28,7 @@ void analyze_file(const std::filesystem::path& file, bool is_named, size_t threa
                   analysis::Results& results) {
   try {
     analysis::Analyzer analyzer(results);
-    read_file(file, {.steps = results.options.steps, .threads = threads}, analyzer);
+    read_file(file, {results.options.steps, threads, results.options.kind}, analyzer);
   } catch (const io::ReadError& error) {
     if (is_named) throw;
     results = results.empty_copy();
@@ -39,6 +41,13 @@ void finalize_files(size_t count, analysis::Results& results) {
     throw io::ReadError(results.unreadable_files.front());
   }
   results.finalize();
+  const std::set<std::string>& kinds = results.overview().kinds_that_ran;
+  if (const auto& kind = results.options.kind; kind && !kinds.contains(*kind)) {
+    throw std::invalid_argument(
+        fmt::format("no work of the kind '{}' ran in these steps{}{}", *kind,
+                    kinds.empty() ? ", and nothing in them has a kind" : ": choose from ",
+                    fmt::join(kinds, ", ")));
+  }
 }
 
 void serialize_results(auto archive, analysis::Results& results) {
@@ -85,7 +94,8 @@ void analyze_in_order(Traces traces, analysis::Results& results, Observer& obser
   Broadcast<> both;
   both.add(analyzer);
   both.add(observer);
-  results.unreadable_files = read_traces(traces, {.steps = results.options.steps}, both);
+  results.unreadable_files =
+      read_traces(traces, {results.options.steps, 0, results.options.kind}, both);
   results.finalize();
 }
 

@@ -44,7 +44,8 @@ class ChromeSurvey : public EventHandler<ChromeSurvey> {
   }
 
   void end_process(const Process& process) override {
-    processes.push_back({process.title(), process.is_imported, process.unix_offset_ns});
+    processes.push_back(
+        {process.title(), process.is_imported, process.unix_offset_ns, process.window()});
     if (!process.is_imported)
       processes.back().module_labels = NameResolver(process).module_labels();
     current_.file = process.file;
@@ -115,7 +116,7 @@ class EventCopier : public kineto::JsonHandler {
     if ((is_work(category) || category == Category::kLaunchFlow) && event.id != 0) {
       return std::ranges::binary_search(extent.correlations, event.id);
     }
-    const bool may_start_earlier = category == Category::kFrame || category == Category::kOther;
+    const bool may_start_earlier = is_frame(category) || category == Category::kOther;
     return event.start_ns < extent.end_ns &&
            (may_start_earlier ? event.end_ns() : event.start_ns) >= extent.start_ns;
   }

@@ -11,11 +11,11 @@
 namespace opscope::query {
 namespace {
 
-analysis::Results profile_steps(Traces traces, StepFilter steps) {
-  analysis::Results results({.steps = steps});
+analysis::Results profile_steps(Traces traces, const ReportOptions& options) {
+  analysis::Results results({.steps = options.steps, .kind = options.kind});
   results.request<analysis::StepProfiles>();
   analyze(traces, results);
-  if (results.get<analysis::StepProfiles>().processes.empty()) {
+  if (results.get<analysis::StepProfiles>().profiles.empty()) {
     throw std::runtime_error(traces.front().string() +
                              " holds nothing to compare in the steps asked for");
   }
@@ -32,17 +32,17 @@ DiffReport make_diff(Traces before, Traces after, const ReportOptions& options,
   }
   std::optional<io::OutputFile> out;  // First, so that a bad name fails before a long read.
   if (page) out.emplace(*page, replaces_page);
-  const analysis::Results old_results = profile_steps(before, options.steps);
-  const analysis::Results new_results = profile_steps(after, options.steps);
-  const analysis::ProfileDiff diff = analysis::diff_profiles(
+  const analysis::Results old_results = profile_steps(before, options);
+  const analysis::Results new_results = profile_steps(after, options);
+  const std::vector<analysis::ProfileDiff> diffs = analysis::diff_profiles(
       old_results.get<analysis::StepProfiles>(), new_results.get<analysis::StepProfiles>());
-  views::Report report = views::diff_report(old_results, new_results, diff);
+  views::Report report = views::diff_report(old_results, new_results, diffs);
   if (!options.sort.empty()) report.table.sort_by(options.sort);
   if (out) {
     render::write_diff_page(report, before.front(), after.front(), *out);
     out->commit();
   }
-  return {std::move(report), diff.slowdown};
+  return {std::move(report), analysis::slowest(diffs).slowdown};
 }
 
 }  // namespace opscope::query

@@ -81,6 +81,7 @@ class Pipeline {
 /// The latest place from which the steps read as they do from the start of the file. It is found by
 /// trying, since a backward pass or an open span may reach back any number of steps.
 uint64_t find_start(const native::Recording& recording, StepFilter steps) {
+  if (recording.process.has_concurrent_steps) return 0;
   const uint64_t wanted = std::min(steps.end, recording.file.last_step() + 1);
   for (uint64_t back = 2; back < steps.first; back *= 4) {
     const uint64_t from = std::min(steps.first, wanted) - std::min(back, wanted);
@@ -96,7 +97,7 @@ uint64_t find_start(const native::Recording& recording, StepFilter steps) {
 
 /// Notes how a recording ends whose last steps were not read.
 void read_ending(const native::Recording& recording, Process& process) {
-  process.last_step = recording.file.last_step();
+  process.last_step = std::max(process.last_step, recording.file.last_step());
   if (process.state == ProcessState::kStopped) return;
   const StepFilter last{process.last_step};
   native::EventReader reader(recording, find_start(recording, last));
@@ -114,13 +115,14 @@ void read_ending(const native::Recording& recording, Process& process) {
 }
 
 void read_recording(const std::filesystem::path& file, const ReadOptions& options,
-                    Observer& observer) {
+                    std::span<attribution::KindFilter> kinds, Observer& observer) {
   native::Recording recording(file);
   Process& process = recording.process;
   const bool may_skip =
       !recording.contexts.empty() && !(process.has_memory && observer.needs_memory());
   native::EventReader reader(recording, may_skip ? find_start(recording, options.steps) : 0);
   Attributor attributor(process, options.steps, recording.contexts);
+  if (!kinds.empty()) attributor.keep_only(kinds.front());
   observer.begin_process(process);
   // Starting a thread takes as long as reading a few thousand records.
   const size_t threads = std::min({options.threads != 0 ? options.threads : io::usable_cores(),
@@ -138,8 +140,10 @@ void read_recording(const std::filesystem::path& file, const ReadOptions& option
 }  // namespace
 
 void read_file(const std::filesystem::path& file, const ReadOptions& options, Observer& observer) {
-  if (importer::is_recording(file)) return read_recording(file, options, observer);
-  attribution::AttributingSink sink(options.steps, observer);
+  attribution::KindSurvey survey(options.kind.value_or(""));
+  if (options.kind) read_file(file, {options.steps, options.threads}, survey);
+  if (importer::is_recording(file)) return read_recording(file, options, survey.filters, observer);
+  attribution::AttributingSink sink(options.steps, observer, survey.filters);
   kineto::read_json(file, sink, {.threads = options.threads});
 }
 

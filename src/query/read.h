@@ -11,6 +11,7 @@ namespace opscope::query {
 struct ReadOptions {
   StepFilter steps = {};
   size_t threads = 0;  // For one file. Zero takes the cores that the process may use.
+  std::optional<std::string> kind = {};  // Only work of this kind, which takes two readings.
 };
 
 /// Reads a recording or a JSON trace: its content tells. Throws io::ReadError.

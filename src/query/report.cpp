@@ -30,7 +30,7 @@ constexpr auto kViews = std::to_array<ViewEntry>({
     {"summary", views::show_summary, views::request_summary_inputs},
     {"modules", views::show_modules, needs<analysis::ModuleStats>},
     {"ops", views::show_ops, needs<analysis::OperatorStats>, ViewUse::kPublicWithModule},
-    {"steps", views::show_steps, needs<analysis::StepStats>},
+    {"steps", views::show_steps, needs<analysis::GenerationStats, analysis::StepStats>},
     {"calls", views::show_calls, needs<analysis::CallStats>, ViewUse::kPublicWithModule},
     {"compiles", views::show_compiles, needs<analysis::CompileStats>},
     {"memory", views::show_memory, needs<analysis::MemoryStats>},

@@ -38,7 +38,7 @@ struct DiffReport {
   double slowdown = 0;  // As a share of a step before.
 };
 
-/// Takes the options `steps` and `sort`. May write an HTML page as well.
+/// Takes the options `steps`, `kind` and `sort`. May write an HTML page as well.
 DiffReport make_diff(Traces before, Traces after, const ReportOptions& options,
                      const std::optional<std::filesystem::path>& page, bool replaces_page);
 

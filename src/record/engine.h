@@ -77,6 +77,7 @@ struct Engine {
   void (*adopt_tensor)(void* tensor) noexcept;
   /// Encodes tensors as arguments, in at most format::kMaxArgumentBytes. Returns the length.
   size_t (*describe_tensors)(void* const* tensors, size_t count, char* out) noexcept;
+  bool (*is_grad_enabled)() noexcept;
 };
 
 using ConnectEngine = const Engine* (*)(const EngineEvents* events);

@@ -30,14 +30,39 @@ template <class Begin>
   begin_owner([=](ThreadState&, ThreadWriter& writer) { writer.begin_module(key, module, {}); });
 }
 
-void note_inputs(std::span<void* const> tensors) noexcept {
+TokenInputs note_inputs(std::span<void* const> tensors) noexcept {
+  TokenInputs inputs;
   at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
     if (state.engine == nullptr) return;
     std::array<char, format::kMaxArgumentBytes> bytes;
     const size_t size =
         state.engine->describe_tensors(tensors.data(), tensors.size(), bytes.data());
     writer.write_text(format::InputsRecord{}, {bytes.data(), size});
+    inputs = TokenInputs::of({bytes.data(), size});
   });
+  return inputs;
+}
+
+RootCall begin_root_call(CallClass call_class, ModuleRole role, bool may_end_step) noexcept {
+  const ThreadState* state = current();
+  if (state == nullptr || state->engine == nullptr || state->engine->is_grad_enabled()) {
+    call_class.flags |= format::kWithGradients;
+    Recorder::get().training_may_begin();
+  }
+  return {.call_class = call_class,
+          .role = role,
+          .may_end_step = may_end_step,
+          .epoch = Recorder::epoch(),
+          .start_ticks = wants_modules() ? read_ticks(Clock::get().kind) : 0};
+}
+
+void end_root_call(RootCall call) noexcept {
+  call.end_ticks = read_ticks(Clock::get().kind);
+  try {
+    Recorder::get().root_returned(call);
+  } catch (const std::exception&) {
+    // Out of memory. The call has no kind, and ends no step.
+  }
 }
 
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept {

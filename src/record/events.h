@@ -5,7 +5,9 @@
 #include <span>
 #include <string_view>
 
+#include "record/clock.h"
 #include "record/engine.h"
+#include "record/root_call.h"
 #include "record/session.h"
 #include "record/source_finder.h"
 
@@ -17,7 +19,11 @@ const EngineEvents& engine_events();
 bool wants_modules() noexcept;
 void begin_module(const void* key, ModuleId module) noexcept;
 /// Follows the begin of a root module: the tensors that it was given, as c10::TensorImpl.
-void note_inputs(std::span<void* const> tensors) noexcept;
+TokenInputs note_inputs(std::span<void* const> tensors) noexcept;
+/// These two go around a root module's span, or around a method. Unlike the rest, they are for
+/// every level, and the second takes the recorder's lock.
+RootCall begin_root_call(CallClass call_class, ModuleRole role, bool may_end_step) noexcept;
+void end_root_call(RootCall call) noexcept;
 /// For a method other than the module's call, such as `generate`.
 void begin_method(const void* key, ModuleId module, std::string_view method) noexcept;
 void begin_phase(const void* key, format::Phase phase) noexcept;
@@ -39,7 +45,9 @@ void set_source_finder(const SourceFinder& finder);
 /// Brings this thread's writers up to date with the running sessions. Takes the recorder's lock.
 void attach_thread() noexcept;
 /// Records that `session` has moved on to a new step, unless both steps are outside its window.
-void write_step(const Session& session, format::StepState before, uint64_t samples) noexcept;
+void write_step(const Session& session, format::StepState before,
+                format::StepRecord record) noexcept;
+void write_root_call(const Session& session, uint32_t call_class, const RootCall& call) noexcept;
 /// Finishes this thread's part of a session. Other threads do so at their next event or their exit.
 void detach_thread(const Session& session) noexcept;
 /// In a forked child, forgets this thread's writers without touching them.

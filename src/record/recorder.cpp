@@ -211,44 +211,6 @@ std::vector<Options> Recorder::options_for_children() {
   return all;
 }
 
-template <class Counts>
-void Recorder::end_steps(StepSource source, uint64_t samples, Counts counts) {
-  if (!is_active()) return;
-  attach_thread();  // Attaching takes the lock, so it cannot wait until the mark is written.
-  auto held = lock();
-  for (size_t i = 0; i < sessions_.size(); ++i) {
-    Session& session = *sessions_[i];
-    if (!session.accepts(source) || !counts(ids_[i], session)) continue;
-    const format::StepState before = session.step_state();
-    session.end_step(source);
-    write_step(session, before, samples);
-    if (session.step_state().level != before.level) ++generation_;
-  }
-  const DeviceDemand demand = device_demand_;
-  update_engine();
-  held.unlock();
-  if (demand != device_demand_) notify_devices();
-}
-
-void Recorder::end_step(SessionId id, uint64_t samples) {
-  end_steps(StepSource::kManual, samples, [id](SessionId other, Session&) { return other == id; });
-}
-
-void Recorder::optimizer_stepped(const void* optimizer) {
-  end_steps(StepSource::kAutomatic, 0, [optimizer](SessionId, Session& session) {
-    return session.is_counting_optimizer(optimizer);
-  });
-}
-
-void Recorder::root_returned() {
-  end_steps(StepSource::kAutomatic, 0, [](SessionId, Session&) { return true; });
-}
-
-void Recorder::optimizer_destroyed(const void* optimizer) {
-  const std::lock_guard held(mutex_);
-  for (const auto& session : sessions_) session->forget_optimizer(optimizer);
-}
-
 void Recorder::set_property(Property property, uint64_t number, const std::string& text) {
   const std::lock_guard held(mutex_);
   properties_[property] = {number, text};

@@ -63,11 +63,16 @@ class Recorder {
   /// The options with which a spawned process joins the sessions.
   std::vector<Options> options_for_children();
 
-  void end_step(SessionId id, uint64_t samples);
+  /// An empty `kind` leaves it to what ran in the step.
+  void end_step(SessionId id, uint64_t samples, std::string_view kind = {});
+  void optimizer_created(const void* optimizer);
   void optimizer_stepped(const void* optimizer);
   void optimizer_destroyed(const void* optimizer);
-  /// For a process without optimizers: a call of a root module has returned.
-  void root_returned();
+  void root_returned(RootCall call);
+  /// A root call with gradients begins.
+  void training_may_begin();
+  /// A backward pass begins.
+  void note_training();
 
   /// Written into the sessions that are running and those that start later.
   void set_property(format::Property property, uint64_t number, const std::string& text = {});
@@ -110,8 +115,9 @@ class Recorder {
   void update_engine();
   void keep_notice(const std::string& text);
   void notify_devices();
-  template <class Counts>
-  void end_steps(format::StepSource source, uint64_t samples, Counts counts);
+  template <class EndStep>
+  void end_steps(EndStep end_step);
+  void record_root_call(Session& session, const RootCall& call, const CallClass* prefill);
   template <class Predicate>
   void stop_where(Predicate is_stopping);
   void after_fork_in_child();
@@ -133,6 +139,9 @@ class Recorder {
   // A forked child opens its files at its first event, so that fork and exec leaves none.
   std::map<SessionId, Options> inherited_;
   std::map<SessionId, Claim> claims_;
+  std::map<const void*, uint64_t> optimizers_;  // When each was made, in `optimizer_events_`.
+  uint64_t optimizer_events_ = 0;
+  std::atomic<bool> has_provisional_level_ = false;
   Definitions definitions_;
   std::map<format::Property, Value> properties_;
   std::vector<std::string> notices_;

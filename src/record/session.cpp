@@ -1,8 +1,10 @@
 #include "record/session.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "format/write_error.h"
 #include "record/clock.h"
@@ -19,6 +21,8 @@ using format::StepState;
 constexpr size_t kDefinitionChunkBytes = size_t{16} << 10U;
 // Bounds memory and the file where a program keeps making modules. A reader then skips no steps.
 constexpr size_t kMostContexts = size_t{1} << 16U;
+constexpr size_t kMostCallClasses = 4096;
+constexpr size_t kMostNamedKinds = 256;
 
 format::StartInfo make_start_info(const Options& options) {
   const Clock& clock = Clock::get();
@@ -161,6 +165,28 @@ ContextId Session::define_context(const ContextKey& key) {
   return id;
 }
 
+uint32_t Session::define_call_class(const CallClass& call_class, uint8_t learned_flags) {
+  if (call_classes_.size() == kMostCallClasses && !call_classes_.contains(call_class)) return 0;
+  const auto [found, is_new] = call_classes_.try_emplace(
+      call_class, format::CallClassRecord{call_classes_.size() + 1, call_class.module,
+                                          call_class.method, call_class.flags});
+  format::CallClassRecord& record = found->second;
+  if (is_new || (learned_flags & ~record.flags) != 0) {
+    record.flags.value |= learned_flags;
+    define(record);
+  }
+  return static_cast<uint32_t>(record.id);
+}
+
+NameId Session::define_kind(NameId name) {
+  if (kinds_.size() < kMostNamedKinds && kinds_.insert(name).second) {
+    define(format::NamedKindRecord{name});
+  }
+  if (kinds_.contains(name)) return name;
+  add_notice("Steps were given more than 256 kinds. The later ones go by what ran in them.");
+  return {};
+}
+
 void Session::set_property(format::Property property, uint64_t number, std::string_view text) {
   define(format::PropertyRecord{property, number}, text);
   if (property == format::Property::kRank) note_rank(number);
@@ -184,23 +210,42 @@ void Session::set_step_state(StepState step_state) {
   guarded([&] { file_->publish(step_state); });
 }
 
-void Session::end_step(StepSource source) {
-  uint64_t step = step_state().step + 1;
+void Session::note_training() {
+  if (!std::exchange(trains_, true)) set_property(format::Property::kTrains, 1);
+}
+
+void Session::note_stepping_thread(bool by_optimizer) {
+  static std::atomic<uint64_t> threads = 0;  // The system's ids of threads come back.
+  thread_local const uint64_t thread = ++threads;
+  const bool is_first = first_stepping_thread_ == 0;
+  if (is_first) first_stepping_thread_ = thread;
+  has_optimizer_steps_ = by_optimizer || (has_optimizer_steps_ && !is_first);
+  const bool are_concurrent = !has_optimizer_steps_ && !is_first &&
+                              (has_concurrent_steps_ || thread != first_stepping_thread_);
+  if (std::exchange(has_concurrent_steps_, are_concurrent) != are_concurrent) {
+    set_property(format::Property::kConcurrentSteps, are_concurrent ? 1 : 0);
+  }
+}
+
+format::StepRecord Session::end_step(StepSource source, StepEnd end, bool by_optimizer) {
+  uint64_t definite = step_state().step;
   if (source != step_state().source) {
-    step = 1;  // All that came before was this source's step 0.
+    definite = 0;  // All that came before was this source's step 0.
     leader_word_ = nullptr;
+    first_stepping_thread_ = 0;
     set_property(format::Property::kStepSource, static_cast<uint64_t>(source));
   }
-  set_step_state({step, options_.level_in(step), source});
-}
-
-bool Session::is_counting_optimizer(const void* optimizer) {
-  if (optimizer_ == nullptr) optimizer_ = optimizer;
-  return optimizer_ == optimizer;
-}
-
-void Session::forget_optimizer(const void* optimizer) {
-  if (optimizer_ == optimizer) optimizer_ = nullptr;
+  note_stepping_thread(by_optimizer);
+  StepState next{definite + end.steps, Level::kOff, source};
+  if (end.takes_own_level) next.level = options_.level_in(next.step);
+  if (end.keeps_definite_level) next.level = std::max(next.level, options_.level_in(definite));
+  if (end.is_provisional) {
+    set_step_state({definite, next.level, source});
+    return {.step_state = next.pack(), .definite_step_plus_one = definite + 1};
+  }
+  if (end.steps > 1) define(format::ConfirmedStepsRecord{definite});
+  set_step_state(next);
+  return {next.pack()};
 }
 
 Level Session::engine_level() const {

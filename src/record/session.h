@@ -10,13 +10,10 @@
 #include "format/file_writer.h"
 #include "record/id_set.h"
 #include "record/options.h"
+#include "record/step_counter.h"
 #include "record/worker_files.h"
 
 namespace opscope::record {
-
-enum class NameId : uint32_t {};
-enum class ModuleId : uint32_t { kNone };
-enum class ContextId : uint32_t { kOutside, kUndefined = UINT32_MAX };
 
 struct ContextKey {
   ContextId caller;
@@ -63,6 +60,10 @@ class Session {
   void define_module(const ModuleDefinition& module);
   /// Writes its definition if it is new.
   ContextId define_context(const ContextKey& key);
+  /// The same. `learned_flags` are added to those that its definition has. Zero past a limit.
+  uint32_t define_call_class(const CallClass& call_class, uint8_t learned_flags = 0);
+  /// Returns the name, or zero past a limit.
+  NameId define_kind(NameId name);
   void set_property(format::Property property, uint64_t number, std::string_view text = {});
 
   /// False if it has this one already.
@@ -73,10 +74,10 @@ class Session {
   [[nodiscard]] bool accepts(format::StepSource source) const {
     return source >= step_state().source;
   }
-  void end_step(format::StepSource source);
-  /// The first optimizer to step is the one that counts, for as long as it lives.
-  bool is_counting_optimizer(const void* optimizer);
-  void forget_optimizer(const void* optimizer);
+  StepCounter& counter() { return counter_; }
+  /// Returns the record for it, without the figures of the step that ends.
+  format::StepRecord end_step(format::StepSource source, StepEnd end, bool by_optimizer);
+  void note_training();
 
   /// The level that the engine must observe. A follower cannot know when its window will open.
   [[nodiscard]] format::Level engine_level() const;
@@ -112,6 +113,7 @@ class Session {
   template <class Action>
   void guarded(Action action) noexcept;
   void open_file();
+  void note_stepping_thread(bool by_optimizer);
   void note_rank(uint64_t rank);
   void set_step_state(format::StepState step_state);
 
@@ -133,7 +135,14 @@ class Session {
   std::optional<format::HeaderMapping> leader_;
   std::optional<WorkerFiles> workers_;
   bool has_started_ = false;
-  const void* optimizer_ = nullptr;
+  std::map<CallClass, format::CallClassRecord> call_classes_;
+  std::set<NameId> kinds_;
+  StepCounter counter_;
+  bool trains_ = false;
+  // Since the source of the steps last changed.
+  uint64_t first_stepping_thread_ = 0;
+  bool has_optimizer_steps_ = false;
+  bool has_concurrent_steps_ = false;
   std::set<std::string> notices_;
   std::optional<uint64_t> dropped_device_records_;  // Set once it has any device records.
 };

@@ -24,6 +24,15 @@ pthread_key_t exit_key() {
   return key;
 }
 
+/// Null if this thread has none.
+ThreadWriter* writer_of(const Session& session) {
+  if (t_state == nullptr) return nullptr;
+  for (const auto& writer : t_state->writers) {
+    if (&writer->session() == &session) return writer.get();
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 [[gnu::noinline]] ThreadState* attach() noexcept {
@@ -64,20 +73,24 @@ pthread_key_t exit_key() {
 
 [[gnu::noinline]] void advance_to_leader(Session& session) {
   const format::StepState before = session.step_state();
-  if (Recorder::get().follow_leader(session)) write_step(session, before, 0);
+  if (Recorder::get().follow_leader(session))
+    write_step(session, before, {session.step_state().pack()});
 }
 
 void attach_thread() noexcept { current(); }
 
-void write_step(const Session& session, format::StepState before, uint64_t samples) noexcept {
-  const format::StepState step_state = session.step_state();
-  const bool outside = before.level == Level::kOff && step_state.level == Level::kOff;
-  if (t_state == nullptr || (outside && before.source == step_state.source)) return;
-  for (const auto& writer : t_state->writers) {
-    if (&writer->session() != &session) continue;
-    const bool fresh = before.level == Level::kOff || before.step == 0;
-    writer->write(format::StepRecord{step_state.pack(), samples, take_preempted_ns(fresh)});
-  }
+void write_step(const Session& session, format::StepState before,
+                format::StepRecord record) noexcept {
+  const auto next = format::StepState::unpack(record.step_state);
+  const bool outside = before.level == Level::kOff && next.level == Level::kOff;
+  ThreadWriter* writer = writer_of(session);
+  if (writer == nullptr || (outside && before.source == next.source)) return;
+  record.preempted_ns = take_preempted_ns(before.level == Level::kOff || next.step <= 1);
+  writer->write(record);
+}
+
+void write_root_call(const Session& session, uint32_t call_class, const RootCall& call) noexcept {
+  if (ThreadWriter* writer = writer_of(session)) writer->write_root_call(call_class, call);
 }
 
 void detach_thread(const Session& session) noexcept {

@@ -89,6 +89,13 @@ void ThreadWriter::begin_phase(const void* key, format::Phase phase, NameId name
   open_.push_back({key, static_cast<uint32_t>(phase), RecordType::kPhase, true});
 }
 
+void ThreadWriter::write_root_call(uint32_t call_class, const RootCall& call) {
+  if (!make_room()) return;
+  const uint64_t now = std::max({read_now(), call.start_ticks, call.end_ticks});
+  const uint64_t end_ticks = std::max(call.start_ticks, call.end_ticks);
+  write_at(now, format::RootCallRecord{call_class, now - call.start_ticks, now - end_ticks});
+}
+
 void ThreadWriter::end_out_of_order(const void* key) {
   const auto found = std::find_if(open_.rbegin(), open_.rend(),
                                   [key](const OpenSpan& span) { return span.key == key; });

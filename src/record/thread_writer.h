@@ -37,6 +37,7 @@ class ThreadWriter {
 
   void begin_module(const void* key, ModuleId module, NameId method);
   void begin_phase(const void* key, format::Phase phase, NameId name);
+  void write_root_call(uint32_t call_class, const RootCall& call);
 
   /// Asking a node for its hooks costs a quarter of recording it. So until one has had any, only a
   /// node that comes late enough for a hook to have run before it is asked.

@@ -163,6 +163,18 @@ class Grid {
   std::optional<size_t> bar_column_;
 };
 
+/// Options at its end are not wrapped, so that they can be pasted.
+std::string advice_text(std::string_view advice, const Terminal& terminal) {
+  constexpr std::string_view kIndent = "   ";
+  const size_t options = advice.find(" --view ");
+  if (options == advice.npos || kIndent.size() + display_width(advice) <= terminal.columns ||
+      terminal.columns == 0) {
+    return paragraph(kIndent, advice, kDim, terminal);
+  }
+  return paragraph(kIndent, advice.substr(0, options), kDim, terminal) + std::string(kIndent) +
+         paint(printable(advice.substr(options + 1)), kDim, terminal) + "\n";
+}
+
 /// For a table without titled columns, whose rows are sentences.
 std::string numbered_list(const Table& table, const Terminal& terminal) {
   std::string out;
@@ -170,7 +182,7 @@ std::string numbered_list(const Table& table, const Terminal& terminal) {
   for (const Row& row : table.rows) {
     if (row.is_routine) continue;
     out += paragraph(fmt::format("{}. ", ++number), row.label, "", terminal);
-    for (const std::string& detail : row.details) out += paragraph("   ", detail, kDim, terminal);
+    for (const std::string& detail : row.details) out += advice_text(detail, terminal);
   }
   return out;
 }

@@ -15,19 +15,37 @@ constexpr double kNotableSpeedChange = 1.1;
 constexpr uint64_t kFewestStepsForNoise = 5;
 constexpr size_t kUnchangedRowsShown = 8;
 
-Row diff_row(const DiffEntry& entry) {
+Row diff_row(const DiffEntry& entry, const std::string& kind) {
   const auto& [before, after] = entry.sides;
   const auto whole = [](double ns) { return static_cast<int64_t>(std::llround(ns)); };
   std::string verdict = !entry.is_significant() ? "" : entry.change_ns > 0 ? "slower" : "faster";
   if (entry.kind == ChangeKind::kInside) verdict += " inside";
+  if (entry.is_added || entry.is_removed) verdict = entry.is_added ? "added" : "removed";
   return {{entry.region ? findings::region_name(*entry.region) : entry.operator_name,
            std::string(entry.region ? "module" : "op"), entry.region ? entry.region->root : "",
            whole(before.total.median_ns), whole(after.total.median_ns),
            whole(before.device.median_ns), whole(after.device.median_ns), whole(entry.change_ns),
-           whole(entry.noise_ns), before.calls, after.calls, entry.is_significant(), verdict}};
+           whole(entry.noise_ns), before.calls, after.calls, entry.is_significant(), verdict, kind,
+           entry.old_region ? JsonValue(findings::region_name(*entry.old_region)) : JsonValue()}};
 }
 
-Table diff_table(std::vector<DiffEntry> entries, bool has_devices) {
+void add_diff_rows(const analysis::ProfileDiff& diff, Table& table) {
+  std::vector<DiffEntry> entries = diff.entries;
+  // A change that explains itself counts for what it adds to those of the modules in it.
+  std::ranges::stable_sort(entries, {}, [](const DiffEntry& it) {
+    const double inside_ns = it.kind < ChangeKind::kInside ? it.inside_ns : 0;
+    return std::pair(it.kind, -std::abs(it.change_ns - inside_ns));
+  });
+  size_t unchanged = 0;
+  for (const DiffEntry& entry : entries) {
+    const auto& [before, after] = entry.sides;
+    if (before.calls + after.calls + before.total.median_ns + after.total.median_ns == 0) continue;
+    table.rows.emplace_back(diff_row(entry, diff.kind)).is_routine =
+        !entry.is_significant() && ++unchanged > kUnchangedRowsShown;
+  }
+}
+
+Table diff_table(std::span<const analysis::ProfileDiff> diffs, bool has_devices) {
   Table table{.columns = {{"name", "Name"},
                           {"kind", "Kind", Unit::kText, 3},
                           {"root"},
@@ -40,25 +58,34 @@ Table diff_table(std::vector<DiffEntry> entries, bool has_devices) {
                           {"before_calls", "Calls before", Unit::kDecimal, 4},
                           {"after_calls", "Calls after", Unit::kDecimal, 4},
                           {"significant"},
-                          {"verdict", "Verdict"}}};
-  // A change that explains itself counts for what it adds to those of the modules in it.
-  std::ranges::stable_sort(entries, {}, [](const DiffEntry& it) {
-    const double inside_ns = it.kind < ChangeKind::kInside ? it.inside_ns : 0;
-    return std::pair(it.kind, -std::abs(it.change_ns - inside_ns));
-  });
-  size_t unchanged = 0;
-  for (const DiffEntry& entry : entries) {
-    const auto& [before, after] = entry.sides;
-    if (before.calls + after.calls + before.total.median_ns + after.total.median_ns == 0) continue;
-    table.rows.emplace_back(diff_row(entry)).is_routine =
-        !entry.is_significant() && ++unchanged > kUnchangedRowsShown;
-  }
+                          {"verdict", "Verdict"},
+                          {"step_kind", diffs.size() > 1 ? "In" : ""},
+                          {"before_name"}}};
+  for (const analysis::ProfileDiff& diff : diffs) add_diff_rows(diff, table);
   table.notes.emplace_back(
       "Times are the medians of a step: a module's with its children, an operator's without.");
   return table;
 }
 
-void add_side(std::string_view side, const Results& results, Report& report) {
+std::string describe_diff(const analysis::ProfileDiff& diff, bool names_kind) {
+  return fmt::format(
+      "A step{} took {} before and {} after. {}", names_kind ? " of " + diff.kind : "",
+      format_ns(diff.walls[0].median_ns), format_ns(diff.walls[1].median_ns),
+      std::ranges::any_of(diff.entries, &DiffEntry::is_significant)
+          ? fmt::format("The significant changes {} {} of a step.",
+                        diff.slowdown < 0 ? "save" : "add", format_share(std::abs(diff.slowdown)))
+          : "No change stands out from the noise.");
+}
+
+Fields diff_facts(const analysis::ProfileDiff& diff) {
+  return {{"before_step_ns", static_cast<int64_t>(diff.walls[0].median_ns)},
+          {"after_step_ns", static_cast<int64_t>(diff.walls[1].median_ns)},
+          {"machine_scale", diff.machine_scale},
+          {"slowdown", diff.slowdown},
+          {"step_kind", diff.kind}};
+}
+
+void add_side(std::string_view side, const Results& results, uint64_t steps, Report& report) {
   const Report own = start_report(results);
   for (const std::string& warning : own.warnings) {
     report.warnings.push_back(fmt::format("{}: {}", side, warning));
@@ -67,7 +94,6 @@ void add_side(std::string_view side, const Results& results, Report& report) {
   report.wall_ns = own.wall_ns;
   report.steps = own.steps;
   report.recorder_share = own.recorder_share;
-  const uint64_t steps = results.get<analysis::StepProfiles>().processes.front().steps;
   if (steps >= kFewestStepsForNoise) return;
   report.warnings.push_back(fmt::format(
       "{}: {} cannot show how much steps vary, so noise may pass for a change. Record more.", side,
@@ -76,37 +102,33 @@ void add_side(std::string_view side, const Results& results, Report& report) {
 
 }  // namespace
 
-Report diff_report(const Results& before, const Results& after, const analysis::ProfileDiff& diff) {
+Report diff_report(const Results& before, const Results& after,
+                   std::span<const analysis::ProfileDiff> diffs) {
+  const analysis::ProfileDiff& diff = analysis::slowest(diffs);
   Report report;
   report.view = "diff";
-  add_side("Before", before, report);
-  add_side("After", after, report);
+  add_side("Before", before, diff.steps[0], report);
+  add_side("After", after, diff.steps[1], report);
   if (before.overview().level != after.overview().level ||
       before.overview().is_imported != after.overview().is_imported) {
     report.warnings.emplace_back(
         "The two were recorded at different levels or by different profilers, so the recording's "
         "own cost differs too.");
   }
-  const double before_ns = diff.walls[0].median_ns;
-  const double after_ns = diff.walls[1].median_ns;
-  report.headline = fmt::format(
-      "A step took {} before and {} after. {}", format_ns(before_ns), format_ns(after_ns),
-      std::ranges::any_of(diff.entries, &DiffEntry::is_significant)
-          ? fmt::format("The significant changes {} {} of a step.",
-                        diff.slowdown < 0 ? "save" : "add", format_share(std::abs(diff.slowdown)))
-          : "No change stands out from the noise.");
-  report.table =
-      diff_table(diff.entries, before.overview().has_devices || after.overview().has_devices);
+  List kinds;
+  for (const analysis::ProfileDiff& it : diffs) {
+    report.headline += (kinds.empty() ? "" : " ") + describe_diff(it, diffs.size() > 1);
+    kinds.emplace_back(diff_facts(it));
+  }
+  report.table = diff_table(diffs, before.overview().has_devices || after.overview().has_devices);
   if (std::max(diff.machine_scale, 1 / diff.machine_scale) > kNotableSpeedChange) {
     report.table.notes.push_back(
         fmt::format("Nearly everything takes {:.2f} times as long. That is put down to the machine "
                     "and left out of Change, though a new batch size would look the same.",
                     diff.machine_scale));
   }
-  report.facts = {{"before_step_ns", static_cast<int64_t>(before_ns)},
-                  {"after_step_ns", static_cast<int64_t>(after_ns)},
-                  {"machine_scale", diff.machine_scale},
-                  {"slowdown", diff.slowdown}};
+  report.facts = diff_facts(diff);
+  report.facts.emplace_back("kinds", std::move(kinds));
   return report;
 }
 

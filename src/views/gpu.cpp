@@ -50,11 +50,11 @@ Row device_row(const analysis::ProcessDevices& process, uint64_t device,
     row.details.push_back(gap_sentence(gap, times.start_ns));
   }
   row.cells =
-      List({process.rank, device, times.events, span_ns, busy_ns, span_ns - busy_ns, compute_ns,
-            comm_ns, compute_ns - times.kernels.total_ns + comm_ns, times.transfers.total_ns,
-            ratio(busy_ns, span_ns), std::move(gaps), process.file});
-  row.label = process.rank ? fmt::format("rank {}, device {}", *process.rank, device)
-                           : fmt::format("device {}", device);
+      List({process.window.rank, device, times.events, span_ns, busy_ns, span_ns - busy_ns,
+            compute_ns, comm_ns, compute_ns - times.kernels.total_ns + comm_ns,
+            times.transfers.total_ns, ratio(busy_ns, span_ns), std::move(gaps), process.file});
+  row.label = process.window.rank ? fmt::format("rank {}, device {}", *process.window.rank, device)
+                                  : fmt::format("device {}", device);
   return row;
 }
 
@@ -77,8 +77,8 @@ void show_gpu(const Results& results, Report& report) {
                    {"file"}};
   const auto& processes = results.get<analysis::GpuStats>().processes;
   for (const analysis::ProcessDevices& process : processes) {
-    const bool shares_rank =
-        std::ranges::count(processes, process.rank, &analysis::ProcessDevices::rank) > 1;
+    const bool shares_rank = std::ranges::count(processes, process.window.rank,
+                                                [](auto& it) { return it.window.rank; }) > 1;
     for (const auto& [device, times] : process.devices) {
       Row& row = table.rows.emplace_back(device_row(process, device, times));
       if (shares_rank) row.details.insert(row.details.begin(), "In " + process.file);

@@ -23,9 +23,8 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
 
 }  // namespace
 
-Table modules_table(const Results& results, std::span<const size_t> modules) {
-  const auto& stats = results.get<analysis::ModuleStats>();
-  const analysis::Overview& overview = results.overview();
+Table modules_table(const analysis::Overview& overview, const analysis::ModuleStats& stats,
+                    std::span<const size_t> modules) {
   const analysis::ModuleTimes total = stats.total();
   const bool recomputes = total.recompute_ns > 0;
   Table table{
@@ -68,7 +67,7 @@ void show_modules(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::ModuleStats>();
   std::vector<size_t> all(stats.modules.size());
   std::iota(all.begin(), all.end(), 0);
-  report.table = modules_table(results, all);
+  report.table = modules_table(results.overview(), stats, all);
   report.facts = {{"total_ns", stats.total().total_ns()}};
   if (!all.empty()) return;
   report.warnings.emplace_back(

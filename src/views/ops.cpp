@@ -4,9 +4,8 @@
 
 namespace opscope::views {
 
-Table operators_table(const Results& results,
+Table operators_table(const analysis::Overview& overview, const analysis::CallTimes& all,
                       std::span<const std::pair<std::string, analysis::CallTimes>> operators) {
-  const analysis::CallTimes& all = results.get<analysis::OperatorStats>().all;
   Table table{.columns = {{"name", "Operator"},
                           {"kind"},
                           {"calls", "Calls", Unit::kCount},
@@ -15,7 +14,7 @@ Table operators_table(const Results& results,
                           {"min_ns", "Min", Unit::kNs, 3},
                           {"max_ns", "Max", Unit::kNs, 2},
                           {"mean_ns", "Mean", Unit::kNs, 1},
-                          {"device_ns", results.overview().has_devices ? "GPU" : "", Unit::kNs},
+                          {"device_ns", overview.has_devices ? "GPU" : "", Unit::kNs},
                           share_column()}};
   add_flop_columns(table, all.flops != 0);
   for (const auto& [name, times] : operators) {
@@ -29,7 +28,8 @@ Table operators_table(const Results& results,
 }
 
 void show_ops(const Results& results, Report& report) {
-  report.table = operators_table(results, results.get<analysis::OperatorStats>().ranked);
+  const auto& stats = results.get<analysis::OperatorStats>();
+  report.table = operators_table(results.overview(), stats.all, stats.ranked);
   if (results.overview().level < Level::kOps && !results.overview().is_imported) {
     report.warnings.emplace_back(
         "This recording holds backward nodes and scopes but no operators: record with --level "

@@ -108,9 +108,13 @@ Report start_report(const Results& results) {
   if (report.wall_ns == 0) {
     report.warnings.emplace_back("No recorded step lies in the range of steps asked for.");
   }
+  uint64_t windows = 0;
+  for (const auto& summary : overview.processes) windows = std::max(windows, summary.windows);
   report.headline = fmt::format(
-      "{} recorded, {}, {}. {}", format_ns(report.wall_ns), count_of(report.steps, "step"),
+      "{}{} recorded, {}, {}{}. {}", format_ns(report.wall_ns),
+      results.options.kind ? " of " + *results.options.kind : "", count_of(report.steps, "step"),
       count_of(overview.processes.size(), "process"),
+      windows > 1 ? " in " + count_of(windows, "window") : "",
       overview.is_imported ? "The times include the cost of the profiler that wrote them."
                            : fmt::format("The recorder itself took an estimated {} of that time.",
                                          format_share(report.recorder_share)));

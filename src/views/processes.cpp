@@ -5,6 +5,8 @@ namespace opscope::views {
 
 void show_processes(const Results& results, Report& report) {
   constexpr std::array kStates = {"stopped", "running", "abrupt", "write error"};
+  const bool has_windows =
+      std::ranges::any_of(results.overview().processes, [](auto& it) { return it.windows > 1; });
   report.table.columns = {{"role", "Role"},
                           {"pid", "Pid"},
                           {"rank", "Rank", Unit::kCount},
@@ -12,14 +14,15 @@ void show_processes(const Results& results, Report& report) {
                           {"steps", "Steps", Unit::kCount},
                           {"operators", "Operators", Unit::kCount},
                           {"wall_ns", "Recorded", Unit::kNs},
-                          {"file"}};
+                          {"file"},
+                          {"windows", has_windows ? "Windows" : "", Unit::kCount}};
   for (const analysis::ProcessSummary& summary : results.overview().processes) {
     const Process& process = summary.process;
     report.table.rows.push_back(
         {{process.role, uint64_t{process.pid}, process.rank,
           std::string(kStates.at(static_cast<size_t>(process.state))),
           known_if(process.step_source != StepSource::kParent, summary.steps), summary.calls,
-          process.wall_ns, process.file}});
+          process.wall_ns, process.file, summary.windows}});
   }
 }
 

@@ -17,7 +17,10 @@ std::vector<Column> step_columns(const analysis::StepStats& stats,
   const bool has_several =
       std::ranges::count_if(stats.processes, [](auto& it) { return it.count != 0; }) > 1;
   const bool has_ranks =
-      std::ranges::any_of(stats.processes, [](auto& it) { return it.rank.has_value(); });
+      std::ranges::any_of(stats.processes, [](auto& it) { return it.window.rank.has_value(); });
+  const auto has_steps = [](auto& it) {
+    return !it.second.walls_ns.empty() || it.second.steady.ns == 0;
+  };
   std::vector<Column> columns = {{"step", "Step"},
                                  {"rank", has_several && has_ranks ? "Rank" : "", Unit::kCount},
                                  {"pid", has_several && !has_ranks ? "Pid" : ""},
@@ -26,22 +29,29 @@ std::vector<Column> step_columns(const analysis::StepStats& stats,
     columns.push_back(
         activity_column(i, stats.has_time_in(static_cast<Activity>(i)), i < 3 ? 1 : 2));
   }
-  columns.insert(columns.end(), {{"device_ns", overview.has_devices ? "GPU" : "", Unit::kNs, 1},
-                                 {"peak_bytes", overview.has_memory ? "Peak" : "", Unit::kBytes, 3},
-                                 {"preempted_ns", "", Unit::kNs},
-                                 {"excess_ns", "", Unit::kNs},
-                                 {"warmup"},
-                                 {"slow"},
-                                 {"cause", "Slow because of"},
-                                 {"inputs"}});
+  columns.insert(columns.end(),
+                 {{"device_ns", overview.has_devices ? "GPU" : "", Unit::kNs, 1},
+                  {"peak_bytes", overview.has_memory ? "Peak" : "", Unit::kBytes, 3},
+                  {"preempted_ns", "", Unit::kNs},
+                  {"excess_ns", "", Unit::kNs},
+                  {"warmup"},
+                  {"slow"},
+                  {"cause", "Slow because of"},
+                  {"inputs"},
+                  {"kind", std::ranges::count_if(stats.kinds, has_steps) > 1 ? "Kind" : ""}});
   return columns;
 }
 
 void explain_steps(const analysis::StepStats& stats, Report& report) {
-  report.facts = {{"median_ns", stats.median_ns()},
-                  {"p95_ns", stats.quantile_ns(0.95)},
-                  {"p99_ns", stats.quantile_ns(0.99)},
-                  {"max_ns", stats.quantile_ns(1)},
+  const auto& [kind, main] = stats.main_kind();
+  const auto quantile_ns = [&walls_ns = main.walls_ns](double share) {
+    return analysis::quantile(walls_ns, share);
+  };
+  report.facts = {{"median_ns", main.median_ns()},
+                  {"p95_ns", quantile_ns(0.95)},
+                  {"p99_ns", quantile_ns(0.99)},
+                  {"max_ns", quantile_ns(1)},
+                  {"main_kind", kind},
                   {"steady_ns", stats.steady.total_ns()},
                   {"warmup_ns", stats.warmup.total_ns()},
                   {"workers", stats.workers},
@@ -55,12 +65,16 @@ void explain_steps(const analysis::StepStats& stats, Report& report) {
   }
   std::vector<std::string>& notes = report.table.notes;
   notes.push_back(fmt::format(
-      "Median {}, 95th percentile {}, slowest {}, of {}{}.", format_ns(stats.median_ns()),
-      format_ns(stats.quantile_ns(0.95)), format_ns(stats.quantile_ns(1)),
-      count_of(stats.walls_ns.size(), "step"),
+      "Median {}, 95th percentile {}, slowest {}, of {}{}{}.", format_ns(main.median_ns()),
+      format_ns(quantile_ns(0.95)), format_ns(quantile_ns(1)),
+      count_of(main.walls_ns.size(), "step"),
+      stats.kinds.size() > 1 && !kind.empty() ? " of " + kind : "",
       stats.warmup_steps == 0 ? ""
                               : " after " + format_ns(stats.warmup.total_ns()) + " of warm-up"));
-  notes.push_back(fmt::format("Their time: {}.", fmt::join(shares, ", ")));
+  notes.push_back(fmt::format(
+      "{}: {}.",
+      main.walls_ns.size() == stats.steady_steps ? "Their time" : "The time of all kinds",
+      fmt::join(shares, ", ")));
   if (stats.steady[Activity::kData] != 0) {
     notes.push_back(fmt::format("The loop waited for the DataLoader {} of the time{}.",
                                 format_share(stats.share(Activity::kData)),
@@ -76,20 +90,21 @@ void explain_steps(const analysis::StepStats& stats, Report& report) {
 
 Row step_row(const analysis::Overview& overview, const ProcessSteps& process, size_t index) {
   const analysis::StepTimes step = process.step(index);
-  Row row{.cells = {step.number, process.rank, process.pid, step.wall_ns}, .weight = step.wall_ns};
+  Row row{.cells = {step.number, process.window.rank, uint64_t{process.window.pid}, step.wall_ns},
+          .weight = step.wall_ns};
   row.cells.insert(row.cells.end(), step.activities.begin(), step.activities.end());
   row.cells.insert(row.cells.end(), {step.device_ns, known_if(overview.has_memory, step.peak_bytes),
                                      step.preempted_ns, step.excess_ns, step.warmup, step.slow,
-                                     step.cause, step.inputs});
+                                     step.cause, step.inputs, step.kind});
   row.label = std::to_string(step.number) + (step.warmup ? " (warm-up)" : "");
-  if (step.cause == "shape") row.details = {"inputs: " + step.inputs};
+  if (step.cause_type == analysis::CauseType::kShape) row.details = {"inputs: " + step.inputs};
   return row;
 }
 
 bool start_steps(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::StepStats>();
   report.table.columns = step_columns(stats, results.overview());
-  if (stats.walls_ns.empty()) {
+  if (stats.steady_steps == 0) {
     report.warnings.emplace_back(
         results.overview().is_imported
             ? "This trace holds no whole step: call the profiler's step() in the loop."
@@ -98,6 +113,7 @@ bool start_steps(const Results& results, Report& report) {
     return false;
   }
   explain_steps(stats, report);
+  add_kinds(results, report);
   return true;
 }
 
@@ -105,14 +121,14 @@ void show_steps(const Results& results, Report& report) {
   if (!start_steps(results, report)) return;
   const auto stats = results.share<analysis::StepStats>();
   const auto overview = results.share<analysis::Overview>();
-  const bool shows_all = stats->walls_ns.size() + stats->warmup_steps <= analysis::kFirstStepsKept;
+  const bool shows_all = stats->steady_steps + stats->warmup_steps <= analysis::kFirstStepsKept;
   Concatenation<ProcessSteps> steps;
   for (const ProcessSteps& process : stats->processes) {
     steps.add(process, process.kept.size());
     for (size_t i = 0; i < process.kept.size(); ++i) {
       const analysis::StepTimes step = process.step(i);
       const bool is_late = i + analysis::kLastStepsKept >= process.kept.size();
-      if (shows_all || is_late || step.slow || step.warmup) {
+      if (shows_all || is_late || !step.cause.empty() || step.warmup) {
         report.table.rows.push_back(step_row(*overview, process, i));
       }
     }

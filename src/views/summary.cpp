@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "findings/finding.h"
+#include "model/units.h"
 #include "views/views.h"
 
 namespace opscope::views {
@@ -22,9 +23,23 @@ std::string excerpt_count(const Table& table, size_t all, size_t most, std::stri
   return fmt::format(" (top {} of {}; all with --view {})", table.rows.size(), all, view);
 }
 
+uint64_t steady_samples(const Results& results) {
+  const analysis::Overview& overview = results.overview();
+  const uint64_t left_out = results.get<analysis::StepStats>().first_steady_step;
+  return overview.samples - std::llround(ratio(overview.samples * left_out, overview.steps));
+}
+
+void add_start_up(const analysis::StepStats& steps, Report& report) {
+  report.facts.emplace_back("start_up_ns", steps.start_up_ns);
+  if (steps.first_steady_step == 0) return;
+  report.table.notes.push_back(
+      fmt::format("Start-up took {}, to the end of step {}, and is left out of this summary.",
+                  format_ns(steps.start_up_ns), steps.first_steady_step - 1));
+}
+
 /// The tree stays whole, since a parent has at least its child's time.
 Table top_modules(const Results& results) {
-  const auto& stats = results.get<analysis::ModuleStats>();
+  const auto& stats = results.get<analysis::SteadyState>().modules;
   const auto time_of = results.overview().has_devices ? &analysis::ModuleTimes::device_ns
                                                       : &analysis::ModuleTimes::total_ns;
   std::vector<int64_t> times_ns;
@@ -36,13 +51,16 @@ Table top_modules(const Results& results) {
   for (size_t i = 0; i < stats.modules.size(); ++i) {
     if (times_ns[i] >= least_ns) shown.push_back(i);
   }
-  Table table = modules_table(results, shown);
+  analysis::Overview overview = results.overview();
+  overview.samples = steady_samples(results);
+  Table table = modules_table(overview, stats, shown);
   table.title = "Modules" + excerpt_count(table, times_ns.size(), kModuleRows, "modules");
   return table;
 }
 
 Table top_operators(const Results& results) {
-  auto operators = results.get<analysis::OperatorStats>().ranked;
+  const analysis::OperatorStats& stats = results.get<analysis::SteadyState>().operators;
+  auto operators = stats.ranked;
   const auto time_of = [on_device = results.overview().has_devices](const auto& it) {
     return on_device ? it.second.device_ns : it.second.self_ns;
   };
@@ -51,7 +69,7 @@ Table top_operators(const Results& results) {
   std::ranges::transform(operators, times_ns.begin(), time_of);
   const int64_t least_ns = least_shown_ns(times_ns, kOperatorRows);
   std::erase_if(operators, [&](const auto& it) { return time_of(it) < least_ns; });
-  Table table = operators_table(results, operators);
+  Table table = operators_table(results.overview(), stats.all, operators);
   table.title = "Operators" + excerpt_count(table, times_ns.size(), kOperatorRows, "ops");
   return table;
 }
@@ -60,7 +78,7 @@ Table top_operators(const Results& results) {
 
 void request_summary_inputs(Results& results) {
   findings::request_inputs(results);
-  results.request<analysis::ModuleStats, analysis::OperatorStats>();
+  results.request<analysis::GenerationStats, analysis::SteadyState, analysis::StepStats>();
 }
 
 void show_summary(const Results& results, Report& report) {
@@ -80,7 +98,10 @@ void show_summary(const Results& results, Report& report) {
   }
   if (report.table.rows.empty())
     report.warnings.emplace_back("No module or operator was recorded.");
-  report.excerpts = {top_modules(results), top_operators(results)};
+  add_start_up(results.get<analysis::StepStats>(), report);
+  add_kinds(results, report);
+  report.excerpts.push_back(top_modules(results));
+  report.excerpts.push_back(top_operators(results));
 }
 
 }  // namespace opscope::views

@@ -33,15 +33,19 @@ void show_stalls(const Results& results, Report& report);
 void show_steps(const Results& results, Report& report);
 void show_summary(const Results& results, Report& report);
 
-Report diff_report(const Results& before, const Results& after, const analysis::ProfileDiff& diff);
+Report diff_report(const Results& before, const Results& after,
+                   std::span<const analysis::ProfileDiff> diffs);
 
 // Parts of those, for the summary and the page.
 
 void request_summary_inputs(Results& results);
 /// With those modules alone, which are positions in the ModuleStats, and the time outside them all.
-Table modules_table(const Results& results, std::span<const size_t> modules);
-Table operators_table(const Results& results,
+Table modules_table(const analysis::Overview& overview, const analysis::ModuleStats& stats,
+                    std::span<const size_t> modules);
+Table operators_table(const analysis::Overview& overview, const analysis::CallTimes& all,
                       std::span<const std::pair<std::string, analysis::CallTimes>> operators);
+/// Adds the table of the kinds of work, and what holds of the steps' rule and of generation.
+void add_kinds(const Results& results, Report& report);
 /// The steps view without its rows. False if there is no step to show.
 bool start_steps(const Results& results, Report& report);
 Row step_row(const analysis::Overview& overview, const analysis::ProcessSteps& process,

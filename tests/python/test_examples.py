@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -99,6 +100,9 @@ def test_the_commands_in_the_readme_and_the_recipes():
             model(batch).sum().backward()
             optimizer.step()
     """)
+    programs = Path(__file__).with_name("programs")
+    shutil.copy(programs / "generate_text.py", "generate.py")
+    shutil.copy(programs / "threaded_server.py", "serve.py")
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
         torch.ones(1)
     profiler.export_chrome_trace("torch_trace.json")

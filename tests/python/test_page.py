@@ -11,6 +11,7 @@ import opscope
 import pytest
 import torch
 from exporting import AWKWARD, gpu_job, loopback_only, public_trace
+from kinds_support import LanguageModel, generate
 from playwright.sync_api import expect, sync_playwright
 from support import REPOSITORY, check, cli, train
 
@@ -106,6 +107,19 @@ def test_findings_come_first_and_lead_to_their_evidence(stalled, visit):
     details = page.locator("#modules .details").inner_text()
     assert "aten::mul" in details and "float32[2, 4]" in details and "support.py:" in details
     assert "aten::addmm" not in details
+
+
+def test_the_kinds_of_work_are_shown_with_the_times_of_generation(record, visit):
+    model = LanguageModel().eval()
+    with record() as run:
+        for _ in range(3):
+            generate(model, 9, 5)
+    page = visit(run.export("report.html"))
+    rows = run.report().tables["kinds"]
+    assert column(page, "findings").all_inner_texts() == [row["kind"] for row in rows]
+    assert sorted(column(page, "findings", 2).all_inner_texts()) == ["12", "2"]
+    expect(page.locator("#findings")).to_contain_text("Time to the first token")
+    expect(page.locator("#steps .details")).to_contain_text("the median of ")
 
 
 def test_everything_works_by_keyboard(stalled, visit):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from opscope._core import module_id, module_returned, span_api
+from opscope._core import module_id, read_ticks, replay_returned, span_api
 from opscope.tracing import _native
 from opscope.tracing._graph import GraphError
 from opscope.tracing._guards import GuardBuilder, Guards, attributes_of
@@ -26,7 +26,8 @@ __all__ = [
     "ReplayMismatch",
     "argument_parts",
     "module_id",
-    "module_returned",
+    "read_ticks",
+    "replay_returned",
     "run_traced",
     "source",
     "span_api",

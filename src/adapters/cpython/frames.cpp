@@ -2,42 +2,78 @@
 
 #include <algorithm>
 
-#include "adapters/cpython/interpreter_frames.h"
-
 namespace opscope::cpython {
 namespace {
 
-PyObject* first_argument(PyFrameObject* frame) {
-  PyCodeObject* code = PyFrame_GetCode(frame);
-  const bool has_arguments = code->co_argcount > 0;
-  Py_DECREF(code);
-  if (!has_arguments) return nullptr;
-#if PY_MINOR_VERSION >= 12
-  PyObject* value = PyFrame_GetVarString(frame, "self");
-  if (value == nullptr) PyErr_Clear();
-  Py_XDECREF(value);
-#elif PY_MINOR_VERSION == 11
-  PyObject* value = frame->f_frame->localsplus[0];
-#else
-  PyObject* value = frame->f_localsplus[0];
-#endif
-  return value != nullptr && PyCell_Check(value) ? PyCell_GET(value) : value;
+// A frame owns its `f_trace`, and calls it only if the thread has a trace function as well.
+PyMethodDef g_ignore_trace_event = {"opscope_frame_marker",
+                                    [](PyObject* /*self*/, PyObject* /*event*/) { Py_RETURN_NONE; },
+                                    METH_VARARGS, nullptr};
+
+/// A new reference, or null.
+PyFrameObject* find_frame_object(PythonFrame& frame) {
+  PyFrameObject* object = PyEval_GetFrame();
+  Py_XINCREF(object);
+  while (object != nullptr && frame_object_of(frame) != object) {
+    PyFrameObject* caller = PyFrame_GetBack(object);
+    Py_DECREF(object);
+    object = caller;
+  }
+  return object;
+}
+
+void run_return_callback(PyObject* capsule) {
+  const auto callback =
+      reinterpret_cast<void (*)(uintptr_t)>(PyCapsule_GetPointer(capsule, nullptr));
+  callback(reinterpret_cast<uintptr_t>(PyCapsule_GetContext(capsule)));
+}
+
+/// Null if it has none of ours.
+PyObject* marker_capsule(PyObject* trace) {
+  const bool is_marker = trace != nullptr && PyCFunction_Check(trace) &&
+                         PyCFunction_GET_FUNCTION(trace) == g_ignore_trace_event.ml_meth;
+  return is_marker ? PyCFunction_GET_SELF(trace) : nullptr;
 }
 
 }  // namespace
 
+PyObject* first_argument(PythonFrame& frame) {
+  const PyCodeObject* code = code_of(frame);
+  PyObject* value = code != nullptr && code->co_argcount > 0 ? first_local(frame) : nullptr;
+  return value != nullptr && PyCell_Check(value) ? PyCell_GET(value) : value;
+}
+
 std::vector<PyObject*> self_arguments_on_stack() {
   std::vector<PyObject*> found;
-  PyFrameObject* frame = PyEval_GetFrame();
-  Py_XINCREF(frame);
-  while (frame != nullptr) {
-    if (PyObject* self = first_argument(frame)) found.push_back(self);
-    PyFrameObject* caller = PyFrame_GetBack(frame);
-    Py_DECREF(frame);
-    frame = caller;
+  for (PythonFrame* frame = current_frame(); frame != nullptr; frame = caller_of(*frame)) {
+    if (PyObject* self = first_argument(*frame)) found.push_back(self);
   }
   std::reverse(found.begin(), found.end());
   return found;
+}
+
+bool call_on_return(PythonFrame& frame, void (*callback)(uintptr_t), uintptr_t token) {
+  const bool collecting = PyGC_Disable() != 0;
+  PyFrameObject* object = find_frame_object(frame);
+  if (object != nullptr && object->f_trace == nullptr) {
+    PyObject* capsule =
+        PyCapsule_New(reinterpret_cast<void*>(callback), nullptr, run_return_callback);
+    if (capsule != nullptr) object->f_trace = PyCFunction_New(&g_ignore_trace_event, capsule);
+    Py_XDECREF(capsule);
+  }
+  PyObject* capsule = object != nullptr ? marker_capsule(object->f_trace) : nullptr;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if (capsule != nullptr) PyCapsule_SetContext(capsule, reinterpret_cast<void*>(token));
+  Py_XDECREF(object);
+  PyErr_Clear();
+  if (collecting) PyGC_Enable();
+  return capsule != nullptr;
+}
+
+const char* utf8_of(PyObject* text) {
+  const char* utf8 = PyUnicode_AsUTF8(text);
+  if (utf8 == nullptr) PyErr_Clear();
+  return utf8 != nullptr ? utf8 : "?";
 }
 
 }  // namespace opscope::cpython

@@ -1,14 +1,34 @@
-// Reads the calling thread's Python frames without disturbing them.
+// Reads the calling thread's Python frames without disturbing them. Unlike `f_locals`, nothing here
+// takes a snapshot that would keep the frames' tensors alive.
 #pragma once
 
 #include <Python.h>
 
 #include <vector>
 
+#include "adapters/cpython/interpreter_frames.h"
+
 namespace opscope::cpython {
 
-/// The `self` of each method on the stack, outermost first, as references that the frames own.
-/// Unlike `f_locals`, this takes no snapshot that would keep the frames' tensors alive.
+/// Null for the interpreter's own frames.
+inline PyCodeObject* code_of(PythonFrame& frame) {
+  PyObject* executable = executable_of(frame);
+  const bool is_code = executable != nullptr && PyCode_Check(executable);
+  return is_code ? reinterpret_cast<PyCodeObject*>(executable) : nullptr;
+}
+
+/// A method's `self`, as a reference that the frame owns. Null if it has no arguments.
+PyObject* first_argument(PythonFrame& frame);
+
+/// Those of the frames on the stack, outermost first.
 std::vector<PyObject*> self_arguments_on_stack();
+
+/// Has `callback(token)` called when the frame, which is on the stack, is freed. That is when it
+/// returns, unless a traceback keeps it. It may then come late, and on any thread. A second
+/// call replaces the token. False if a debugger or a coverage tool is using the frame.
+bool call_on_return(PythonFrame& frame, void (*callback)(uintptr_t), uintptr_t token);
+
+/// "?" for a text that cannot be encoded.
+const char* utf8_of(PyObject* text);
 
 }  // namespace opscope::cpython

@@ -9,10 +9,9 @@
 #if PY_MINOR_VERSION >= 13
 #define Py_BUILD_CORE
 #endif
+#include <internal/pycore_frame.h>
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>
-#else
-#include <internal/pycore_frame.h>
 #endif
 #undef Py_BUILD_CORE
 #endif
@@ -31,11 +30,23 @@ inline uintptr_t instruction_of(PythonFrame& frame) {
   return reinterpret_cast<uintptr_t>(frame.f_code) + static_cast<uintptr_t>(frame.f_lasti);
 }
 inline int offset_in(PythonFrame& frame, PyCodeObject& /*code*/) { return frame.f_lasti * 2; }
+inline PyFrameObject* frame_object_of(PythonFrame& frame) { return &frame; }
+inline PyObject* first_local(PythonFrame& frame) { return frame.f_localsplus[0]; }
 
 #else
 
 using PythonFrame = _PyInterpreterFrame;
 inline PythonFrame* caller_of(PythonFrame& frame) { return frame.previous; }
+/// Null until something has asked for it.
+inline PyFrameObject* frame_object_of(PythonFrame& frame) { return frame.frame_obj; }
+
+inline PyObject* first_local(PythonFrame& frame) {
+#if PY_MINOR_VERSION <= 13
+  return frame.localsplus[0];
+#else
+  return reinterpret_cast<PyObject*>(frame.localsplus[0].bits & ~uintptr_t{3});
+#endif
+}
 
 #if PY_MINOR_VERSION <= 12
 inline PythonFrame* top_frame(PyThreadState& thread) { return thread.cframe->current_frame; }
@@ -69,5 +80,10 @@ inline int offset_in(PythonFrame& frame, PyCodeObject& code) {
 }
 
 #endif
+
+inline PythonFrame* current_frame() {
+  PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
+  return thread != nullptr ? top_frame(*thread) : nullptr;
+}
 
 }  // namespace opscope::cpython

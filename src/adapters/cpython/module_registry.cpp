@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "adapters/cpython/frames.h"
+#include "adapters/cpython/module_structure.h"
 #include "record/recorder.h"
 
 namespace opscope::cpython {
@@ -61,18 +62,6 @@ const Wrapper* wrapper_kind(PyObject* module) {
   return nullptr;
 }
 
-/// A borrowed reference or null. Reads the instance's dictionary, so none of the user's code runs.
-PyObject* own_attribute(PyObject* object, const char* name) {
-  PyObject* dictionary = PyObject_GenericGetDict(object, nullptr);
-  if (dictionary == nullptr) {
-    PyErr_Clear();
-    return nullptr;
-  }
-  PyObject* value = PyDict_GetItemString(dictionary, name);
-  Py_DECREF(dictionary);
-  return value;
-}
-
 /// opscope.trace's wrapper has no span of its own and shares its original's children, so the
 /// original takes its place. Any other module is returned as it is.
 PyObject* unwrap_traced(PyObject* module) {
@@ -88,13 +77,9 @@ PyObject* unwrap_traced(PyObject* module) {
   return original;
 }
 
-const char* utf8_or_placeholder(PyObject* text) {
-  const char* utf8 = PyUnicode_AsUTF8(text);
-  if (utf8 == nullptr) PyErr_Clear();
-  return utf8 != nullptr ? utf8 : "?";
-}
-
 }  // namespace
+
+bool is_in_training_mode(PyObject* module) { return own_attribute(module, "training") != Py_False; }
 
 ModuleRegistry& ModuleRegistry::get() {
   static auto* const registry = new ModuleRegistry;  // Used until the interpreter has ended.
@@ -114,12 +99,44 @@ ModuleRegistry& ModuleRegistry::get() {
   return id;
 }
 
+ModuleId ModuleRegistry::id_of_layer(ModuleId parent, std::string_view attribute,
+                                     std::string_view type) {
+  // Containers have no calls, so the attribute may be a path through them, as "h.0" is.
+  if (const size_t dot = attribute.rfind('.'); dot != std::string_view::npos) {
+    parent = id_of_layer(parent, attribute.substr(0, dot), "Module");
+    attribute.remove_prefix(dot + 1);
+  }
+  Recorder& recorder = Recorder::get();
+  const Place place{parent, recorder.intern(attribute), recorder.intern(type)};
+  ModuleId& id = layers_[place];
+  if (id == ModuleId::kNone) {
+    id = recorder.new_module();
+    recorder.define_module({id, place.type, parent, place.attribute});
+  }
+  return id;
+}
+
+PyObject* ModuleRegistry::as_module(PyObject* object) const {
+  const bool is_module = object != nullptr && PyObject_TypeCheck(object, module_type_);
+  return is_module ? unwrap_traced(object) : nullptr;
+}
+
+record::ModuleRole ModuleRegistry::role_of(PyObject* module) {
+  const auto found = entries_.find(module);
+  if (found == entries_.end()) return record::ModuleRole::kModel;
+  std::optional<record::ModuleRole>& role = found->second.role;
+  if (!role) with_gc_disabled([&] { role = structure_of(module, module_type_).role; });
+  return role.value_or(record::ModuleRole::kModel);
+}
+
 void ModuleRegistry::restart() {
   epoch_ = Recorder::epoch();
   for (const auto& entry : std::exchange(entries_, {})) Py_XDECREF(entry.second.weak_reference);
   cached_ids_ = {};
   parents_.clear();
   free_ids_.clear();
+  layers_.clear();
+  new_graph_modules_.clear();
   deferred_.clear();
   next_large_walk_at_ = 0;
 }
@@ -136,7 +153,7 @@ ModuleId ModuleRegistry::discover(PyObject* module, PyObject* caller) {
       deferred_.emplace(module, unwrap_traced(owner));
       resolve_deferred_at_ = next_large_walk_at_;
     }
-    walk(module, ModuleId::kNone, nullptr);
+    walk(module, {});
     id = entries_.at(module).definition.id;
   });
   return id;
@@ -146,11 +163,11 @@ ModuleId ModuleRegistry::discover(PyObject* module, PyObject* caller) {
 bool ModuleRegistry::search(PyObject* owner, PyObject* module) {
   const auto known = entries_.find(owner);
   if (known == entries_.end() || known->second.tree_size <= kSmallTree) {
-    walk(owner, ModuleId::kNone, nullptr);
+    walk(owner, {});
   } else if (calls_ >= next_large_walk_at_) {
     walk_large_tree(owner);
   } else {
-    walk(owner, ModuleId::kNone, nullptr, module);
+    walk(owner, {}, module);
     return entries_.contains(module);
   }
   return true;
@@ -158,7 +175,7 @@ bool ModuleRegistry::search(PyObject* owner, PyObject* module) {
 
 void ModuleRegistry::walk_large_tree(PyObject* owner) {
   const uint64_t visits_before = visits_;
-  walk(owner, ModuleId::kNone, nullptr);
+  walk(owner, {});
   next_large_walk_at_ = std::max(next_large_walk_at_, calls_) + visits_ - visits_before;
 }
 
@@ -175,14 +192,20 @@ void ModuleRegistry::resolve_deferred() {
 }
 
 // Visits modules in the order of named_modules(), so a shared module gets the same, first, name.
-void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribute,
-                          PyObject* only_child) {
-  ModuleEntry& entry = entry_of(module, parent == ModuleId::kNone);
+void ModuleRegistry::walk(PyObject* module, const Registration& found, PyObject* only_child) {
+  ModuleEntry& entry = entry_of(module);
   const uint64_t visits_before = visits_++;
   if (std::exchange(entry.last_walk, walks_) == walks_) return;
-  const record::ModuleDefinition before = entry.definition;
-  if (parent != ModuleId::kNone) set_parent(entry, parent, attribute);
-  if (entry.definition.id != before.id) cached_id(module) = {};
+  record::ModuleDefinition before = entry.definition;
+  if (before.id == ModuleId::kNone) {
+    take_id(module, entry, found);
+  } else if (found.owner != nullptr) {
+    follow_registration(module, entry, found);
+  }
+  if (entry.definition.id != before.id) {
+    cached_id(module) = {};
+    if (entry.has_reused_id) before = entry.definition;
+  }
 
   record::ModuleDefinition& definition = entry.definition;
   const Wrapper* wrapper = wrapper_kind(module);
@@ -201,18 +224,16 @@ void ModuleRegistry::walk(PyObject* module, ModuleId parent, const char* attribu
     if (only_child != nullptr && child != only_child) continue;
     if (!PyObject_TypeCheck(child, module_type_)) continue;
     child = unwrap_traced(child);
-    const char* name = utf8_or_placeholder(key);
+    const char* name = utf8_of(key);
     const bool is_wrapped = wrapper != nullptr && std::strcmp(name, wrapper->attribute) == 0;
-    walk(child, is_wrapped ? ModuleId::kNone : definition.id, name);
-    const record::ModuleDefinition& inner = entries_.at(child).definition;
-    if (is_wrapped) definition.wraps = inner.id;
-    entry.has_children |= is_wrapped || inner.parent == definition.id;
+    walk(child, is_wrapped ? Registration() : Registration{module, definition.id, name});
+    if (is_wrapped) definition.wraps = entries_.at(child).definition.id;
   }
   if (only_child == nullptr) entry.tree_size = visits_ - visits_before;
   if (definition != before) Recorder::get().define_module(definition);
 }
 
-ModuleRegistry::ModuleEntry& ModuleRegistry::entry_of(PyObject* module, bool may_reuse_id) {
+ModuleRegistry::ModuleEntry& ModuleRegistry::entry_of(PyObject* module) {
   const auto [found, is_new] = entries_.try_emplace(module);
   ModuleEntry& entry = found->second;
   if (!is_new) return entry;
@@ -231,28 +252,70 @@ ModuleRegistry::ModuleEntry& ModuleRegistry::entry_of(PyObject* module, bool may
   Py_XDECREF(callback);
   Py_XDECREF(address);
 
-  entry.definition.type = Recorder::get().intern(Py_TYPE(module)->tp_name);
-  const auto free_id = may_reuse_id ? free_ids_.find(entry.definition.type) : free_ids_.end();
-  entry.has_reused_id = free_id != free_ids_.end();
-  if (entry.has_reused_id) {
-    entry.definition.id = free_ids_.extract(free_id).mapped();
-  } else {
-    entry.definition.id = Recorder::get().new_module();
-    if (may_reuse_id) Recorder::get().define_module(entry.definition);  // Else adopt() changes it.
-  }
+  if (std::strcmp(Py_TYPE(module)->tp_name, "GraphModule") == 0) new_graph_modules_.insert(module);
   return entry;
 }
 
-void ModuleRegistry::set_parent(ModuleEntry& entry, ModuleId parent, const char* attribute) {
+void ModuleRegistry::take_id(PyObject* module, ModuleEntry& entry, const Registration& found) {
+  Recorder& recorder = Recorder::get();
+  Place place{found.parent, {}, recorder.intern(Py_TYPE(module)->tp_name)};
+  if (found.owner != nullptr) {
+    place.attribute = recorder.intern(found.attribute);
+  } else {
+    const ModuleStructure structure = structure_of(module, module_type_);
+    place.structure = structure.fingerprint;
+    entry.role = structure.role;
+  }
+  const auto free_id = free_ids_.extract(place);
+  entry.has_reused_id = !free_id.empty();
+  entry.definition = entry.has_reused_id
+                         ? free_id.mapped()
+                         : record::ModuleDefinition{recorder.new_module(), place.type, place.parent,
+                                                    place.attribute};
+  entry.structure = place.structure;
+  entry.owner = found.owner;
+  entry.attribute = found.owner != nullptr ? found.attribute : "";
+  if (found.owner != nullptr) parents_[entry.definition.id] = found.parent;
+}
+
+void ModuleRegistry::release_id(const ModuleEntry& entry) {
+  const record::ModuleDefinition& it = entry.definition;
+  // A wrapper's definition names the very module that it wraps.
+  if (it.id == ModuleId::kNone || it.wraps != ModuleId::kNone) return;
+  free_ids_.emplace(Place{it.parent, it.attribute, it.type, entry.structure}, it);
+}
+
+bool ModuleRegistry::is_still_registered(PyObject* module, const ModuleEntry& entry) const {
+  PyObject* siblings = own_attribute(entry.owner, "_modules");
+  return siblings != nullptr && PyDict_Check(siblings) &&
+         as_module(PyDict_GetItemString(siblings, entry.attribute.c_str())) == module;
+}
+
+// A module keeps its first name for as long as that holds. One that was moved, as into an adapter,
+// takes its new name for its earlier calls too, unless those belong to another model.
+void ModuleRegistry::follow_registration(PyObject* module, ModuleEntry& entry,
+                                         const Registration& found) {
   record::ModuleDefinition& definition = entry.definition;
-  if (definition.parent != ModuleId::kNone) return;
-  for (ModuleId above = parent; above != ModuleId::kNone; above = parents_[above]) {
+  if (definition.parent == found.parent && entry.attribute == found.attribute) {
+    entry.owner = found.owner;
+    return;
+  }
+  const auto owner = entries_.find(entry.owner);
+  const bool has_owner =
+      owner != entries_.end() && owner->second.definition.id == definition.parent;
+  if (has_owner && is_still_registered(module, entry)) return;
+  for (ModuleId above = found.parent; above != ModuleId::kNone; above = parents_[above]) {
     if (above == definition.id) return;  // A child that refers back to its own ancestor.
   }
-  if (std::exchange(entry.has_reused_id, false)) definition.id = Recorder::get().new_module();
-  definition.parent = parent;
-  definition.attribute = Recorder::get().intern(attribute);
-  parents_[definition.id] = parent;
+  if (entry.has_reused_id || (definition.parent != ModuleId::kNone && !has_owner)) {
+    release_id(entry);
+    return take_id(module, entry, found);
+  }
+  definition.parent = parents_[definition.id] = found.parent;
+  definition.attribute = Recorder::get().intern(found.attribute);
+  entry.structure = 0;
+  entry.owner = found.owner;
+  entry.attribute = found.attribute;
 }
 
 void ModuleRegistry::remove(PyObject* module) {
@@ -260,11 +323,9 @@ void ModuleRegistry::remove(PyObject* module) {
   if (node.empty()) return;
   cached_id(module) = {};
   deferred_.erase(module);
-  const ModuleEntry& entry = node.mapped();
-  if (entry.definition.parent == ModuleId::kNone && !entry.has_children) {
-    free_ids_.emplace(entry.definition.type, entry.definition.id);
-  }
-  Py_XDECREF(entry.weak_reference);
+  new_graph_modules_.erase(module);
+  release_id(node.mapped());
+  Py_XDECREF(node.mapped().weak_reference);
 }
 
 }  // namespace opscope::cpython

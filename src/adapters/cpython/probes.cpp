@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "adapters/cpython/module_registry.h"
-#include "adapters/cpython/tensors.h"
+#include "adapters/cpython/root_calls.h"
 #include "record/events.h"
 #include "record/recorder.h"
 
@@ -22,43 +23,88 @@ struct ThreadCallState {
   PyObject* module;    // The innermost running module.
   PyObject* entering;  // A module between its _wrapped_call_impl and its _call_impl.
   const char* method;  // Of `module`; null for forward.
-  unsigned depth;      // Of modules and phases.
+  bool is_nested;      // In a module's call, in backward or in loading data.
   bool in_optimizer;
   uint16_t compile_phases;
 };
 
 thread_local ThreadCallState t_call_state;
 vectorcallfunc g_call_function = nullptr;  // CPython's own entry to Python functions.
-size_t g_optimizers = 0;
+PyObject* g_observe_graph_module = nullptr;
 bool g_is_data_worker = false;
+
+/// Dynamo would then compile any Python that runs here.
+bool is_evaluated_by_compiler() {
+  return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) != _PyEval_EvalFrameDefault;
+}
 
 PyObject* self_of(PyObject* const* args, size_t nargsf) {
   return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
 }
 
-[[gnu::noinline]] void record_root_inputs(PyObject* const* args, size_t nargsf, PyObject* names) {
-  const auto count = PyVectorcall_NARGS(nargsf) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
-  std::array<void*, 8> tensors{};
-  record::note_inputs(find_tensors({args + 1, args + count}, tensors));
+[[gnu::cold]] void observe_graph_module(PyObject* module) {
+  if (g_observe_graph_module == nullptr || is_evaluated_by_compiler()) return;
+  PyObject* result = PyObject_CallOneArg(g_observe_graph_module, module);
+  if (result == nullptr) PyErr_WriteUnraisable(module);
+  Py_XDECREF(result);
+}
+
+/// Calls the function inside the module's span. `outer_call` is null for a nested call.
+[[gnu::always_inline]] inline PyObject* call_in_span(PyObject* function, PyObject* const* args,
+                                                     size_t nargsf, PyObject* names,
+                                                     OuterCall* outer_call) {
+  ThreadCallState& state = t_call_state;
+  const ThreadCallState outer = state;
+  const bool recorded = Recorder::is_active() && record::wants_modules();
+  if (recorded) {
+    ModuleRegistry& registry = ModuleRegistry::get();
+    const record::ModuleId id = registry.id_of(args[0], outer.module);
+    if (registry.is_new_graph_module(args[0])) [[unlikely]] {
+      observe_graph_module(args[0]);
+    }
+    record::begin_module(&outer, id);
+  }
+  if (recorded && outer_call != nullptr) {
+    const auto count =
+        PyVectorcall_NARGS(nargsf) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
+    note_arguments(*outer_call, {args + 1, args + count}, names);
+  }
+  state = {args[0], args[0], nullptr, true, outer.in_optimizer, 0};
+  PyObject* result = g_call_function(function, args, nargsf, names);
+  state = outer;
+  if (recorded) record::end_span(&outer);
+  return result;
+}
+
+PyObject* call_export(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
+  const char key = 0;
+  begin_compile_phase(&key, "torch.export");
+  PyObject* result = g_call_function(function, args, nargsf, names);
+  end_compile_phase(&key);
+  return result;
+}
+
+[[gnu::noinline]] PyObject* call_outer_module(PyObject* function, PyObject* const* args,
+                                              size_t nargsf, PyObject* names) {
+  OuterCall call = begin_outer_call(args[0], t_call_state.module, !t_call_state.in_optimizer);
+  // Python 3.11 passes over the probe on export itself if the program imported it by name.
+  if (call.is_exporting) return call_export(function, args, nargsf, names);
+  PyObject* result = call_in_span(function, args, nargsf, names, &call);
+  end_outer_call(call);
+  return result;
 }
 
 [[gnu::hot]] PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf,
                                    PyObject* names) {
-  PyObject* module = self_of(args, nargsf);
-  ThreadCallState& state = t_call_state;
+  const ThreadCallState& state = t_call_state;
   // A compiler calls modules, and makes its own, on fake tensors.
-  if (module == nullptr || state.compile_phases != 0)
+  if (self_of(args, nargsf) == nullptr || state.compile_phases != 0) {
     return g_call_function(function, args, nargsf, names);
-  const ThreadCallState outer = state;
-  const bool recorded = Recorder::is_active() && record::wants_modules();
-  if (recorded) record::begin_module(&outer, ModuleRegistry::get().id_of(module, outer.module));
-  if (recorded && outer.depth == 0) record_root_inputs(args, nargsf, names);
-  state = {module, module, nullptr, outer.depth + 1, outer.in_optimizer, 0};
-  PyObject* result = g_call_function(function, args, nargsf, names);
-  state = outer;
-  if (recorded) record::end_span(&outer);
-  module_returned();
-  return result;
+  }
+  if (!state.is_nested && Recorder::is_active() && !g_is_data_worker) {
+    return call_outer_module(function, args, nargsf, names);
+  }
+  return call_in_span(function, args, nargsf, names, nullptr);
 }
 
 [[gnu::hot]] PyObject* call_module_impl(PyObject* function, PyObject* const* args, size_t nargsf,
@@ -73,11 +119,15 @@ PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, P
   ThreadCallState& state = t_call_state;
   const ThreadCallState outer = state;
   const bool recorded = Recorder::is_active();
+  // A method that loads data or steps an optimizer is a training loop, and no one run of a model.
+  const bool ends_method = recorded && kPhase != Phase::kBackward && !outer.is_nested;
+  if (ends_method) end_method_call();
+  if (recorded && kPhase == Phase::kBackward) Recorder::get().note_training();
   if (recorded) record::begin_phase(&outer, kPhase);
-  ++state.depth;
-  state.in_optimizer |= kPhase == Phase::kOptimizer;
+  (kPhase == Phase::kOptimizer ? state.in_optimizer : state.is_nested) = true;
   PyObject* result = g_call_function(function, args, nargsf, names);
   state = outer;
+  if (ends_method) end_method_call();
   if (recorded) record::end_span(&outer);
   return result;
 }
@@ -101,6 +151,16 @@ PyObject* call_data_worker(PyObject* function, PyObject* const* args, size_t nar
   return g_call_function(function, args, nargsf, names);
 }
 
+PyObject* call_exported_forward(PyObject* function, PyObject* const* args, size_t nargsf,
+                                PyObject* names) {
+  const bool has_spans = Recorder::is_active() && t_call_state.compile_phases == 0 &&
+                         t_call_state.module == self_of(args, nargsf) &&
+                         !is_evaluated_by_compiler();
+  PyObject* attributes = reinterpret_cast<PyFunctionObject*>(function)->func_dict;
+  PyObject* copy = has_spans ? PyDict_GetItemString(attributes, kCopyWithSpans) : nullptr;
+  return g_call_function(copy != nullptr ? copy : function, args, nargsf, names);
+}
+
 vectorcallfunc handler_of(Probe probe) {
   switch (probe) {
     case Probe::kModuleCall:
@@ -117,6 +177,10 @@ vectorcallfunc handler_of(Probe probe) {
       return call_phase<Phase::kDataFetch>;
     case Probe::kDataWorker:
       return call_data_worker;
+    case Probe::kExport:
+      return call_export;
+    case Probe::kExportedForward:
+      return call_exported_forward;
   }
   return nullptr;
 }
@@ -153,10 +217,13 @@ PyObject* call_method(PyObject* module, const char* method, PyObject* function, 
   return result;
 }
 
-[[gnu::hot]] void module_returned() {
-  if (t_call_state.depth == 0 && g_optimizers == 0 && !g_is_data_worker)
-    Recorder::get().root_returned();
+void replay_returned(PyObject* module, uint64_t start_ticks) {
+  const ThreadCallState& state = t_call_state;
+  if (state.is_nested || g_is_data_worker || !Recorder::is_active()) return;
+  end_replayed_call(module, start_ticks, !state.in_optimizer);
 }
+
+void set_graph_module_observer(PyObject* function) { g_observe_graph_module = function; }
 
 void begin_compile_phase(const void* key, std::string_view name) {
   ++t_call_state.compile_phases;
@@ -175,13 +242,6 @@ void gc_callback(bool begins) {
   } else if (Recorder::is_active()) {
     record::begin_phase(key, Phase::kGc);
   }
-}
-
-void optimizer_created() { ++g_optimizers; }
-
-void optimizer_destroyed(const void* optimizer) {
-  --g_optimizers;
-  Recorder::get().optimizer_destroyed(optimizer);
 }
 
 }  // namespace opscope::cpython

@@ -15,14 +15,18 @@
 namespace opscope::cpython {
 
 enum class Probe : uint8_t {
-  kModuleCall,      // Module._wrapped_call_impl
-  kModuleCallImpl,  // Module._call_impl, for `module.__call__(x)` on Python 3.11
-  kOptimizerStep,   // The function that torch wraps as an optimizer's `step`
-  kBackward,        // torch.autograd.graph._engine_run_backward
-  kDataWait,        // A DataLoader iterator's `__next__`
-  kDataFetch,       // A dataset fetcher's `fetch`
-  kDataWorker,      // The main function of a DataLoader's worker process
+  kModuleCall,       // Module._wrapped_call_impl
+  kModuleCallImpl,   // Module._call_impl, for `module.__call__(x)` on Python 3.11
+  kOptimizerStep,    // The function that torch wraps as an optimizer's `step`
+  kBackward,         // torch.autograd.graph._engine_run_backward
+  kDataWait,         // A DataLoader iterator's `__next__`
+  kDataFetch,        // A dataset fetcher's `fetch`
+  kDataWorker,       // The main function of a DataLoader's worker process
+  kExport,           // torch.export.export
+  kExportedForward,  // Runs the function that its attribute kCopyWithSpans holds, while recording.
 };
+
+inline constexpr const char* kCopyWithSpans = "_opscope_copy_with_spans";
 
 /// Probes stay for the life of the process; while nothing records they only pass the call on.
 /// False if `function` is not a Python function.
@@ -33,17 +37,16 @@ bool install_probe(PyObject* function, Probe probe);
 PyObject* call_method(PyObject* module, const char* method, PyObject* function, PyObject* args,
                       PyObject* kwargs);
 
-/// Ends a step if that was a root module, and no optimizer exists.
-void module_returned();
+/// A trace has replayed the calls of modules, of which this was the first.
+void replay_returned(PyObject* module, uint64_t start_ticks);
+
+/// It gets each GraphModule before its first recorded call, and must stay alive.
+void set_graph_module_observer(PyObject* function);
 
 void begin_compile_phase(const void* key, std::string_view name);
 void end_compile_phase(const void* key);
 
 /// The garbage collector starts or stops.
 void gc_callback(bool begins);
-
-/// While any optimizer exists, calls of root modules do not end steps.
-void optimizer_created();
-void optimizer_destroyed(const void* optimizer);
 
 }  // namespace opscope::cpython

@@ -12,11 +12,6 @@ using record::NameCache;
 
 const std::vector<std::string>* g_skipped = nullptr;  // Leaked: operators may run during exit.
 
-PythonFrame* current_frame() {
-  PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
-  return thread != nullptr ? top_frame(*thread) : nullptr;
-}
-
 // PyUnicode_AsUTF8 would store its result in the string, which needs the GIL.
 std::string path_as_utf8(PyObject* path) {
   std::string text;

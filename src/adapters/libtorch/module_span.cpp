@@ -4,6 +4,7 @@
 #include <mutex>
 #include <typeinfo>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "adapters/cupti/adapter.h"
@@ -22,6 +23,7 @@ using torch::nn::Module;
 struct ModuleInfo {
   record::ModuleDefinition definition;
   uint64_t epoch = 0;
+  bool has_parameters = false;
   const std::type_info* type = nullptr;
   std::weak_ptr<const Module> owner;  // Empty for a module that no shared_ptr owns.
 
@@ -86,6 +88,7 @@ class NativeModuleRegistry {
     if (!info.describes(module)) {
       info = {{recorder.new_module(), recorder.intern(short_type_name(module.name()))},
               epoch_,
+              !module.parameters().empty(),
               &typeid(module),
               module.weak_from_this()};
     }
@@ -105,13 +108,28 @@ class NativeModuleRegistry {
 };
 
 thread_local std::vector<ActiveCall> t_active_calls;
+thread_local record::RootCall t_root_call;
 
 // Each thread keeps its own copy, so that the steady state takes no lock.
-ModuleId id_of(const Module& module, ActiveCall* caller) {
+const ModuleInfo& info_of(const Module& module, ActiveCall* caller) {
   thread_local std::unordered_map<const Module*, ModuleInfo> t_infos;
   ModuleInfo& info = t_infos[&module];
   if (!info.describes(module)) info = NativeModuleRegistry::get().find(module, caller);
-  return info.definition.id;
+  return info;
+}
+
+void begin_root_call(const Module& module) {
+  cupti::enable_if_cuda_is_initialized();
+  const ModuleInfo& info = info_of(module, nullptr);
+  const uint8_t mode = module.is_training() ? format::kInTrainingMode : 0;
+  t_root_call = record::begin_root_call(
+      {info.definition.id, {}, mode},
+      info.has_parameters ? record::ModuleRole::kModel : record::ModuleRole::kWithoutParameters,
+      true);
+  // No probe sees this program's backward passes.
+  if (t_root_call.call_class.flags == (format::kInTrainingMode | format::kWithGradients)) {
+    Recorder::get().note_training();
+  }
 }
 
 }  // namespace
@@ -119,10 +137,10 @@ ModuleId id_of(const Module& module, ActiveCall* caller) {
 ModuleSpan::ModuleSpan(const Module& module)
     : module_(&module), caller_(t_active_calls.empty() ? nullptr : t_active_calls.back().module) {
   if (caller_ == module_) return;  // opscope::call on a module that opens its own span is one call.
+  if (Recorder::is_active() && caller_ == nullptr) begin_root_call(module);
   if (Recorder::is_active() && record::wants_modules()) {
-    if (caller_ == nullptr) cupti::enable_if_cuda_is_initialized();
-    record::begin_module(this,
-                         id_of(module, caller_ != nullptr ? &t_active_calls.back() : nullptr));
+    ActiveCall* caller = caller_ != nullptr ? &t_active_calls.back() : nullptr;
+    record::begin_module(this, info_of(module, caller).definition.id);
   }
   t_active_calls.push_back({module_});
 }
@@ -134,7 +152,7 @@ ModuleSpan::~ModuleSpan() {
   if (!Recorder::is_active()) return;
   record::end_span(this);
   if (call.unknown_callees > 1) NativeModuleRegistry::get().walk_again(*module_);
-  if (caller_ == nullptr) Recorder::get().root_returned();
+  if (caller_ == nullptr) record::end_root_call(std::exchange(t_root_call, {}));
 }
 
 }  // namespace opscope

@@ -28,8 +28,10 @@ Session::Session(const Options& options) {
   cupti::enable_if_cuda_is_initialized();
 }
 
-void Session::step(uint64_t samples) const {
-  Recorder::get().end_step(static_cast<record::SessionId>(id_), samples);
+void Session::step(uint64_t samples) const { step(samples, {}); }
+
+void Session::step(uint64_t samples, std::string_view kind) const {
+  Recorder::get().end_step(static_cast<record::SessionId>(id_), samples, kind);
   cupti::enable_if_cuda_is_initialized();
 }
 

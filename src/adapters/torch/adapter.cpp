@@ -301,7 +301,8 @@ constexpr record::Engine kEngine = {set_level,
                                     measure_hook_ns,
                                     set_memory,
                                     track_existing_tensor,
-                                    describe_tensors};
+                                    describe_tensors,
+                                    []() noexcept { return c10::GradMode::is_enabled(); }};
 
 }  // namespace
 }  // namespace opscope::torch_adapter

@@ -16,11 +16,12 @@ namespace {
 class EventEmitter {
  public:
   EventEmitter(EventSorter& sorter, const NameClassifier& classifier,
-               std::vector<InferredStep> steps, BatchSink& sink)
+               std::vector<InferredStep> steps, RootCalls root_calls, BatchSink& sink)
       : sorter_(sorter),
         process_(sorter.process),
         classifier_(classifier),
         steps_(std::move(steps)),
+        root_calls_(std::move(root_calls)),
         sink_(sink),
         details_(sorter),
         describes_(sorter.has_details || sorter.has(Category::kFrame)) {
@@ -81,14 +82,25 @@ class EventEmitter {
     if (steps_[step_].complete || is_used || steps_.size() == 1) add_step(EventKind::kStep);
   }
 
+  void end_until(int64_t now_ns) {
+    open_.end_until(now_ns, out_);
+    const std::vector<InferredRootCall>& calls = root_calls_.calls;
+    for (; root_call_ < calls.size() && calls[root_call_].end_ns <= now_ns; ++root_call_) {
+      Event& call = out_.events.emplace_back(root_calls_.classes[calls[root_call_].call_class]);
+      call.thread = root_calls_.thread;
+      call.start_ns = calls[root_call_].start_ns;
+      call.end_ns = calls[root_call_].end_ns;
+    }
+  }
+
   void move_to(int64_t now_ns) {
     while (next_step_ns_ <= now_ns) {
-      open_.end_until(next_step_ns_, out_);
+      end_until(next_step_ns_);
       send_step();
       ++step_;
       enter_step();
     }
-    open_.end_until(now_ns, out_);
+    end_until(now_ns);
   }
 
   Event& add(EventKind kind, const ThreadStacks& thread, const CompactEvent& event, uint32_t id) {
@@ -264,6 +276,7 @@ class EventEmitter {
   Process& process_;
   const NameClassifier& classifier_;
   std::vector<InferredStep> steps_;
+  RootCalls root_calls_;
   BatchSink& sink_;
   Batch out_;
   CallDetailsCache details_;
@@ -273,6 +286,7 @@ class EventEmitter {
   SpanTracker open_;
   std::map<std::pair<int32_t, int64_t>, uint64_t> unaddressed_;
   size_t step_ = 0;
+  size_t root_call_ = 0;  // The next to end.
   int64_t next_step_ns_ = INT64_MAX;
   bool is_step_used_ = false;
 };
@@ -282,10 +296,11 @@ class EventEmitter {
 void emit_events(EventSorter& sorter, BatchSink& sink, io::Progress& progress) {
   Process& process = sorter.process;
   const NameClassifier classifier(sorter);
-  std::vector<InferredStep> steps = find_steps(sorter, classifier);
+  RootCalls root_calls = find_root_calls(sorter, classifier);
+  std::vector<InferredStep> steps = find_steps(sorter, classifier, root_calls);
   infer_passes(sorter, classifier, steps);
   sink.begin_process(process);
-  EventEmitter(sorter, classifier, std::move(steps), sink).run(progress);
+  EventEmitter(sorter, classifier, std::move(steps), std::move(root_calls), sink).run(progress);
   if (process.lost[Loss::kTooDeepSpans] != 0) {
     process.notices.push_back(
         fmt::format("{} has more than the limit of {} spans open at once. The rest are skipped.",

@@ -20,8 +20,7 @@ class EventMerger {
   explicit EventMerger(const EventSorter& sorter) {
     for (const EventTrack& track : sorter.tracks) {
       for (const auto& [category, list] : track.lists) {
-        const bool is_merged =
-            category != Category::kStep && category != Category::kFrame && !list.empty();
+        const bool is_merged = category != Category::kStep && !is_frame(category) && !list.empty();
         if (is_merged) cursors_.push_back({list.begin(), list.end(), &track, category});
       }
     }

@@ -36,7 +36,8 @@ Category category_named(std::string_view cat) {
 Category category_of_frame(std::string_view name) {
   if (name.starts_with(kModulePrefix)) return Category::kModule;
   if (name.starts_with("<built-in method run_backward ")) return Category::kBackward;
-  return is_users_frame(name) ? Category::kFrame : Category::kOther;
+  if (is_users_frame(name)) return Category::kFrame;
+  return name.ends_with(kForwardSuffix) ? Category::kTorchForwardFrame : Category::kOther;
 }
 
 }  // namespace

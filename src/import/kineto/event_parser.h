@@ -10,6 +10,7 @@ namespace opscope::kineto {
 
 inline constexpr std::string_view kStepPrefix = "ProfilerStep#";
 inline constexpr std::string_view kModulePrefix = "nn.Module: ";
+inline constexpr std::string_view kForwardSuffix = "): forward";
 
 /// Whether a Python frame, such as "train.py(12): step", is the user's and not PyTorch's.
 bool is_users_frame(std::string_view frame);

@@ -208,7 +208,7 @@ void EventSorter::sort() {
   end_ns = INT64_MIN;
   for (const EventTrack& track : tracks) {
     for (const auto& [category, list] : track.lists) {
-      if (list.empty() || category == Category::kFrame) continue;
+      if (list.empty() || is_frame(category)) continue;
       start_ns = std::min(start_ns, list.front().start_ns);
       for (const CompactEvent& event : list) {
         end_ns = std::max(end_ns, category == Category::kMemory ? event.start_ns : event.end_ns());

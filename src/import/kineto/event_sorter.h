@@ -16,6 +16,17 @@ namespace opscope::kineto {
 
 using EventList = std::deque<CompactEvent>;  // It grows without ever holding two copies.
 
+/// Takes a sorted list of spans.
+template <class Visit>
+void for_each_outermost(const EventList& list, Visit visit) {
+  int64_t busy_until_ns = INT64_MIN;
+  for (const CompactEvent& event : list) {
+    if (event.start_ns < busy_until_ns) continue;
+    busy_until_ns = event.end_ns();
+    visit(event);
+  }
+}
+
 /// A thread, or a device's stream.
 struct EventTrack {
   uint32_t index = 0;  // From one, in the order of the file.
@@ -48,6 +59,23 @@ class EventSorter {
   NameIndex name(std::string_view text) { return name_of(cache_.intern(text)); }
   [[nodiscard]] std::string_view text(StringId id) const { return strings_[id]; }
   [[nodiscard]] bool has(Category category) const;
+
+  /// The first of the tracks with the highest `count(track)`. Null if that is zero.
+  template <class Count>
+  [[nodiscard]] const EventTrack* track_with_most(Count count) const {
+    const EventTrack* best = nullptr;
+    size_t most = 0;
+    for (const EventTrack& track : tracks) {
+      if (const size_t own = count(track); own > most) {
+        most = own;
+        best = &track;
+      }
+    }
+    return best;
+  }
+  [[nodiscard]] const EventTrack* track_with_most(Category category) const {
+    return track_with_most([category](const EventTrack& it) { return it[category].size(); });
+  }
 
   Process process;
   std::deque<EventTrack> tracks;

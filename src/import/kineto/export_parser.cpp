@@ -65,6 +65,7 @@ bool ExportParser::parse_definitions() {
 
 bool ExportParser::parse_process() {
   Process parsed;
+  parsed.kinds.clear();
   std::map<std::string, uint64_t> lost;
   const auto is_valid = [this](OpenThread& thread) {
     return has_valid_context(thread) &&
@@ -81,6 +82,7 @@ bool ExportParser::parse_process() {
     parsed.write_error = std::generic_category().message(parsed.error_number);
   }
   parsed.is_attributed = true;
+  if (has_begun_ || parsed.kinds.size() < kKindNames.size()) parsed.kinds = process_.kinds;
   parsed.file = std::move(process_.file);
   parsed.unix_offset_ns = process_.unix_offset_ns;
   parsed.names = std::move(process_.names);
@@ -127,8 +129,8 @@ bool ExportParser::parse_slice() {
 bool ExportParser::parse_step() {
   Event step{.kind = EventKind::kStep, .step_info = {}};
   if (!read(chrome::step_fields(step)) || step.step_info.level > Level::kShapes ||
-      !is_in_range(step.step_info.preempted_ns) || wall_ns_ > chrome::kFarthestTimeNs ||
-      !send(step)) {
+      step.id >= process_.kinds.size() || !is_in_range(step.step_info.preempted_ns) ||
+      wall_ns_ > chrome::kFarthestTimeNs || !send(step)) {
     return false;
   }
   last_step_end_ns_ = step.end_ns;
@@ -195,7 +197,14 @@ bool ExportParser::parse_inputs() {
   std::string shapes;
   if (!read(chrome::inputs_fields(call, shapes)) || call.context == kOutside) return false;
   call.signature = out_.signatures.emplace_back(make_inputs(std::move(shapes))).get();
+  call.end_ns = call.start_ns;
   return send(call);
+}
+
+bool ExportParser::parse_root_call() {
+  Event call{.kind = EventKind::kRootCall, .step = step_, .root_call = {}};
+  return read(chrome::root_call_fields(call)) && call.id < process_.kinds.size() &&
+         is_in_range(call.root_call.lead_ns) && send(call);
 }
 
 bool ExportParser::parse(chrome::PayloadType type) {
@@ -222,6 +231,8 @@ bool ExportParser::parse(chrome::PayloadType type) {
       return parse_compilation();
     case kInputs:
       return parse_inputs();
+    case kRootCall:
+      return parse_root_call();
   }
   return false;
 }

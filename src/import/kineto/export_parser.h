@@ -40,6 +40,7 @@ class ExportParser {
   bool parse_memory();
   bool parse_compilation();
   bool parse_inputs();
+  bool parse_root_call();
   bool send(const Event& event);
 
   NameIndex add_name(std::string text);

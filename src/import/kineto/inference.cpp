@@ -9,73 +9,6 @@
 namespace opscope::kineto {
 namespace {
 
-template <class Visit>
-void for_each_outermost(const EventList& list, Visit visit) {
-  int64_t busy_until_ns = INT64_MIN;
-  for (const CompactEvent& event : list) {
-    if (event.start_ns < busy_until_ns) continue;
-    busy_until_ns = event.end_ns();
-    visit(event);
-  }
-}
-
-/// The first of those with the most. Null if none has any.
-template <class Count>
-const EventTrack* track_with_most(const EventSorter& sorter, Count count) {
-  const EventTrack* best = nullptr;
-  size_t most = 0;
-  for (const EventTrack& track : sorter.tracks) {
-    if (const size_t own = count(track); own > most) {
-      most = own;
-      best = &track;
-    }
-  }
-  return best;
-}
-
-class StepList {
- public:
-  explicit StepList(const EventSorter& sorter) : sorter_(sorter), now_ns_(sorter.start_ns) {}
-
-  void add(const EventTrack& track, uint64_t number, int64_t start_ns, int64_t end_ns) {
-    if (end_ns <= now_ns_ && !steps_.empty()) return;  // Inside the step before.
-    thread_ = track.index;
-    if (start_ns > now_ns_) {
-      push(steps_.empty() ? number - std::min<uint64_t>(number, 1) : steps_.back().number, false,
-           start_ns);
-    }
-    push(number, true, end_ns);
-  }
-
-  void end_step(const EventTrack& track, int64_t end_ns) {
-    add(track, steps_.size(), now_ns_, end_ns);
-  }
-
-  std::vector<InferredStep> finish() {
-    if (steps_.empty()) {
-      // The thread that began first: autograd's may have more operators.
-      const EventTrack* track = track_with_most(sorter_, [this](const EventTrack& it) -> size_t {
-        const EventList& calls = it[Category::kOperator];
-        return calls.empty() ? 0 : sorter_.end_ns - calls.front().start_ns + 1;
-      });
-      thread_ = track != nullptr ? track->index : 0;
-    }
-    push(steps_.empty() ? 0 : steps_.back().number + 1, false, sorter_.end_ns);
-    return std::move(steps_);
-  }
-
- private:
-  void push(uint64_t number, bool complete, int64_t end_ns) {
-    steps_.push_back({number, now_ns_, end_ns, thread_, complete});
-    now_ns_ = end_ns;
-  }
-
-  const EventSorter& sorter_;
-  std::vector<InferredStep> steps_;
-  int64_t now_ns_;
-  uint32_t thread_ = 0;
-};
-
 struct PassInterval {
   enum class IntervalType : uint8_t { kBreak, kForward, kNode, kOther };
 
@@ -161,37 +94,6 @@ class PassIntervals {
 };
 
 }  // namespace
-
-std::vector<InferredStep> find_steps(const EventSorter& sorter, const NameClassifier& classifier) {
-  StepList list(sorter);
-  const auto is_optimizer = [&](const CompactEvent& scope) {
-    return classifier[scope].role == NameClass::kOptimizerStep;
-  };
-  const auto optimizer_steps = [&](const EventTrack& track) -> size_t {
-    return std::count_if(track[Category::kScope].begin(), track[Category::kScope].end(),
-                         is_optimizer);
-  };
-  const auto size_of = [](Category category) {
-    return [category](const EventTrack& it) { return it[category].size(); };
-  };
-  if (const EventTrack* marked = track_with_most(sorter, size_of(Category::kStep))) {
-    for (const CompactEvent& step : (*marked)[Category::kStep]) {
-      list.add(*marked, step.id, step.start_ns, step.end_ns());
-    }
-  } else if (const EventTrack* training = track_with_most(sorter, optimizer_steps)) {
-    const EventList& scopes = (*training)[Category::kScope];
-    const NameIndex first = std::find_if(scopes.begin(), scopes.end(), is_optimizer)->name;
-    for (const CompactEvent& scope : scopes) {
-      if (scope.name == first) list.end_step(*training, scope.end_ns());
-    }
-  } else if (const EventTrack* calling = track_with_most(sorter, size_of(Category::kModule))) {
-    const EventList& calls = (*calling)[Category::kModule];
-    for_each_outermost(calls, [&](const CompactEvent& call) {
-      if (call.name == calls.front().name) list.end_step(*calling, call.end_ns());
-    });
-  }
-  return list.finish();
-}
 
 // A pass runs from the first to the last of an unbroken series of forward operators, or of nodes.
 void infer_passes(EventSorter& sorter, const NameClassifier& classifier,

@@ -16,8 +16,9 @@ using chrome::kLongestSpanNs;
 /// Those that go on a timeline come first, in the order in which equal spans nest.
 enum class Category : uint8_t {
   kStep,
-  kForward,  // Inferred.
-  kFrame,    // Of the user's Python.
+  kForward,            // Inferred.
+  kFrame,              // Of the user's Python.
+  kTorchForwardFrame,  // The `forward` of one of torch's own modules.
   kBackward,
   kModule,
   kScope,
@@ -38,6 +39,10 @@ enum class Category : uint8_t {
   kMembers,  // So do these args.
   kPayload,  // Only its payload is kept: see model/chrome_format.h.
 };
+
+inline bool is_frame(Category category) {
+  return category == Category::kFrame || category == Category::kTorchForwardFrame;
+}
 
 inline bool is_work(Category category) {
   return category >= Category::kKernel && category <= Category::kMemset;

@@ -13,14 +13,19 @@ class FrameStack {
  public:
   explicit FrameStack(const EventList& frames) : next_(frames.begin()), end_(frames.end()) {}
 
-  /// Null if there is none. Time may not go back.
-  const CompactEvent* innermost_at(int64_t now_ns) {
+  /// The outermost first. Time may not go back.
+  const std::vector<const CompactEvent*>& open_at(int64_t now_ns) {
     for (; next_ != end_ && next_->start_ns <= now_ns; ++next_) {
       pop_until(next_->start_ns);
       open_.push_back(&*next_);
     }
     pop_until(now_ns);
-    return open_.empty() ? nullptr : open_.back();
+    return open_;
+  }
+
+  /// Null if there is none.
+  const CompactEvent* innermost_at(int64_t now_ns) {
+    return open_at(now_ns).empty() ? nullptr : open_.back();
   }
 
  private:

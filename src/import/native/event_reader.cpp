@@ -15,7 +15,8 @@ EventReader::EventReader(const Recording& recording, uint64_t start_ticks)
       clock_(recording.clock),
       now_ns_(recording.start_ns),
       steps_(recording, out_),
-      devices_(recording.file, recording.device_chunks, start_ticks) {
+      devices_(recording.file, recording.device_chunks, start_ticks),
+      requests_(list_requests(recording)) {
   for (const format::ChunkEntry& chunk : recording.file.chunks()) {
     if (chunk.header.stream == format::kDefinitionStream || is_device_chunk(chunk)) continue;
     const bool is_new = cursors_.empty() || cursors_.back().thread != chunk.header.stream;
@@ -51,7 +52,15 @@ bool EventReader::read(Batch& batch) {
 void EventReader::fill() {
   while (!out_.is_full()) {
     const uint64_t device_ticks = devices_.next_ticks();
-    if (device_ticks < (waiting_.empty() ? UINT64_MAX : waiting_.top()->ticks)) {
+    const uint64_t thread_ticks = waiting_.empty() ? UINT64_MAX : waiting_.top()->ticks;
+    const uint64_t request_ticks = requests_.empty() ? UINT64_MAX : requests_.back().start_ticks;
+    if (!requests_.empty() && request_ticks <= std::min(device_ticks, thread_ticks)) {
+      now_ns_ = std::max(now_ns_, clock_.to_ns(request_ticks));
+      steps_.begin_request(now_ns_, requests_.back().thread, requests_.back().step);
+      requests_.pop_back();
+      continue;
+    }
+    if (device_ticks < thread_ticks) {
       add_device_record();
       continue;
     }
@@ -68,7 +77,8 @@ void EventReader::fill() {
     Cursor& cursor = *waiting_.top();
     waiting_.pop();
     if (read_until(cursor,
-                   std::min(device_ticks, waiting_.empty() ? UINT64_MAX : waiting_.top()->ticks))) {
+                   std::min({device_ticks, requests_.empty() ? UINT64_MAX : request_ticks - 1,
+                             waiting_.empty() ? UINT64_MAX : waiting_.top()->ticks}))) {
       waiting_.push(&cursor);
       continue;
     }
@@ -307,9 +317,26 @@ void EventReader::add_other_record(Cursor& cursor) {
       }
       return;
     default:
+      if (record.is(format::ExtensionType::kRootCall)) return add_root_call(cursor);
       if (record.type == RecordType::kExtension && record.begins_span) add(EventKind::kUnknownSpan);
   }
   ++out_.lost[Loss::kUnknownRecords];
+}
+
+void EventReader::add_root_call(const Cursor& cursor) {
+  const auto record = cursor.record.as<format::RootCallRecord>();
+  const auto known = recording_.root_calls.find(record.call_class);
+  if (known == recording_.root_calls.end()) {
+    ++out_.lost[Loss::kUnnamedRecords];
+    return;
+  }
+  const auto ns_before = [&](uint64_t ticks) {
+    return clock_.to_ns(cursor.ticks - std::min(ticks, cursor.ticks));
+  };
+  Event& call = out_.events.emplace_back(known->second);
+  call.thread = cursor.thread;
+  call.end_ns = std::clamp(ns_before(record.ticks_since_end), recording_.start_ns, now_ns_);
+  call.start_ns = std::clamp(ns_before(record.ticks_since_start), recording_.start_ns, call.end_ns);
 }
 
 void EventReader::add_memory(EventKind kind, uint32_t thread, format::AllocateRecord record) {

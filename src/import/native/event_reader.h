@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "import/native/recording.h"
+#include "import/native/requests.h"
 #include "import/native/step_tracker.h"
 #include "model/observer.h"
 
@@ -60,6 +61,7 @@ class alignas(64) EventReader {
   void add_other_record(Cursor& cursor);
   Event& add_begin(uint32_t thread, const format::DecodedRecord& record);
   void add_memory(EventKind kind, uint32_t thread, format::AllocateRecord record);
+  void add_root_call(const Cursor& cursor);
   void add_device_record();
   uint32_t launching_thread(uint64_t os_thread);
   uint32_t index_in(const IdIndex& ids, uint64_t id);
@@ -72,6 +74,7 @@ class alignas(64) EventReader {
   Batch out_;
   StepTracker steps_;
   DeviceRecords devices_;
+  std::vector<Request> requests_;  // Those that have not begun.
   std::vector<Cursor> cursors_;
   // A backward node may run on another thread than its forward did, so threads are read together.
   std::priority_queue<Cursor*, std::vector<Cursor*>, IsLater> waiting_;

@@ -3,6 +3,7 @@
 #include "format/codec.h"
 #include "format/write_error.h"
 #include "io/read_error.h"
+#include "model/kinds.h"
 
 namespace opscope::native {
 namespace {
@@ -22,7 +23,11 @@ struct DefinitionsById {
   std::map<uint64_t, std::string> names;
   std::map<uint64_t, format::ModuleDefinitionRecord> modules;
   std::vector<format::ContextDefinitionRecord> contexts;
+  std::map<uint64_t, format::CallClassRecord> call_classes;
+  std::set<uint64_t> kinds;
+  std::set<uint64_t> confirmed_steps;
   bool has_all_contexts = false;
+  bool trains = false;
 
   void add(const format::DecodedRecord& record, Process& process);
   bool set_property(format::PropertyRecord record, std::string_view text, Process& process);
@@ -70,6 +75,12 @@ bool DefinitionsById::set_property(format::PropertyRecord record, std::string_vi
     case Property::kDefinesContexts:
       has_all_contexts = number != 0;
       return true;
+    case Property::kTrains:
+      trains = number != 0;
+      return true;
+    case Property::kConcurrentSteps:
+      process.has_concurrent_steps = number != 0;
+      return true;
   }
   return false;
 }
@@ -87,14 +98,45 @@ void DefinitionsById::add(const format::DecodedRecord& record, Process& process)
     }
   } else if (record.is(format::ExtensionType::kContextDefinition)) {
     contexts.push_back(record.as<format::ContextDefinitionRecord>());
+  } else if (record.is(format::ExtensionType::kCallClass)) {
+    const auto call_class = record.as<format::CallClassRecord>();
+    call_classes[call_class.id] = call_class;
+  } else if (record.is(format::ExtensionType::kNamedKind)) {
+    kinds.insert(record.as<format::NamedKindRecord>().name);
+  } else if (record.is(format::ExtensionType::kConfirmedSteps)) {
+    confirmed_steps.insert(record.as<format::ConfirmedStepsRecord>().definite_step);
   } else if (record.type != RecordType::kProperty ||
              !set_property(record.as<format::PropertyRecord>(), record.text, process)) {
     ++process.lost[Loss::kUnknownRecords];
   }
 }
 
+void define_kinds(const DefinitionsById& by_id, Recording& recording) {
+  Process& process = recording.process;
+  for (const uint64_t name : by_id.kinds) {
+    recording.named_kinds[name] = kind_named(process, process.names[recording.names.find(name)]);
+  }
+  std::vector<CallClass> classes;
+  for (const auto& entry : by_id.call_classes) {
+    const format::CallClassRecord& it = entry.second;
+    const auto has = [&it](format::CallFlags flag) { return (it.flags & flag) != 0; };
+    classes.push_back({recording.modules.find(it.module), recording.names.find(it.method),
+                       has(format::kWithGradients), has(format::kInTrainingMode),
+                       has(format::kContinues), has(format::kStartsGeneration),
+                       has(format::kAuxiliary)});
+  }
+  auto defined = by_id.call_classes.begin();
+  for (const Event& call : assign_kinds(process, classes, by_id.trains, recording.contexts)) {
+    recording.root_calls[(defined++)->first] = call;
+  }
+}
+
 void read_definitions(Recording& recording, format::DamageCounts& damage) {
-  auto& [file, clock, process, names, modules, contexts, device_chunks, start_ns] = recording;
+  const format::FileReader& file = recording.file;
+  Process& process = recording.process;
+  IdIndex& names = recording.names;
+  IdIndex& modules = recording.modules;
+  std::vector<Context>& contexts = recording.contexts;
   std::vector<uint8_t> body;
   DefinitionsById by_id;
   bool is_whole = true;
@@ -124,6 +166,8 @@ void read_definitions(Recording& recording, format::DamageCounts& damage) {
         {static_cast<ContextIndex>(it.caller), modules.find(it.module), names.find(it.method)});
   }
   if (!is_whole || !by_id.has_all_contexts || damage.missing_bytes != 0) contexts.clear();
+  define_kinds(by_id, recording);
+  recording.confirmed_steps = std::move(by_id.confirmed_steps);
 }
 
 ProcessState state_of(const format::FileReader& file) {
@@ -176,11 +220,23 @@ uint64_t Recording::ticks_before(uint64_t step) const {
   uint64_t ticks = 0;
   for (const format::ChunkEntry& chunk : file.chunks()) {
     const auto state = format::StepState::unpack(chunk.header.step_state);
-    if (static_cast<StepSource>(state.source) == process.step_source && state.step <= step) {
+    if (static_cast<StepSource>(state.source) == process.step_source && state.step <= step &&
+        !confirms(state.step)) {
       ticks = std::max(ticks, chunk.header.opened.ticks);
     }
   }
   return ticks;
+}
+
+bool Recording::confirms(uint64_t definite_step) const {
+  return process.step_source == StepSource::kAutomatic &&
+         (definite_step == file.last_step() || confirmed_steps.contains(definite_step));
+}
+
+bool Recording::counts(const format::StepRecord& record) const {
+  const auto source = static_cast<StepSource>(format::StepState::unpack(record.step_state).source);
+  return source >= process.step_source &&
+         (record.definite_step_plus_one == 0 || confirms(record.definite_step_plus_one - 1));
 }
 
 void Recording::count(const format::DamageCounts& damage, Losses& lost) const {

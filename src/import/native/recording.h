@@ -2,10 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "format/file_reader.h"
+#include "format/records.h"
 #include "import/native/devices.h"
 #include "import/native/tick_converter.h"
 #include "model/process.h"
@@ -42,6 +45,11 @@ struct Recording {
 
   /// The latest time that is known to lie in this step or before it. Zero if there is none.
   [[nodiscard]] uint64_t ticks_before(uint64_t step) const;
+  /// False if a later source of steps has replaced the record's, or it was provisional and
+  /// withdrawn.
+  [[nodiscard]] bool counts(const format::StepRecord& record) const;
+  /// Whether provisional steps in this definite one count, so that a chunk's header may lag behind.
+  [[nodiscard]] bool confirms(uint64_t definite_step) const;
   /// Adds the damage that the file's reader has found.
   void count(const format::DamageCounts& damage, Losses& lost) const;
 
@@ -55,6 +63,9 @@ struct Recording {
   std::vector<Context> contexts;
   std::vector<DeviceChunk> device_chunks;
   int64_t start_ns;
+  std::map<uint64_t, Event> root_calls;       // By their class. They lack times and a thread.
+  std::map<uint64_t, KindIndex> named_kinds;  // By the name's id.
+  std::set<uint64_t> confirmed_steps;
 };
 
 /// Throws io::ReadError if the file's headers show that it cannot be read.

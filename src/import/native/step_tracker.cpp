@@ -3,10 +3,16 @@
 #include <utility>
 
 namespace opscope::native {
+namespace {
+
+constexpr uint64_t kLongestPreemptionNs = uint64_t{1}
+                                          << 40U;  // Keeps a damaged file's sums in range.
+
+}  // namespace
 
 StepTracker::StepTracker(const Recording& recording, Batch& out)
-    : out_(out),
-      source_(recording.process.step_source),
+    : recording_(recording),
+      out_(out),
       window_{recording.file.start_info().first_step, recording.file.start_info().end_step},
       step_{
           .kind = EventKind::kStep,
@@ -15,10 +21,6 @@ StepTracker::StepTracker(const Recording& recording, Batch& out)
   if (recording.process.dropped_ns > 0)
     kept_from_ns_ = step_.start_ns + recording.process.dropped_ns;
   begin_step();
-}
-
-bool StepTracker::is_overridden(format::StepState step_state) const {
-  return static_cast<StepSource>(step_state.source) < source_;
 }
 
 void StepTracker::begin_step() {
@@ -45,24 +47,50 @@ void StepTracker::move_on(int64_t now_ns, uint64_t number, format::Level level, 
   begin_step();
 }
 
+void StepTracker::begin_request(int64_t now_ns, uint32_t thread, uint64_t step) {
+  advance(now_ns);
+  if (is_in_dropped_time() || step_.step_info.level == Level::kOff) return;
+  Event& begin = out_.add(EventKind::kRequestBegin, thread, now_ns);
+  begin.step = step;
+  begin.step_info = {.level = step_.step_info.level, .complete = true, .is_request = true};
+  requests_[thread] = begin;
+}
+
 void StepTracker::end_step(int64_t now_ns, uint32_t thread, format::StepRecord record) {
   const auto next = format::StepState::unpack(record.step_state);
-  if (is_overridden(next)) {
+  const bool is_provisional = record.definite_step_plus_one != 0;
+  const auto preempted_ns = static_cast<int64_t>(record.preempted_ns % kLongestPreemptionNs);
+  if (!recording_.counts(record) || (is_provisional && next.step == step_.step)) {
     // It ends no step; but the recorder did obey it.
+    if (is_provisional) step_.step_info.preempted_ns += preempted_ns;
     if ((next.level == format::Level::kOff) != (step_.step_info.level == Level::kOff)) {
       move_on(now_ns, step_.step, next.level, false);
+    } else if (is_provisional) {
+      step_.step_info.level = static_cast<Level>(next.level);
     }
     return;
   }
-  step_.thread = thread;
-  step_.step_info.samples = record.samples;
-  step_.step_info.preempted_ns = static_cast<int64_t>(record.preempted_ns % INT64_MAX);
+  auto request = requests_.extract(thread);
+  Event& ended = request ? request.mapped() : step_;
+  ended.thread = thread;
+  ended.step_info.samples = record.samples;
+  ended.step_info.preempted_ns += preempted_ns;
+  if (const auto kind = recording_.named_kinds.find(record.kind);
+      kind != recording_.named_kinds.end()) {
+    ended.id = kind->second;
+    ended.step_info.has_named_kind = true;
+  }
+  if (request) {
+    ended.kind = EventKind::kRequestEnd;
+    ended.end_ns = now_ns;
+    out_.events.push_back(ended);
+  }
   move_on(now_ns, next.step, next.level, next.step == step_.step + 1);
   saw_start_ = true;
 }
 
 void StepTracker::resume(int64_t now_ns, format::StepState step_state) {
-  if (is_overridden(step_state) || step_state.step <= step_.step) return;
+  if (!recording_.counts({step_state.pack()}) || step_state.step <= step_.step) return;
   move_on(now_ns, step_state.step, step_state.level, false);
   saw_start_ = false;
 }

@@ -20,23 +20,24 @@ class StepTracker {
 
   [[nodiscard]] bool is_in_dropped_time() const { return kept_from_ns_ != INT64_MAX; }
 
+  void begin_request(int64_t now_ns, uint32_t thread, uint64_t step);
   void end_step(int64_t now_ns, uint32_t thread, format::StepRecord record);
   /// Catches up with the step that a chunk's header names, where records are missing before it.
   void resume(int64_t now_ns, format::StepState step_state);
   void finish(int64_t now_ns);
 
  private:
-  [[nodiscard]] bool is_overridden(format::StepState step_state) const;
   void begin_step();
   void leave_dropped_time();
   void move_on(int64_t now_ns, uint64_t number, format::Level level, bool completes);
 
+  const Recording& recording_;
   Batch& out_;
-  StepSource source_;
   StepFilter window_;
   int64_t kept_from_ns_ = INT64_MAX;  // Records before this may have been dropped. Then no limit.
   bool saw_start_ = true;
   Event step_;
+  std::map<uint32_t, Event> requests_;  // Those that are open, by thread.
 };
 
 }  // namespace opscope::native

@@ -1,10 +1,11 @@
-// The findings, each with a link to its evidence, and the warnings.
+// The summary: the findings, each with a link to its evidence, the kinds of work and the warnings.
 import { element, meter, note } from "./dom.js";
+import { dataTable } from "./table.js";
 import { countOf, formatShare } from "./units.js";
 
 /** Sets the commands and names in a piece of advice as code. */
 function withCode(advice) {
-  const code = /((?:--view [a-z]+ )?--[a-z]+ \S*[^\s,.]|[\w.]+\([^)]*\)|\b[a-z]+_[a-z]+(?:=True)?)/;
+  const code = /(--view .*|--[a-z]+ \S*[^\s,.]|[\w.]+\([^)]*\)|\b[a-z]+_[a-z]+(?:=True)?)/;
   return advice.split(code).map((part, at) => (at % 2 ? element("code", part) : part));
 }
 
@@ -22,7 +23,14 @@ export function findingsSection({ views }, sections) {
       target && element("a", { href: `#${id}`, onclick }, `See ${target.title} →`),
     );
   };
-  return { content: element("ol.findings", views.summary.rows.map(item)) };
+  const { rows, notes, excerpts } = views.summary;
+  return {
+    content: [
+      element("ol.findings", rows.map(item)),
+      notes.map((text) => note(text)),
+      excerpts.map((kinds) => dataTable({ ...kinds, title: "Kinds of work" }, { what: "kind" })),
+    ],
+  };
 }
 
 export function warningsBox(warnings) {

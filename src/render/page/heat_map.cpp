@@ -51,7 +51,7 @@ void add_heat(const analysis::Results& results, HeatGrid& grid) {
   for (const analysis::ProcessSteps& process : stats.processes) {
     for (size_t i = 0; i < process.kept.size(); ++i) {
       const analysis::StepTimes step = process.step(i);
-      const std::optional<size_t> cell = grid.cell(process.rank, step.number);
+      const std::optional<size_t> cell = grid.cell(process.window.rank, step.number);
       grid.add("Wall", cell, step.wall_ns);
       for (size_t activity = 0; activity < kActivities; ++activity) {
         if (!stats.has_time_in(static_cast<Activity>(activity))) continue;
@@ -68,12 +68,12 @@ views::JsonValue rank_heat_map(const analysis::Results& results) {
   const auto& stats = results.get<analysis::StepStats>();
   HeatGrid grid;
   for (const analysis::ProcessSteps& process : stats.processes) {
-    if (!process.rank || process.kept.empty()) continue;
-    add_distinct(grid.ranks, *process.rank);
+    if (!process.window.rank || process.kept.empty()) continue;
+    add_distinct(grid.ranks, *process.window.rank);
     for (size_t i = 0; i < process.kept.size(); ++i)
       add_distinct(grid.steps, process.step(i).number);
   }
-  if (grid.ranks.size() < 2 || stats.walls_ns.empty()) return {};
+  if (grid.ranks.size() < 2 || stats.steady_steps == 0) return {};
   const size_t most = std::clamp<size_t>(kMostHeatCells / grid.ranks.size(), 1, kMostHeatColumns);
   grid.run = (grid.steps.size() + most - 1) / most;
   add_heat(results, grid);

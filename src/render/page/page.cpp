@@ -43,7 +43,7 @@ views::Fields view_tables(const analysis::Results& results, const StepChoice& st
     report.view = name;
     if (show != nullptr) show(results, report);
     if (name == "summary") {
-      report.excerpts.clear();
+      report.excerpts.resize(1);  // The kinds. Modules and operators have their own sections.
       summary = report;
     }
     // Why a view is empty is no news here, where its section is left out.

@@ -29,7 +29,7 @@ struct StepCandidate {
 /// In the order of the steps.
 std::vector<StepCandidate> slowest_of_each_step(const analysis::StepStats& stats) {
   std::vector<StepCandidate> all;
-  all.reserve(stats.walls_ns.size() + stats.warmup_steps);
+  all.reserve(stats.steady_steps + stats.warmup_steps);
   for (uint32_t process = 0; process < stats.processes.size(); ++process) {
     for (uint32_t i = 0; i < stats.processes[process].kept.size(); ++i) {
       const analysis::StepTimes step = stats.processes[process].step(i);
@@ -88,7 +88,7 @@ StepChoice choose_steps(const analysis::Results& results) {
     table.rows.push_back(
         views::step_row(results.overview(), stats.processes[it.process], it.index));
   }
-  if (all.size() < stats.walls_ns.size() + stats.warmup_steps) {
+  if (all.size() < stats.steady_steps + stats.warmup_steps) {
     table.notes.emplace_back("Each step is drawn as its slowest process had it.");
   }
   if (run > 1) {

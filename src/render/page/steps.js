@@ -20,11 +20,14 @@ const WIDEST_BAR_PX = 90;
 
 const partTitle = (part) => (part === "gc" ? "GC" : part[0].toUpperCase() + part.slice(1));
 
-function describeStep(row, median) {
+function describeStep(row, view) {
   const rank = row.rank === null ? "" : `On rank ${row.rank}. `;
   if (row.warmup) return `${rank}Warm-up.`;
-  const verdict = row.slow ? `, slow because of ${row.cause}` : "";
-  return `${rank}${(row.wall_ns / median).toFixed(2)}× the median${verdict}.`;
+  const kinds = view.excerpts[0].rows;
+  const median = kinds.find(({ kind }) => kind === row.kind)?.median_ns ?? view.facts.median_ns;
+  const of = kinds.length > 1 && row.kind ? ` of ${row.kind}` : "";
+  const verdict = row.cause ? `, ${row.slow ? "slow " : ""}because of ${row.cause}` : "";
+  return `${rank}${(row.wall_ns / median).toFixed(2)}× the median${of}${verdict}.`;
 }
 
 /** Where there are more steps than bars, a bar shows the slowest of its steps, outliers first. */
@@ -98,7 +101,7 @@ function drawSteps(pen, view, chosenAt, width, height, tone) {
 }
 
 function stepChart(view, chosen, choose) {
-  const { rows, facts } = view;
+  const { rows } = view;
   const canvas = chart(
     {
       tabindex: 0,
@@ -128,7 +131,7 @@ function stepChart(view, chosen, choose) {
   return withTip(canvas, (pointer) => {
     const row = rowAt(pointer);
     return row &&
-      `Step ${row.step}: ${formatNs(row.wall_ns)}\n${describeStep(row, facts.median_ns)}`;
+      `Step ${row.step}: ${formatNs(row.wall_ns)}\n${describeStep(row, view)}`;
   });
 }
 
@@ -142,7 +145,7 @@ function stepDetails(row, data) {
       element("h3", `Step ${row.step}: ${formatNs(row.wall_ns)}`),
       element(
         row.slow ? "span.bad" : "span.soft",
-        describeStep(row, data.views.steps.facts.median_ns),
+        describeStep(row, data.views.steps),
       ),
       row.lines.map((line) => note(line)),
       element(
@@ -225,7 +228,7 @@ export function stepsSection(data) {
     content: [
       key,
       canvas,
-      note(view.notes.filter((text) => !text.startsWith("Their time")).join(" ")),
+      note(view.notes.filter((text) => !/^(Their time|The time of all)/.test(text)).join(" ")),
       element("div.row", shortcuts.map(([, button]) => button)),
       details,
       foldedAway(

@@ -126,7 +126,9 @@ PyObject* call(PyObject* self, PyObject* arguments, PyObject* keywords) {
     PythonFunction& traced = *traced_of(self);
     PythonCall call(traced.context, arguments, keywords);
     traced.function.call(call);
-    if (call.has_replayed_modules) traced.context.helpers.attr("module_returned")();
+    if (call.first_module) {
+      traced.context.helpers.attr("replay_returned")(call.first_module, call.start_ticks);
+    }
     return call.result;
   });
 }

@@ -163,8 +163,11 @@ std::optional<SpanSink> PythonCall::span_sink(const ModuleCalls& calls) {
   std::vector<uint32_t> ids;
   for (const ModuleCalls::ModuleCall& call : calls.all()) {
     ids.push_back(call.module != nullptr ? module_id(handle_at(call.module)).cast<uint32_t>() : 0);
+    if (!first_module && call.module != nullptr) {
+      first_module = py::reinterpret_borrow<py::object>(handle_at(call.module));
+    }
   }
-  has_replayed_modules = true;
+  start_ticks = context_.helpers.attr("read_ticks")();
   return SpanSink{[spans, ids = std::move(ids)](const void* key, uint32_t call) {
                     spans->begin_module(key, ids[call]);
                   },

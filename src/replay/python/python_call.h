@@ -30,7 +30,9 @@ class PythonCall : public FrontEndCall {
   std::optional<SpanSink> span_sink(const ModuleCalls& calls) override;
 
   py::object result;
-  bool has_replayed_modules = false;  // Inside a recording.
+  // Of a replay inside a recording.
+  py::object first_module;
+  py::object start_ticks;
 
  private:
   void add_argument(PyObject* object, int depth);

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from kinds_support import LanguageModel, generate
 from support import Slow, cli, train
 from torch import nn
 from virtual_time import clock
@@ -69,3 +70,74 @@ def test_a_new_layer_shows_with_its_calls(recorded):
     rows = {row["name"]: row for row in report["rows"]}
     assert (rows["3"]["before_ns"], rows["3"]["significant"]) == (0, True)
     assert (rows["aten::mul"]["before_calls"], rows["aten::mul"]["after_calls"]) == (44, 59)
+
+
+class Wrapper(nn.Module):
+    def __init__(self, inner, extra=None):
+        super().__init__()
+        self.inner, self.extra = inner, extra
+
+    def forward(self, x):
+        return self.inner(x if self.extra is None else self.extra(x))
+
+
+def blocks(noisy, wrap=lambda block: block, seconds=(1e-3, 1e-3)):
+    return nn.Sequential(*(wrap(nn.Sequential(Slow(noisy(it)), Slow())) for it in seconds))
+
+
+def compared(record, before, after):
+    paths = []
+    for model in (before, after):
+        with record(level="modules") as run:
+            train(model, 30)
+        paths.append(run.path)
+    return {row["name"]: row for row in diff(*paths)[1]["rows"] if row["kind"] == "module"}
+
+
+def verdicts(rows):
+    return {name: row["verdict"] for name, row in rows.items() if row["verdict"]}
+
+
+def test_layers_are_paired_across_a_wrapper_of_the_model(record, noisy):
+    plain, wrapped = blocks(noisy), Wrapper(Wrapper(blocks(noisy)))
+    rows = compared(record, plain, wrapped)
+    assert verdicts(rows) == {"Wrapper": "added", "inner": "added"}
+    assert not any(row["significant"] for row in rows.values())
+    assert rows["inner.inner.1.0"]["before_name"] == "1.0"
+    assert verdicts(compared(record, wrapped, plain)) == {"Wrapper": "removed", "inner": "removed"}
+    slower = compared(record, plain, Wrapper(blocks(noisy, seconds=(1e-3, 3e-3))))
+    assert next(iter(verdicts(slower).items())) == ("inner.1.0", "slower")
+
+
+def test_an_adapter_is_added_beside_the_layer_that_it_wraps(record, noisy):
+    adapted = blocks(noisy, lambda block: Wrapper(block, Slow(noisy(1e-3))))
+    rows = compared(record, blocks(noisy), adapted)
+    assert verdicts(rows) == {
+        "0.extra": "added",
+        "1.extra": "added",
+        "0": "slower inside",
+        "1": "slower inside",
+        "Sequential": "slower inside",
+    }
+    assert rows["0.extra"]["significant"]
+    assert rows["0.inner.0"]["before_ns"] == pytest.approx(1e6, rel=0.1)
+
+
+def test_each_kind_is_compared_with_itself(record):
+    def generating(seconds_a_token, tokens):
+        model = LanguageModel().eval()
+        model.head.register_forward_hook(
+            lambda _, inputs, output: clock.advance(0.01 + seconds_a_token * (output.shape[1] - 1))
+        )
+        with record() as run:
+            for _ in range(8):
+                generate(model, 101, tokens)
+        return run.path
+
+    before = generating(1e-4, 10)
+    assert diff(before, generating(1e-4, 2), "--fail-over", "1")[0] == 0
+    after = generating(3e-4, 10)
+    code, report = diff(before, after, "--fail-over", "50")
+    assert (code, report["step_kind"]) == (1, "prefill")
+    assert {row["step_kind"] for row in report["rows"] if row["significant"]} == {"prefill"}
+    assert diff(before, after, "--fail-over", "1", "--kind", "decode")[0] == 0

@@ -1,0 +1,36 @@
+// Where does the time go once the job has warmed up?
+#pragma once
+
+#include "analysis/modules.h"
+#include "analysis/operators.h"
+#include "analysis/steps.h"
+
+namespace opscope::analysis {
+
+struct SteadyState {
+  struct Part {
+    ModuleStats modules;
+    OperatorStats operators;
+
+    void serialize(auto& archive) { archive(modules, operators); }
+  };
+
+  /// One for each step that may turn out to be warm-up, and one for all the rest.
+  std::array<Part, kMostWarmupSteps + 1> parts;
+
+  // Once it is finalized. Time outside the modules counts only where it lies in a whole step.
+  ModuleStats modules;
+  OperatorStats operators;
+  int64_t total_ns = 0;            // Processes count side by side.
+  bool has_several_roots = false;  // With those of the warm-up.
+
+  [[nodiscard]] double share(int64_t ns) const { return ratio(ns, total_ns); }
+
+  void merge(SteadyState&& later);
+  void serialize(auto& archive) { archive(parts); }
+  void finalize(const ReportOptions& options, const StepStats& steps, int64_t wall_ns);
+};
+
+std::unique_ptr<Analysis> make_analysis(SteadyState& result, const ReportOptions& options);
+
+}  // namespace opscope::analysis
