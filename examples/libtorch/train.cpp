@@ -32,7 +32,7 @@ void train(const opscope::Options& options) {
       const opscope::Scope scope("update");
       optimizer.step();
     }
-    session.step(kBatch);
+    session.step(kBatch, "fit");  // Both arguments are optional.
   }
   std::cout << "see the result with: opscope report " << session.path().string() << '\n';
 }

@@ -20,3 +20,4 @@ def test_the_example_builds_against_the_installed_package_and_reports():
         assert calls(recording, module="hidden")["AddmmBackward0"] == 50
         assert (recording.report().steps, calls(recording)["update"]) == (50, 50)
     assert calls(opscope.load("ops"))["aten::addmm"] == 100
+    assert {row["kind"] for row in opscope.load("ops").report("steps").rows} == {"fit"}

@@ -8,6 +8,7 @@ import pytest
 import torch
 from support import mlp, modules
 from torch import nn
+from traces import rows, span, write
 
 
 class Autoencoder(nn.Module):
@@ -201,3 +202,13 @@ def test_a_method_that_raises_or_is_being_debugged_is_still_one_step(record):
             sys.settrace(previous)
         model(torch.ones(4))
     assert (raised.report().steps, debugged.report().steps) == (5, 5)
+
+
+def test_an_imported_method_may_begin_with_its_first_module():
+    events = []
+    for start in range(0, 600, 100):
+        events.append(span("vae.py(3): decode", start, 90, "python_function"))
+        events += [
+            span(f"nn.Module: Linear_{i}", start + 30 * i, 30, "python_function") for i in range(3)
+        ]
+    assert len(rows(write(events), "steps")) == 6

@@ -31,7 +31,7 @@ std::vector<OuterCall> find_outer_calls(const Process& process, const EventTrack
     for (FrameStack* frames : {&torch_frames, &own_frames}) {
       caller = nullptr;
       for (const CompactEvent* it : frames->open_at(span.start_ns)) {
-        if (it->end_ns() < span.end_ns() || it->start_ns == span.start_ns) continue;
+        if (it->duration_ns <= span.duration_ns) continue;  // The module's own forward.
         caller = it;
         if (is_forward_frame(process, *it) &&
             (frame == nullptr || it->start_ns < frame->start_ns)) {
