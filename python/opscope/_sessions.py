@@ -9,7 +9,7 @@ import os
 import threading
 from pathlib import Path
 
-from opscope import _core
+from opscope import _compiled, _core
 
 BOOT_FOLDER = str(Path(__file__).parent / "_boot")
 _VARIABLE = os.fsencode(_core.RECORDING_VARIABLE)
@@ -72,6 +72,8 @@ def prepare() -> None:
 def _sessions_changed() -> None:
     from opscope import _custom_ops
 
+    for failure in _compiled.failures:
+        _core.add_notice(failure)
     _custom_ops.observe(_core.is_recording())
     if _core.gc_callback in gc.callbacks:
         gc.callbacks.remove(_core.gc_callback)

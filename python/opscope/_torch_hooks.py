@@ -111,7 +111,8 @@ def _hook_source_lines() -> None:
 
 def _hook_exports() -> None:
     export = torch.export.export
-    _core.observe_exports(export.__code__, _exported.observe)
+    get_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
+    _core.observe_exports(export.__code__, _exported.observe, get_callback)
     torch.export.export = _probed_wrapper(export, Probe.EXPORT)
 
 

@@ -23,6 +23,7 @@ class CallAnalysis : public AnalysisOf<CallAnalysis, CallStats> {
   void on_span(const Event& span) {
     if (!span.is_call() || span.kind == EventKind::kScope) return;
     if (span.signature == nullptr && span.source == 0) return;
+    if (span.origin() != nullptr && process().level < Level::kShapes) return;
     std::span<const Argument> arguments;
     if (span.signature != nullptr) arguments = span.signature->arguments;
     OverloadCalls& overload =

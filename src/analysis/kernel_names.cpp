@@ -3,9 +3,11 @@
 #include <cxxabi.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cctype>
 #include <cstdlib>
 #include <memory>
+#include <ranges>
 
 namespace opscope::analysis {
 namespace {
@@ -70,7 +72,55 @@ std::string without_decoration(std::string_view name) {
   return functor.empty() ? base : base + "<" + std::string(functor) + ">";
 }
 
+/// The first that has one of its words in a kernel's name is the kernel's. Inductor's are named
+/// after operators whose work they do not do, so they come early.
+constexpr auto kCategories = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"communication",
+     "nccl rccl allreduce all_reduce cross_device_reduce all_gather reduce_scatter"},
+    {"elementwise", "triton_poi_"},
+    {"reduction", "triton_red_ triton_per_"},
+    {"optimizer", "multi_tensor_apply adam"},
+    {"key-value cache", "reshape_and_cache kv_cache"},
+    {"attention", "attention attn flash fmha sdpa reduce_segments"},
+    {"convolution",
+     "conv2d conv3d convolve convolution _conv conv_ fprop dgrad wgrad winograd im2col col2im "
+     "miopensp3 igemm_"},
+    {"matrix product", "gemm gemv matmul cijk_ nvjet marlin splitk triton_tem_ triton_mm"},
+    {"expert routing", "moe routing bitmatrix expert"},
+    {"normalization", "norm bn_fw bn_bw gammabeta"},
+    {"softmax", "softmax"},
+    {"pooling", "pool"},
+    {"embedding", "embedding rotary"},
+    {"sorting", "topk sort"},
+    {"indexing", "gather scatter index"},
+    {"copy", "copy transpose nchwtonhwc nhwctonchw"},
+    {"reduction", "reduce"},
+    {"elementwise", "elementwise dropout act_and_mul"},
+});
+
 }  // namespace
+
+std::string_view kernel_category(EventKind kind, std::string_view name) {
+  if (kind != EventKind::kKernel) return "copy";
+  // Without the types of its parameters, which have words such as "index" too.
+  std::string words = without_decoration(demangled(std::string(name)));
+  if (words.starts_with("kentry") || words.starts_with("device_kernel")) words = name;
+  for (char& byte : words) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+  for (const auto& [category, marks] : kCategories) {
+    for (const auto mark : std::views::split(marks, ' ')) {
+      if (!std::ranges::search(words, mark).empty()) return category;
+    }
+  }
+  return "other";
+}
+
+std::string_view fused_operators(std::string_view name) {
+  constexpr std::string_view kFused = "_fused_";
+  const size_t start = name.find(kFused);
+  const size_t end = name.rfind('_');
+  if (!name.starts_with("triton_") || start == name.npos || end < start + kFused.size()) return {};
+  return name.substr(start + kFused.size(), end - start - kFused.size());
+}
 
 std::string short_kernel_name(std::string_view name) {
   std::string shorter = without_decoration(demangled(std::string(name)));

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "analysis/analysis.h"
+#include "analysis/kernel_names.h"
+#include "analysis/origins.h"
 
 namespace opscope::analysis {
 
@@ -15,10 +17,13 @@ struct KernelTimes {
   uint64_t launched = 0;  // The calls whose launch the trace holds, which the delays are of.
   int64_t delay_ns = 0;
   int64_t max_delay_ns = 0;
+  int64_t replayed_ns = 0;  // The part of the total that CUDA graphs ran.
+  OriginNames origin = {};
 
   KernelTimes& operator+=(const KernelTimes& other);
   void serialize(auto& archive) {
-    archive(calls, total_ns, busy_ns, max_ns, launched, delay_ns, max_delay_ns);
+    archive(calls, total_ns, busy_ns, max_ns, launched, delay_ns, max_delay_ns, replayed_ns,
+            origin);
   }
 };
 
@@ -26,10 +31,11 @@ struct KernelTimes {
 struct KernelFamily {
   EventKind kind = EventKind::kKernel;
   bool communicates = false;
+  std::string category = {};
   std::set<std::string> full_names = {};
 
   KernelFamily& operator+=(const KernelFamily& later);
-  void serialize(auto& archive) { archive(kind, communicates, full_names); }
+  void serialize(auto& archive) { archive(kind, communicates, category, full_names); }
 };
 
 struct KernelStats {

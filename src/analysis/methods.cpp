@@ -8,7 +8,7 @@ class MethodAnalysis : public AnalysisOf<MethodAnalysis, MethodStats> {
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
-    if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
+    if (span.is_module_call()) {
       ++grown_to(calls_, span.context);
     }
   }

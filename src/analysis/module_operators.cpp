@@ -10,14 +10,22 @@ class ModuleOperatorAnalysis : public AnalysisOf<ModuleOperatorAnalysis, ModuleO
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
-    if (span.is_call() && span.context != kOutside) times_of(span.context, span.id).add(span);
+    if (!span.is_call()) return;
+    span.split(span.duration_ns(), [&](ContextIndex context, int64_t ns) {
+      if (context == kOutside) return;
+      Event part = span;
+      part.end_ns = span.start_ns + ns;
+      part.self_ns = std::min(span.self_ns, ns);
+      times_of(context, span.id).add(part);
+    });
   }
 
   void on_work(const Event& work) {
-    if (work.context == kOutside) return;
     // Triton's kernels, for one, are launched by no operator.
     const NameIndex id = work.work.innermost != 0 ? work.work.innermost : work.work.launch_name;
-    times_of(work.context, id).device_ns += work.duration_ns();
+    work.split(work.duration_ns(), [&](ContextIndex context, int64_t ns) {
+      if (context != kOutside) times_of(context, id).device_ns += ns;
+    });
   }
 
   void finish(const ModuleTree& tree) override {

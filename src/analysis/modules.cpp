@@ -1,9 +1,11 @@
 #include "analysis/modules.h"
 
 #include <tuple>
+#include <unordered_map>
 
 #include "analysis/covered_time.h"
 #include "analysis/module_folding.h"
+#include "analysis/origins.h"
 #include "model/open_steps.h"
 
 namespace opscope::analysis {
@@ -14,20 +16,26 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
-    if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
+    if (span.is_module_call()) {
       ++grown_to(calls_, span.context);
     }
     if (span.flops != 0) grown_to(own_, span.context) += {.flops = span.flops};
   }
 
   void on_work(const Event& work) {
-    ModuleTimes& own = grown_to(own_, work.context);
     const bool is_forward = work.direction == Direction::kForward;
-    (is_forward ? own.device_forward_ns : own.device_backward_ns) += work.duration_ns();
+    work.split(work.duration_ns(), [&](ContextIndex context, int64_t ns) {
+      ModuleTimes& own = grown_to(own_, context);
+      (is_forward ? own.device_forward_ns : own.device_backward_ns) += ns;
+      if (is_fused(work)) fused_[work.signature->serial].of(work)[context].device_fused_ns += ns;
+    });
   }
 
   void on_slice(const Event& slice) {
     const bool is_forward = slice.direction == Direction::kForward;
+    if (is_fused(slice)) [[unlikely]] {
+      fused_[slice.signature->serial].of(slice)[slice.context].fused_ns += slice.duration_ns();
+    }
     if (slice.context == kOutside && is_forward) return;
     in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
     first_ns_ = std::min(first_ns_, slice.start_ns);
@@ -56,10 +64,39 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     result_.outside.forward_ns = std::max<int64_t>(0, process().wall_ns - busy_ns);
     result_.outside.backward_ns = std::max<int64_t>(0, busy_ns - in_modules_.total_ns());
     result_.outside_in_steps_ns = outside_in_steps_ns_;
-    keep_those_that_ran(tree, totals_by_node(tree));
+    std::vector<ModuleTotals> totals = totals_by_node(tree);
+    for (const auto& entry : fused_) add_fused_times(tree, entry.second, totals);
+    keep_those_that_ran(tree, std::move(totals));
   }
 
  private:
+  using FusedKernel = SumWithOrigin<std::map<ContextIndex, ModuleTimes>>;
+
+  static bool is_fused(const Event& event) {
+    return event.origin() != nullptr && event.origin()->shares.size() > 1;
+  }
+
+  /// For a module that holds all of the kernel, its time is no estimate.
+  void add_fused_times(const ModuleTree& tree, const FusedKernel& kernel,
+                       std::vector<ModuleTotals>& totals) {
+    std::map<size_t, std::pair<size_t, ModuleTimes>> by_node;  // With its count of shares.
+    for (const KernelOrigin::Share& share : kernel.origin.shares) {
+      const auto own = kernel.sum.find(share.context);
+      const auto add_to = [&](size_t node) {
+        ++by_node[node].first;
+        if (own != kernel.sum.end()) by_node[node].second += own->second;
+      };
+      if (share.context == kOutside) add_to(kNoNode);
+      for (ContextIndex at = share.context; at != kOutside; at = process().contexts[at].caller) {
+        std::ranges::for_each(tree.entered_by(at), add_to);
+      }
+    }
+    for (const auto& [node, part] : by_node) {
+      if (part.first == kernel.origin.shares.size()) continue;
+      (node == kNoNode ? result_.outside : totals[node].times) += part.second;
+    }
+  }
+
   std::vector<ModuleTotals> totals_by_node(const ModuleTree& tree) {
     const std::vector<ModuleTimes> times = tree.inclusive(own_);
     std::vector<ModuleTotals> totals;
@@ -80,7 +117,10 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     std::vector<std::vector<size_t>> children(totals.size());
     std::vector<size_t> roots;
     for (size_t node = totals.size(); node-- > 0;) {
-      if (totals[node].times.total_ns() == 0 && children[node].empty()) continue;
+      const ModuleTimes& times = totals[node].times;
+      const bool has_run =
+          times.total_ns() != 0 || times.device_ns() != 0 || totals[node].calls != 0;
+      if (!has_run && children[node].empty()) continue;
       (totals[node].parent == kNoNode ? roots : children[totals[node].parent]).push_back(node);
     }
     std::vector<size_t> kept;
@@ -98,6 +138,7 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
   // By context.
   std::vector<ModuleTimes> own_;
   std::vector<uint64_t> calls_;
+  std::unordered_map<uint64_t, FusedKernel> fused_;  // By signature.
   CoveredTime in_modules_;
   CoveredTime in_modules_or_backward_;
   OpenSteps<int64_t> in_requests_ns_;
@@ -115,6 +156,8 @@ ModuleTimes& ModuleTimes::operator+=(const ModuleTimes& other) {
   device_forward_ns += other.device_forward_ns;
   device_backward_ns += other.device_backward_ns;
   flops = add_saturating(flops, other.flops);
+  fused_ns += other.fused_ns;
+  device_fused_ns += other.device_fused_ns;
   return *this;
 }
 

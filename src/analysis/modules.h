@@ -13,13 +13,17 @@ struct ModuleTimes {
   int64_t device_forward_ns = 0;
   int64_t device_backward_ns = 0;
   int64_t flops = 0;
+  // Those parts of the times that are shares of kernels which other modules have shares of too.
+  int64_t fused_ns = 0;
+  int64_t device_fused_ns = 0;
 
   [[nodiscard]] int64_t total_ns() const { return forward_ns + backward_ns; }
   [[nodiscard]] int64_t device_ns() const { return device_forward_ns + device_backward_ns; }
 
   ModuleTimes& operator+=(const ModuleTimes& other);
   void serialize(auto& archive) {
-    archive(forward_ns, backward_ns, recompute_ns, device_forward_ns, device_backward_ns, flops);
+    archive(forward_ns, backward_ns, recompute_ns, device_forward_ns, device_backward_ns, flops,
+            fused_ns, device_fused_ns);
   }
 };
 

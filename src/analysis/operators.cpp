@@ -10,11 +10,11 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
-    if (span.is_call()) times_of(span.context, span.id).add(span);
+    if (span.is_call()) times_of(span, span.id).add(span);
   }
 
   void on_work(const Event& work) {
-    add_to_operators(work, [&](NameIndex id) -> CallTimes& { return times_of(work.context, id); });
+    add_to_operators(work, [&](NameIndex id) -> CallTimes& { return times_of(work, id); });
   }
 
   void finish(const ModuleTree& tree) override {
@@ -23,10 +23,26 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
     for (const auto& [key, times] : by_context_and_name_) {
       if (is_wanted[key >> 32U]) add_to_result(static_cast<NameIndex>(key), times);
     }
+    for (auto& [key, kernel] : generated_) {
+      auto& [origin, times] = kernel;
+      if (std::ranges::none_of(origin.shares, [&](auto& it) { return is_wanted[it.context]; })) {
+        continue;
+      }
+      for (int64_t* ns :
+           {&times.total_ns, &times.self_ns, &times.min_ns, &times.max_ns, &times.device_ns}) {
+        if (*ns != INT64_MAX) *ns = wanted_part(origin, *ns, is_wanted);
+      }
+      add_to_result(key.second, times);
+      result_.origins[name(key.second)].add(origin, tree);
+    }
   }
 
  private:
-  CallTimes& times_of(uint64_t context, NameIndex id) {
+  CallTimes& times_of(const Event& event, NameIndex id) {
+    if (event.origin() != nullptr) [[unlikely]] {
+      return generated_[{event.signature->serial, id}].of(event);
+    }
+    const uint64_t context = event.context;
     return options_.module ? by_context_and_name_[context << 32U | id] : grown_to(by_name_, id);
   }
 
@@ -39,6 +55,7 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
   std::vector<CallTimes> by_name_;
   // Which contexts are in a module is known only at the end, so this takes over to filter by one.
   std::unordered_map<uint64_t, CallTimes> by_context_and_name_;
+  std::map<std::pair<uint64_t, NameIndex>, SumWithOrigin<CallTimes>> generated_;  // By signature.
 };
 
 }  // namespace

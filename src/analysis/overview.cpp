@@ -42,6 +42,8 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
     summary_.process.names = std::vector<std::string>();
     summary_.process.modules = std::vector<Module>();
     summary_.process.contexts = std::vector<Context>();
+    summary_.process.regions = std::vector<Region>();
+    summary_.process.call_sites = std::vector<CallSite>();
     result_.processes.push_back(std::move(summary_));
   }
 

@@ -9,6 +9,7 @@
 #include "analysis/events.h"
 #include "analysis/generation.h"
 #include "analysis/gpu.h"
+#include "analysis/graph_breaks.h"
 #include "analysis/kernel_log.h"
 #include "analysis/kernels.h"
 #include "analysis/memory.h"
@@ -32,7 +33,7 @@ using SharedResults = std::tuple<std::shared_ptr<Result>...>;
 /// Every kind of result. Those that were not requested are null.
 using ResultSlots =
     SharedResults<CallStats, CompileStats, EarlyRankStats, EventStats, GenerationStats, GpuStats,
-                  KernelLog, KernelStats, MemoryCurves, MemoryStats, MethodStats,
+                  GraphBreakStats, KernelLog, KernelStats, MemoryCurves, MemoryStats, MethodStats,
                   ModuleOperatorStats, ModuleStats, OperatorStats, Overview, RankStats, StallStats,
                   SteadyState, StepProfiles, StepStats>;
 

@@ -75,7 +75,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     SampledStep& open = open_.of(process(), span.step);
     if (span.is_call()) {
       grown_to(open.by_name, span.id) += StepCost<float>{static_cast<float>(span.self_ns), 0, 1};
-    } else if (span.kind == EventKind::kModule && span.direction == Direction::kForward) {
+    } else if (span.is_module_call()) {
       ++grown_to(open.by_context, span.context).calls;
     }
   }
@@ -90,7 +90,9 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     if (work.has_launch && work.step < next_step_) sample = sample_with_launch(work);
     if (sample == nullptr) return;
     const auto ns = static_cast<float>(work.duration_ns());
-    sample->cost_of(work.context, work.activity).device_ns += ns;
+    work.split(work.duration_ns(), [&](ContextIndex context, int64_t part_ns) {
+      sample->cost_of(context, work.activity).device_ns += static_cast<float>(part_ns);
+    });
     if (work.work.innermost != 0) grown_to(sample->by_name, work.work.innermost).device_ns += ns;
   }
 

@@ -10,10 +10,12 @@ Attributor::Attributor(const Process& process, StepFilter filter,
                        std::span<const Context> known_contexts)
     : process_(process),
       names_(process.names),
+      guards_name_(static_cast<NameIndex>(std::ranges::find(names_, "TorchDynamo Cache Lookup") - names_.begin())),
       filter_(filter),
       is_attributed_(process.is_attributed),
       may_stop_early_(!known_contexts.empty() && !process.has_concurrent_steps),
       contexts_(known_contexts),
+      regions_(process, contexts_),
       allocations_(lost_),
       launches_(names_, lost_),
       kinds_(process) {}
@@ -80,10 +82,17 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       return describe(thread, event);
     case EventKind::kSequence: {
       const bool is_known = !std::exchange(thread.after_gap, false);
-      const SequenceMap::Owner owner{thread.owners.back().context, thread.source};
       return sequences_[event.begin.forward_thread].advance(
-          event.begin.sequence, is_known ? owner : SequenceMap::Owner());
+          event.begin.sequence, is_known ? owner_of_new_nodes(thread) : SequenceMap::Owner());
     }
+    case EventKind::kCallSite:
+      return enter_call_site(thread, event);
+    case EventKind::kCompiledCall:
+      return note_compiled_call(thread, event);
+    case EventKind::kGraphNode:
+      return launches_.capture(with_context(thread, event));
+    case EventKind::kGraphNodeCopy:
+      return launches_.copy_node(event.correlation, event.begin.sequence);
     case EventKind::kInputs:
       if (reporting_ && thread.compiling.empty())
         out_->events.push_back(with_context(thread, event));
@@ -183,7 +192,7 @@ void Attributor::add_root_call(Event call) {
 
 bool Attributor::has_reported_spans() const {
   const auto has_any = [](const auto& entry) {
-    return !entry.second.reported_owners.empty() ||
+    return !entry.second.reported_owners.empty() || !entry.second.graphs.empty() ||
            std::ranges::any_of(entry.second.calls, &Call::reported);
   };
   return std::ranges::any_of(threads_, has_any) ||
@@ -196,9 +205,12 @@ Event Attributor::with_context(const Thread& thread, Event event) const {
   event.context = owner.context;
   event.direction = owner.direction;
   event.activity = owner.activity;
-  if (event.kind != EventKind::kRuntime) return event;
+  if (event.kind != EventKind::kRuntime && event.kind != EventKind::kGraphNode) return event;
+  if (const PlacedSite* site = current_site(thread)) event.signature = site->signature.get();
+  // No operator replays a CUDA graph, so the range around the replay stands in for one.
+  const bool replays = !thread.calls.empty() && is_graph_launch(names_[event.id]);
   for (const Call& call : thread.calls) {
-    if (call.span.kind == EventKind::kScope) continue;
+    if (call.span.kind == EventKind::kScope && !replays) continue;
     if (event.outermost == 0) event.outermost = call.span.id;
     event.source = call.span.source;
     event.work.innermost = call.span.id;
@@ -220,6 +232,8 @@ void Attributor::skip_gap(Thread& thread) {
   thread.calls.clear();
   thread.owners.assign(1, {});
   thread.reported_owners.clear();
+  thread.graphs.clear();
+  thread.graph_break = thread.break_in_slice = 0;
   thread.after_gap = true;
 }
 

@@ -11,6 +11,7 @@
 #include "attribution/kind_filter.h"
 #include "attribution/kind_tracker.h"
 #include "attribution/launch_tracker.h"
+#include "attribution/region_table.h"
 #include "attribution/sequence_map.h"
 #include "model/observer.h"
 
@@ -34,7 +35,8 @@ class alignas(64) Attributor {
   [[nodiscard]] bool is_done() const { return is_done_; }
   /// If the events did not start at the start of the trace: some of those reported may be wrong.
   [[nodiscard]] bool needs_earlier_events() const {
-    return needs_earlier_ || lost_[Loss::kWorkWithoutLaunch] != 0;
+    return needs_earlier_ || lost_[Loss::kWorkWithoutLaunch] != 0 ||
+           lost_[Loss::kWorkWithoutCapture] != 0;
   }
 
   /// Replaces `out` with the last events, and tells the process what is known by now.
@@ -59,7 +61,7 @@ class alignas(64) Attributor {
     bool is_unknown = false;  // Its forward came before the first event.
   };
 
-  /// An open span that owns the thread's time: a module, a phase or a node.
+  /// An open span that owns the thread's time: a module, a phase, a region or a node.
   struct Owner {
     EventKind kind = EventKind::kPhase;
     Direction direction = Direction::kForward;
@@ -79,6 +81,19 @@ class alignas(64) Attributor {
     bool is_incomplete = false;  // It predates the events, and they do not say all about it.
   };
 
+  /// A region, or a node that runs its backward.
+  struct OpenGraph {
+    PlacedRegion* region;
+    uint64_t serial;    // Of its owner.
+    Activity activity;  // Of its caller.
+    bool has_begun = false;
+    const PlacedSite* site = nullptr;
+    uint64_t kernel_call = 0;               // The key of the site's call, if it has one.
+    std::span<const uint32_t> layers = {};  // Those that are open, with their spans.
+    std::vector<Event> spans = {};
+    std::vector<bool> has_span = {};  // By layer.
+  };
+
   struct Thread {
     uint32_t index = 0;
     uint64_t os_thread = 0;
@@ -91,6 +106,11 @@ class alignas(64) Attributor {
     NameIndex source = 0;  // Of the latest call that had arguments.
     bool after_gap = false;
     std::optional<uint64_t> request;  // The step that it serves.
+    std::vector<OpenGraph> graphs;
+    int64_t compiled_since_ns = 0;  // When it last entered or left what torch.compile returned.
+    int64_t guards_since_ns = INT64_MIN;
+    NameIndex graph_break = 0;      // The latest since then.
+    NameIndex break_in_slice = 0;   // The one that the next slice is a cost of.
     // While a compilation is open, the thread's calls are the compiler's own.
     std::vector<Event> compile_phases;
     std::vector<Event> graph_breaks;
@@ -125,6 +145,7 @@ class alignas(64) Attributor {
   void add_leaf(Thread& thread, const Event& event);
   Call& push_call(Thread& thread, const Event& event, uint64_t key);
   void pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call);
+  void end_call(Thread& thread, int64_t now_ns, uint64_t key);
   void push_owner(Thread& thread, const Event& event, Owner owner);
   void pop_owner(Thread& thread, int64_t now_ns, uint64_t serial);
   bool end_scope_on(Thread& thread, const Event& event);
@@ -135,18 +156,32 @@ class alignas(64) Attributor {
   /// The event, with where the thread is now.
   [[nodiscard]] Event with_context(const Thread& thread, Event event) const;
 
+  void note_compiled_call(Thread& thread, const Event& event);
+  [[gnu::noinline]] void begin_region(Thread& thread, const Event& event);
+  void enter_call_site(Thread& thread, const Event& event);
+  void move_to_site(Thread& thread, const PlacedSite* site, int64_t now_ns);
+  void move_to_layers(Thread& thread, std::span<const uint32_t> layers, int64_t now_ns);
+  Event& begin_layer(Thread& thread, ContextIndex context, int64_t now_ns);
+  [[gnu::noinline]] void charge_graph(Thread& thread, int64_t now_ns);
+  [[gnu::noinline]] void end_graph(Thread& thread, int64_t now_ns, uint64_t serial);
+  static Activity activity_in(const OpenGraph& graph, ContextIndex context);
+  static const PlacedSite* current_site(const Thread& thread);
+  static SequenceMap::Owner owner_of_new_nodes(const Thread& thread);
+
   [[gnu::noinline]] void begin_compile_phase(Thread& thread, const Event& event);
   [[gnu::noinline]] void end_compile_phase(Thread& thread, int64_t now_ns);
   static void note_compilation(Thread& thread, const Event& event);
 
   const Process& process_;
   const std::vector<std::string>& names_;
+  NameIndex guards_name_;  // Of the range that Dynamo checks them in.
   StepFilter filter_;
   bool is_attributed_;
   bool may_stop_early_;
   Batch* out_ = nullptr;
   Losses lost_;
   ContextTree contexts_;
+  RegionTable regions_;
   AllocationTracker allocations_;
   LaunchTracker launches_;
   KindTracker kinds_;

@@ -44,7 +44,7 @@ auto find_last(Vector& items, Predicate matches) {
     } else if (event.kind == EventKind::kOperator || event.kind == EventKind::kNode ||
                event.kind == EventKind::kModule || event.kind == EventKind::kPhase ||
                event.kind == EventKind::kCompile || event.kind == EventKind::kActivity ||
-               event.kind == EventKind::kUnknownSpan) {
+               event.kind == EventKind::kRegion || event.kind == EventKind::kUnknownSpan) {
       begin_span(*thread, event);
     } else {
       add_other(*std::exchange(thread, event.kind == EventKind::kThreadEnd ? nullptr : thread),
@@ -69,6 +69,8 @@ void Attributor::begin_span(Thread& thread, const Event& event) {
     begin_module(thread, event);
   } else if (event.kind == EventKind::kPhase) {
     begin_phase(thread, event, static_cast<Phase>(event.id));
+  } else if (event.kind == EventKind::kRegion) {
+    begin_region(thread, event);
   } else {
     charge(thread, event.start_ns);
     const Owner& outer = thread.owners.back();
@@ -86,18 +88,24 @@ void Attributor::begin_span(Thread& thread, const Event& event) {
 void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
                            Direction direction, Activity activity) {
   const int64_t since_ns = std::exchange(thread.owner_since_ns, now_ns);
-  if (!reporting_ || now_ns <= since_ns) return;
+  if (now_ns <= since_ns) return;
+  const NameIndex graph_break = std::exchange(thread.break_in_slice, 0);
+  if (!reporting_) return;
   Event& slice = out_->add(EventKind::kSlice, thread.index, since_ns);
   slice.end_ns = now_ns;
   slice.direction = direction;
   slice.activity = activity;
   slice.context = context;
+  slice.source = graph_break;
   slice.step = step_;
 }
 
 void Attributor::charge(Thread& thread, int64_t now_ns) {
   const Owner& owner = thread.owners.back();
-  if (thread.owners.size() == 1) thread.owner_since_ns = now_ns;
+  if (!thread.graphs.empty() && thread.graphs.back().serial == owner.serial) [[unlikely]] {
+    return charge_graph(thread, now_ns);
+  }
+  if (thread.owners.size() == 1 && thread.break_in_slice == 0) thread.owner_since_ns = now_ns;
   charge_to(thread, now_ns, owner.context, owner.direction, owner.activity);
 }
 
@@ -117,6 +125,9 @@ void Attributor::nest(Thread& thread, Event& span, Call* outer) const {
     span.outermost = it.outermost != 0 || is_scope ? it.outermost : it.id;
   }
   thread.call_since_ns = span.start_ns;
+  if (span.id == guards_name_) [[unlikely]] {
+    thread.guards_since_ns = span.start_ns;
+  }
 }
 
 void Attributor::add_leaf(Thread& thread, const Event& event) {
@@ -150,6 +161,12 @@ void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::ite
   }
 }
 
+void Attributor::end_call(Thread& thread, int64_t now_ns, uint64_t key) {
+  pop_call(thread, now_ns, find_last(thread.calls, [&](const Call& call) {
+             return call.key == key && call.span.kind != EventKind::kScope;
+           }));
+}
+
 void Attributor::push_owner(Thread& thread, const Event& event, Owner owner) {
   owner.serial = serial_;
   owner.reported &= !event.begin.predates;
@@ -159,6 +176,9 @@ void Attributor::push_owner(Thread& thread, const Event& event, Owner owner) {
 }
 
 void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
+  if (!thread.graphs.empty() && thread.graphs.back().serial >= serial) [[unlikely]] {
+    end_graph(thread, now_ns, serial);
+  }
   charge(thread, now_ns);
   const auto owner = find_last(thread.owners, [&](Owner& it) { return it.serial == serial; });
   if (owner->kind == EventKind::kNode) std::prev(owner)->last_node = owner->as_node;
@@ -175,6 +195,9 @@ void Attributor::describe(Thread& thread, const Event& event) {
   if (thread.calls.empty() || !thread.compiling.empty()) return;
   Event& span = thread.calls.back().span;
   if (event.source != 0) span.source = event.source;
+  if (const PlacedSite* site = current_site(thread); site != nullptr && site->source != 0) {
+    span.source = site->source;  // In place of a line of generated code.
+  }
   thread.source = span.source;
   span.signature = event.signature;
   if (span.signature == nullptr) return;
@@ -198,7 +221,10 @@ Attributor::NodeOwner Attributor::owner_of_node(const Event::Begin& node,
     // Autograd runs AccumulateGrad as soon as the last node that feeds it has finished, and that
     // node's module is the one that used the parameter.
     if (previous.pass != node.pass) return found;
-    return {previous.owner, node.pass, node.has_post_hooks, previous.is_unknown};
+    return {{previous.owner.context, previous.owner.source},
+            node.pass,
+            node.has_post_hooks,
+            previous.is_unknown};
   }
   const auto thread = sequences_.find(node.forward_thread);
   found.is_unknown = thread == sequences_.end() || thread->second.precedes_all(node.sequence);
@@ -281,11 +307,7 @@ void Attributor::end(Thread& thread, const Event& event) {
   event.id == 0 ? thread.stack.pop_back() : void(thread.stack.erase(position));
   if (ended.is_compile_phase) end_compile_phase(thread, event.start_ns);
   if (ended.is_owner) pop_owner(thread, event.start_ns, ended.serial);
-  if (ended.is_call) {
-    pop_call(thread, event.start_ns, find_last(thread.calls, [&](const Call& call) {
-               return call.key == ended.serial && call.span.kind != EventKind::kScope;
-             }));
-  }
+  if (ended.is_call) end_call(thread, event.start_ns, ended.serial);
 }
 
 // The thread does other work meanwhile, so this has no self time and no children.

@@ -13,23 +13,62 @@ constexpr size_t kGenerationCalls = size_t{1} << 15U;
 
 constexpr int64_t kLongestSkewNs = 1'000'000'000;
 constexpr size_t kMostWaiting = size_t{1} << 14U;
+constexpr size_t kMostGraphNodes = size_t{1} << 20U;
 
 }  // namespace
 
+LaunchTracker::Launch LaunchTracker::Launch::of(const Event& call, bool reported) {
+  return {call.start_ns,        call.end_ns,    call.step,      call.signature, call.id,
+          call.thread,          call.context,   call.outermost, call.source,    call.work.innermost,
+          call.work.with_flops, call.direction, call.activity,  reported};
+}
+
 void LaunchTracker::Launch::pass_on(Event& work) const {
   work.has_launch = true;
-  work.direction = direction;
-  work.activity = activity;
   work.thread = thread;
-  work.context = context;
-  work.outermost = outermost;
-  work.source = source;
   work.step = step;
   work.work.launch_name = name;
   work.work.launch_start_ns = start_ns;
   work.work.launch_end_ns = end_ns;
+  pass_on_origin(work);
+}
+
+void LaunchTracker::Launch::pass_on_origin(Event& work) const {
+  work.direction = direction;
+  work.activity = activity;
+  work.context = context;
+  work.outermost = outermost;
+  work.source = source;
+  work.signature = signature;
   work.work.innermost = innermost;
   work.work.with_flops = with_flops;
+}
+
+void LaunchTracker::capture(const Event& launch) {
+  if (captures_.size() < kMostGraphNodes) {
+    captures_.try_emplace(launch.correlation, Launch::of(launch, true));
+  }
+}
+
+// Instantiating a graph may report a node as new, before or after it reports it as a copy.
+void LaunchTracker::copy_node(uint64_t node, uint64_t original) {
+  const auto found = captures_.find(original);
+  if (found == captures_.end() || captures_.size() >= kMostGraphNodes) {
+    captures_.erase(node);
+  } else {
+    captures_.insert_or_assign(node, Launch(found->second));
+  }
+}
+
+void LaunchTracker::apply_capture(Event& work) {
+  if (work.kind != EventKind::kKernel || work.work.bytes == 0) return;
+  const auto found = captures_.find(static_cast<uint64_t>(std::exchange(work.work.bytes, 0)));
+  if (found == captures_.end()) {
+    ++lost_[Loss::kWorkWithoutCapture];
+  } else if (const Launch& capture = found->second;
+             capture.context != kOutside || capture.innermost != 0) {
+    capture.pass_on_origin(work);
+  }
 }
 
 const LaunchTracker::Launch* LaunchTracker::find(uint64_t correlation) const {
@@ -65,9 +104,7 @@ void LaunchTracker::call(const Event& call, bool reported, std::vector<Event>& o
   // The driver call that a runtime call makes has the same number.
   if (!is_new && call.start_ns < newer_.launches[known->second].end_ns) return;
   known.value() = static_cast<uint32_t>(newer_.launches.size());
-  newer_.launches.push_back({call.start_ns, call.end_ns, call.step, call.id, call.thread,
-                             call.context, call.outermost, call.source, call.work.innermost,
-                             call.work.with_flops, call.direction, call.activity, reported});
+  newer_.launches.push_back(Launch::of(call, reported));
   newer_.has_reported |= reported;
   send_waiting(call.start_ns, out);
 }
@@ -82,13 +119,15 @@ void LaunchTracker::send_waiting(int64_t now_ns, std::vector<Event>& out) {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const auto& [work, reported] = waiting_.front();
     if (const Launch* launch = find(work.correlation)) {
-      if (launch->reported) launch->pass_on(out.emplace_back(work));
+      if (!launch->reported) continue;
+      launch->pass_on(out.emplace_back(work));
+      apply_capture(out.back());
     } else if (work.correlation != 0 && waiting_.size() < kMostWaiting &&
                now_ns - kLongestSkewNs < work.start_ns) {
       return;
     } else if (reported) {
       ++lost_[Loss::kWorkWithoutLaunch];
-      out.push_back(work);
+      apply_capture(out.emplace_back(work));
     }
   }
 }

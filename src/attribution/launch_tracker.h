@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "model/event.h"
@@ -26,6 +27,11 @@ class LaunchTracker {
   /// no launch is found.
   void start(Event work, uint64_t step, bool reported, std::vector<Event>& out);
 
+  /// A launch has added the node in its `correlation` to a CUDA graph. Kernels that the node runs
+  /// later have this launch's module and operator.
+  void capture(const Event& launch);
+  void copy_node(uint64_t node, uint64_t original);
+
   void finish(std::vector<Event>& out) { send_waiting(INT64_MAX, out); }
 
   /// Whether work that is reported may still come.
@@ -37,6 +43,7 @@ class LaunchTracker {
     int64_t start_ns;
     int64_t end_ns;
     uint64_t step;
+    const Signature* signature;  // The attributor keeps it alive.
     NameIndex name;
     uint32_t thread;
     ContextIndex context;
@@ -48,7 +55,9 @@ class LaunchTracker {
     Activity activity;
     bool reported;
 
+    static Launch of(const Event& call, bool reported);
     void pass_on(Event& work) const;
+    void pass_on_origin(Event& work) const;
   };
 
   /// Spreads any pattern of correlations over a table whose size is a power of two.
@@ -72,6 +81,7 @@ class LaunchTracker {
 
   [[nodiscard]] const Launch* find(uint64_t correlation) const;
   bool may_launch(NameIndex name);
+  void apply_capture(Event& work);
   void send_waiting(int64_t now_ns, std::vector<Event>& out);
 
   const std::vector<std::string>& names_;
@@ -79,7 +89,8 @@ class LaunchTracker {
   Generation newer_;
   Generation older_;
   std::deque<WaitingWork> waiting_;
-  std::vector<std::optional<bool>> may_launch_;  // By name.
+  std::unordered_map<uint64_t, Launch> captures_;  // By graph node.
+  std::vector<std::optional<bool>> may_launch_;    // By name.
 };
 
 }  // namespace opscope::attribution

@@ -10,11 +10,14 @@
 
 namespace opscope::attribution {
 
+struct PlacedRegion;
+
 class SequenceMap {
  public:
   struct Owner {
     ContextIndex context = kOutside;
     NameIndex source = 0;
+    PlacedRegion* region = nullptr;  // If the node runs a compiled graph's backward.
 
     bool operator==(const Owner&) const = default;
   };
@@ -47,7 +50,7 @@ class SequenceMap {
   }
 
  private:
-  // Bounds memory at 8 MiB. A backward pass reaches a quarter of a million module calls back.
+  // Bounds memory at 12 MiB. A backward pass reaches a quarter of a million module calls back.
   static constexpr size_t kMaxRanges = size_t{1} << 19U;
 
   void forget_older_half() {

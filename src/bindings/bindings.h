@@ -12,6 +12,7 @@
 namespace opscope::bindings {
 
 void bind_recording(nanobind::module_& module);
+void bind_compiled_regions(nanobind::module_& module);
 void bind_reports(nanobind::module_& module);
 void bind_exports(nanobind::module_& module);
 
@@ -22,6 +23,19 @@ StepFilter step_filter(const std::optional<std::string>& steps);
 inline nanobind::str to_str(std::string_view text) {
   return nanobind::steal<nanobind::str>(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+/// Calls `take` with the text as UTF-8, in which a lone surrogate is escaped.
+template <class Take>
+auto with_utf8(const nanobind::str& text, Take take) {
+  Py_ssize_t size = 0;
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) {
+    return take(std::string_view(utf8, static_cast<size_t>(size)));
+  }
+  PyErr_Clear();
+  const auto bytes = nanobind::steal<nanobind::bytes>(
+      PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
+  return take(std::string_view(bytes.c_str(), bytes.size()));
 }
 
 inline nanobind::bytes to_bytes(std::string_view bytes) {

@@ -25,6 +25,7 @@ NB_MODULE(_core, module) {
   // Recordings and tables may rightly live until the interpreter exits.
   nb::set_leak_warnings(false);
   opscope::bindings::bind_recording(module);
+  opscope::bindings::bind_compiled_regions(module);
   opscope::bindings::bind_reports(module);
   opscope::bindings::bind_exports(module);
 }

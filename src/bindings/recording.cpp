@@ -72,20 +72,6 @@ void bind_gpu(nb::module_& module) {
   });
 }
 
-/// Calls `take` with the text as UTF-8, in which a lone surrogate is escaped.
-template <class Take>
-void with_utf8(const nb::str& text, Take take) {
-  Py_ssize_t size = 0;
-  if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) {
-    take(std::string_view(utf8, static_cast<size_t>(size)));
-    return;
-  }
-  PyErr_Clear();
-  const auto bytes =
-      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
-  take(std::string_view(bytes.c_str(), bytes.size()));
-}
-
 void track_existing_tensors(const nb::list& objects) {
   const record::Engine* engine = Recorder::get().engine();
   for (const nb::handle object : objects) {
@@ -174,9 +160,11 @@ void bind_exported_modules(nb::module_& module) {
       .def("move", [](ExportedLayers& layers, nb::handle exported, size_t from, size_t to) {
         return layers.move(exported.ptr(), from, to);
       });
-  module.def("observe_exports", [](nb::object export_code, nb::object graph_module_observer) {
+  module.def("observe_exports", [](nb::object export_code, nb::object graph_module_observer,
+                                   nb::object get_eval_frame_callback) {
     cpython::set_export_code(export_code.release().ptr());
-    cpython::set_graph_module_observer(graph_module_observer.release().ptr());
+    cpython::set_graph_module_observer(graph_module_observer.release().ptr(),
+                                       get_eval_frame_callback.release().ptr());
   });
 }
 

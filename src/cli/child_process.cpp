@@ -8,8 +8,21 @@
 #include <filesystem>
 #include <string>
 #include <system_error>
+#include <vector>
 
 namespace opscope::cli {
+namespace {
+
+std::vector<int> open_descriptors() {
+  std::vector<int> all;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    all.push_back(std::stoi(entry.path().filename()));
+  }
+  return all;
+}
+
+}  // namespace
 
 sigset_t signal_set(std::initializer_list<int> signals) {
   sigset_t set;
@@ -32,10 +45,14 @@ void kill_and_wait(pid_t child) {
 }
 
 void close_inherited_descriptors() {
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    const int fd = std::stoi(entry.path().filename());
+  for (const int fd : open_descriptors()) {
     if (fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0) close(fd);
+  }
+}
+
+void close_descriptors_except(int kept) {
+  for (const int fd : open_descriptors()) {
+    if (fd != kept) close(fd);
   }
 }
 

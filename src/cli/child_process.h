@@ -20,5 +20,6 @@ void kill_and_wait(pid_t child);
 /// Closes the descriptors that came with exec, but for standard error. They are the program's, and
 /// whoever is at the far end of one must notice when the program closes it.
 void close_inherited_descriptors();
+void close_descriptors_except(int kept);
 
 }  // namespace opscope::cli

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -48,13 +49,20 @@ GroupSignalMonitor::GroupSignalMonitor(std::span<char*> own_arguments) {
     throw std::system_error(errno, std::generic_category(), "socketpair");
   }
   socket_ = format::Descriptor(ends[0]);
-  const format::Descriptor child_end(ends[1]);
+  format::Descriptor child_end(ends[1]);
   pid_ = fork_with_death_signal();
-  if (pid_ != 0) return;
+  if (pid_ != 0) {
+    // It dies a little after this process, so by then it must not hold the claim on the folder.
+    child_end.close();
+    char is_ready = 0;
+    TEMP_FAILURE_RETRY(read(socket_.get(), &is_ready, 1));
+    return;
+  }
   prctl(PR_SET_NAME, "signal-monitor");
   for (char* argument : own_arguments) std::memset(argument, ' ', std::strlen(argument));
   socket_.close();
-  close_inherited_descriptors();
+  close_descriptors_except(child_end.get());
+  if (write(child_end.get(), "", 1) != 1) _exit(0);
   serve_queries(child_end.get());
 }
 

@@ -251,20 +251,24 @@ void ChromeWriter::write_process() {
   close_event(PayloadType::kProcess, chrome::process_fields(process, lost));
 }
 
-// Unless the reader still remembers it. Returns its "Input Dims" argument.
-const std::string& ChromeWriter::write_signature(const Signature& signature) {
+// Unless the reader still remembers it. Returns its serial, or zero if the event has none.
+uint64_t ChromeWriter::write_signature_of(const Event& event) {
+  if (event.signature == nullptr) return 0;
+  const Signature& signature = *event.signature;
   WrittenSignature& slot = written_.signatures[signature.serial % chrome::kSignatureSlots];
   if (slot.serial != signature.serial) {
-    slot = {signature.serial, input_dims(signature)};
+    slot = {signature.serial,
+            signature.origin ? R"("origin":)" + json_string(describe_arguments(signature)) + ','
+                             : input_dims(signature)};
     open_metadata();
     close_event(PayloadType::kSignature, signature);
   }
-  return slot.input_dims;
+  return signature.serial;
 }
 
 void ChromeWriter::write_span(Event span) {
-  uint64_t serial = span.signature != nullptr ? span.signature->serial : 0;
-  const std::string_view dims = serial != 0 ? write_signature(*span.signature) : std::string_view();
+  uint64_t serial = write_signature_of(span);
+  bool resumes = span.kind == EventKind::kModule && span.begin.resumes;
   const std::string_view name = span.kind == EventKind::kModule  ? module_label(span.context)
                                 : span.kind == EventKind::kPhase ? phase_name(span.id)
                                                                  : observed_->names[span.id];
@@ -272,17 +276,19 @@ void ChromeWriter::write_span(Event span) {
             span.start_ns, span.end_ns);
   if (span.is_call()) add_argument("module", module_label(span.context));
   add_argument("source", name_or_empty(*observed_, span.source));
-  text_ += dims;
+  if (serial != 0) text_ += written_.signatures[serial % chrome::kSignatureSlots].arguments;
   if (span.correlation != 0) text_ += fmt::format(R"("correlation":{},)", span.correlation);
-  close_event(PayloadType::kSpan, chrome::span_fields(span, serial), span.step, span.start_ns);
+  close_event(PayloadType::kSpan, chrome::span_fields(span, serial, resumes), span.step,
+              span.start_ns);
 }
 
 void ChromeWriter::write_slice(Event slice) {
+  uint64_t serial = write_signature_of(slice);
   std::string name(activity_word(slice.activity));
   if (slice.context != kOutside) name.append(": ").append(module_label(slice.context));
   open_span("attribution", name, own_track(kFirstSliceTid + slice.thread), slice.start_ns,
             slice.end_ns);
-  close_event(PayloadType::kSlice, chrome::slice_fields(slice), slice.step, slice.start_ns);
+  close_event(PayloadType::kSlice, chrome::slice_fields(slice, serial), slice.step, slice.start_ns);
 }
 
 void ChromeWriter::write_step(Event step) {
@@ -295,6 +301,7 @@ void ChromeWriter::write_step(Event step) {
 }
 
 void ChromeWriter::write_work(Event event) {
+  uint64_t serial = write_signature_of(event);
   const Event::Work& work = event.work;
   const ChromeTrack stream{unique_pid(std::to_string(work.device)), work.stream};
   written_.streams.emplace(work.device, work.stream);
@@ -305,7 +312,8 @@ void ChromeWriter::write_work(Event event) {
   if (event.kind != EventKind::kKernel) text_ += fmt::format(R"("bytes":{},)", work.bytes);
   if (event.has_launch) add_argument("module", module_label(event.context));
   uint8_t kind = static_cast<uint8_t>(event.kind) - static_cast<uint8_t>(EventKind::kKernel);
-  close_event(PayloadType::kWork, chrome::work_fields(event, kind), event.step, event.start_ns);
+  close_event(PayloadType::kWork, chrome::work_fields(event, kind, serial), event.step,
+              event.start_ns);
   if (!event.has_launch) return;
   // One flow for each, since a graph's launch has many.
   const uint64_t id = unique_id(++written_.flows);

@@ -64,7 +64,7 @@ class ChromeWriter : public Observer {
 
   struct WrittenSignature {
     uint64_t serial = 0;
-    std::string input_dims;
+    std::string arguments;  // Of the events that have it, as JSON.
   };
 
   /// What has been written of the current process.
@@ -97,7 +97,7 @@ class ChromeWriter : public Observer {
 
   void write_new_definitions();
   void write_process();
-  const std::string& write_signature(const Signature& signature);
+  uint64_t write_signature_of(const Event& event);
   void write_span(Event span);
   void write_slice(Event slice);
   void write_step(Event step);

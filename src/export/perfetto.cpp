@@ -225,7 +225,7 @@ class PerfettoExporter : public TimelineExporter {
 
   void link_backward(const Event& event, protozero::pbf_writer& out) {
     uint64_t& flow = forward_flows_[event.context];
-    if (event.kind == EventKind::kModule && event.direction == Direction::kForward) {
+    if (event.is_module_call()) {
       flow = ++last_flow_;
       out.add_fixed64(pb::kFlow, flow);
     } else if (event.kind == EventKind::kNode && flow != 0) {

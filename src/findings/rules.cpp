@@ -8,6 +8,7 @@
   RULE(find_compiles)       \
   RULE(find_leak)           \
   RULE(find_device_bound)   \
+  RULE(find_cuda_graphs)    \
   RULE(find_straggler)      \
   RULE(find_top_module)     \
   RULE(find_top_operator)   \
@@ -20,7 +21,8 @@ OPSCOPE_RULES(OPSCOPE_DECLARE_RULE)
 
 void request_inputs(analysis::Results& results) {
   using namespace analysis;
-  results.request<CompileStats, EarlyRankStats, MemoryStats, StallStats, SteadyState, StepStats>();
+  results.request<CompileStats, EarlyRankStats, KernelStats, MemoryStats, StallStats, SteadyState,
+                  StepStats>();
 }
 
 Findings run_rules(const analysis::Results& results) {

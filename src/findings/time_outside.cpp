@@ -10,7 +10,8 @@ void find_time_outside(const analysis::Results& results, Findings& found) {
   constexpr double kLeastShare = 0.25;
   const auto& steady = results.get<analysis::SteadyState>();
   const auto& steps = results.get<analysis::StepStats>();
-  if (steady.modules.modules.empty()) return;
+  // A replay calls no module, so its time is outside them all.
+  if (steady.modules.modules.empty() || find_kind(found, "cuda_graphs") != nullptr) return;
   const double share = steady.share(steady.modules.outside.total_ns());
   double explained = steps.share(Activity::kCompile);
   for (const Finding& it : found) {

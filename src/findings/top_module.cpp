@@ -25,7 +25,8 @@ void find_top_module(const analysis::Results& results, Findings& found) {
   const auto& steady = results.get<analysis::SteadyState>();
   const analysis::ModuleStats& stats = steady.modules;
   const auto top = std::ranges::max_element(stats.modules, {}, &analysis::ModuleTotals::self_ns);
-  if (top == stats.modules.end()) return;
+  // Beside replays, the modules that do run are a small part of the model.
+  if (top == stats.modules.end() || find_kind(found, "cuda_graphs") != nullptr) return;
   const auto [root, path] = stats.root_and_path(top - stats.modules.begin());
   const std::string& name = path.empty() ? root : path;
   const std::string label = steady.has_several_roots && !path.empty() ? root + ":" + path : name;

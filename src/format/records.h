@@ -58,6 +58,14 @@ enum class ExtensionType : uint32_t {
   kRootCall,
   kConfirmedSteps,
   kNamedKind,
+  kCompiledCall,
+  kRegion,
+  kCallSite,
+  kRegionDefinition,
+  kLayerDefinition,
+  kCallSiteDefinition,
+  kShareDefinition,
+  kGraphNode,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -145,7 +153,7 @@ inline constexpr size_t kMaxStillOpenRecords = 200;
 struct StillOpenRecord {
   static constexpr auto kType = RecordType::kStillOpen;
   Field type;
-  Field id;      // The first field of the record that began it.
+  Field id;      // The first field of the record that began it, or an extension's type.
   Field method;  // Of a module.
 };
 
@@ -178,6 +186,33 @@ struct RootCallRecord {
   Field call_class;
   Field ticks_since_start;
   Field ticks_since_end;
+};
+
+/// The thread enters or leaves what torch.compile returned.
+struct CompiledCallRecord {
+  static constexpr auto kType = ExtensionType::kCompiledCall;
+  Field begins;
+};
+
+/// Begins a call of one graph of Dynamo's, with the wrappers around it.
+struct RegionRecord {
+  static constexpr auto kType = ExtensionType::kRegion;
+  static constexpr bool kBeginsSpan = true;
+  Field region;
+};
+
+/// The graph that runs in the open region or node has come to this call site. That lasts until the
+/// next one, or the end of the span. Zero stands for code that belongs to none.
+struct CallSiteRecord {
+  static constexpr auto kType = ExtensionType::kCallSite;
+  Field site;
+};
+
+/// The thread has added a node to a CUDA graph, or has copied the node `original`.
+struct GraphNodeRecord {
+  static constexpr auto kType = ExtensionType::kGraphNode;
+  Field node;
+  Field original;
 };
 
 struct SequenceRecord {
@@ -265,7 +300,7 @@ struct DeviceWorkRecord {
   Field kind;
   Field device;
   Field stream;
-  Field bytes = {};
+  Field bytes_or_node = {};  // The bytes of a copy or a memset; a kernel's node in a CUDA graph.
 };
 
 /// Opens every device chunk but a stream's first, so that a reader need not decode the one before.
@@ -302,6 +337,42 @@ struct ContextDefinitionRecord {
   Field caller;  // Zero for none.
   Field module;
   Field method;
+};
+
+/// A graph of Dynamo's, as it runs for certain modules. Equal blocks that share code each have one.
+struct RegionDefinitionRecord {
+  static constexpr auto kType = ExtensionType::kRegionDefinition;
+  Field id;
+  Field wrappers;  // The module that stands for guards and wrappers. Zero if it has no call sites.
+  Field is_entry;  // Torch calls its frame, so that only guards run before it.
+  // Names of graph breaks, each a source line, a newline and the reason.
+  Field resumes;
+  Field ends_with;
+};
+
+/// A call of a module inside a region. A region's layers count from one, in the order of these.
+struct LayerDefinitionRecord {
+  static constexpr auto kType = ExtensionType::kLayerDefinition;
+  Field region;
+  Field caller;  // An earlier layer, or zero for the region's caller.
+  Field module;  // Zero if it was not found.
+};
+
+/// The others are names. Those of a generated kernel alone are not zero.
+struct CallSiteDefinitionRecord {
+  static constexpr auto kType = ExtensionType::kCallSiteDefinition;
+  Field id;
+  Field sources;  // One on each line, as are the operators.
+  Field kernel;
+  Field operators;
+};
+
+/// A layer's part of a call site's time.
+struct ShareDefinitionRecord {
+  static constexpr auto kType = ExtensionType::kShareDefinition;
+  Field site;
+  Field layer;
+  Field weight;
 };
 
 enum CallFlags : uint8_t {

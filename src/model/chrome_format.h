@@ -100,7 +100,9 @@ inline auto fields(Context& it) { return list(it.caller, it.module, it.method); 
 inline auto fields(NewDefinitions& it) { return list(it.names, it.modules, it.contexts); }
 inline auto fields(TensorType& it) { return list(it.dtype, it.sizes); }
 inline auto fields(Argument& it) { return list(it.name, it.kind, it.value, it.tensors); }
-inline auto fields(Signature& it) { return list(it.serial, it.arguments); }
+inline auto fields(KernelOrigin::Share& it) { return list(it.context, it.weight); }
+inline auto fields(KernelOrigin& it) { return list(it.shares, it.operators, it.sources); }
+inline auto fields(Signature& it) { return list(it.serial, it.arguments, it.origin); }
 
 inline auto fields(OpenThread& it) {
   return list(it.os_thread, it.context, it.direction, it.activity, it.calls);
@@ -122,15 +124,15 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
               it.has_concurrent_steps, it.kinds);
 }
 
-inline auto span_fields(Event& it, uint64_t& signature_serial) {
+inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes) {
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.kind, it.direction, it.id,
               it.context, it.thread, it.self_ns, it.outermost, it.source, it.activity,
-              signature_serial, it.correlation, it.flops);
+              signature_serial, it.correlation, it.flops, resumes);
 }
 
-inline auto slice_fields(Event& it) {
+inline auto slice_fields(Event& it, uint64_t& signature_serial) {
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.context, it.direction, it.activity,
-              it.thread);
+              it.thread, it.source, signature_serial);
 }
 
 inline auto step_fields(Event& it) {
@@ -141,7 +143,7 @@ inline auto step_fields(Event& it) {
 }
 
 /// `work_kind` counts from kKernel.
-inline auto work_fields(Event& it, uint8_t& work_kind) {
+inline auto work_fields(Event& it, uint8_t& work_kind, uint64_t& signature_serial) {
   Event::Work& work = it.work;
   auto launch = list(TimeField{work.launch_start_ns}, TimeField{work.launch_end_ns},
                      list(it.thread, it.context, it.direction, it.activity, work.innermost,
@@ -149,7 +151,7 @@ inline auto work_fields(Event& it, uint8_t& work_kind) {
                      work.launch_name, it.step);
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, work_kind, it.id, work.device,
               work.stream, it.correlation, work.bytes,
-              OptionalList<decltype(launch)>{it.has_launch, launch});
+              OptionalList<decltype(launch)>{it.has_launch, launch}, signature_serial);
 }
 
 inline auto memory_fields(Event& it) {

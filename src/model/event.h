@@ -5,8 +5,10 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace opscope {
@@ -77,7 +79,12 @@ enum class EventKind : uint8_t {
   kCompileFunction,  // These three give a text about the open compilation.
   kCompileReason,
   kCompileError,
-  kThreadBegin,  // `correlation` is the system's id of the thread.
+  kCompiledCall,   // The thread enters what torch.compile returned, or leaves it if `id` is zero.
+  kRegion,         // Begins a span, which is a call of one of the process's regions.
+  kCallSite,       // The innermost region or node comes to one of the process's call sites.
+  kGraphNode,      // The thread adds the node in `correlation` to a CUDA graph.
+  kGraphNodeCopy,  // The node in `correlation` is a copy of that in `begin.sequence`.
+  kThreadBegin,    // `correlation` is the system's id of the thread.
   kThreadEnd,
   kGap,          // Records of the thread are missing here.
   kUnknownSpan,  // Begins a span that is skipped, up to its kEnd.
@@ -129,10 +136,35 @@ struct Argument {
   std::vector<TensorType> tensors = {};
 };
 
-/// What one call received. Calls that received the same may share one. Make it with make_shared.
+/// What a compiler made a kernel from.
+struct KernelOrigin {
+  struct Share {
+    ContextIndex context = kOutside;
+    uint32_t weight = 0;
+  };
+
+  std::vector<Share> shares;  // The heaviest first, and that one is not zero.
+  std::vector<std::string> operators;
+  std::vector<std::string> sources;
+
+  /// Calls `visit(context, ns)` for each share, with times that add up to `total_ns`.
+  void split(int64_t total_ns, auto visit) const {
+    __int128_t all = 0;
+    for (const Share& share : shares) all += share.weight;
+    __int128_t so_far = 0;
+    for (int64_t given_ns = 0; const Share& share : shares) {
+      const auto until_ns = static_cast<int64_t>((so_far += share.weight) * total_ns / all);
+      visit(share.context, until_ns - std::exchange(given_ns, until_ns));
+    }
+  }
+};
+
+/// What one call received, or what its kernel came from. Calls that received the same may share
+/// one. Make it with make_shared.
 struct Signature : std::enable_shared_from_this<Signature> {
   uint64_t serial = 0;  // Not zero, and no other signature of the process has it.
   std::vector<Argument> arguments;
+  std::optional<KernelOrigin> origin;
 };
 
 /// For a kInputs event.
@@ -156,11 +188,12 @@ struct Event {
     bool has_post_hooks;
     bool has_ended;  // An operator with nothing inside it may come whole, and then has no kEnd.
     bool predates;   // It began before the records that are read: it owns time, but is no call.
+    bool resumes;    // Of a module in a compiled graph: the call has had a span before.
   };
 
   struct Work {
     uint64_t stream;
-    int64_t bytes;  // Of a copy or a memset.
+    int64_t bytes;  // Of a copy or a memset. An importer gives a kernel's graph node here.
     // The runtime call that launched it.
     int64_t launch_start_ns;
     int64_t launch_end_ns;
@@ -212,7 +245,9 @@ struct Event {
   uint32_t thread = 0;      // Of a step, the one that ended it.
   ContextIndex context = kOutside;
   NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
-  NameIndex source = 0;     // "file:line" of the user's call; for a node, of its forward's.
+  /// "file:line" of the user's call; for a node, of its forward's. For a slice, the graph break
+  /// that it is a cost of.
+  NameIndex source = 0;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t self_ns = 0;  // Of an operator, node or scope: less those nested in it.
@@ -234,6 +269,18 @@ struct Event {
   [[nodiscard]] bool is_call() const { return kind <= EventKind::kScope; }
   [[nodiscard]] bool is_span() const { return kind <= EventKind::kRuntime; }
   [[nodiscard]] bool is_work() const { return !is_span() && kind <= EventKind::kMemset; }
+  [[nodiscard]] bool is_module_call() const {
+    return kind == EventKind::kModule && direction == Direction::kForward && !begin.resumes;
+  }
+  /// Of a generated kernel's call, work and slices. Null for all else.
+  [[nodiscard]] const KernelOrigin* origin() const {
+    return signature != nullptr && signature->origin ? &*signature->origin : nullptr;
+  }
+  /// Calls `visit(context, ns)` for each module that has a part of this call's or work's time.
+  void split(int64_t total_ns, auto visit) const {
+    const KernelOrigin* made_from = origin();
+    made_from != nullptr ? made_from->split(total_ns, visit) : visit(context, total_ns);
+  }
   /// Of kInputs: the tensors that the module was given, as in "int64[8, 128]".
   [[nodiscard]] const std::string& inputs() const { return signature->arguments.front().value; }
 };

@@ -27,6 +27,7 @@ enum class Loss : uint8_t {
   kUnmatchedEnds,
   kUnattributedNodes,
   kWorkWithoutLaunch,
+  kWorkWithoutCapture,
   kMissedFrees,
   kRepairedEvents,
   kSkippedEvents,
@@ -67,6 +68,9 @@ inline constexpr auto kLossTable = std::to_array<LossDescription>({
     {Loss::kUnmatchedEnds, "unmatched_ends"},
     {Loss::kUnattributedNodes, "unattributed_nodes"},
     {Loss::kWorkWithoutLaunch, "work_without_launch"},
+    {Loss::kWorkWithoutCapture, "work_without_capture",
+     "Some CUDA graphs were captured outside the recorded steps, so their kernels count for the "
+     "module that replays them. Record the capture too, without --steps or --every."},
     {Loss::kMissedFrees, "missed_frees"},
     {Loss::kRepairedEvents, "repaired_events"},
     {Loss::kSkippedEvents, "skipped_events"},

@@ -55,6 +55,10 @@ std::string device_name(int32_t device) {
 }
 
 std::string describe_arguments(const Signature& signature) {
+  if (const auto& origin = signature.origin) {
+    return fmt::format("{} at {}", fmt::join(origin->operators, ", "),
+                       fmt::join(origin->sources, ", "));
+  }
   std::string out;
   for (const Argument& argument : signature.arguments) {
     if (&argument != signature.arguments.data()) out += ", ";

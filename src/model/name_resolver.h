@@ -51,7 +51,8 @@ std::string thread_name(const Process& process, uint32_t thread);
 /// "cpu" or "device 0".
 std::string device_name(int32_t device);
 
-/// A call's arguments, as in "input=float32[8, 128], bias=None".
+/// A call's arguments, as in "input=float32[8, 128], bias=None". For a generated kernel, the
+/// operators and lines that it came from.
 std::string describe_arguments(const Signature& signature);
 
 /// Why the compilation ran and how it failed, for its first phase. Empty for any other event.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "model/compiled_code.h"
 #include "model/event.h"
 #include "model/losses.h"
 
@@ -81,6 +82,10 @@ struct Process {
   std::vector<std::string> notices;
   /// Added to an event's time, this gives nanoseconds since 1970, by the process's own machine.
   int64_t unix_offset_ns = 0;
+
+  // The first of each stands for none.
+  std::vector<Region> regions = {{}};
+  std::vector<CallSite> call_sites = {{}};
 
   // These grow as events stream, but always hold what the events so far refer to.
   std::vector<std::string> names = {"(name lost)"};

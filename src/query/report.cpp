@@ -32,7 +32,7 @@ constexpr auto kViews = std::to_array<ViewEntry>({
     {"ops", views::show_ops, needs<analysis::OperatorStats>, ViewUse::kPublicWithModule},
     {"steps", views::show_steps, needs<analysis::GenerationStats, analysis::StepStats>},
     {"calls", views::show_calls, needs<analysis::CallStats>, ViewUse::kPublicWithModule},
-    {"compiles", views::show_compiles, needs<analysis::CompileStats>},
+    {"compiles", views::show_compiles, needs<analysis::CompileStats, analysis::GraphBreakStats>},
     {"memory", views::show_memory, needs<analysis::MemoryStats>},
     {"stalls", views::show_stalls, needs<analysis::StallStats>},
     {"gpu", views::show_gpu, needs<analysis::GpuStats>},

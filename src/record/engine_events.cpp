@@ -53,13 +53,14 @@ NameId find_parameters(ThreadState& state, const DescribedCall& call) {
   });
 }
 
-struct CallSite {
+struct OperatorSite {
   NameId name;
   NameId source;
 };
 
 [[gnu::noinline]] void write_signature(ThreadState& state, ThreadWriter& writer, size_t slot,
-                                       CallSite site, const void* key, const DescribedCall& call) {
+                                       OperatorSite site, const void* key,
+                                       const DescribedCall& call) {
   std::array<char, format::kMaxArgumentBytes> bytes;
   const size_t size = call.arguments(key, bytes.data());
   writer.write_signature({slot, site.name, find_parameters(state, call), site.source},

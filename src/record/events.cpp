@@ -89,6 +89,27 @@ void note_compilation(format::Note note, std::string_view text) noexcept {
   });
 }
 
+void note_compiled_call(bool begins) noexcept {
+  at_level(Level::kModules, [=](ThreadState&, ThreadWriter& writer) {
+    writer.write(format::CompiledCallRecord{begins});
+  });
+}
+
+void begin_region(const void* key, const Region& region) noexcept {
+  begin_owner([&](ThreadState&, ThreadWriter& writer) { writer.begin_region(key, region); });
+}
+
+[[gnu::hot, gnu::flatten]] void enter_call_site(const CallSites& graph, uint64_t site) noexcept {
+  begin_owner([&](ThreadState&, ThreadWriter& writer) { writer.enter_call_site(graph, site); });
+}
+
+void note_graph_node(uint64_t node, uint64_t original) noexcept {
+  if (!Recorder::is_active()) return;
+  at_level(Level::kModules, [=](ThreadState&, ThreadWriter& writer) {
+    writer.write(format::GraphNodeRecord{node, original});
+  });
+}
+
 [[gnu::hot]] void end_span(const void* key) noexcept {
   each_writer([key](ThreadState& state, ThreadWriter& writer) {
     if (writer.is_in_owner()) [[unlikely]] {

@@ -31,7 +31,14 @@ void begin_phase(const void* key, format::Phase phase) noexcept;
 void begin_compile_phase(const void* key, std::string_view name) noexcept;
 /// Call inside a compilation.
 void note_compilation(format::Note note, std::string_view text) noexcept;
-/// Ends an operator, a node, a module or a phase.
+/// Around a call of what torch.compile returned.
+void note_compiled_call(bool begins) noexcept;
+void begin_region(const void* key, const Region& region) noexcept;
+/// `site` counts from one in its graph, and zero stands for none.
+void enter_call_site(const CallSites& graph, uint64_t site) noexcept;
+/// The thread has added a node to a CUDA graph, or has copied the node `original`.
+void note_graph_node(uint64_t node, uint64_t original) noexcept;
+/// Ends an operator, a node, a module, a phase or a region.
 void end_span(const void* key) noexcept;
 
 void begin_scope(const void* key, std::string_view name, bool asynchronous = false) noexcept;

@@ -268,6 +268,26 @@ ContextId Recorder::define_context(Session& session, const ContextKey& key) {
   return session.define_context(key);
 }
 
+Session::Intern Recorder::locked_intern() {
+  return [this](const std::string& text) {
+    return text.empty() ? NameId() : definitions_.intern(text, sessions_);
+  };
+}
+
+void Recorder::define_region(Session& session, const Region& region) {
+  const auto held = lock();
+  definitions_.require_module(region.wrappers, session);
+  for (const Region::Layer& layer : region.layers) {
+    definitions_.require_module(layer.module, session);
+  }
+  session.define_region(region, locked_intern());
+}
+
+void Recorder::define_call_sites(Session& session, const CallSites& graph) {
+  const auto held = lock();
+  session.define_call_sites(graph, locked_intern());
+}
+
 RecorderState Recorder::attach() {
   const auto held = lock();
   return {generation(), names_version_, sessions_, engine_};

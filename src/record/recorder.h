@@ -86,6 +86,8 @@ class Recorder {
   /// Call before a session first uses a module that is older than it.
   void require_module(ModuleId module);
   ContextId define_context(Session& session, const ContextKey& key);
+  void define_region(Session& session, const Region& region);
+  void define_call_sites(Session& session, const CallSites& graph);
 
   /// Makes threads forget the names that they know by address, since one has been freed.
   static void forget_addresses() {
@@ -115,6 +117,7 @@ class Recorder {
   void update_engine();
   void keep_notice(const std::string& text);
   void notify_devices();
+  Session::Intern locked_intern();
   template <class EndStep>
   void end_steps(EndStep end_step);
   void record_root_call(Session& session, const RootCall& call, const CallClass* prefill);

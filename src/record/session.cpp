@@ -165,6 +165,27 @@ ContextId Session::define_context(const ContextKey& key) {
   return id;
 }
 
+void Session::define_region(const Region& region, const Intern& intern) {
+  if (!regions_and_graphs_.insert(region.id).second) return;
+  define(format::RegionDefinitionRecord{region.id, region.wrappers, region.is_entry,
+                                        intern(region.resumes), intern(region.ends_with)});
+  for (const auto& [caller, module] : region.layers) {
+    define(format::LayerDefinitionRecord{region.id, caller, module});
+  }
+}
+
+void Session::define_call_sites(const CallSites& graph, const Intern& intern) {
+  if (!regions_and_graphs_.insert(graph.first_id).second) return;
+  for (uint64_t id = graph.first_id; const CallSite& site : graph.sites) {
+    define(format::CallSiteDefinitionRecord{id, intern(site.sources), intern(site.kernel),
+                                            intern(site.operators)});
+    for (const auto& [layer, weight] : site.shares) {
+      define(format::ShareDefinitionRecord{id, layer, weight});
+    }
+    ++id;
+  }
+}
+
 uint32_t Session::define_call_class(const CallClass& call_class, uint8_t learned_flags) {
   if (call_classes_.size() == kMostCallClasses && !call_classes_.contains(call_class)) return 0;
   const auto [found, is_new] = call_classes_.try_emplace(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -10,6 +11,7 @@
 #include "format/file_writer.h"
 #include "record/id_set.h"
 #include "record/options.h"
+#include "record/regions.h"
 #include "record/step_counter.h"
 #include "record/worker_files.h"
 
@@ -62,6 +64,10 @@ class Session {
   ContextId define_context(const ContextKey& key);
   /// The same. `learned_flags` are added to those that its definition has. Zero past a limit.
   uint32_t define_call_class(const CallClass& call_class, uint8_t learned_flags = 0);
+  /// These two write what is new. `intern` gives a text's name, and zero for an empty one.
+  using Intern = std::function<NameId(const std::string&)>;
+  void define_region(const Region& region, const Intern& intern);
+  void define_call_sites(const CallSites& graph, const Intern& intern);
   /// Returns the name, or zero past a limit.
   NameId define_kind(NameId name);
   void set_property(format::Property property, uint64_t number, std::string_view text = {});
@@ -137,6 +143,7 @@ class Session {
   bool has_started_ = false;
   std::map<CallClass, format::CallClassRecord> call_classes_;
   std::set<NameId> kinds_;
+  std::set<uint64_t> regions_and_graphs_;
   StepCounter counter_;
   bool trains_ = false;
   // Since the source of the steps last changed.

@@ -48,22 +48,22 @@ bool ThreadWriter::next_chunk() {
 }
 
 // A reader works out the contexts in backward for itself, and a compiler's calls have none.
-ContextId ThreadWriter::context_of_call(ModuleId module, NameId method) {
-  ContextId caller = ContextId::kOutside;
+ContextId ThreadWriter::calling_context() const {
   for (auto span = open_.rbegin(); span != open_.rend(); ++span) {
     const auto is_phase = [&](format::Phase phase) {
       return span->type == RecordType::kPhase && span->id == static_cast<uint32_t>(phase);
     };
-    if (span->type == RecordType::kModule) {
-      caller = span->context;
-      break;
-    }
+    if (span->type == RecordType::kModule) return span->context;
     if (is_phase(format::Phase::kGc)) break;
     if (span->type == RecordType::kNode || is_phase(format::Phase::kBackward) ||
         is_phase(format::Phase::kCompile)) {
       return ContextId::kUndefined;
     }
   }
+  return ContextId::kOutside;
+}
+
+ContextId ThreadWriter::context_of_call(ContextId caller, ModuleId module, NameId method) {
   if (caller == ContextId::kUndefined || !session_->defines_contexts())
     return ContextId::kUndefined;
   const uint64_t fingerprint =
@@ -79,7 +79,7 @@ ContextId ThreadWriter::context_of_call(ModuleId module, NameId method) {
     Recorder::get().require_module(module);
     older_modules_.insert(module);
   }
-  const ContextId context = context_of_call(module, method);
+  const ContextId context = context_of_call(calling_context(), module, method);
   write(format::ModuleRecord{module, method});
   open_.push_back({key, static_cast<uint32_t>(module), RecordType::kModule, true, method, context});
 }
@@ -87,6 +87,26 @@ ContextId ThreadWriter::context_of_call(ModuleId module, NameId method) {
 void ThreadWriter::begin_phase(const void* key, format::Phase phase, NameId name) {
   write(format::PhaseRecord{phase, name});
   open_.push_back({key, static_cast<uint32_t>(phase), RecordType::kPhase, true});
+}
+
+void ThreadWriter::begin_region(const void* key, const Region& region) {
+  const ContextId caller = calling_context();
+  if (defined_.insert(mix(mix(region.id) ^ static_cast<uint64_t>(caller))).second) [[unlikely]] {
+    Recorder::get().define_region(*session_, region);
+    std::vector<ContextId> contexts = {caller};
+    for (const auto& [outer, module] : region.layers) {
+      contexts.push_back(module == ModuleId::kNone ? contexts[outer]
+                                                   : context_of_call(contexts[outer], module, {}));
+    }
+  }
+  write(format::RegionRecord{region.id});
+  open_.push_back(
+      {key, static_cast<uint32_t>(format::RegionRecord::kType), RecordType::kExtension, true});
+}
+
+void ThreadWriter::require_call_sites(const CallSites& graph) {
+  if (defined_.insert(graph.first_id).second) Recorder::get().define_call_sites(*session_, graph);
+  last_graph_ = graph.first_id;
 }
 
 void ThreadWriter::write_root_call(uint32_t call_class, const RootCall& call) {

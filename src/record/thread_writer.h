@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -37,7 +38,16 @@ class ThreadWriter {
 
   void begin_module(const void* key, ModuleId module, NameId method);
   void begin_phase(const void* key, format::Phase phase, NameId name);
+  void begin_region(const void* key, const Region& region);
   void write_root_call(uint32_t call_class, const RootCall& call);
+
+  /// `site` counts from one in its graph, and zero stands for none.
+  void enter_call_site(const CallSites& graph, uint64_t site) {
+    if (graph.first_id != last_graph_) [[unlikely]] {
+      require_call_sites(graph);
+    }
+    write(format::CallSiteRecord{site == 0 ? 0 : graph.first_id + site - 1});
+  }
 
   /// Asking a node for its hooks costs a quarter of recording it. So until one has had any, only a
   /// node that comes late enough for a hook to have run before it is asked.
@@ -147,7 +157,9 @@ class ThreadWriter {
   [[gnu::cold, gnu::noinline]] bool next_chunk();
   [[gnu::noinline]] void make_signature_slots() { signatures_.resize(format::kSignatureSlots); }
   [[gnu::noinline]] void grow_positions() { positions_.resize(open_.size()); }
-  ContextId context_of_call(ModuleId module, NameId method);
+  [[nodiscard]] ContextId calling_context() const;
+  ContextId context_of_call(ContextId caller, ModuleId module, NameId method);
+  void require_call_sites(const CallSites& graph);
   [[gnu::cold]] void end_out_of_order(const void* key);
 
   // What an operator touches comes first, in one cache line.
@@ -168,6 +180,9 @@ class ThreadWriter {
   std::vector<uint64_t> positions_;   // Beside `open_`.
   IdSet<ModuleId> older_modules_;     // Those that this thread has required.
   std::unordered_map<uint64_t, ContextId> contexts_;  // By the fingerprint of a ContextKey.
+  // The first ids of graphs, and fingerprints of regions with their callers, that are defined.
+  std::unordered_set<uint64_t> defined_;
+  uint64_t last_graph_ = 0;
 };
 
 }  // namespace opscope::record

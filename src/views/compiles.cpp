@@ -50,6 +50,27 @@ Row compile_row(const analysis::CompileRun& run) {
   return row;
 }
 
+Table graph_breaks_table(const analysis::GraphBreakStats& stats) {
+  Table table{.title = "Graph breaks",
+              .columns = {{"source", "Line"},
+                          {"module", "Module"},
+                          {"modules"},
+                          {"step_ns", "Per step", Unit::kNs},
+                          {"reason"}},
+              .key = "graph_breaks"};
+  for (const auto& [place, cost] : stats.breaks) {
+    const auto& [source, reason] = place;
+    std::string module = cost.modules.empty() ? "" : *cost.modules.begin();
+    if (cost.modules.size() > 1) module += fmt::format(" and {} more", cost.modules.size() - 1);
+    table.rows.push_back({.cells = {source, module, List(cost.modules.begin(), cost.modules.end()),
+                                    cost.total_ns / static_cast<int64_t>(cost.steps), reason},
+                          .label = source.substr(source.rfind('/') + 1),
+                          .details = {reason}});
+  }
+  table.sort_by("step");
+  return table;
+}
+
 }  // namespace
 
 void show_compiles(const Results& results, Report& report) {
@@ -67,7 +88,9 @@ void show_compiles(const Results& results, Report& report) {
                           {"dynamic_dimensions"},
                           {"advice"}};
   for (const analysis::CompileRun& run : runs) report.table.rows.push_back(compile_row(run));
-  if (!runs.empty()) return;
+  const auto& breaks = results.get<analysis::GraphBreakStats>();
+  if (!breaks.breaks.empty()) report.excerpts.push_back(graph_breaks_table(breaks));
+  if (!runs.empty() || !breaks.breaks.empty()) return;
   report.warnings.emplace_back(
       results.overview().is_imported
           ? "Only opscope's own recordings list compilations: record with `opscope run`."

@@ -3,6 +3,7 @@
 
 #include "model/units.h"
 #include "views/columns.h"
+#include "views/origins.h"
 #include "views/views.h"
 
 namespace opscope::views {
@@ -11,11 +12,13 @@ namespace {
 constexpr size_t kKernelRowsShown = 30;
 constexpr size_t kKernelExcerptRows = 10;
 
-/// Sums by one part of the key, which is `what`.
+/// Sums by one part of the key, or past its end by category, which is `what`.
 void add_kernel_totals(const analysis::KernelStats& stats, size_t part, const std::string& what,
                        int64_t all_ns, Report& report) {
   std::map<std::string, analysis::KernelTimes> sums;
-  for (const auto& [key, times] : stats.times) sums[key.at(part)] += times;
+  for (const auto& [key, times] : stats.times) {
+    sums[part < key.size() ? key.at(part) : stats.families.at(key[0]).category] += times;
+  }
   if (sums.size() == 1 && sums.contains("")) return;
   Table table{"By " + what,
               {{"name", "Name"},
@@ -49,7 +52,10 @@ Table kernels_table(const analysis::KernelStats& stats, int64_t all_ns, const st
                           {"launch_delay_ns", "Delay", Unit::kNs, 2},
                           {"max_launch_delay_ns", "", Unit::kNs},
                           share_column(),
-                          {"full_names"}}};
+                          {"full_names"},
+                          {"category"},
+                          {"replayed_ns", "", Unit::kNs}}};
+  add_origin_columns(table);
   for (const auto& [key, times] : stats.times) {
     const auto& [name, call, module] = key;
     const analysis::KernelFamily& family = stats.families.at(name);
@@ -62,7 +68,9 @@ Table kernels_table(const analysis::KernelStats& stats, int64_t all_ns, const st
           times.total_ns, times.busy_ns, times.total_ns / static_cast<int64_t>(times.calls),
           times.max_ns, launched == 0 ? JsonValue() : JsonValue(times.delay_ns / launched),
           known_if(launched != 0, times.max_delay_ns), ratio(times.total_ns, all_ns),
-          List(family.full_names.begin(), family.full_names.end())}});
+          List(family.full_names.begin(), family.full_names.end()), family.category,
+          times.replayed_ns}});
+    add_origin(times.origin, table.rows.back());
   }
   table.sort_by("total");
   if (!sort.empty()) table.sort_by(sort);  // Now, since it decides which rows people see.
@@ -92,7 +100,7 @@ void show_kernels(const Results& results, Report& report) {
         "or delay.",
         all.calls - all.launched, count_of(all.calls, "call")));
   }
-  for (size_t part = 0; const char* what : {"kernel", "operator", "module"}) {
+  for (size_t part = 0; const char* what : {"kernel", "operator", "module", "category"}) {
     add_kernel_totals(stats, part++, what, all.total_ns, report);
   }
 }

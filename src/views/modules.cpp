@@ -12,11 +12,25 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
                const std::string& path, int64_t total_ns, const analysis::Overview& overview) {
   const analysis::ModuleTimes& times = module.times;
   const int64_t ns = times.total_ns();
-  return {.cells = {root, path, module.type, module.calls, times.forward_ns, times.backward_ns,
-                    times.recompute_ns, ns, module.self_ns,
+  return {.cells = {root,
+                    path,
+                    module.type,
+                    module.calls,
+                    times.forward_ns,
+                    times.backward_ns,
+                    times.recompute_ns,
+                    ns,
+                    module.self_ns,
                     known_if(overview.samples != 0, ratio(ns, overview.samples) / 1000),
-                    ratio(ns, total_ns), module.shared, module.compiled, times.device_forward_ns,
-                    times.device_backward_ns, times.device_ns(), flops_cell(times.flops),
+                    ratio(ns, total_ns),
+                    module.shared,
+                    module.compiled,
+                    times.device_forward_ns,
+                    times.device_backward_ns,
+                    times.device_ns(),
+                    times.fused_ns,
+                    times.device_fused_ns,
+                    flops_cell(times.flops),
                     flop_rate_cell(times.flops, overview.has_devices ? times.device_ns() : ns)},
           .weight = ns};
 }
@@ -27,23 +41,29 @@ Table modules_table(const analysis::Overview& overview, const analysis::ModuleSt
                     std::span<const size_t> modules) {
   const analysis::ModuleTimes total = stats.total();
   const bool recomputes = total.recompute_ns > 0;
+  const bool fuses = std::ranges::any_of(stats.modules, [](const analysis::ModuleTotals& it) {
+    return it.times.fused_ns != 0 || it.times.device_fused_ns != 0;
+  });
   Table table{
-      .columns = {{"root"},
-                  {"path", "Module"},
-                  {"type", "Type", Unit::kText, 2},
-                  {"calls", "Calls", Unit::kCount},
-                  {"forward_ns", "Forward", Unit::kNs},
-                  {"backward_ns", overview.has_engine ? "Backward" : "", Unit::kNs},
-                  {"recompute_ns", recomputes ? "Recompute" : "", Unit::kNs, 3},
-                  {"total_ns", "", Unit::kNs},
-                  {"self_ns", "Self", Unit::kNs, 4},
-                  {"us_per_sample", overview.samples != 0 ? "µs/sample" : "", Unit::kDecimal},
-                  share_column(),
-                  {"shared"},
-                  {"compiled"},
-                  {"device_forward_ns", overview.has_devices ? "GPU forward" : "", Unit::kNs},
-                  {"device_backward_ns", overview.has_devices ? "GPU backward" : "", Unit::kNs},
-                  {"device_ns", "", Unit::kNs}}};
+      .columns = {
+          {"root"},
+          {"path", "Module"},
+          {"type", "Type", Unit::kText, 2},
+          {"calls", "Calls", Unit::kCount},
+          {"forward_ns", "Forward", Unit::kNs},
+          {"backward_ns", overview.has_engine ? "Backward" : "", Unit::kNs},
+          {"recompute_ns", recomputes ? "Recompute" : "", Unit::kNs, 3},
+          {"total_ns", "", Unit::kNs},
+          {"self_ns", "Self", Unit::kNs, 4},
+          {"us_per_sample", overview.samples != 0 ? "µs/sample" : "", Unit::kDecimal},
+          share_column(),
+          {"shared"},
+          {"compiled"},
+          {"device_forward_ns", overview.has_devices ? "GPU forward" : "", Unit::kNs},
+          {"device_backward_ns", overview.has_devices ? "GPU backward" : "", Unit::kNs},
+          {"device_ns", "", Unit::kNs},
+          {"fused_ns", fuses && !overview.has_devices ? "Fused" : "", Unit::kNs, 1},
+          {"device_fused_ns", fuses && overview.has_devices ? "GPU fused" : "", Unit::kNs, 1}}};
   add_flop_columns(table, total.flops != 0);
   const std::vector<analysis::ModuleTotals>& all = stats.modules;
   if (all.empty()) return table;
@@ -60,6 +80,10 @@ Table modules_table(const analysis::Overview& overview, const analysis::ModuleSt
                                   findings::region_name({}), total.total_ns(), overview));
   table.rows.back().stays_last = true;
   if (recomputes) table.notes = {"Backward includes Recompute, which checkpointing reran."};
+  if (fuses) {
+    table.notes.emplace_back(
+        "Fused is the part of a row that is an estimate: its share of kernels that span modules.");
+  }
   return table;
 }
 
@@ -69,6 +93,12 @@ void show_modules(const Results& results, Report& report) {
   std::iota(all.begin(), all.end(), 0);
   report.table = modules_table(results.overview(), stats, all);
   report.facts = {{"total_ns", stats.total().total_ns()}};
+  for (const size_t module : all) {
+    if (!stats.modules[module].compiled || !report.table.rows[module].is_leaf) continue;
+    report.table.notes.emplace_back(
+        "To see inside a compiled module, import opscope before the module's first call.");
+    break;
+  }
   if (!all.empty()) return;
   report.warnings.emplace_back(
       results.overview().is_imported

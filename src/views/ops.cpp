@@ -1,10 +1,11 @@
 // Which operator, backward node or scope took the time?
 #include "views/columns.h"
+#include "views/origins.h"
 #include "views/views.h"
 
 namespace opscope::views {
 
-Table operators_table(const analysis::Overview& overview, const analysis::CallTimes& all,
+Table operators_table(const analysis::Overview& overview, const analysis::OperatorStats& stats,
                       std::span<const std::pair<std::string, analysis::CallTimes>> operators) {
   Table table{.columns = {{"name", "Operator"},
                           {"kind"},
@@ -16,20 +17,24 @@ Table operators_table(const analysis::Overview& overview, const analysis::CallTi
                           {"mean_ns", "Mean", Unit::kNs, 1},
                           {"device_ns", overview.has_devices ? "GPU" : "", Unit::kNs},
                           share_column()}};
-  add_flop_columns(table, all.flops != 0);
+  add_flop_columns(table, stats.all.flops != 0);
+  add_origin_columns(table);
   for (const auto& [name, times] : operators) {
     table.rows.push_back(
         {{name, std::string(kEventKindNames.at(static_cast<size_t>(times.kind))), times.calls,
           times.total_ns, times.self_ns, times.min_ns, times.max_ns, times.mean_ns(),
-          times.device_ns, ratio(times.self_ns, all.self_ns), flops_cell(times.flops),
+          times.device_ns, ratio(times.self_ns, stats.all.self_ns), flops_cell(times.flops),
           flop_rate_cell(times.flops, times.flops_ns())}});
+    const auto origin = stats.origins.find(name);
+    add_origin(origin != stats.origins.end() ? origin->second : analysis::OriginNames(),
+               table.rows.back());
   }
   return table;
 }
 
 void show_ops(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::OperatorStats>();
-  report.table = operators_table(results.overview(), stats.all, stats.ranked);
+  report.table = operators_table(results.overview(), stats, stats.ranked);
   if (results.overview().level < Level::kOps && !results.overview().is_imported) {
     report.warnings.emplace_back(
         "This recording holds backward nodes and scopes but no operators: record with --level "

@@ -69,7 +69,7 @@ Table top_operators(const Results& results) {
   std::ranges::transform(operators, times_ns.begin(), time_of);
   const int64_t least_ns = least_shown_ns(times_ns, kOperatorRows);
   std::erase_if(operators, [&](const auto& it) { return time_of(it) < least_ns; });
-  Table table = operators_table(results.overview(), stats.all, operators);
+  Table table = operators_table(results.overview(), stats, operators);
   table.title = "Operators" + excerpt_count(table, times_ns.size(), kOperatorRows, "ops");
   return table;
 }

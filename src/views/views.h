@@ -42,7 +42,7 @@ void request_summary_inputs(Results& results);
 /// With those modules alone, which are positions in the ModuleStats, and the time outside them all.
 Table modules_table(const analysis::Overview& overview, const analysis::ModuleStats& stats,
                     std::span<const size_t> modules);
-Table operators_table(const analysis::Overview& overview, const analysis::CallTimes& all,
+Table operators_table(const analysis::Overview& overview, const analysis::OperatorStats& stats,
                       std::span<const std::pair<std::string, analysis::CallTimes>> operators);
 /// Adds the table of the kinds of work, and what holds of the steps' rule and of generation.
 void add_kinds(const Results& results, Report& report);

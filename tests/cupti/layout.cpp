@@ -21,6 +21,7 @@ struct KernelMatches {
   SAME_FIELD(KernelActivity, stream, Theirs, streamId);
   SAME_FIELD(KernelActivity, correlation, Theirs, correlationId);
   SAME_FIELD(KernelActivity, name, Theirs, name);
+  SAME_FIELD(KernelActivity, graph_node, Theirs, graphNodeId);
 };
 
 template <class Theirs>
@@ -58,6 +59,9 @@ SAME_FIELD(ApiActivity, start, CUpti_ActivityAPI, start);
 SAME_FIELD(ApiActivity, end, CUpti_ActivityAPI, end);
 SAME_FIELD(ApiActivity, thread, CUpti_ActivityAPI, threadId);
 SAME_FIELD(ApiActivity, correlation, CUpti_ActivityAPI, correlationId);
+SAME_FIELD(GraphData, node, CUpti_GraphData, node);
+SAME_FIELD(GraphData, original_node, CUpti_GraphData, originalNode);
+SAME_FIELD(ResourceData, descriptor, CUpti_ResourceData, resourceDescriptor);
 static_assert(offsetof(CUpti_CallbackData, callbackSite) == 0);
 
 SAME_NUMBER(kSuccess, CUPTI_SUCCESS);
@@ -71,6 +75,9 @@ SAME_NUMBER(ActivityKind::kKernel, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 SAME_NUMBER(ActivityKind::kPeerCopy, CUPTI_ACTIVITY_KIND_MEMCPY2);
 SAME_NUMBER(Domain::kDriver, CUPTI_CB_DOMAIN_DRIVER_API);
 SAME_NUMBER(Domain::kRuntime, CUPTI_CB_DOMAIN_RUNTIME_API);
+SAME_NUMBER(Domain::kResource, CUPTI_CB_DOMAIN_RESOURCE);
+SAME_NUMBER(kGraphNodeCreated, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
+SAME_NUMBER(kGraphNodeCloned, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED);
 SAME_NUMBER(kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 SAME_NUMBER(kSystemThreadIds, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
 SAME_NUMBER(kApiExit, CUPTI_API_EXIT);

@@ -35,12 +35,28 @@ PyObject* marker_capsule(PyObject* trace) {
   return is_marker ? PyCFunction_GET_SELF(trace) : nullptr;
 }
 
+PyObject* value_at(PythonFrame& frame, Py_ssize_t slot) {
+  PyObject* value = local_at(frame, slot);
+  return value != nullptr && PyCell_Check(value) ? PyCell_GET(value) : value;
+}
+
 }  // namespace
 
 PyObject* first_argument(PythonFrame& frame) {
   const PyCodeObject* code = code_of(frame);
-  PyObject* value = code != nullptr && code->co_argcount > 0 ? first_local(frame) : nullptr;
-  return value != nullptr && PyCell_Check(value) ? PyCell_GET(value) : value;
+  return code != nullptr && code->co_argcount > 0 ? value_at(frame, 0) : nullptr;
+}
+
+PyObject* local_named(PythonFrame& frame, PyObject* name) {
+  PyCodeObject* code = code_of(frame);
+  if (code == nullptr) return nullptr;
+  for (Py_ssize_t slot = 0; PyObject * names : local_names(*code)) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); ++i, ++slot) {
+      if (PyTuple_GET_ITEM(names, i) != name) continue;
+      if (PyObject* value = value_at(frame, slot)) return value;
+    }
+  }
+  return nullptr;
 }
 
 std::vector<PyObject*> self_arguments_on_stack() {

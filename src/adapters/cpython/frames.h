@@ -20,6 +20,9 @@ inline PyCodeObject* code_of(PythonFrame& frame) {
 /// A method's `self`, as a reference that the frame owns. Null if it has no arguments.
 PyObject* first_argument(PythonFrame& frame);
 
+/// The same for a local or free variable, or null. The name must be interned.
+PyObject* local_named(PythonFrame& frame, PyObject* name);
+
 /// Those of the frames on the stack, outermost first.
 std::vector<PyObject*> self_arguments_on_stack();
 

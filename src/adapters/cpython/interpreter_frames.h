@@ -5,6 +5,8 @@
 #include <Python.h>
 #include <frameobject.h>
 
+#include <array>
+
 #if PY_MINOR_VERSION >= 11
 #if PY_MINOR_VERSION >= 13
 #define Py_BUILD_CORE
@@ -31,7 +33,11 @@ inline uintptr_t instruction_of(PythonFrame& frame) {
 }
 inline int offset_in(PythonFrame& frame, PyCodeObject& /*code*/) { return frame.f_lasti * 2; }
 inline PyFrameObject* frame_object_of(PythonFrame& frame) { return &frame; }
-inline PyObject* first_local(PythonFrame& frame) { return frame.f_localsplus[0]; }
+inline PyObject* local_at(PythonFrame& frame, Py_ssize_t slot) { return frame.f_localsplus[slot]; }
+/// Tuples that together name the slots.
+inline auto local_names(PyCodeObject& code) {
+  return std::array{code.co_varnames, code.co_cellvars, code.co_freevars};
+}
 
 #else
 
@@ -40,11 +46,13 @@ inline PythonFrame* caller_of(PythonFrame& frame) { return frame.previous; }
 /// Null until something has asked for it.
 inline PyFrameObject* frame_object_of(PythonFrame& frame) { return frame.frame_obj; }
 
-inline PyObject* first_local(PythonFrame& frame) {
+inline auto local_names(PyCodeObject& code) { return std::array{code.co_localsplusnames}; }
+
+inline PyObject* local_at(PythonFrame& frame, Py_ssize_t slot) {
 #if PY_MINOR_VERSION <= 13
-  return frame.localsplus[0];
+  return frame.localsplus[slot];
 #else
-  return reinterpret_cast<PyObject*>(frame.localsplus[0].bits & ~uintptr_t{3});
+  return reinterpret_cast<PyObject*>(frame.localsplus[slot].bits & ~uintptr_t{3});
 #endif
 }
 

@@ -26,16 +26,29 @@ struct ThreadCallState {
   bool is_nested;      // In a module's call, in backward or in loading data.
   bool in_optimizer;
   uint16_t compile_phases;
+  bool in_region;  // And in no module that its graph has called.
+};
+
+/// The outermost call of what torch.compile returned.
+struct CompiledCall {
+  uint32_t depth;
+  uint64_t start_ticks;
+  PyObject* first_root;  // Of its regions that ran in no module. It is a reference.
 };
 
 thread_local ThreadCallState t_call_state;
+thread_local CompiledCall t_compiled_call;
 vectorcallfunc g_call_function = nullptr;  // CPython's own entry to Python functions.
 PyObject* g_observe_graph_module = nullptr;
+PyObject* g_get_eval_frame_callback = nullptr;
 bool g_is_data_worker = false;
 
-/// Dynamo would then compile any Python that runs here.
+/// Dynamo would then compile any Python that runs here. Its evaluator alone does not tell, since
+/// that serves all threads, and stays after a compilation has failed.
 bool is_evaluated_by_compiler() {
-  return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get()) != _PyEval_EvalFrameDefault;
+  const Reference callback(PyObject_CallNoArgs(g_get_eval_frame_callback));
+  if (!callback) PyErr_Clear();
+  return callback.get() != Py_None;
 }
 
 PyObject* self_of(PyObject* const* args, size_t nargsf) {
@@ -69,7 +82,7 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
         PyVectorcall_NARGS(nargsf) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
     note_arguments(*outer_call, {args + 1, args + count}, names);
   }
-  state = {args[0], args[0], nullptr, true, outer.in_optimizer, 0};
+  state = {args[0], args[0], nullptr, true, outer.in_optimizer, 0, false};
   PyObject* result = g_call_function(function, args, nargsf, names);
   state = outer;
   if (recorded) record::end_span(&outer);
@@ -97,8 +110,9 @@ PyObject* call_export(PyObject* function, PyObject* const* args, size_t nargsf, 
 [[gnu::hot]] PyObject* call_module(PyObject* function, PyObject* const* args, size_t nargsf,
                                    PyObject* names) {
   const ThreadCallState& state = t_call_state;
-  // A compiler calls modules, and makes its own, on fake tensors.
-  if (self_of(args, nargsf) == nullptr || state.compile_phases != 0) {
+  // A compiler calls modules on fake tensors, and runs its graph as a module of its own.
+  if (self_of(args, nargsf) == nullptr || state.compile_phases != 0 ||
+      (state.in_region && std::strcmp(Py_TYPE(args[0])->tp_name, "GraphModule") == 0)) {
     return g_call_function(function, args, nargsf, names);
   }
   if (!state.is_nested && Recorder::is_active() && !g_is_data_worker) {
@@ -217,13 +231,56 @@ PyObject* call_method(PyObject* module, const char* method, PyObject* function, 
   return result;
 }
 
+PyObject* call_region(CompiledRegion& region, PyObject* function, PyObject* const* args,
+                      size_t count) {
+  ThreadCallState& state = t_call_state;
+  const ThreadCallState outer = state;
+  bool recorded = false;
+  try {
+    Reference root;
+    const bool is_own = state.compile_phases == 0;
+    if (const record::Region* call = is_own ? region.prepare_call(state.module, root) : nullptr) {
+      record::begin_region(&outer, *call);
+      recorded = true;
+    }
+    if (!state.is_nested && t_compiled_call.depth != 0 && t_compiled_call.first_root == nullptr) {
+      t_compiled_call.first_root = root.release();
+    }
+  } catch (const std::exception&) {
+    // Out of memory: the time stays with the caller.
+  }
+  state.in_region = true;
+  PyObject* result = PyObject_Vectorcall(function, args, count, nullptr);
+  state = outer;
+  if (recorded) record::end_span(&outer);
+  return result;
+}
+
+void begin_compiled_call() {
+  const bool is_outermost = t_compiled_call.depth++ == 0;
+  if (!is_outermost || !Recorder::is_active()) return;
+  t_compiled_call.start_ticks = record::read_ticks(record::Clock::get().kind);
+  record::note_compiled_call(true);
+}
+
+void end_compiled_call() {
+  if (t_compiled_call.depth == 0 || --t_compiled_call.depth != 0) return;
+  if (Recorder::is_active()) record::note_compiled_call(false);
+  if (const Reference root{std::exchange(t_compiled_call.first_root, nullptr)}) {
+    replay_returned(root.get(), t_compiled_call.start_ticks);
+  }
+}
+
 void replay_returned(PyObject* module, uint64_t start_ticks) {
   const ThreadCallState& state = t_call_state;
   if (state.is_nested || g_is_data_worker || !Recorder::is_active()) return;
   end_replayed_call(module, start_ticks, !state.in_optimizer);
 }
 
-void set_graph_module_observer(PyObject* function) { g_observe_graph_module = function; }
+void set_graph_module_observer(PyObject* function, PyObject* get_eval_frame_callback) {
+  g_observe_graph_module = function;
+  g_get_eval_frame_callback = get_eval_frame_callback;
+}
 
 void begin_compile_phase(const void* key, std::string_view name) {
   ++t_call_state.compile_phases;

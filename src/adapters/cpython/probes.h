@@ -12,6 +12,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "adapters/cpython/compiled_region.h"
+
 namespace opscope::cpython {
 
 enum class Probe : uint8_t {
@@ -37,11 +39,19 @@ bool install_probe(PyObject* function, Probe probe);
 PyObject* call_method(PyObject* module, const char* method, PyObject* function, PyObject* args,
                       PyObject* kwargs);
 
+/// Calls the function that runs a graph of Dynamo's, as a region.
+PyObject* call_region(CompiledRegion& region, PyObject* function, PyObject* const* args,
+                      size_t count);
+/// Around a call of what torch.compile returned.
+void begin_compiled_call();
+void end_compiled_call();
+
 /// A trace has replayed the calls of modules, of which this was the first.
 void replay_returned(PyObject* module, uint64_t start_ticks);
 
-/// It gets each GraphModule before its first recorded call, and must stay alive.
-void set_graph_module_observer(PyObject* function);
+/// It gets each GraphModule before its first recorded call. The other is Dynamo's function of that
+/// name. Both must stay alive.
+void set_graph_module_observer(PyObject* function, PyObject* get_eval_frame_callback);
 
 void begin_compile_phase(const void* key, std::string_view name);
 void end_compile_phase(const void* key);

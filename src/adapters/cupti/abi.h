@@ -26,11 +26,26 @@ enum class ActivityKind : uint32_t {
   kKernel = 10,
   kPeerCopy = 22,
 };
-enum class Domain : uint32_t { kDriver = 1, kRuntime = 2 };
+enum class Domain : uint32_t { kDriver = 1, kRuntime = 2, kResource = 3 };
 
 inline constexpr uint32_t kForcedFlush = 1;
 inline constexpr uint32_t kSystemThreadIds = 1;
 inline constexpr uint32_t kApiExit = 1;  // The first word of a callback's data.
+inline constexpr uint32_t kGraphNodeCreated = 13;
+inline constexpr uint32_t kGraphNodeCloned = 20;
+
+struct GraphData {
+  void* graph;
+  void* original_graph;
+  void* node;
+  void* original_node;
+};
+
+struct ResourceData {
+  void* context;
+  void* stream;
+  const GraphData* descriptor;
+};
 
 struct ApiActivity {
   ActivityKind kind;
@@ -55,6 +70,8 @@ struct KernelActivity {
   uint32_t correlation;
   int64_t grid;
   const char* name;
+  std::array<uint64_t, 4> launch;
+  uint64_t graph_node;
 };
 
 /// Of a copy, a peer copy or a memset.

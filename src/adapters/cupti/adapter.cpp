@@ -10,6 +10,7 @@
 
 #include "adapters/cupti/buffers.h"
 #include "adapters/cupti/decoder.h"
+#include "record/events.h"
 #include "record/recorder.h"
 
 namespace opscope::cupti {
@@ -26,8 +27,8 @@ constexpr size_t kBuffersThatWakeTheDecoder = 4;
 constexpr std::array kWorkKinds = {ActivityKind::kKernel, ActivityKind::kCopy,
                                    ActivityKind::kPeerCopy, ActivityKind::kMemset};
 
-/// Lock order: `mutex_`, then the recorder's or CUPTI's. CUPTI's callbacks take neither `mutex_`
-/// nor the recorder's lock, so it is safe to flush under `mutex_`.
+/// Lock order: `mutex_`, then the recorder's or CUPTI's. CUPTI's callbacks never take `mutex_`, so
+/// it is safe to flush under it, and nothing calls CUPTI under the recorder's lock.
 class CuptiAdapter final : public record::DeviceAdapter {
  public:
   /// Never destroyed. A forked child cannot use CUDA if its parent had, and starts with a new one.
@@ -107,7 +108,7 @@ class CuptiAdapter final : public record::DeviceAdapter {
       library_ = std::make_unique<CuptiLibrary>(CuptiLibrary::load(candidates_));
       decoder_ = std::make_unique<ActivityDecoder>(*library_);
     }
-    const Result result = library_->subscribe(&subscriber_, finalize_if_asked, this);
+    const Result result = library_->subscribe(&subscriber_, on_callback, this);
     if (result != kSuccess) subscriber_ = nullptr;
     if (result == kHasSubscriber && !has_kineto_run()) {
       throw std::runtime_error(
@@ -120,6 +121,13 @@ class CuptiAdapter final : public record::DeviceAdapter {
     library_->check(library_->register_buffers(on_buffer_requested, on_buffer_completed),
                     "take buffers");
     decoder_->restart_clock();
+    // Without these, a graph's kernels are counted as having no capture.
+    if (subscriber_ == nullptr || library_->enable_callback == nullptr ||
+        library_->graph_node_id == nullptr)
+      return;
+    for (const uint32_t callback : {kGraphNodeCreated, kGraphNodeCloned}) {
+      library_->enable_callback(1, subscriber_, Domain::kResource, callback);
+    }
   }
 
   /// Returns the first failure, having tried everything.
@@ -190,15 +198,32 @@ class CuptiAdapter final : public record::DeviceAdapter {
     if (subscriber_ != nullptr) library_->unsubscribe(std::exchange(subscriber_, nullptr));
   }
 
-  static void finalize_if_asked(void* self, Domain /*domain*/, uint32_t /*callback*/,
-                                const void* data) {
+  static void on_callback(void* self, Domain domain, uint32_t callback, const void* data) {
     auto& adapter = *static_cast<CuptiAdapter*>(self);
-    if (adapter.finalizer_ != std::this_thread::get_id() ||
-        *static_cast<const uint32_t*>(data) != kApiExit)
-      return;
-    adapter.finalizer_ = std::thread::id();
-    adapter.library_->unsubscribe(std::exchange(adapter.subscriber_, nullptr));
-    adapter.library_->finalize();
+    if (domain != Domain::kResource) {
+      adapter.finalize_if_asked(*static_cast<const uint32_t*>(data));
+    } else if (callback == kGraphNodeCreated || callback == kGraphNodeCloned) {
+      adapter.note_graph_node(*static_cast<const ResourceData*>(data)->descriptor,
+                              callback == kGraphNodeCloned);
+    }
+  }
+
+  void finalize_if_asked(uint32_t callback_site) {
+    if (finalizer_ != std::this_thread::get_id() || callback_site != kApiExit) return;
+    finalizer_ = std::thread::id();
+    library_->unsubscribe(std::exchange(subscriber_, nullptr));
+    library_->finalize();
+  }
+
+  /// A captured launch creates a node, on its own thread. Instantiating the graph clones the nodes,
+  /// and the kernels of a replay name the clones.
+  void note_graph_node(const GraphData& graph, bool is_clone) const {
+    uint64_t node = 0;
+    uint64_t original = 0;
+    if (library_->graph_node_id(graph.node, &node) == kSuccess &&
+        (!is_clone || library_->graph_node_id(graph.original_node, &original) == kSuccess)) {
+      record::note_graph_node(node, original);
+    }
   }
 
   static void on_buffer_requested(uint8_t** buffer, size_t* bytes, size_t* most_records) noexcept {

@@ -160,10 +160,14 @@ bool ActivityDecoder::decode_record(const void* record) {
       const auto& kernel = *static_cast<const KernelActivity*>(record);
       const record::NameId name =
           name_id(kernel.name != nullptr ? kernel.name : "(unnamed kernel)", true);
-      return write(
-          kernel.start, kernel.end,
-          format::DeviceWorkRecord{
-              name, {}, kernel.correlation, WorkKind::kKernel, kernel.device, kernel.stream});
+      return write(kernel.start, kernel.end,
+                   format::DeviceWorkRecord{name,
+                                            {},
+                                            kernel.correlation,
+                                            WorkKind::kKernel,
+                                            kernel.device,
+                                            kernel.stream,
+                                            kernel.graph_node});
     }
     case ActivityKind::kCopy:
     case ActivityKind::kPeerCopy:

@@ -69,6 +69,8 @@ CuptiLibrary CuptiLibrary::load(std::span<const std::string> candidates) {
   find(library.subscribe, "cuptiSubscribe");
   find(library.unsubscribe, "cuptiUnsubscribe");
   find(library.enable_domain, "cuptiEnableDomain");
+  find(library.enable_callback, "cuptiEnableCallback", false);
+  find(library.graph_node_id, "cuptiGetGraphNodeId", false);
   find(library.callback_name, "cuptiGetCallbackName");
   find(library.register_buffers, "cuptiActivityRegisterCallbacks");
   find(library.enable, "cuptiActivityEnable");

@@ -13,6 +13,9 @@ struct CuptiLibrary {
   Result (*subscribe)(void** subscriber, Callback callback, void* user) = nullptr;
   Result (*unsubscribe)(void* subscriber) = nullptr;
   Result (*enable_domain)(uint32_t on, void* subscriber, Domain domain) = nullptr;
+  Result (*enable_callback)(uint32_t on, void* subscriber, Domain domain,
+                            uint32_t callback) = nullptr;
+  Result (*graph_node_id)(void* node, uint64_t* id) = nullptr;
   Result (*callback_name)(Domain domain, uint32_t callback, const char** name) = nullptr;
   Result (*register_buffers)(RequestBuffer request, CompleteBuffer complete) = nullptr;
   Result (*enable)(ActivityKind kind) = nullptr;

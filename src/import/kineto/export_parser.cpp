@@ -100,28 +100,44 @@ bool ExportParser::parse_signature() {
   };
   auto signature = std::make_shared<Signature>();
   if (!read(*signature) || !std::ranges::all_of(signature->arguments, is_valid)) return false;
+  if (const auto& origin = signature->origin) {
+    const auto is_unknown = [this](auto& it) { return it.context >= process_.contexts.size(); };
+    if (origin->shares.empty() || origin->shares.front().weight == 0 ||
+        std::ranges::any_of(origin->shares, is_unknown)) {
+      return false;
+    }
+  }
   // Events of this batch may still point to the one that it replaces.
   auto& slot = signatures_.at(signature->serial % chrome::kSignatureSlots);
   out_.signatures.push_back(std::exchange(slot, std::move(signature)));
   return true;
 }
 
+const Signature* ExportParser::find_signature(uint64_t serial) const {
+  const auto& signature = signatures_.at(serial % chrome::kSignatureSlots);
+  return serial != 0 && signature && signature->serial == serial ? signature.get() : nullptr;
+}
+
 bool ExportParser::parse_span() {
   Event span{.step = step_};
   uint64_t serial = 0;
-  if (!read(chrome::span_fields(span, serial)) || !span.is_span()) return false;
+  bool resumes = false;
+  if (!read(chrome::span_fields(span, serial, resumes)) || !span.is_span()) return false;
+  if (span.kind == EventKind::kModule) span.begin = {.resumes = resumes};
   const bool is_defined = span.kind == EventKind::kModule
                               ? span.id < process_.modules.size() && span.context != kOutside
                               : span.kind == EventKind::kPhase || translate(span.id);
-  const auto& signature = signatures_.at(serial % chrome::kSignatureSlots);
-  if (serial != 0 && signature && signature->serial == serial) span.signature = signature.get();
+  span.signature = find_signature(serial);
   return is_defined && translate(span.outermost, span.source) && is_in_range(span.self_ns) &&
          span.flops >= 0 && send(span);
 }
 
 bool ExportParser::parse_slice() {
   Event slice{.kind = EventKind::kSlice, .step = step_};
-  if (!read(chrome::slice_fields(slice)) || !send(slice)) return false;
+  uint64_t serial = 0;
+  if (!read(chrome::slice_fields(slice, serial))) return false;
+  slice.signature = find_signature(serial);
+  if (!translate(slice.source) || !send(slice)) return false;
   is_reordered_ |= slice.end_ns < last_step_end_ns_;
   return true;
 }
@@ -142,7 +158,9 @@ bool ExportParser::parse_work() {
   constexpr std::array kKinds = {EventKind::kKernel, EventKind::kCopy, EventKind::kMemset};
   Event event{.step = step_};
   uint8_t kind = 0;
-  if (!read(chrome::work_fields(event, kind)) || kind >= kKinds.size()) return false;
+  uint64_t serial = 0;
+  if (!read(chrome::work_fields(event, kind, serial)) || kind >= kKinds.size()) return false;
+  event.signature = find_signature(serial);
   event.kind = kKinds.at(kind);
   Event::Work& work = event.work;
   return is_in_range(work.bytes) &&

@@ -33,6 +33,7 @@ class ExportParser {
   bool parse_definitions();
   bool parse_process();
   bool parse_signature();
+  [[nodiscard]] const Signature* find_signature(uint64_t serial) const;
   bool parse_span();
   bool parse_slice();
   bool parse_step();

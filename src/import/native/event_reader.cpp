@@ -215,6 +215,11 @@ uint32_t EventReader::index_in(const IdIndex& ids, uint64_t id) {
     event.kind = compiles ? EventKind::kCompile : EventKind::kPhase;
     event.id = compiles ? optional_name(phase.name) : static_cast<uint32_t>(phase.phase);
     event.begin = {};
+  } else if (record.is(format::ExtensionType::kRegion)) {
+    event.kind = EventKind::kRegion;
+    const uint64_t region = record.as<format::RegionRecord>().region;
+    event.id = region == 0 ? 0 : index_in(recording_.regions, region);
+    event.begin = {};
   } else {
     ++out_.lost[Loss::kUnknownRecords];
   }
@@ -311,16 +316,41 @@ void EventReader::add_other_record(Cursor& cursor) {
     case RecordType::kStillOpen:
       if (const auto open = record.as<format::StillOpenRecord>(); cursor.after_gap) {
         const auto type = static_cast<RecordType>(std::min<uint64_t>(open.type, UINT8_MAX));
-        add_begin(cursor.thread, {.type = type, .fields = {open.id, open.method}, .text = {}})
-            .begin.predates = true;
+        format::DecodedRecord begin{.type = type, .fields = {open.id, open.method}, .text = {}};
+        if (type == RecordType::kExtension) begin.extension = std::exchange(begin.fields[0], 0);
+        add_begin(cursor.thread, begin).begin.predates = true;
         needs_earlier_chunks_ |= ++cursor.still_open >= format::kMaxStillOpenRecords;
       }
       return;
     default:
-      if (record.is(format::ExtensionType::kRootCall)) return add_root_call(cursor);
-      if (record.type == RecordType::kExtension && record.begins_span) add(EventKind::kUnknownSpan);
+      if (record.type == RecordType::kExtension) return add_extension(cursor);
   }
   ++out_.lost[Loss::kUnknownRecords];
+}
+
+void EventReader::add_extension(const Cursor& cursor) {
+  using format::ExtensionType;
+  const format::DecodedRecord& record = cursor.record;
+  if (record.begins_span) {
+    add_begin(cursor.thread, record);
+  } else if (record.is(ExtensionType::kCallSite)) {
+    const uint64_t site = record.as<format::CallSiteRecord>().site;
+    out_.add(EventKind::kCallSite, cursor.thread, now_ns_).id =
+        site == 0 ? 0 : index_in(recording_.call_sites, site);
+  } else if (record.is(ExtensionType::kRootCall)) {
+    add_root_call(cursor);
+  } else if (record.is(ExtensionType::kCompiledCall)) {
+    out_.add(EventKind::kCompiledCall, cursor.thread, now_ns_).id =
+        record.as<format::CompiledCallRecord>().begins != 0 ? 1 : 0;
+  } else if (record.is(ExtensionType::kGraphNode)) {
+    const auto [node, original] = record.as<format::GraphNodeRecord>();
+    Event& event = out_.add(original == 0 ? EventKind::kGraphNode : EventKind::kGraphNodeCopy,
+                            cursor.thread, now_ns_);
+    event.correlation = node;
+    if (original != 0) event.begin = {.sequence = original};
+  } else {
+    ++out_.lost[Loss::kUnknownRecords];
+  }
 }
 
 void EventReader::add_root_call(const Cursor& cursor) {
@@ -377,7 +407,7 @@ void EventReader::add_device_record() {
     Event::Work& work = add(kKinds.at(it.kind), 0, it).work;
     work.device = static_cast<uint32_t>(it.device);
     work.stream = it.stream;
-    work.bytes = static_cast<int64_t>(it.bytes.value);
+    work.bytes = static_cast<int64_t>(it.bytes_or_node.value);
   } else {
     ++out_.lost[Loss::kUnknownRecords];
   }

@@ -61,6 +61,7 @@ class alignas(64) EventReader {
   void add_other_record(Cursor& cursor);
   Event& add_begin(uint32_t thread, const format::DecodedRecord& record);
   void add_memory(EventKind kind, uint32_t thread, format::AllocateRecord record);
+  void add_extension(const Cursor& cursor);
   void add_root_call(const Cursor& cursor);
   void add_device_record();
   uint32_t launching_thread(uint64_t os_thread);
@@ -79,10 +80,10 @@ class alignas(64) EventReader {
   // A backward node may run on another thread than its forward did, so threads are read together.
   std::priority_queue<Cursor*, std::vector<Cursor*>, IsLater> waiting_;
   std::unordered_map<uint64_t, uint32_t> threads_;  // By the system's id.
-  uint32_t last_unseen_thread_ = INT32_MAX;
   uint64_t signatures_ = 0;
   std::string input_bytes_;  // The latest.
   std::shared_ptr<const Signature> inputs_;
+  uint32_t last_unseen_thread_ = INT32_MAX;
   bool is_finished_ = false;
   bool needs_earlier_chunks_ = false;
 };

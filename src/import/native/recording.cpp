@@ -2,6 +2,7 @@
 
 #include "format/codec.h"
 #include "format/write_error.h"
+#include "import/native/compiled_code.h"
 #include "io/read_error.h"
 #include "model/kinds.h"
 
@@ -26,6 +27,7 @@ struct DefinitionsById {
   std::map<uint64_t, format::CallClassRecord> call_classes;
   std::set<uint64_t> kinds;
   std::set<uint64_t> confirmed_steps;
+  CompiledCodeDefinitions compiled_code;
   bool has_all_contexts = false;
   bool trains = false;
 
@@ -105,8 +107,9 @@ void DefinitionsById::add(const format::DecodedRecord& record, Process& process)
     kinds.insert(record.as<format::NamedKindRecord>().name);
   } else if (record.is(format::ExtensionType::kConfirmedSteps)) {
     confirmed_steps.insert(record.as<format::ConfirmedStepsRecord>().definite_step);
-  } else if (record.type != RecordType::kProperty ||
-             !set_property(record.as<format::PropertyRecord>(), record.text, process)) {
+  } else if (record.type == RecordType::kProperty
+                 ? !set_property(record.as<format::PropertyRecord>(), record.text, process)
+                 : !compiled_code.add(record)) {
     ++process.lost[Loss::kUnknownRecords];
   }
 }
@@ -159,6 +162,7 @@ void read_definitions(Recording& recording, format::DamageCounts& damage) {
                                names.find(it.attribute), modules.find(it.wraps),
                                (it.flags & format::kCompiledModule) != 0, id});
   }
+  by_id.compiled_code.finish(names, modules, process, recording.regions, recording.call_sites);
   contexts = {{}};
   for (const format::ContextDefinitionRecord& it : by_id.contexts) {
     is_whole &= it.id == contexts.size() && it.caller < it.id;

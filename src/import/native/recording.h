@@ -10,34 +10,11 @@
 #include "format/file_reader.h"
 #include "format/records.h"
 #include "import/native/devices.h"
+#include "import/native/id_index.h"
 #include "import/native/tick_converter.h"
 #include "model/process.h"
 
 namespace opscope::native {
-
-/// Turns a file's ids, which may have gaps, into indices, which keep their order and have none.
-class IdIndex {
- public:
-  /// Call in ascending order. The first gets index 1.
-  void add(uint64_t id) {
-    ids_.push_back(id);
-    if (id == ids_.size()) gapless_ = id;
-  }
-
-  /// Zero for an id that was not added.
-  [[nodiscard]] uint32_t find(uint64_t id) const {
-    if (id <= gapless_) [[likely]] {
-      return static_cast<uint32_t>(id);
-    }
-    const auto found = std::lower_bound(ids_.begin(), ids_.end(), id);
-    return found != ids_.end() && *found == id ? static_cast<uint32_t>(found - ids_.begin() + 1)
-                                               : 0;
-  }
-
- private:
-  uint64_t gapless_ = 0;
-  std::vector<uint64_t> ids_;
-};
 
 struct Recording {
   /// Throws io::ReadError if nothing in the file can be read.
@@ -58,6 +35,8 @@ struct Recording {
   Process process;
   IdIndex names;
   IdIndex modules;
+  IdIndex regions;
+  IdIndex call_sites;
   /// Every context of the forward passes, with one more in front. A file without them must be read
   /// from its start to its end for its modules to get their names.
   std::vector<Context> contexts;

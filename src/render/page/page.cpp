@@ -103,9 +103,9 @@ void write_with_data(const views::Report& report, views::Fields data, io::Output
 void request_page_inputs(analysis::Results& results) {
   using namespace analysis;
   views::request_summary_inputs(results);
-  results
-      .request<CallStats, CompileStats, GpuStats, KernelStats, MemoryCurves, MemoryStats,
-               ModuleOperatorStats, ModuleStats, OperatorStats, RankStats, StallStats, StepStats>();
+  results.request<CallStats, CompileStats, GpuStats, GraphBreakStats, KernelStats, MemoryCurves,
+                  MemoryStats, ModuleOperatorStats, ModuleStats, OperatorStats, RankStats,
+                  StallStats, StepStats>();
 }
 
 views::Report write_page(std::span<const std::filesystem::path> traces,

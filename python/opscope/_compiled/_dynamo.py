@@ -1,0 +1,101 @@
+"""Makes a region of each graph that Dynamo hands to a backend."""
+
+from __future__ import annotations
+
+import functools
+import re
+from types import ModuleType
+from typing import Any
+
+from opscope import _core, _imports
+from opscope._compiled import _fx
+from opscope._compiled._layers import LayerFinder, all_nodes, module_stack
+from opscope._compiled._region import Region, regions, users_line
+
+_RESUME_FUNCTION = re.compile(r"torch_dynamo_resume_in_.*_at_(\d+)")
+_OTHER_BACKEND = (
+    "its backend makes code that opscope cannot follow. Compile with inductor, aot_eager or eager."
+)
+
+_breaks: dict[tuple[str, int], str] = {}  # By the file and line at which their frames resume.
+
+
+def _describe_break(reason: Any) -> str:
+    if reason is None or not reason.graph_break:
+        return ""
+    line = users_line([(frame.filename, frame.lineno) for frame in reason.user_stack])
+    return f"{line}\n{reason.reason.strip().splitlines()[0]}"
+
+
+def _make_region(output: Any, graph_module: Any) -> Region:
+    finder = LayerFinder(output.local_scope, output.global_scope)
+    for node in all_nodes(graph_module):
+        finder.add(module_stack(node))
+    code = output.root_tx.f_code
+    resumes = ""
+    if resumed := _RESUME_FUNCTION.fullmatch(code.co_name):
+        resumes = _breaks.get((code.co_filename, int(resumed[1])), "")
+    return Region(finder, resumes, _describe_break(output.compile_subgraph_reason))
+
+
+def _hook_output_graph(output_graph: Any) -> None:
+    compile_subgraph = output_graph.compile_subgraph
+    call_backend = output_graph.call_user_compiler
+    install_global = output_graph.install_global_unsafe
+
+    # A break before any operator has no graph, so only the function that resumes can tell of it.
+    @functools.wraps(compile_subgraph)
+    def compile_and_note_break(output: Any, *args: Any, **kwargs: Any) -> Any:
+        result = compile_subgraph(output, *args, **kwargs)
+        try:
+            place = (output.root_tx.f_code.co_filename, output.root_tx.lineno)
+            if text := _describe_break(output.compile_subgraph_reason):
+                _breaks[place] = text
+        except Exception as error:
+            _core.add_notice(f"Graph breaks are not all timed with this torch: {error!r}.")
+        return result
+
+    @functools.wraps(call_backend)
+    def call_backend_in_region(output: Any, graph_module: Any, *args: Any, **kwargs: Any) -> Any:
+        region = None
+        try:
+            if not output.export:
+                region = regions[output.tracing_context] = _make_region(output, graph_module)
+        except Exception as error:
+            _core.add_notice(f"A compiled graph is not recorded with this torch: {error!r}.")
+        compiled = call_backend(output, graph_module, *args, **kwargs)
+        if region and getattr(compiled, "__self__", compiled) is graph_module:
+            with region.giving_up_on_error():
+                _fx.mark(region, graph_module)
+        if region and not region.has_forward:
+            region.give_up(_OTHER_BACKEND)
+        return compiled
+
+    @functools.wraps(install_global)
+    def install_in_region(output: Any, name: str, value: object) -> Any:
+        if name.startswith("__compiled_fn") and (region := regions.get(output.tracing_context)):
+            value = region.native.wrap(value)
+        return install_global(output, name, value)
+
+    output_graph.compile_subgraph = compile_and_note_break
+    output_graph.call_user_compiler = call_backend_in_region
+    output_graph.install_global_unsafe = install_in_region
+
+
+def _hook_compiled_calls(eval_frame: Any) -> None:
+    initialize = eval_frame.OptimizeContext.__init__
+
+    @functools.wraps(initialize)
+    def initialize_with_hook(context: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(context, *args, **kwargs)
+        vars(context).get("enter_exit_hooks", []).append(_core.begin_compiled_call)
+
+    # These may run inside a compiled function, where Dynamo would try to compile them.
+    for function in (initialize_with_hook, _imports.ImportWatcher.find_spec):
+        eval_frame.skip_code(function.__code__)
+    eval_frame.OptimizeContext.__init__ = initialize_with_hook
+
+
+def install(dynamo: ModuleType) -> None:
+    _hook_output_graph(dynamo.output_graph.OutputGraph)
+    _hook_compiled_calls(dynamo.eval_frame)
