@@ -42,9 +42,23 @@ def reference() -> Step:
     return training_step(model, **batch)
 
 
+def distilgpt2_model() -> tuple[Any, dict[str, Any]]:
+    return _gpt2((1, 32), n_layer=6)
+
+
 def distilgpt2() -> Step:
-    model, batch = _gpt2((1, 32), n_layer=6)
+    model, batch = distilgpt2_model()
     return training_step(model, **batch)
+
+
+def llama_model() -> tuple[Any, dict[str, Any]]:
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    config = transformers.LlamaConfig(
+        hidden_size=1024, intermediate_size=2816, num_hidden_layers=4, num_attention_heads=16
+    )
+    tokens = torch.randint(config.vocab_size, (1, 128))
+    return transformers.LlamaForCausalLM(config), {"input_ids": tokens, "labels": tokens}
 
 
 def ever_new_shapes() -> Step:
@@ -80,14 +94,16 @@ def launch_bound() -> Step:
     return training_step(model, **batch)
 
 
-def resnet18() -> Step:
+def resnet18_model() -> tuple[Any, dict[str, Any]]:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     config = transformers.ResNetConfig(
         layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], num_labels=1000
     )
-    return training_step(
-        transformers.ResNetForImageClassification(config),
-        pixel_values=torch.randn(2, 3, 224, 224),
-        labels=torch.tensor([1, 2]),
-    )
+    batch = {"pixel_values": torch.randn(2, 3, 224, 224), "labels": torch.tensor([1, 2])}
+    return transformers.ResNetForImageClassification(config), batch
+
+
+def resnet18() -> Step:
+    model, batch = resnet18_model()
+    return training_step(model, **batch)

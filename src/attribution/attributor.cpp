@@ -10,7 +10,8 @@ Attributor::Attributor(const Process& process, StepFilter filter,
                        std::span<const Context> known_contexts)
     : process_(process),
       names_(process.names),
-      guards_name_(static_cast<NameIndex>(std::ranges::find(names_, "TorchDynamo Cache Lookup") - names_.begin())),
+      guards_name_(static_cast<NameIndex>(std::ranges::find(names_, "TorchDynamo Cache Lookup") -
+                                          names_.begin())),
       filter_(filter),
       is_attributed_(process.is_attributed),
       may_stop_early_(!known_contexts.empty() && !process.has_concurrent_steps),

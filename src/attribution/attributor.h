@@ -109,8 +109,8 @@ class alignas(64) Attributor {
     std::vector<OpenGraph> graphs;
     int64_t compiled_since_ns = 0;  // When it last entered or left what torch.compile returned.
     int64_t guards_since_ns = INT64_MIN;
-    NameIndex graph_break = 0;      // The latest since then.
-    NameIndex break_in_slice = 0;   // The one that the next slice is a cost of.
+    NameIndex graph_break = 0;     // The latest since then.
+    NameIndex break_in_slice = 0;  // The one that the next slice is a cost of.
     // While a compilation is open, the thread's calls are the compiler's own.
     std::vector<Event> compile_phases;
     std::vector<Event> graph_breaks;

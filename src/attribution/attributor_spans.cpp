@@ -221,10 +221,11 @@ Attributor::NodeOwner Attributor::owner_of_node(const Event::Begin& node,
     // Autograd runs AccumulateGrad as soon as the last node that feeds it has finished, and that
     // node's module is the one that used the parameter.
     if (previous.pass != node.pass) return found;
-    return {{previous.owner.context, previous.owner.source},
-            node.pass,
-            node.has_post_hooks,
-            previous.is_unknown};
+    found = {previous.owner, node.pass, node.has_post_hooks, previous.is_unknown};
+    if (const PlacedRegion* region = found.owner.region) {
+      found.owner.context = region->context_of_parameter(node.forward_thread);
+    }
+    return found;
   }
   const auto thread = sequences_.find(node.forward_thread);
   found.is_unknown = thread == sequences_.end() || thread->second.precedes_all(node.sequence);

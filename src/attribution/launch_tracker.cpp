@@ -30,7 +30,11 @@ void LaunchTracker::Launch::pass_on(Event& work) const {
   work.work.launch_name = name;
   work.work.launch_start_ns = start_ns;
   work.work.launch_end_ns = end_ns;
+  const NameIndex marked = work.work.innermost;  // An imported kernel may name its own range.
   pass_on_origin(work);
+  if (marked == 0) return;
+  work.work.innermost = marked;
+  if (work.outermost == 0) work.outermost = marked;
 }
 
 void LaunchTracker::Launch::pass_on_origin(Event& work) const {

@@ -27,6 +27,11 @@ struct PlacedRegion {
   ContextIndex wrappers = kOutside;
   NameIndex graph_break = 0;  // The one without which it would be part of an earlier graph.
   std::unordered_map<uint32_t, PlacedSite> sites;
+
+  [[nodiscard]] ContextIndex context_of_parameter(uint64_t address) const {
+    const auto found = region->parameters.find(address);
+    return found != region->parameters.end() ? contexts[found->second] : owner;
+  }
 };
 
 /// What it returns lives as long as it does.

@@ -66,6 +66,7 @@ enum class ExtensionType : uint32_t {
   kCallSiteDefinition,
   kShareDefinition,
   kGraphNode,
+  kParameterDefinition,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -115,7 +116,7 @@ enum NodeHooks : uint8_t { kHasPreHooks = 1, kHasPostHooks = 2 };
 struct NodeRecord {
   static constexpr auto kType = RecordType::kNode;
   Field name;
-  Field forward_thread;
+  Field forward_thread;  // Of a node without a sequence, it may be its parameter's address.
   Field sequence_plus_one;
   Field pass_plus_one;
   Field hooks;
@@ -356,6 +357,14 @@ struct LayerDefinitionRecord {
   Field region;
   Field caller;  // An earlier layer, or zero for the region's caller.
   Field module;  // Zero if it was not found.
+};
+
+/// A parameter of the module of a region's layer.
+struct ParameterDefinitionRecord {
+  static constexpr auto kType = ExtensionType::kParameterDefinition;
+  Field region;
+  Field layer;
+  Field address;
 };
 
 /// The others are names. Those of a generated kernel alone are not zero.

@@ -1,6 +1,7 @@
 // What a recording says about the graphs that torch.compile made.
 #pragma once
 
+#include <map>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -31,6 +32,7 @@ struct Region {
   NameIndex resumes = 0;
   NameIndex ends_with = 0;
   std::vector<Layer> layers = {{}};
+  std::map<uint64_t, uint32_t> parameters = {};  // From an address to the first layer that has it.
 };
 
 /// A statement of a region's forward or backward that runs a kernel or an operator.

@@ -25,6 +25,7 @@ using NameOfSchema = Text (*)(const void* schema);
 struct NodeOrigin {
   uint64_t forward_thread = 0;
   int64_t sequence = -1;
+  uint64_t (*parameter)() = nullptr;  // Finds the c10::TensorImpl of an AccumulateGrad, or zero.
   // Only where the span covers the node alone, and the reader must charge the time between nodes.
   int64_t pass = -1;             // Which run of the autograd engine this is.
   uint8_t (*hooks)() = nullptr;  // Finds its format::NodeHooks.

@@ -14,6 +14,7 @@ struct Region {
   struct Layer {
     uint32_t caller;
     ModuleId module;
+    std::vector<uint64_t> parameters;  // Their addresses.
   };
 
   uint64_t id = 0;

@@ -169,8 +169,12 @@ void Session::define_region(const Region& region, const Intern& intern) {
   if (!regions_and_graphs_.insert(region.id).second) return;
   define(format::RegionDefinitionRecord{region.id, region.wrappers, region.is_entry,
                                         intern(region.resumes), intern(region.ends_with)});
-  for (const auto& [caller, module] : region.layers) {
-    define(format::LayerDefinitionRecord{region.id, caller, module});
+  for (uint32_t number = 0; const Region::Layer& layer : region.layers) {
+    define(format::LayerDefinitionRecord{region.id, layer.caller, layer.module});
+    ++number;
+    for (const uint64_t address : layer.parameters) {
+      define(format::ParameterDefinitionRecord{region.id, number, address});
+    }
   }
 }
 

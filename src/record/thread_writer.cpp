@@ -94,7 +94,7 @@ void ThreadWriter::begin_region(const void* key, const Region& region) {
   if (defined_.insert(mix(mix(region.id) ^ static_cast<uint64_t>(caller))).second) [[unlikely]] {
     Recorder::get().define_region(*session_, region);
     std::vector<ContextId> contexts = {caller};
-    for (const auto& [outer, module] : region.layers) {
+    for (const auto& [outer, module, parameters] : region.layers) {
       contexts.push_back(module == ModuleId::kNone ? contexts[outer]
                                                    : context_of_call(contexts[outer], module, {}));
     }

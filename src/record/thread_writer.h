@@ -58,9 +58,12 @@ class ThreadWriter {
       const uint8_t hooks =
           origin.hooks != nullptr && (is_late || has_seen_hooks_) ? origin.hooks() : 0;
       has_seen_hooks_ |= hooks != 0;
-      write_at(now, format::NodeRecord{name, origin.forward_thread,
-                                       static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1,
-                                       hooks});
+      // After a compiled backward, which is one node, only its parameter tells whose a node is.
+      const bool needs_parameter =
+          origin.sequence == -1 && last_graph_ != 0 && origin.parameter != nullptr;
+      write_at(now, format::NodeRecord{
+                        name, needs_parameter ? origin.parameter() : origin.forward_thread,
+                        static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, hooks});
     }
     open_.push_back({key, static_cast<uint32_t>(name), RecordType::kNode, origin.makes_nodes});
   }
@@ -170,6 +173,7 @@ class ThreadWriter {
   bool has_seen_hooks_ = false;
   ModuleId last_older_module_;
   uint64_t last_node_ticks_ = 0;
+  uint64_t last_graph_ = 0;
   std::shared_ptr<Session> session_;
   std::unique_ptr<format::Chunk> chunk_;
   uint64_t sequence_ = UINT64_MAX;
@@ -182,7 +186,6 @@ class ThreadWriter {
   std::unordered_map<uint64_t, ContextId> contexts_;  // By the fingerprint of a ContextKey.
   // The first ids of graphs, and fingerprints of regions with their callers, that are defined.
   std::unordered_set<uint64_t> defined_;
-  uint64_t last_graph_ = 0;
 };
 
 }  // namespace opscope::record

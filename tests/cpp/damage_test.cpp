@@ -34,10 +34,12 @@ class DamageTest : public Scratch {
       record::begin_module(&leaf, leaf.id);
       run_operator("add");
       if (i % 20 == 0) record_the_rarer_kinds(*device, i);
+      if (i % 10 == 5) run_region(root.id, leaf.id, i);
       record::end_span(&leaf);
       record::end_span(&root);
       record::begin_scope(&i, "scope");
-      record::engine_events().begin_node(&root, {"node", 4}, {1, i, 1});
+      record::engine_events().begin_node(&root, {"node", 4}, {1, i, nullptr, 1});
+      if (i % 10 == 5) record::enter_call_site({4, {{"", "", "", {{1, 1}}}}}, 1);
       record::end_span(&root);
       record::end_scope(&i);
       if (i % 100 == 99) recorder.end_step(session, 1);
@@ -46,6 +48,20 @@ class DamageTest : public Scratch {
     stop(session);
     std::ifstream in(file(), std::ios::binary);
     whole.assign(std::istreambuf_iterator<char>(in), {});
+  }
+
+  static void run_region(record::ModuleId root, record::ModuleId leaf, int round) {
+    const record::Region region{1, leaf, true, "", "a.py:1\nprint", {{0, root, {8}}, {1, leaf, {}}}};
+    const record::CallSites graph{
+        2, {{"a.py:2", "cpp_fused_0", "aten::sin", {{1, 1}, {2, 3}}}, {"", "", "", {{2, 1}}}}};
+    record::note_compiled_call(true);
+    record::begin_region(&region, region);
+    for (const uint64_t site : {1, 2, 0}) {
+      record::enter_call_site(graph, site);
+      record::note_graph_node(round + site, site == 0 ? round + 1 : 0);
+    }
+    record::end_span(&region);
+    record::note_compiled_call(false);
   }
 
   static void record_the_rarer_kinds(record::DeviceWriter& device, int round) {

@@ -26,10 +26,19 @@ def launch(name=ADD, ns=MS, kernels=1, by_driver=False):
     fake.fake_launch(name.encode(), ctypes.c_int64(int(ns)), kernels, by_driver)
 
 
+def capture(work):
+    """Returns what replays the graph."""
+    fake.fake_begin_capture()
+    work()
+    graph = fake.fake_end_capture()
+    return lambda: fake.fake_replay(graph)
+
+
 library = torch.library.Library("stand_in", "DEF")
 library.define("run(Tensor x, str name, int ns) -> Tensor")
 library.define("item(Tensor x) -> Tensor")
 library.impl("run", lambda x, name, ns: launch(name, ns) or x.clone(), "CPU")
+library.impl("run", lambda x, name, ns: torch.empty_like(x), "Meta")
 library.impl("item", lambda x: fake.fake_synchronize() or x.clone(), "CPU")
 
 

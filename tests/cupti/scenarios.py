@@ -13,9 +13,11 @@ from pathlib import Path
 import opscope
 import pytest
 import torch
-from fake_gpu import ADD, MS, Layer, column, device_ns, fake, launch, setting, state, train
+from fake_gpu import ADD, MS, Layer, capture, column, device_ns, fake, launch, setting, state, train
 from opscope import _gpu, control
 from torch import nn
+
+DIRECTIONS = ("forward", "backward")
 
 
 def has_thread(name):
@@ -86,6 +88,48 @@ def test_every_kind_of_work_is_listed_under_torch_profilers_name():
         event.get("name") for event in json.loads(Path("a.json").read_text())["traceEvents"]
     }
     assert {"Memcpy HtoD (Pinned -> Device)", "Memset (Device)", "cudaGraphLaunch"} <= exported
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_a_replayed_kernel_belongs_to_the_module_that_was_captured(backend):
+    layers = [Layer(MS), Layer(4 * MS)]
+    for layer in layers:
+        layer.then = int  # Dynamo can follow this.
+    model = nn.Sequential(*layers)
+    if backend:
+        model.compile(backend=backend, fullgraph=True)
+    model(torch.ones(1)).sum().backward()
+    with opscope.profile("a") as run:
+        replay = capture(lambda: model(torch.ones(1)).sum().backward())
+        run.step()
+        for _ in range(3):
+            replay()
+            run.step()
+    run.export("a.json")
+    for recording, steps in [(run, None), (run, "1:4"), (opscope.load("a.json"), "1:4")]:
+        modules = recording.report("modules", steps=steps)
+        assert (modules.warnings, modules.lost) == ([], {})
+        forward, backward = (column(modules, "path", f"device_{it}_ns") for it in DIRECTIONS)
+        assert [forward["0"], forward["1"], backward["0"], backward["1"]] == pytest.approx(
+            [3 * MS, 12 * MS, 6 * MS, 24 * MS], rel=1e-3
+        )
+    assert [row["device_ns"] for row in run.report("steps").rows[:4]] == pytest.approx(
+        [0, 15 * MS, 15 * MS, 15 * MS], rel=1e-3
+    )
+    assert {row["operator"] for row in run.report("kernels").rows} == {"stand_in::run"}
+
+
+def test_a_graph_from_before_the_recording_belongs_to_the_range_that_replays_it():
+    replay = capture(lambda: (launch("sgemm_128", 3 * MS), launch("flash_fwd", MS)))
+    with opscope.profile("a") as run, opscope.scope("decode"):
+        replay()
+    kernels = run.report("kernels")
+    assert [(row["operator"], row["category"]) for row in kernels.rows] == [
+        ("decode", "matrix product"),
+        ("decode", "attention"),
+    ]
+    assert kernels.lost == {"work_without_capture": 2}
+    assert "Record the capture too" in kernels.warnings[0]
 
 
 def test_a_window_enables_cupti_for_its_steps_alone():

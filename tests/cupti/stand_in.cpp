@@ -36,6 +36,12 @@ struct Buffer {
   size_t used;
 };
 
+struct GraphNode {
+  uint64_t id;
+  std::string name;
+  int64_t ns;
+};
+
 struct State {
   std::recursive_mutex mutex;
   std::map<std::string, int64_t> values = {{"version", 130000}};  // Settings and counters.
@@ -47,6 +53,9 @@ struct State {
   std::set<std::pair<int, uint32_t>> calls;
   std::vector<Buffer> buffers;
   std::set<std::string> names;
+  std::set<uint32_t> resource_callbacks;
+  std::vector<std::vector<GraphNode>> graphs;  // The last is being captured, if any is.
+  uint64_t last_node = 0;
   uint32_t correlation = 0;
   uint64_t busy_until = 0;
   std::mt19937 random{0};
@@ -114,6 +123,17 @@ Record* add_work(CUpti_ActivityKind kind, Record Slot::*member, int64_t ns) {
   return record;
 }
 
+// A node's handle is the address of its id.
+void report_node(CUpti_CallbackIdResource callback, uint64_t node, uint64_t original = 0) {
+  if (state.callback == nullptr || !state.resource_callbacks.contains(callback)) return;
+  CUpti_GraphData graph{};
+  graph.node = reinterpret_cast<CUgraphNode>(&node);
+  graph.originalNode = original != 0 ? reinterpret_cast<CUgraphNode>(&original) : nullptr;
+  CUpti_ResourceData data{};
+  data.resourceDescriptor = &graph;
+  state.callback(state.user, CUPTI_CB_DOMAIN_RESOURCE, callback, &data);
+}
+
 CUptiResult failure_of(const char* function) {
   return static_cast<CUptiResult>(state.values[function]);
 }
@@ -153,9 +173,42 @@ void fake_launch(const char* name, int64_t ns, int kernels, bool by_driver) {
   } else {
     add_call(CUPTI_ACTIVITY_KIND_RUNTIME, callback, now());
   }
+  if (state.values["capturing"] != 0) {
+    state.graphs.back().push_back({++state.last_node, name, ns});
+    return report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, state.last_node);
+  }
   for (int i = 0; i < kernels; ++i) {
     if (auto* kernel = add_work(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, &Slot::kernel, ns)) {
       kernel->name = state.names.insert(name).first->c_str();
+    }
+  }
+}
+
+void fake_begin_capture() {
+  LOCKED;
+  state.graphs.emplace_back();
+  state.values["capturing"] = 1;
+}
+
+/// Instantiates the graph, which gives each node a new id, and returns its number.
+int fake_end_capture() {
+  LOCKED;
+  state.values["capturing"] = 0;
+  for (GraphNode& node : state.graphs.back()) {
+    const uint64_t original = std::exchange(node.id, ++state.last_node);
+    report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, node.id);
+    report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, node.id, original);
+  }
+  return static_cast<int>(state.graphs.size() - 1);
+}
+
+void fake_replay(int graph) {
+  LOCKED;
+  add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000, now());
+  for (const GraphNode& node : state.graphs.at(graph)) {
+    if (auto* kernel = add_work(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, &Slot::kernel, node.ns)) {
+      kernel->name = state.names.insert(node.name).first->c_str();
+      kernel->graphNodeId = node.id;
     }
   }
 }
@@ -218,6 +271,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFun
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*subscriber*/) {
   LOCKED;
   state.callback = nullptr;
+  state.resource_callbacks.clear();
   state.values["driver_callbacks"] = 0;
   return CUPTI_SUCCESS;
 }
@@ -225,6 +279,18 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*subscriber*/) {
 CUptiResult cuptiEnableDomain(uint32_t on, CUpti_SubscriberHandle /*subscriber*/,
                               CUpti_CallbackDomain domain) {
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API) fake_set("driver_callbacks", on);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle /*subscriber*/,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId callback) {
+  if (domain != CUPTI_CB_DOMAIN_RESOURCE) return CUPTI_ERROR_INVALID_PARAMETER;
+  return put(state.resource_callbacks, callback, on != 0);
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) {
+  if (node == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  *id = *reinterpret_cast<const uint64_t*>(node);
   return CUPTI_SUCCESS;
 }
 

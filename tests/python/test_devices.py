@@ -117,3 +117,34 @@ def test_nccl_ranks_line_up_whatever_their_clocks_say(delay):
         for rank in range(4)
     ]
     assert not delay or "300 µs more in data" in ranks[2]["cause"]
+
+
+@needs_shared
+def test_a_replay_of_a_graph_belongs_to_its_range_and_leads_the_summary():
+    events = parse(public("tl_vllm_graph"))["traceEvents"]
+    (launch,) = (it for it in events if it["name"] == "hipGraphLaunch")
+    (scope,) = (it["name"] for it in events if it["cat"] == "user_annotation")
+    correlation = launch["args"]["correlation"]
+    work = [it for it in events if it["cat"] in ("kernel", "gpu_memcpy")]
+    replayed = [it for it in work if it["args"]["correlation"] == correlation]
+    first, *others = rows(public("tl_vllm_graph"), "summary")
+    assert (first["kind"], first["subject"]) == ("cuda_graphs", scope)
+    assert first["share"] == pytest.approx(
+        float(sum(it["dur"] for it in replayed) / sum(it["dur"] for it in work))
+    )
+    assert "outside" not in [row["kind"] for row in others]
+    kernels = {row["name"]: row for row in rows(public("tl_vllm_graph"), "kernels")}
+    assert kernels["kernel_unified_attention_3d"]["category"] == "attention"
+    assert kernels["kernel_unified_attention_3d"]["operator"] == scope
+    assert kernels["triton_poi_fused__to_copy_1"]["operators"] == ["_to_copy"]
+
+
+def test_a_kernel_that_torchs_mark_kernels_named_keeps_that_name():
+    launch, kernel = launched("sgemm", 10, 20, 5)
+    launch["name"] = "cudaGraphLaunch"
+    marked = {**kernel, "ts": 30, "args": {**kernel["args"], "name": "layers.0.mlp"}}
+    path = write([span("decode", 0, 50, "user_annotation"), launch, kernel, marked])
+    assert sorted(picked(rows(path, "kernels"), "operator", "replayed_ns")) == [
+        ("decode", 5000),
+        ("layers.0.mlp", 5000),
+    ]

@@ -83,6 +83,10 @@ def test_custom_op():
     assert "image=float32[3, 64, *] (float32[3, 64, 64..128]), radius=2, mode='reflect'" in printed
 
 
+def test_compiled():
+    assert re.search(r"1\.2 \* +GELU +49 ", run_example("compiled.py"))
+
+
 def test_tracing():
     printed = run_example("tracing.py")
     assert "aten::addmm" in printed

@@ -35,7 +35,7 @@ _statements = weakref.WeakKeyDictionary()
 
 
 @contextlib.contextmanager
-def _compiling(graph: InputGraph | None) -> Iterator[None]:
+def _compiling(graph: InputGraph) -> Iterator[None]:
     token = _input.set(graph)
     try:
         yield
@@ -116,12 +116,18 @@ def _hook_entry(compile_fx: ModuleType) -> None:
             return compile_graph(model_, example_inputs_, *args, **kwargs)
         with region.giving_up_on_error():
             graph = InputGraph(region, model_)
+        if graph is None:
+            return compile_graph(model_, example_inputs_, *args, **kwargs)
         inner = args[0] if args else kwargs.pop("inner_compile", compile_fx.compile_fx_inner)
+
+        @functools.wraps(inner)
+        def lower(gm: Any, *args: Any, **kwargs: Any) -> Any:
+            """The backward comes here later, when it first runs."""
+            with _compiling(graph), graph.lowering(gm):
+                return inner(gm, *args, **kwargs)
+
         with _compiling(graph):
-            # The backward is compiled through this later, when it first runs.
-            return compile_graph(
-                model_, example_inputs_, _compiling(graph)(inner), *args[1:], **kwargs
-            )
+            return compile_graph(model_, example_inputs_, lower, *args[1:], **kwargs)
 
     vars(compile_fx)["compile_fx"] = compile_as_input
 

@@ -7,10 +7,11 @@ one therefore holds only positions of nodes, and a fingerprint of the graph that
 from __future__ import annotations
 
 import collections
+import contextlib
 import hashlib
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from opscope._compiled._layers import all_nodes, module_stack
@@ -37,6 +38,11 @@ def operator_name(target: Any) -> str:
     return str(schema.name if schema else getattr(target, "__name__", target))
 
 
+def _factors(node: Any) -> tuple[Any, ...]:
+    is_product = operator_name(node.target) in ("aten::mm", "aten::addmm")
+    return tuple(node.args[-2:]) if is_product else ()
+
+
 class InputGraph:
     """A graph as Inductor gets it, before any pass has changed it."""
 
@@ -56,16 +62,34 @@ class InputGraph:
             stack = tuple(module_stack(node))
             self._positions[stack, node.stack_trace].append(position)
             self._positions.setdefault(stack, [position])
+        self._products: dict[tuple[Any, ...], tuple[int, ...]] = {}  # By their factors.
+
+    @contextlib.contextmanager
+    def lowering(self, graph_module: Any) -> Iterator[None]:
+        """Around the passes on a forward or backward graph. One of them makes an addmm of a product
+        and the sum that follows, which then says that it comes from the sum."""
+        with self.region.giving_up_on_error():
+            products = (node for node in graph_module.graph.nodes if _factors(node))
+            self._products = {_factors(node): self.positions_of(node) for node in products}
+        try:
+            yield
+        finally:
+            self._products = {}
 
     def positions_of(self, node: Any) -> tuple[int, ...]:
-        """Of the nodes that it may have come from. One that a pass made takes its neighbor's."""
+        """Of the nodes that it may have come from. One that does not say, such as a sum of
+        gradients, takes those of the input that it got last, or else of another neighbor."""
+        if product := self._products.get(_factors(node)):
+            return product
         nearest = [node]
         for it in itertools.islice(nearest, _MOST_NEIGHBORS):
             stack = tuple(module_stack(it))
             found = self._positions.get((stack, it.stack_trace))
             if found := found or (stack and self._positions.get(stack)):
                 return tuple(found)
-            nearest += [other for other in (*it.all_input_nodes, *it.users) if other not in nearest]
+            nearest += [
+                other for other in (*it.all_input_nodes[::-1], *it.users) if other not in nearest
+            ]
         return ()
 
     def shares_of(self, weights: Iterable[tuple[Any, int]]) -> Shares:

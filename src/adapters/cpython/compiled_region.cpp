@@ -120,8 +120,10 @@ record::Region CompiledRegion::describe(PythonFrame& frame,
   for (const Layer& layer : layers_) {
     PyObject* root = roots[layer.root].get();
     const Reference module = follow_all(new_reference(root), layer.keys.get(), 0);
-    region.layers.push_back(
-        {layer.caller, module ? registry.id_of(module.get(), root) : record::ModuleId::kNone});
+    region.layers.push_back({layer.caller, {}, {}});
+    if (!module) continue;
+    region.layers.back().module = registry.id_of(module.get(), root);
+    region.layers.back().parameters = parameter_addresses(module.get());
   }
   return region;
 }

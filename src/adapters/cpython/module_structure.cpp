@@ -43,6 +43,15 @@ PyObject* own_attribute(PyObject* object, const char* name) {
   return value;
 }
 
+std::vector<uint64_t> parameter_addresses(PyObject* module) {
+  std::vector<uint64_t> addresses;
+  for_each_item(module, "_parameters", [&](PyObject* /*name*/, PyObject* parameter) {
+    if (void* tensor = tensor_in(parameter))
+      addresses.push_back(reinterpret_cast<uintptr_t>(tensor));
+  });
+  return addresses;
+}
+
 ModuleStructure structure_of(PyObject* module, PyTypeObject* module_type) {
   ModuleStructure structure;
   const auto add = [&structure](std::string_view text) {

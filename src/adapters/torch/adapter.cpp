@@ -7,6 +7,7 @@
 #include <ATen/record_function.h>
 #include <pthread.h>
 #include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include <unistd.h>
 
@@ -41,6 +42,14 @@ uint8_t hooks_of_current_node() {
   const bool before = !node->tensor_pre_hooks().empty() || !node->pre_hooks().empty();
   return (before ? format::kHasPreHooks : 0) |
          (node->post_hooks().empty() ? 0 : format::kHasPostHooks);
+}
+
+uint64_t parameter_of_current_node() {
+  const auto node = torch::autograd::get_current_node();
+  const auto* accumulates = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get());
+  return accumulates == nullptr
+             ? 0
+             : reinterpret_cast<uintptr_t>(accumulates->variable.unsafeGetTensorImpl());
 }
 
 // Only with create_graph do a node's operators make nodes that a later pass runs. Asking once a
@@ -152,9 +161,9 @@ size_t write_arguments(const void* key, char* out) {
 // For a range that covers the node alone, without its hooks.
 [[gnu::always_inline]] inline void begin_node_without_hooks(const RecordFunction& call) {
   const int64_t pass = torch::autograd::get_current_graph_task_id();
-  g_events.begin_node(
-      &call, name_of(call),
-      {call.forwardThreadId(), call.seqNr(), pass, hooks_of_current_node, builds_graph(pass)});
+  g_events.begin_node(&call, name_of(call),
+                      {call.forwardThreadId(), call.seqNr(), parameter_of_current_node, pass,
+                       hooks_of_current_node, builds_graph(pass)});
 }
 
 template <bool kWithArguments>
@@ -166,8 +175,9 @@ template <bool kWithArguments>
     g_events.begin_scope(&call, name, is_asynchronous(call));
   } else if (const auto node = is_node_range(name) ? torch::autograd::get_current_node() : nullptr;
              node && will_run(*node)) {
-    g_events.begin_node(&call, {name.data + kNodeRange.size(), name.size - kNodeRange.size()},
-                        {node->thread_id(), static_cast<int64_t>(node->sequence_nr())});
+    g_events.begin_node(
+        &call, {name.data + kNodeRange.size(), name.size - kNodeRange.size()},
+        {node->thread_id(), static_cast<int64_t>(node->sequence_nr()), parameter_of_current_node});
     if (kWithArguments) g_events.node_described();
   } else if (kWithArguments) {
     begin_with_arguments(call, nullptr, name);

@@ -222,7 +222,8 @@ class EventEmitter {
 
   void start_work(const ListCursor& cursor) {
     const auto& [start_ns, duration_ns, correlation, name, detail] = *cursor.at;
-    const int64_t bytes = detail == 0 ? 0 : json::to_integer(sorter_.text(detail)).value_or(0);
+    const bool is_marked = detail != 0 && cursor.category == Category::kKernel;
+    const int64_t bytes = detail == 0 || is_marked ? 0 : json::to_integer(sorter_.text(detail)).value_or(0);
     const EventTrack& stream = *cursor.track;
     const auto kind = static_cast<int>(cursor.category) - static_cast<int>(Category::kKernel);
     out_.events.push_back(
@@ -233,6 +234,7 @@ class EventEmitter {
          .correlation = correlation,
          .work = {.stream = is_named(stream.tid) ? stream.index : static_cast<uint64_t>(stream.tid),
                   .bytes = std::clamp<int64_t>(bytes, 0, kLongestSpanNs),
+                  .innermost = is_marked ? sorter_.name(sorter_.text(detail)) : 0,
                   .device = is_named(stream.pid) ? 0 : static_cast<uint32_t>(stream.pid)}});
   }
 

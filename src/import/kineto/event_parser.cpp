@@ -186,8 +186,11 @@ void EventParser::read_fields(uint64_t position_bytes, ParsedEvent& parsed) {
     parsed.pid = integer(JsonKey::kDevice,
                          scanner_[JsonKey::kPid] == kLegacyDevices ? parsed.tid : parsed.pid);
     parsed.tid = integer(JsonKey::kStream, parsed.tid);
-    if (parsed.category != Category::kKernel)
+    if (parsed.category != Category::kKernel) {
       event.detail = strings_.intern(scanner_[JsonKey::kBytes]);
+    } else if (!scanner_[JsonKey::kLabel].empty()) {
+      event.detail = strings_.intern(text(JsonKey::kLabel));
+    }
   }
 }
 

@@ -55,7 +55,8 @@ struct CompactEvent {
   /// A correlation, a flow's id, an address, a step's number, or a packed SequenceNumber.
   uint64_t id = 0;
   uint32_t name = 0;    // A StringId, until the sorter makes it an index. For kMemory, the device.
-  StringId detail = 0;  // A call's arguments and stack, or a copy's bytes.
+  /// A call's arguments and stack, a copy's bytes, or the name that mark_kernels gave a kernel.
+  StringId detail = 0;
 
   [[nodiscard]] int64_t end_ns() const { return start_ns + duration_ns; }
 };

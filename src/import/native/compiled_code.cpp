@@ -12,6 +12,8 @@ bool CompiledCodeDefinitions::add(const format::DecodedRecord& record) {
     sites_[id] = record.as<format::CallSiteDefinitionRecord>();
   } else if (record.is(ExtensionType::kLayerDefinition)) {
     layers_.push_back(record.as<format::LayerDefinitionRecord>());
+  } else if (record.is(ExtensionType::kParameterDefinition)) {
+    parameters_.push_back(record.as<format::ParameterDefinitionRecord>());
   } else if (record.is(ExtensionType::kShareDefinition)) {
     shares_.push_back(record.as<format::ShareDefinitionRecord>());
   } else {
@@ -39,6 +41,14 @@ void CompiledCodeDefinitions::finish(const IdIndex& names, const IdIndex& module
       ++process.lost[Loss::kMalformedRecords];
     } else {
       layers.push_back({static_cast<uint32_t>(it.caller), modules.find(it.module)});
+    }
+  }
+  for (const format::ParameterDefinitionRecord& it : parameters_) {
+    Region& region = process.regions[regions.find(it.region)];
+    if (it.layer == 0 || it.layer >= region.layers.size()) {
+      ++process.lost[Loss::kMalformedRecords];
+    } else {
+      region.parameters.try_emplace(it.address, it.layer);
     }
   }
   for (const format::ShareDefinitionRecord& it : shares_) {

@@ -22,6 +22,7 @@ class CompiledCodeDefinitions {
   std::map<uint64_t, format::RegionDefinitionRecord> regions_;
   std::map<uint64_t, format::CallSiteDefinitionRecord> sites_;
   std::vector<format::LayerDefinitionRecord> layers_;
+  std::vector<format::ParameterDefinitionRecord> parameters_;
   std::vector<format::ShareDefinitionRecord> shares_;
 };
 
