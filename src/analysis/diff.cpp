@@ -109,6 +109,8 @@ double estimate_machine_scale(const ProfileDiff& diff) {
   const double floor_ns = kShareToTellSpeed * diff.walls[0].median_ns;
   std::vector<double> ratios;
   for (const DiffEntry& entry : diff.entries) {
+    // Compiling changes the time of nearly everything, so nothing is left to tell the speed by.
+    if ((entry.is_added || entry.is_removed) && entry.region->type == kWrappersType) return 1;
     const auto& [before, after] = entry.sides;
     if (std::min(before.own.median_ns, after.own.median_ns) > floor_ns) {
       ratios.push_back(after.own.median_ns / before.own.median_ns);

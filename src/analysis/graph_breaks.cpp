@@ -10,7 +10,8 @@ class GraphBreakAnalysis : public AnalysisOf<GraphBreakAnalysis, GraphBreakStats
   void on_slice(const Event& slice) {
     if (slice.source == 0) return;
     Seen& seen = seen_[slice.source];
-    if (seen.steps == 0 || slice.step > seen.last_step) {
+    const bool is_new = slice.step > seen.last_step && slice.direction == Direction::kForward;
+    if (seen.steps == 0 || is_new) {
       ++seen.steps;
       seen.last_step = slice.step;
     }

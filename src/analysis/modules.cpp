@@ -59,7 +59,8 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
 
   void finish(const ModuleTree& tree) override {
     const int64_t busy_ns = in_modules_or_backward_.total_ns();
-    if (busy_ns == 0) return;  // A launcher or a worker: it only waits.
+    // A launcher or a worker only waits. A replay's work is in modules that are not called.
+    if (busy_ns == 0 && own_.size() <= 1) return;
     result_.outside = grown_to(own_, kOutside);
     result_.outside.forward_ns = std::max<int64_t>(0, process().wall_ns - busy_ns);
     result_.outside.backward_ns = std::max<int64_t>(0, busy_ns - in_modules_.total_ns());

@@ -51,7 +51,8 @@ class DamageTest : public Scratch {
   }
 
   static void run_region(record::ModuleId root, record::ModuleId leaf, int round) {
-    const record::Region region{1, leaf, true, "", "a.py:1\nprint", {{0, root, {8}}, {1, leaf, {}}}};
+    const record::Region region{
+        1, leaf, true, "", "a.py:1\nprint", {{0, root, {8}}, {1, leaf, {}}}};
     const record::CallSites graph{
         2, {{"a.py:2", "cpp_fused_0", "aten::sin", {{1, 1}, {2, 3}}}, {"", "", "", {{2, 1}}}}};
     record::note_compiled_call(true);

@@ -115,9 +115,9 @@ class SeekTest : public Scratch {
       if (step >= habits.backward_delay) {
         const auto nodes = [&, graph = graphs[step - habits.backward_delay]] {
           for (uint64_t node = graph.second; node-- > graph.first;) {
-            engine.begin_node(
-                &keys[1], {"node", 4},
-                {1, node % 3 == 0 ? -1 : static_cast<int64_t>(node), step % 2 == 0 ? step : -1});
+            engine.begin_node(&keys[1], {"node", 4},
+                              {1, node % 3 == 0 ? -1 : static_cast<int64_t>(node), nullptr,
+                               step % 2 == 0 ? step : -1});
             record::end_span(&keys[1]);
           }
         };

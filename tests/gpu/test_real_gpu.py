@@ -183,3 +183,46 @@ def test_run_leaves_cuda_alone_so_that_a_child_can_start_it():
         ["opscope", "run", "-o", "trace", "train.py"], check=True, env={**os.environ, "PATH": path}
     )
     assert opscope.load("trace").report("gpu").rows[0]["events"] > 0
+
+
+def captured(model, x):
+    graph = torch.cuda.CUDAGraph()
+    model(x)
+    with torch.cuda.graph(graph):
+        model(x)
+    return graph.replay
+
+
+def graphed(model, x):
+    torch.cuda.make_graphed_callables(model, (x,))
+    return lambda: model(x).sum().backward()
+
+
+def compiled(mode):
+    def prepare(model, x):
+        model.compile(mode=mode)
+        return lambda: model(x).sum().backward()
+
+    return prepare
+
+
+@pytest.mark.parametrize(
+    "prepare", [captured, graphed, compiled("default"), compiled("reduce-overhead")]
+)
+def test_a_layer_with_eight_times_the_work_stands_out_inside_a_graph(prepare):
+    def block(width):
+        return nn.Sequential(nn.Linear(2048, width), nn.GELU(), nn.Linear(width, 2048))
+
+    model = nn.Sequential(block(1024), block(8192), block(1024)).cuda()
+    with opscope.profile("trace") as run:
+        step = prepare(model, torch.randn(4096, 2048, device="cuda", requires_grad=True))
+        for _ in range(10):
+            model.zero_grad()
+            step()
+            run.step()
+        torch.cuda.synchronize()
+    report = run.report("modules", steps="5:10")
+    times = {row["path"]: row["device_ns"] for row in report.rows}
+    assert report.lost == {}
+    assert 5 < times["1"] / times["2"] < 11
+    assert sum(times[path] for path in "012") > 0.9 * times[""]

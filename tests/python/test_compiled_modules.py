@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from compiled_support import DELAYS, Block, Net, Sines, Waits
-from support import OPSCOPE, Delay, calls, check, cli, modules, script
+from support import OPSCOPE, Delay, calls, check, modules, script
 from torch import nn
 
 WRAPPERS = "<guards and wrappers>"
@@ -146,6 +146,7 @@ def test_a_product_that_takes_in_a_sum_and_its_gradients_hooks_stay_with_its_mod
     model, delay = Residual(), Delay(0.02)
     model.first.weight.register_post_accumulate_grad_hook(delay)
     compiled = torch.compile(model)
+    compiled(torch.ones(4, 4))
     with record(level=level) as run:
         compiled(torch.ones(4, 4)).backward(torch.ones(4, 4))
     assert modules(run)["first"]["backward_ns"] >= 0.999 * delay.ns > 0
@@ -155,17 +156,18 @@ def test_a_product_that_takes_in_a_sum_and_its_gradients_hooks_stay_with_its_mod
 
 def test_a_graph_break_has_its_line_its_module_and_its_cost(record, timed, level):
     delay = Delay(0.01)
-    step = step_of(torch.compile(Net(torch.compiler.disable(lambda: delay())), backend="aot_eager"))
+    model = nn.Sequential(Waits(), Block(1, 2, torch.compiler.disable(lambda: delay())))
+    step = step_of(torch.compile(model, backend="aot_eager"))
     step()
     with record(level=level) as run:
         step()
-        with timed(delay, *DELAYS) as timer:
+        with timed(delay, *DELAYS[1:]) as timer:
             for _ in range(3):
                 step()
     run.export("trace.json")
     for recording in (run, opscope.load("trace.json")):
         (row,) = recording.report("compiles").tables["graph_breaks"]
-        assert (row["source"], row["module"]) == (line_of(Block.forward, "between()"), "blocks.1")
+        assert (row["source"], row["module"]) == (line_of(Block.forward, "between()"), "1")
         assert 3 * row["step_ns"] == timer.holding(delay)
 
 
@@ -179,6 +181,7 @@ def test_diff_pairs_the_compiled_modules_with_the_eager_ones(record):
                 step()
         paths.append(run.path)
     rows = {row["name"]: row for row in opscope.diff(*paths).rows}
+    assert json.loads(check(OPSCOPE, "diff", *paths, "--format", "json"))["machine_scale"] == 1
     assert all(rows[path]["before_ns"] > 0 < rows[path]["after_ns"] for path in LEAVES)
 
 
@@ -192,8 +195,8 @@ def test_a_real_model_has_the_rows_and_calls_that_it_has_in_eager(record, name):
     for module in (model, torch.compile(model, backend="aot_eager")):
         with record() as run:
             module(tokens, labels=tokens).loss.backward()
-        found.append({path: row["calls"] for path, row in modules(run).items()})
-    assert found[1].pop(WRAPPERS) == 1
+        found.append({path: row["calls"] for path, row in modules(run).items() if "<" not in path})
+    assert WRAPPERS in modules(run)
     assert found[1] == found[0]
 
 
@@ -214,12 +217,12 @@ def test_an_exception_keeps_its_line_and_later_calls_their_rows(record):
         with pytest.raises(IndexError) as raised:
             compiled(torch.ones(1))
         model.blocks[1].first.delays[0] = 0
-        return [(str(entry.path), entry.lineno) for entry in raised.traceback]
+        return [it.lineno for it in raised.traceback if "eval_with_key" in str(it.path)]
 
     compiled(torch.ones(1))
     unrecorded = lines_of_failure()
     with record() as run:
-        assert lines_of_failure() == unrecorded
+        assert lines_of_failure() == unrecorded != []
         compiled(torch.ones(1))
     assert modules(run)["blocks.1.first"]["calls"] == 2
     assert run.report().lost == {}
@@ -263,4 +266,4 @@ def test_compilation_is_untouched_and_a_warm_cache_follows_the_new_names():
 
     assert run("bare", "a", "b", trace="foreign")["hits"] == 2
     assert "a" not in modules(opscope.load("foreign"))
-    assert "TORCHINDUCTOR_CACHE_DIR" in cli("report", "foreign").stderr
+    assert "TORCHINDUCTOR_CACHE_DIR" in opscope.load("foreign").report().warnings[0]

@@ -13,6 +13,7 @@ from opscope._compiled._layers import LayerFinder, all_nodes, module_stack
 from opscope._compiled._region import Region, regions, users_line
 
 _RESUME_FUNCTION = re.compile(r"torch_dynamo_resume_in_.*_at_(\d+)")
+_REST_IS_EAGER = "Dynamo cannot resume here, so the rest of the function runs eagerly"
 _OTHER_BACKEND = (
     "its backend makes code that opscope cannot follow. Compile with inductor, aot_eager or eager."
 )
@@ -24,7 +25,8 @@ def _describe_break(reason: Any) -> str:
     if reason is None or not reason.graph_break:
         return ""
     line = users_line([(frame.filename, frame.lineno) for frame in reason.user_stack])
-    return f"{line}\n{reason.reason.strip().splitlines()[0]}"
+    summary = reason.reason.strip().splitlines()[0]
+    return f"{line}\n{_REST_IS_EAGER if summary == 'step_unsupported' else summary}"
 
 
 def _make_region(output: Any, graph_module: Any) -> Region:

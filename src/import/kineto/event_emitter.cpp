@@ -223,7 +223,8 @@ class EventEmitter {
   void start_work(const ListCursor& cursor) {
     const auto& [start_ns, duration_ns, correlation, name, detail] = *cursor.at;
     const bool is_marked = detail != 0 && cursor.category == Category::kKernel;
-    const int64_t bytes = detail == 0 || is_marked ? 0 : json::to_integer(sorter_.text(detail)).value_or(0);
+    const int64_t bytes =
+        detail == 0 || is_marked ? 0 : json::to_integer(sorter_.text(detail)).value_or(0);
     const EventTrack& stream = *cursor.track;
     const auto kind = static_cast<int>(cursor.category) - static_cast<int>(Category::kKernel);
     out_.events.push_back(

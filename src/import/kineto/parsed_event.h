@@ -54,7 +54,7 @@ struct CompactEvent {
   int64_t duration_ns = 0;  // For kMemory, bytes.
   /// A correlation, a flow's id, an address, a step's number, or a packed SequenceNumber.
   uint64_t id = 0;
-  uint32_t name = 0;    // A StringId, until the sorter makes it an index. For kMemory, the device.
+  uint32_t name = 0;  // A StringId, until the sorter makes it an index. For kMemory, the device.
   /// A call's arguments and stack, a copy's bytes, or the name that mark_kernels gave a kernel.
   StringId detail = 0;
 

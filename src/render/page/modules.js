@@ -82,6 +82,7 @@ function moduleDetails(node, data, operators, choose) {
       ["Forward", formatNs(node.forward_ns)],
       node.backward_ns > 0 && ["Backward", formatNs(node.backward_ns)],
       node.recompute_ns > 0 && ["Recomputed", formatNs(node.recompute_ns)],
+      node.fused_ns > 0 && ["Estimated from fused kernels", formatNs(node.fused_ns)],
       node.self_ns > 0 && ["Its own", formatNs(node.self_ns)],
       node.device_ns > 0 && ["GPU", formatNs(node.device_ns)],
       node.share > 0 && ["Of all CPU time", formatShare(node.share)],
