@@ -200,6 +200,56 @@ def test_a_real_model_has_the_rows_and_calls_that_it_has_in_eager(record, name):
     assert found[1] == found[0]
 
 
+def branch(block, x):
+    return torch.cond(x.sum() > 0, block, block, (x,))
+
+
+def checkpointed(block, x):
+    return torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)
+
+
+@pytest.mark.parametrize(
+    ("call", "backend", "has_row"),
+    [
+        (checkpointed, "aot_eager", True),
+        (checkpointed, "eager", False),
+        (branch, "inductor", False),
+    ],
+)
+def test_a_module_in_a_subgraph_has_its_time_or_else_no_row(record, call, backend, has_row):
+    class Outer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = Waits(2)
+
+        def forward(self, x):
+            return call(self.inner, x)
+
+    model = torch.compile(nn.Sequential(Outer()), backend=backend, fullgraph=True)
+    model(torch.ones(1))
+    with record() as run:
+        model(torch.ones(1))
+    rows = modules(run)
+    assert ("0.inner" in rows) == has_row
+    assert rows["0.inner" if has_row else "0"]["self_ns"] >= 0.999e9 * DELAYS[2].seconds
+
+
+@pytest.mark.any_torch
+def test_equal_parts_that_ddp_cuts_a_graph_into_keep_their_own_modules(record, tmp_path):
+    store = torch.distributed.FileStore(str(tmp_path / "store"))
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    try:
+        model = nn.Sequential(*(nn.Linear(600, 600, bias=False) for _ in range(4)))
+        compiled = torch.compile(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1))
+        compiled(torch.ones(2, 600)).sum().backward()
+        with record() as run:
+            compiled(torch.ones(2, 600)).sum().backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert calls(run)["CompiledFunctionBackward"] > 1
+    assert [calls(run, module=path)["aten::mm"] for path in "0123"] == [2, 3, 3, 3]
+
+
 def test_another_backend_is_one_row_with_the_remedy(record):
     model = torch.compile(Net(), backend=lambda graph, _: torch.fx.Interpreter(graph).run)
     with record() as run:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
 from opscope import _core, _imports
 from opscope._compiled import _fx
-from opscope._compiled._layers import LayerFinder, all_nodes, module_stack
+from opscope._compiled._layers import LayerFinder, inlined_nodes, module_stack, own_nodes
 from opscope._compiled._region import Region, regions, users_line
 
 _RESUME_FUNCTION = re.compile(r"torch_dynamo_resume_in_.*_at_(\d+)")
@@ -29,15 +30,17 @@ def _describe_break(reason: Any) -> str:
     return f"{line}\n{_REST_IS_EAGER if summary == 'step_unsupported' else summary}"
 
 
-def _make_region(output: Any, graph_module: Any) -> Region:
+def _make_region(output: Any, nodes: Iterable[Any]) -> Region:
     finder = LayerFinder(output.local_scope, output.global_scope)
-    for node in all_nodes(graph_module):
+    for node in nodes:
         finder.add(module_stack(node))
     code = output.root_tx.f_code
     resumes = ""
     if resumed := _RESUME_FUNCTION.fullmatch(code.co_name):
         resumes = _breaks.get((code.co_filename, int(resumed[1])), "")
-    return Region(finder, resumes, _describe_break(output.compile_subgraph_reason))
+    region = Region(finder, resumes, _describe_break(output.compile_subgraph_reason))
+    regions[output.tracing_context] = region
+    return region
 
 
 def _hook_output_graph(output_graph: Any) -> None:
@@ -62,11 +65,13 @@ def _hook_output_graph(output_graph: Any) -> None:
         region = None
         try:
             if not output.export:
-                region = regions[output.tracing_context] = _make_region(output, graph_module)
+                region = _make_region(output, inlined_nodes(graph_module))
         except Exception as error:
             _core.add_notice(f"A compiled graph is not recorded with this torch: {error!r}.")
         compiled = call_backend(output, graph_module, *args, **kwargs)
         if region and getattr(compiled, "__self__", compiled) is graph_module:
+            with region.giving_up_on_error():
+                region = _make_region(output, own_nodes(graph_module))  # Nothing was inlined.
             with region.giving_up_on_error():
                 _fx.mark(region, graph_module)
         if region and not region.has_forward:

@@ -7,7 +7,7 @@ import re
 from types import ModuleType
 from typing import Any
 
-from opscope._compiled._layers import module_stack
+from opscope._compiled._layers import module_stack, own_nodes
 from opscope._compiled._region import CallSite, Region, current_region, source_line
 
 _ASSIGNMENT = re.compile(r"    (\w+)(?:: .*?)? = ")
@@ -15,7 +15,7 @@ _ASSIGNMENT = re.compile(r"    (\w+)(?:: .*?)? = ")
 
 def mark(region: Region, graph_module: Any) -> None:
     source = graph_module.code  # This also makes a lazy module's forward.
-    nodes = {node.name: node for node in graph_module.graph.nodes if node.op.startswith("call_")}
+    nodes = {node.name: node for node in own_nodes(graph_module)}
     sites = {}
     previous = None
     for number, line in enumerate(source.split("\n")):

@@ -11,6 +11,7 @@ from opscope import _core
 
 Keys = tuple[str | int, ...]
 
+_KEEP_SUBGRAPHS = {"cond", "switch", "while_loop", "scan", "map_impl", "invoke_subgraph"}
 # Of a path such as "L['args'][0].blocks.0" or "getattr(G['net'], '0')".
 _VARIABLE = re.compile(r"\b([LG])\['([^']+)'\]")
 _KEY = re.compile(r"\.(\w+)|\['([^']*)'\]|, '([^']*)'\)|\[(-?\d+)\]")
@@ -21,11 +22,21 @@ def module_stack(node: Any) -> Mapping[str, tuple[str, type]]:
     return node.meta.get("fwd_nn_module_stack") or node.meta.get("nn_module_stack") or {}
 
 
-def all_nodes(graph_module: Any) -> Iterator[Any]:
-    """Those that compute, with those of its subgraphs."""
-    for part in graph_module.modules():
-        if isinstance(part, sys.modules["torch"].fx.GraphModule):
-            yield from (node for node in part.graph.nodes if node.op.startswith("call_"))
+def own_nodes(graph_module: Any) -> Iterator[Any]:
+    """Those that compute."""
+    return (node for node in graph_module.graph.nodes if node.op.startswith("call_"))
+
+
+def inlined_nodes(graph_module: Any) -> Iterator[Any]:
+    """With those of the subgraphs that AOTAutograd makes part of the graph, such as a checkpoint's."""
+    for node in own_nodes(graph_module):
+        yield node
+        if getattr(node.target, "__name__", "") in _KEEP_SUBGRAPHS:
+            continue
+        for source in node.all_input_nodes:
+            part = getattr(graph_module, source.target, None) if source.op == "get_attr" else None
+            if isinstance(part, sys.modules["torch"].fx.GraphModule):
+                yield from inlined_nodes(part)
 
 
 def _keys_after(path: str, position: int) -> Iterator[str | int]:

@@ -14,7 +14,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from opscope._compiled._layers import all_nodes, module_stack
+from opscope._compiled._layers import inlined_nodes, module_stack
 from opscope._compiled._region import CallSite, Region, source_line
 
 #: Weights, each with the positions of the nodes among which it is shared.
@@ -48,7 +48,7 @@ class InputGraph:
 
     def __init__(self, region: Region, graph_module: Any) -> None:
         self.region = region
-        nodes = list(all_nodes(graph_module))
+        nodes = list(inlined_nodes(graph_module))
         positions = {node: position for position, node in enumerate(nodes)}
         structure = [
             (operator_name(node.target), [positions.get(it) for it in node.all_input_nodes])

@@ -55,6 +55,15 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
   return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
 }
 
+/// Dynamo cuts a graph at DDP's buckets, and puts each part into a WrapperModule.
+bool is_compilers_module(PyObject* module) {
+  if (std::strcmp(Py_TYPE(module)->tp_name, "WrapperModule") == 0) return true;
+  for (PyTypeObject* type = Py_TYPE(module); type != nullptr; type = type->tp_base) {
+    if (std::strcmp(type->tp_name, "GraphModule") == 0) return true;
+  }
+  return false;
+}
+
 [[gnu::cold]] void observe_graph_module(PyObject* module) {
   if (g_observe_graph_module == nullptr || is_evaluated_by_compiler()) return;
   PyObject* result = PyObject_CallOneArg(g_observe_graph_module, module);
@@ -112,7 +121,7 @@ PyObject* call_export(PyObject* function, PyObject* const* args, size_t nargsf, 
   const ThreadCallState& state = t_call_state;
   // A compiler calls modules on fake tensors, and runs its graph as a module of its own.
   if (self_of(args, nargsf) == nullptr || state.compile_phases != 0 ||
-      (state.in_region && std::strcmp(Py_TYPE(args[0])->tp_name, "GraphModule") == 0)) {
+      (state.in_region && is_compilers_module(args[0]))) {
     return g_call_function(function, args, nargsf, names);
   }
   if (!state.is_nested && Recorder::is_active() && !g_is_data_worker) {
