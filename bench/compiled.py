@@ -17,7 +17,7 @@ from pathlib import Path
 import opscope
 import torch
 import workloads
-from overhead import Observer, added_shares, recorder, torch_profiler
+from overhead import Observer, added_shares, empty_callback, recorder, torch_profiler
 from targets import run_parts, show
 
 FIRST_STEP = """
@@ -37,6 +37,8 @@ def overhead() -> None:
     step()
     observers: dict[str, Observer] = {
         "nothing (the noise)": contextlib.nullcontext,
+        "empty callback, nodes and scopes only": lambda: empty_callback(operators=False),
+        "outside a window": recorder(steps="1000000:"),
         "torch.profiler": torch_profiler(),
         "ops": recorder(),
         "modules": recorder(level="modules"),

@@ -236,10 +236,14 @@ def test_a_module_in_a_subgraph_has_its_time_or_else_no_row(record, call, backen
 
 @pytest.mark.any_torch
 def test_equal_parts_that_ddp_cuts_a_graph_into_keep_their_own_modules(record, tmp_path):
+    class Layers(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x)
+
     store = torch.distributed.FileStore(str(tmp_path / "store"))
     torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
     try:
-        model = nn.Sequential(*(nn.Linear(600, 600, bias=False) for _ in range(4)))
+        model = Layers(*(nn.Linear(600, 600, bias=False) for _ in range(4)))
         compiled = torch.compile(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1))
         compiled(torch.ones(2, 600)).sum().backward()
         with record() as run:

@@ -68,11 +68,12 @@ Reference follow(PyObject* object, PyObject* key) {
   return value;
 }
 
-Reference make_site_marker(std::vector<record::CallSite> sites) {
+Reference make_site_marker(std::vector<record::CallSite> sites, bool makes_nodes) {
   static PyMethodDef definition = {"opscope_call_site", mark_site, METH_O, nullptr};
   const uint64_t first_id = std::exchange(g_next_id, g_next_id + sites.size() + 1);
-  const Reference capsule(PyCapsule_New(new record::CallSites{first_id, std::move(sites)}, nullptr,
-                                        [](PyObject* it) { delete &sites_in(it); }));
+  const Reference capsule(
+      PyCapsule_New(new record::CallSites{first_id, std::move(sites), makes_nodes}, nullptr,
+                    [](PyObject* it) { delete &sites_in(it); }));
   return Reference(capsule ? PyCFunction_New(&definition, capsule.get()) : nullptr);
 }
 
@@ -101,7 +102,7 @@ void CompiledRegion::add_function(PyObject* function, PyObject* marked_code) {
 void CompiledRegion::add_obstacle(std::string notice, bool is_backward) {
   has_forward_obstacle_ |= !is_backward;
   if (layers_.empty()) return;
-  if (is_marked_) record::Recorder::get().add_passing_notice(notice);
+  if (record::Recorder::is_active()) record::Recorder::get().add_passing_notice(notice);
   notices_.push_back(std::move(notice));
 }
 
@@ -130,11 +131,12 @@ record::Region CompiledRegion::describe(PythonFrame& frame,
 
 const record::Region* CompiledRegion::prepare_call(PyObject* caller, Reference& first_root) {
   using record::Recorder;
-  if (std::exchange(is_marked_, Recorder::is_active()) != Recorder::is_active()) {
+  const bool is_wanted = Recorder::is_active() && record::wants_modules();
+  if (std::exchange(is_marked_, is_wanted) != is_wanted) {
     for (const Function& function : functions_) install_code(function);
   }
   PythonFrame* frame = current_frame();
-  if (!is_marked_ || frame == nullptr) return nullptr;
+  if (!Recorder::is_active() || frame == nullptr) return nullptr;
   if (std::exchange(epoch_, Recorder::epoch()) != Recorder::epoch()) {
     regions_.clear();
     for (const std::string& notice : notices_) Recorder::get().add_passing_notice(notice);
@@ -150,6 +152,7 @@ const record::Region* CompiledRegion::prepare_call(PyObject* caller, Reference& 
                                   : record::ModuleId::kNone);
   }
   if (!roots.empty()) first_root = new_reference(roots.front().get());
+  if (!is_wanted) return nullptr;
   auto found = regions_.find(ids);
   if (found == regions_.end()) found = regions_.emplace(ids, describe(*frame, roots)).first;
   return &found->second;

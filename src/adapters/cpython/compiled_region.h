@@ -27,7 +27,7 @@ using Reference = std::unique_ptr<PyObject, Release>;
 Reference follow(PyObject* object, PyObject* key);
 
 /// A callable that takes a call site's number, from one. Null with an exception.
-Reference make_site_marker(std::vector<record::CallSite> sites);
+Reference make_site_marker(std::vector<record::CallSite> sites, bool makes_nodes);
 
 class CompiledRegion {
  public:
@@ -55,7 +55,7 @@ class CompiledRegion {
   void add_obstacle(std::string notice, bool is_backward);
 
   /// What to record for a call from the innermost frame, whose globals are those of the region.
-  /// Null if nothing records. `first_root` is set to a module or to null.
+  /// Null if nothing records this step. `first_root` is set to a module or to null.
   const record::Region* prepare_call(PyObject* caller, Reference& first_root);
 
  private:

@@ -55,11 +55,11 @@ PyObject* self_of(PyObject* const* args, size_t nargsf) {
   return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
 }
 
-/// Dynamo cuts a graph at DDP's buckets, and puts each part into a WrapperModule.
+/// Dynamo wraps a graph in an OptimizedModule, and each part that DDP cuts in a WrapperModule.
 bool is_compilers_module(PyObject* module) {
-  if (std::strcmp(Py_TYPE(module)->tp_name, "WrapperModule") == 0) return true;
   for (PyTypeObject* type = Py_TYPE(module); type != nullptr; type = type->tp_base) {
-    if (std::strcmp(type->tp_name, "GraphModule") == 0) return true;
+    const std::string_view name = type->tp_name;
+    if (name == "GraphModule" || name == "OptimizedModule" || name == "WrapperModule") return true;
   }
   return false;
 }
