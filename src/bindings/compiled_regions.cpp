@@ -47,14 +47,13 @@ nb::object wrap_in_region(nb::handle region, nb::handle function) {
   return nb::steal(PyCFunction_New(&definition, nb::make_tuple(region, function).ptr()));
 }
 
-nb::object site_marker(const std::vector<std::tuple<nb::str, nb::str, nb::str, Shares>>& sites,
-                       bool makes_nodes) {
+nb::object site_marker(const std::vector<std::tuple<nb::str, nb::str, nb::str, Shares>>& sites) {
   std::vector<record::CallSite> own;
   own.reserve(sites.size());
   for (const auto& [sources, kernel, operators, shares] : sites) {
     own.push_back({text_of(sources), text_of(kernel), text_of(operators), shares});
   }
-  return nb::steal(cpython::make_site_marker(std::move(own), makes_nodes).release());
+  return nb::steal(cpython::make_site_marker(std::move(own)).release());
 }
 
 }  // namespace

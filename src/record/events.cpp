@@ -100,10 +100,7 @@ void begin_region(const void* key, const Region& region) noexcept {
 }
 
 [[gnu::hot, gnu::flatten]] void enter_call_site(const CallSites& graph, uint64_t site) noexcept {
-  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
-    if (graph.makes_nodes) state.note_sequence(writer);
-    writer.enter_call_site(graph, site);
-  });
+  begin_owner([&](ThreadState&, ThreadWriter& writer) { writer.enter_call_site(graph, site); });
 }
 
 void note_graph_node(uint64_t node, uint64_t original) noexcept {

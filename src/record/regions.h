@@ -37,7 +37,6 @@ struct CallSite {
 struct CallSites {
   uint64_t first_id = 0;
   std::vector<CallSite> sites;
-  bool makes_nodes = true;  // False if autograd sees none of its operators.
 };
 
 }  // namespace opscope::record

@@ -294,10 +294,11 @@ def test_compilation_is_untouched_and_a_warm_cache_follows_the_new_names():
         output = torch.compile(model)(torch.randn(4, 8))
         output.sum().backward()
         cache = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+        patterns = ["fxgraph/*/*", "aotautograd/*"]
         counters = torch._dynamo.utils.counters
         print(json.dumps({
             "results": [output.tolist(), model[0].weight.grad.tolist()],
-            "keys": sorted(it.name for it in (*cache.glob("fxgraph/*/*"), *cache.glob("aotautograd/*"))),
+            "keys": sorted(it.name for pattern in patterns for it in cache.glob(pattern)),
             "code": sorted(it.read_text().replace(str(cache), "") for it in cache.glob("??/*.py")),
             "frames": counters["frames"],
             "hits": counters["inductor"]["fxgraph_cache_hit"],

@@ -27,7 +27,7 @@ def mark(region: Region, graph_module: Any) -> None:
         site = CallSite(source_line(node.stack_trace), "", "", [(region.layer_of(node), 1)])
         if site != previous:
             sites[number] = previous = site
-    region.mark([type(graph_module).forward], source, sites, makes_nodes=True)
+    region.mark([type(graph_module).forward], source, sites)
 
 
 def install(debugging: ModuleType) -> None:

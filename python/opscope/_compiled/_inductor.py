@@ -103,7 +103,7 @@ def _mark(graph: InputGraph, compiled: Any, *_: Any, **__: Any) -> None:
         return graph.region.give_up("its generated code has been edited.", is_backward)
     partitions = [it for name, it in call.__globals__.items() if _PARTITION.fullmatch(name)]
     sites = {line: graph.call_site(*site) for line, site in stored.items()}
-    return graph.region.mark([call, *partitions], compiled.source_code, sites, makes_nodes=False)
+    return graph.region.mark([call, *partitions], compiled.source_code, sites)
 
 
 def _hook_entry(compile_fx: ModuleType) -> None:

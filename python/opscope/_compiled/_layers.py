@@ -28,7 +28,7 @@ def own_nodes(graph_module: Any) -> Iterator[Any]:
 
 
 def inlined_nodes(graph_module: Any) -> Iterator[Any]:
-    """With those of the subgraphs that AOTAutograd makes part of the graph, such as a checkpoint's."""
+    """With those of the subgraphs that AOTAutograd inlines, such as a checkpoint's."""
     for node in own_nodes(graph_module):
         yield node
         if getattr(node.target, "__name__", "") in _KEEP_SUBGRAPHS:

@@ -71,13 +71,12 @@ class Region:
         functions: Sequence[types.FunctionType],
         source: str,
         sites: Mapping[int, CallSite],
-        makes_nodes: bool,
     ) -> None:
         """`sites` are by the line of the functions' `source` on which they begin, from zero."""
         marks = {line: number for number, line in enumerate(sites, 1)}
         lines = [f"{line}\n" for line in source.split("\n")]
         codes = [_marked_code(function.__code__, lines, marks) for function in functions]
-        functions[0].__globals__[_MARKER] = _core.site_marker(list(sites.values()), makes_nodes)
+        functions[0].__globals__[_MARKER] = _core.site_marker(list(sites.values()))
         for function, code in zip(functions, codes, strict=True):
             self.native.add_function(function, code)
         self.has_forward = True

@@ -68,12 +68,11 @@ Reference follow(PyObject* object, PyObject* key) {
   return value;
 }
 
-Reference make_site_marker(std::vector<record::CallSite> sites, bool makes_nodes) {
+Reference make_site_marker(std::vector<record::CallSite> sites) {
   static PyMethodDef definition = {"opscope_call_site", mark_site, METH_O, nullptr};
   const uint64_t first_id = std::exchange(g_next_id, g_next_id + sites.size() + 1);
-  const Reference capsule(
-      PyCapsule_New(new record::CallSites{first_id, std::move(sites), makes_nodes}, nullptr,
-                    [](PyObject* it) { delete &sites_in(it); }));
+  const Reference capsule(PyCapsule_New(new record::CallSites{first_id, std::move(sites)}, nullptr,
+                                        [](PyObject* it) { delete &sites_in(it); }));
   return Reference(capsule ? PyCFunction_New(&definition, capsule.get()) : nullptr);
 }
 

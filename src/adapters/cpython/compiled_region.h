@@ -27,7 +27,7 @@ using Reference = std::unique_ptr<PyObject, Release>;
 Reference follow(PyObject* object, PyObject* key);
 
 /// A callable that takes a call site's number, from one. Null with an exception.
-Reference make_site_marker(std::vector<record::CallSite> sites, bool makes_nodes);
+Reference make_site_marker(std::vector<record::CallSite> sites);
 
 class CompiledRegion {
  public:

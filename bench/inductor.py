@@ -1,6 +1,6 @@
 """Measures opscope on models that Inductor compiles. docs/benchmarks.md has the method.
 
-Usage: compiled.py [PART...], where the parts are overhead, compilation and models.
+Usage: inductor.py [PART...], where the parts are overhead, compilation and models.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ def _first_step_seconds(folder: Path, cache: str, recorded: bool) -> float:
 
 
 def compilation() -> None:
-    """The first step of the compiled reference workload, recorded against a process without opscope"""
+    """The first step of the compiled reference workload, with and without opscope"""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _first_step_seconds(folder, "cache", False)  # Builds the kernels' libraries.
