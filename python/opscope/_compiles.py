@@ -59,7 +59,8 @@ def _describe() -> None:
 
 def _record_phase(name: str, phase: str) -> None:
     phases = _open.phases
-    if phase == "B" and _core.is_recording():
+    # Inductor's pool of threads builds files for a compilation that is waiting for them.
+    if phase == "B" and _core.is_recording() and (phases or name != "compile_file"):
         if not phases:
             _open.last_metrics = _latest_metrics()
         phases.append([name])

@@ -89,7 +89,8 @@ void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
                            Direction direction, Activity activity) {
   const int64_t since_ns = std::exchange(thread.owner_since_ns, now_ns);
   if (now_ns <= since_ns) return;
-  const NameIndex graph_break = std::exchange(thread.break_in_slice, 0);
+  const NameIndex graph_break =
+      activity == Activity::kGc ? 0 : std::exchange(thread.break_in_slice, 0);
   if (!reporting_) return;
   Event& slice = out_->add(EventKind::kSlice, thread.index, since_ns);
   slice.end_ns = now_ns;
@@ -283,7 +284,9 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
 }
 
 void Attributor::begin_phase(Thread& thread, const Event& event, Phase phase) {
+  const NameIndex graph_break = thread.break_in_slice;
   charge(thread, event.start_ns);
+  if (phase == Phase::kGc) thread.break_in_slice = graph_break;  // It goes on afterwards.
   const Owner& outer = thread.owners.back();
   Owner owner{EventKind::kPhase, outer.direction, kPhaseActivities.at(static_cast<size_t>(phase)),
               reporting_, outer.context};

@@ -1,5 +1,6 @@
 """The module table inside torch.compile's graphs."""
 
+import gc
 import inspect
 import json
 import sys
@@ -10,7 +11,7 @@ import pytest
 import torch
 import transformers
 from compiled_support import DELAYS, Block, Net, Sines, Waits
-from support import OPSCOPE, Delay, calls, check, modules, script
+from support import OPSCOPE, Delay, calls, check, mlp, modules, script
 from torch import nn
 
 WRAPPERS = "<guards and wrappers>"
@@ -21,6 +22,9 @@ LEAVES = [f"blocks.{block}.{leaf}" for block in "01" for leaf in ("first", "seco
 def _fresh_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     torch.compiler.reset()
+    gc.disable()  # A collection inside a kernel's call would be part of the call, but of no module.
+    yield
+    gc.enable()
 
 
 def line_of(function, text):
@@ -75,6 +79,23 @@ def test_each_planted_delay_is_in_its_own_row(record, timed, make, backend):
             assert rows[path]["total_ns"] == timer.holding(delay)
             assert rows[path]["fused_ns"] == 0
         assert any(path.endswith(WRAPPERS) and row["total_ns"] > 0 for path, row in rows.items())
+
+
+def test_a_compiled_training_step_is_one_step_with_one_call(record):
+    model = mlp()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+    @torch.compile(backend="aot_eager")
+    def step(x):
+        model(x).sum().backward()
+        optimizer.step()
+
+    with record() as run:
+        for _ in range(3):
+            step(torch.ones(2, 4))
+    assert [row["kind"] for row in run.report("steps").rows[:3]] == ["train"] * 3
+    assert (run.report().steps, modules(run)["0"]["calls"]) == (3, 3)
+    assert all(row["forward_ns"] > 0 < row["backward_ns"] for row in run.report("steps").rows[:3])
 
 
 def test_equal_blocks_do_share_their_code():
@@ -252,6 +273,24 @@ def test_equal_parts_that_ddp_cuts_a_graph_into_keep_their_own_modules(record, t
         torch.distributed.destroy_process_group()
     assert calls(run)["CompiledFunctionBackward"] > 1
     assert [calls(run, module=path)["aten::mm"] for path in "0123"] == [2, 3, 3, 3]
+
+
+def test_the_partitions_that_cuda_graphs_would_capture_have_call_sites(record, monkeypatch):
+    from torch._inductor import scheduler, utils
+
+    captured = []
+    monkeypatch.setattr(scheduler.Scheduler, "should_partition", lambda *_, **__: None)
+    monkeypatch.setattr(
+        utils._unstable_customized_partition_wrapper,
+        "wrapper",
+        lambda partition, _: captured.append(partition.__name__) or partition,
+    )
+    model = torch.compile(Net(), options={"graph_partition": True})
+    model(torch.ones(1))
+    with record() as run:
+        model(torch.ones(1))
+    assert captured == ["partition_0"]
+    assert modules(run)["blocks.1.first"]["forward_ns"] >= 0.999e9 * DELAYS[3].seconds
 
 
 def test_another_backend_is_one_row_with_the_remedy(record):

@@ -96,5 +96,6 @@ def test_inductor_under_run_and_a_death_while_compiling():
         "inductor" in name or "compile_fx" in name or "aot" in name.lower()
         for name in names_in(rows["activation"]["phases"])
     )
+    assert sum(row["total_ns"] for row in report["rows"]) < report["wall_ns"]
     assert "had not finished" in report["rows"][-1]["error"]
     assert any("compiling" in warning for warning in report["warnings"])

@@ -11,7 +11,7 @@ from typing import Any
 from opscope import _core, _imports
 from opscope._compiled import _fx
 from opscope._compiled._layers import LayerFinder, inlined_nodes, module_stack, own_nodes
-from opscope._compiled._region import Region, regions, users_line
+from opscope._compiled._region import Region, calling_line, regions, users_line
 
 _RESUME_FUNCTION = re.compile(r"torch_dynamo_resume_in_.*_at_(\d+)")
 _REST_IS_EAGER = "Dynamo cannot resume here, so the rest of the function runs eagerly"
@@ -25,7 +25,7 @@ _breaks: dict[tuple[str, int], str] = {}  # By the file and line at which their 
 def _describe_break(reason: Any) -> str:
     if reason is None or not reason.graph_break:
         return ""
-    line = users_line([(frame.filename, frame.lineno) for frame in reason.user_stack])
+    line = users_line((it.filename, it.lineno) for it in reason.user_stack[::-1]) or calling_line()
     summary = reason.reason.strip().splitlines()[0]
     return f"{line}\n{_REST_IS_EAGER if summary == 'step_unsupported' else summary}"
 
@@ -98,6 +98,7 @@ def _hook_compiled_calls(eval_frame: Any) -> None:
         vars(context).get("enter_exit_hooks", []).append(_core.begin_compiled_call)
 
     # These may run inside a compiled function, where Dynamo would try to compile them.
+    function: Any
     for function in (initialize_with_hook, _imports.ImportWatcher.find_spec):
         eval_frame.skip_code(function.__code__)
     eval_frame.OptimizeContext.__init__ = initialize_with_hook

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from opscope._compiled._layers import module_stack, own_nodes
-from opscope._compiled._region import CallSite, Region, current_region, source_line
+from opscope._compiled._region import CallSite, Region, current_region
 
 _ASSIGNMENT = re.compile(r"    (\w+)(?:: .*?)? = ")
 
@@ -24,7 +24,7 @@ def mark(region: Region, graph_module: Any) -> None:
         # What autograd adds, such as a sum of gradients, stays with the node before it.
         if node is None or not (module_stack(node) or node.stack_trace):
             continue
-        site = CallSite(source_line(node.stack_trace), "", "", [(region.layer_of(node), 1)])
+        site = CallSite(region.source_of(node), "", "", [(region.layer_of(node), 1)])
         if site != previous:
             sites[number] = previous = site
     region.mark([type(graph_module).forward], source, sites)

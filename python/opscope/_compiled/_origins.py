@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from opscope._compiled._layers import inlined_nodes, module_stack
-from opscope._compiled._region import CallSite, Region, source_line
+from opscope._compiled._region import CallSite, Region
 
 #: Weights, each with the positions of the nodes among which it is shared.
 Shares = list[tuple[int, tuple[int, ...]]]
@@ -55,7 +55,7 @@ class InputGraph:
             for node in nodes
         ]
         self.fingerprint = hashlib.sha256(repr(structure).encode()).hexdigest()
-        self._places = [(region.layer_of(node), node.stack_trace) for node in nodes]
+        self._places = [(region.layer_of(node), region.source_of(node)) for node in nodes]
         # By a module stack and a stack trace, and by a module stack alone.
         self._positions: dict[object, list[int]] = collections.defaultdict(list)
         for position, node in enumerate(nodes):
@@ -85,7 +85,7 @@ class InputGraph:
         for it in itertools.islice(nearest, _MOST_NEIGHBORS):
             stack = tuple(module_stack(it))
             found = self._positions.get((stack, it.stack_trace))
-            if found := found or (stack and self._positions.get(stack)):
+            if found := found or (self._positions.get(stack) if stack else None):
                 return tuple(found)
             nearest += [
                 other for other in (*it.all_input_nodes[::-1], *it.users) if other not in nearest
@@ -101,11 +101,11 @@ class InputGraph:
     def call_site(self, kernel: str, operators: Sequence[str], shares: Shares) -> CallSite:
         total = sum(weight for weight, _ in shares) or 1
         layers: collections.Counter[int] = collections.Counter()
-        sources = {}
+        sources: dict[str, None] = {}
         for weight, positions in shares:
-            places = [self._places[position] for position in positions] or [(0, None)]
-            for layer, stack_trace in places:
+            places = [self._places[position] for position in positions] or [(0, "")]
+            for layer, source in places:
                 layers[layer] += weight * _WHOLE_WEIGHT // (total * len(places))
-                sources[source_line(stack_trace)] = None
+                sources[source] = None
         lines = "\n".join(filter(None, sources))
         return CallSite(lines, kernel, "\n".join(operators), list(layers.items()))

@@ -7,9 +7,10 @@ import functools
 import os
 import re
 import sys
+import traceback
 import types
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opscope import _core
@@ -28,16 +29,22 @@ class CallSite(NamedTuple):
     shares: Sequence[tuple[int, int]]  # Layers and their weights.
 
 
-def users_line(frames: Sequence[tuple[str, object]]) -> str:
-    """The innermost that is not torch's. They come outermost first."""
-    torch_folder = sys.modules["torch"].__path__[0] + os.sep
-    own = [frame for frame in frames if not frame[0].startswith(torch_folder)] or frames
-    return "{}:{}".format(*own[-1]) if own else ""
+def users_line(frames: Iterable[tuple[str, object]]) -> str:
+    """The first that is not torch's or opscope's, or else an empty text."""
+    packages = [sys.modules[name].__path__[0] + os.sep for name in ("torch", "opscope")]
+    skipped = (*packages, contextlib.__file__)
+    return next((f"{file}:{line}" for file, line in frames if not file.startswith(skipped)), "")
+
+
+def calling_line() -> str:
+    """The user's line that has led to this compilation."""
+    frames = traceback.walk_stack(sys._getframe())
+    return users_line((frame.f_code.co_filename, line) for frame, line in frames)
 
 
 @functools.lru_cache(maxsize=1024)
-def source_line(stack_trace: str | None) -> str:
-    return users_line(_FRAME.findall(stack_trace or ""))
+def _line_in(stack_trace: str) -> str:
+    return users_line(reversed(_FRAME.findall(stack_trace)))
 
 
 def _marked_code(code: types.CodeType, lines: list[str], marks: Mapping[int, int]) -> object:
@@ -62,6 +69,11 @@ class Region:
         self.native = _core.CompiledRegion(finder.roots, finder.layers, resumes, ends_with)
         self.has_forward = False  # Or has been told why not.
         self._layers = finder.numbers
+        self._calling_line = calling_line()
+
+    def source_of(self, node: Any) -> str:
+        """A model that is made of torch's own modules has no line but the one that calls it."""
+        return _line_in(node.stack_trace or "") or self._calling_line
 
     def layer_of(self, node: Any) -> int:
         return self._layers.get(tuple(module_stack(node)), 0)

@@ -32,7 +32,7 @@ def _does_work(statement: str) -> bool:
 def _iterations(loop: Any, shape_env: Any) -> int:
     """For the sizes that it is compiled with. Asking torch for them could add a guard."""
     name = "backed_var_to_val" if hasattr(shape_env, "backed_var_to_val") else "var_to_val"
-    count = math.prod(size for ranges in loop.get_ranges() for size in ranges)
+    count: Any = math.prod(size for ranges in loop.get_ranges() for size in ranges)
     symbols = getattr(count, "free_symbols", ())
     values = {symbol: getattr(shape_env, name).get(symbol, _UNKNOWN_SIZE) for symbol in symbols}
     return int(count.xreplace(values) if values else count)

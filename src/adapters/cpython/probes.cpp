@@ -137,6 +137,14 @@ PyObject* call_export(PyObject* function, PyObject* const* args, size_t nargsf, 
   return call_module(function, args, nargsf, names);
 }
 
+/// What a compiled function has run so far is one call of a model.
+void end_compiled_root_call() {
+  if (const Reference root{std::exchange(t_compiled_call.first_root, nullptr)}) {
+    const uint64_t now_ticks = record::read_ticks(record::Clock::get().kind);
+    replay_returned(root.get(), std::exchange(t_compiled_call.start_ticks, now_ticks));
+  }
+}
+
 template <Phase kPhase>
 PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
   ThreadCallState& state = t_call_state;
@@ -145,6 +153,7 @@ PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, P
   // A method that loads data or steps an optimizer is a training loop, and no one run of a model.
   const bool ends_method = recorded && kPhase != Phase::kBackward && !outer.is_nested;
   if (ends_method) end_method_call();
+  if (recorded && !outer.is_nested) end_compiled_root_call();
   if (recorded && kPhase == Phase::kBackward) Recorder::get().note_training();
   if (recorded) record::begin_phase(&outer, kPhase);
   (kPhase == Phase::kOptimizer ? state.in_optimizer : state.is_nested) = true;
@@ -275,9 +284,7 @@ void begin_compiled_call() {
 void end_compiled_call() {
   if (t_compiled_call.depth == 0 || --t_compiled_call.depth != 0) return;
   if (Recorder::is_active()) record::note_compiled_call(false);
-  if (const Reference root{std::exchange(t_compiled_call.first_root, nullptr)}) {
-    replay_returned(root.get(), t_compiled_call.start_ticks);
-  }
+  end_compiled_root_call();
 }
 
 void replay_returned(PyObject* module, uint64_t start_ticks) {
