@@ -38,12 +38,14 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
   }
 
  private:
-  CallTimes& times_of(const Event& event, NameIndex id) {
-    if (event.origin() != nullptr) [[unlikely]] {
-      return generated_[{event.signature->serial, id}].of(event);
-    }
-    const uint64_t context = event.context;
-    return options_.module ? by_context_and_name_[context << 32U | id] : grown_to(by_name_, id);
+  [[gnu::always_inline]] CallTimes& times_of(const Event& event, NameIndex id) {
+    if (options_.module || event.origin() != nullptr) return times_by_place(event, id);
+    return grown_to(by_name_, id);
+  }
+
+  [[gnu::noinline]] CallTimes& times_by_place(const Event& event, NameIndex id) {
+    if (event.origin() != nullptr) return generated_[{event.signature->serial, id}].of(event);
+    return by_context_and_name_[uint64_t{event.context} << 32U | id];
   }
 
   void add_to_result(NameIndex id, const CallTimes& times) {

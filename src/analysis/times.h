@@ -75,7 +75,7 @@ struct CallTimes {
     *this += {1, ns, span.self_ns, ns, ns, span.end_ns, span.kind, span.flops};
   }
 
-  CallTimes& operator+=(const CallTimes& other) {
+  [[gnu::always_inline]] CallTimes& operator+=(const CallTimes& other) {
     calls += other.calls;
     total_ns += other.total_ns;
     self_ns += other.self_ns;
