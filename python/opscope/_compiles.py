@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from opscope import _core
+from opscope._compiled._dynamo import break_lines
 
 _LONGEST_NOTE = 2000
 
@@ -51,10 +52,10 @@ def _describe() -> None:
     _note(_core.Note.REASON, metrics.recompile_reason)
     if metrics.fail_type:
         _note(_core.Note.ERROR, f"{metrics.fail_type}: {metrics.fail_reason}")
+    line = break_lines.get(graph)
     for reason in sorted(metrics.restart_reasons or ()):
-        _note(
-            _core.Note.GRAPH_BREAK, reason.split("  Hint:")[0].split("Developer debug context")[0]
-        )
+        summary = reason.split("  Hint:")[0].split("Developer debug context")[0]
+        _note(_core.Note.GRAPH_BREAK, f"{line}: {summary}" if line else summary)
 
 
 def _record_phase(name: str, phase: str) -> None:

@@ -32,7 +32,23 @@ void add_phase_lines(const analysis::PhaseTree& parent, int64_t whole_ns, const 
   }
 }
 
-Row compile_row(const analysis::CompileRun& run) {
+/// The rows of the table of graph breaks that are this compilation's.
+List own_breaks(const analysis::CompileRun& run, const Table& breaks) {
+  List found;
+  for (const Row& row : breaks.rows) {
+    const std::string start = std::get<std::string>(row.cells.front()) + ": ";
+    const auto is_there = [&](const std::string& reason) { return reason.starts_with(start); };
+    if (std::ranges::none_of(run.graph_breaks, is_there)) continue;
+    Fields fields;
+    for (size_t i = 0; i < row.cells.size(); ++i) {
+      fields.emplace_back(breaks.columns[i].key, row.cells[i]);
+    }
+    found.emplace_back(std::move(fields));
+  }
+  return found;
+}
+
+Row compile_row(const analysis::CompileRun& run, const Table& breaks) {
   List dimensions;
   for (const auto& [input, dimension] : run.varying_dimensions()) {
     dimensions.emplace_back(Fields{{"input", input}, {"dimension", dimension}});
@@ -41,7 +57,7 @@ Row compile_row(const analysis::CompileRun& run) {
   Row row{{run.function, run.step, run.rank, run.pid, run.whole.total_ns,
            run.whole.phases.empty() ? phase_cells({&run.whole, 1}) : phase_cells(run.whole.phases),
            run.reason, run.error, List(run.graph_breaks.begin(), run.graph_breaks.end()),
-           std::move(dimensions), advice}};
+           std::move(dimensions), advice, own_breaks(run, breaks)}};
   if (!run.error.empty()) row.details.push_back("Failed: " + run.error);
   if (!run.reason.empty()) row.details.push_back("Recompiled because: " + run.reason);
   if (!advice.empty()) row.details.push_back(advice);
@@ -86,11 +102,13 @@ void show_compiles(const Results& results, Report& report) {
                           {"error"},
                           {"graph_breaks"},
                           {"dynamic_dimensions"},
-                          {"advice"}};
-  for (const analysis::CompileRun& run : runs) report.table.rows.push_back(compile_row(run));
-  const auto& breaks = results.get<analysis::GraphBreakStats>();
-  if (!breaks.breaks.empty()) report.excerpts.push_back(graph_breaks_table(breaks));
-  if (!runs.empty() || !breaks.breaks.empty()) return;
+                          {"advice"},
+                          {"graph_break_costs"}};
+  const Table breaks = graph_breaks_table(results.get<analysis::GraphBreakStats>());
+  for (const analysis::CompileRun& run : runs)
+    report.table.rows.push_back(compile_row(run, breaks));
+  if (!breaks.rows.empty()) report.excerpts.push_back(breaks);
+  if (!runs.empty() || !breaks.rows.empty()) return;
   report.warnings.emplace_back(
       results.overview().is_imported
           ? "Only opscope's own recordings list compilations: record with `opscope run`."

@@ -57,7 +57,11 @@ def test_a_graph_break_is_listed(record):
     with record() as run:
         torch.compile(broken, backend="eager")(torch.ones(2))
     first, resumed = run.report("compiles").rows
+    line = f"{__file__}:{broken.__code__.co_firstlineno + 2}"
+    assert first["graph_breaks"][0].startswith(line)
     assert "print" in first["graph_breaks"][0]
+    (cost,) = first["graph_break_costs"]
+    assert (cost["source"], cost["step_ns"] > 0) == (line, True)
     assert "resume_in_broken" in resumed["function"]
 
 

@@ -47,7 +47,8 @@ views::Fields view_tables(const analysis::Results& results, const StepChoice& st
       summary = report;
     }
     // Why a view is empty is no news here, where its section is left out.
-    if (report.table.rows.size() < (name == "ranks" ? 2 : 1)) continue;
+    const bool has_graph_breaks = name == "compiles" && !report.excerpts.empty();
+    if (report.table.rows.size() < (name == "ranks" ? 2 : 1) && !has_graph_breaks) continue;
     for (const std::string& warning : report.warnings) {
       if (std::ranges::count(summary.warnings, warning) == 0) summary.warnings.push_back(warning);
     }
