@@ -7,7 +7,6 @@
 #include <cctype>
 #include <cstdlib>
 #include <memory>
-#include <ranges>
 
 namespace opscope::analysis {
 namespace {
@@ -107,8 +106,9 @@ std::string_view kernel_category(EventKind kind, std::string_view name) {
   if (words.starts_with("kentry") || words.starts_with("device_kernel")) words = name;
   for (char& byte : words) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
   for (const auto& [category, marks] : kCategories) {
-    for (const auto mark : std::views::split(marks, ' ')) {
-      if (!std::ranges::search(words, mark).empty()) return category;
+    for (size_t start = 0, end = 0; start < marks.size(); start = end + 1) {
+      end = std::min(marks.find(' ', start), marks.size());
+      if (words.find(marks.substr(start, end - start)) != std::string::npos) return category;
     }
   }
   return "other";

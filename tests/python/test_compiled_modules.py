@@ -293,6 +293,25 @@ def test_the_partitions_that_cuda_graphs_would_capture_have_call_sites(record, m
     assert modules(run)["blocks.1.first"]["forward_ns"] >= 0.999e9 * DELAYS[3].seconds
 
 
+@pytest.mark.any_torch
+def test_importing_opscope_before_torch_is_enough_and_leaves_no_finder():
+    printed = check(
+        sys.executable,
+        script("""\
+        import sys
+        import opscope
+        import torch
+        assert not any("opscope" in type(it).__module__ for it in sys.meta_path)
+        model = torch.compile(torch.nn.Sequential(torch.nn.ReLU()), backend="aot_eager")
+        model(torch.ones(1))
+        with opscope.profile("trace") as run:
+            model(torch.ones(1))
+        print(run.report("modules").rows[1]["type"])
+    """),
+    )
+    assert printed == "ReLU\n"
+
+
 def test_another_backend_is_one_row_with_the_remedy(record):
     model = torch.compile(Net(), backend=lambda graph, _: torch.fx.Interpreter(graph).run)
     with record() as run:

@@ -83,7 +83,8 @@ def test_compiled_children_keep_their_own_paths(record):
     with record() as run:
         train(model, 2)
     rows = modules(run)
-    assert list(rows) == ["", "0", "1", OUTSIDE]
+    assert [path for path in rows if "." not in path] == ["", "0", "1", OUTSIDE]
+    assert rows["0.body.1"]["calls"] == rows["1.body.1"]["calls"] == 2
     assert [(rows[p]["type"], rows[p]["calls"], rows[p]["compiled"]) for p in "01"] == [
         ("Scoped", 2, True)
     ] * 2

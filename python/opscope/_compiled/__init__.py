@@ -24,10 +24,14 @@ def _try_hook(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
         failures.append(f"Modules in compiled graphs are not recorded with this torch: {error!r}.")
 
 
-def install() -> None:
+def _watch_compiler(_: ModuleType) -> None:
     for name, hook in {
         "torch._dynamo": _dynamo.install,
         "torch._dynamo.backends.debugging": _fx.install,
         "torch._inductor.compile_fx": _inductor.install,
     }.items():
         _imports.when_imported(name, functools.partial(_try_hook, hook))
+
+
+def install() -> None:
+    _imports.when_imported("torch", _watch_compiler)

@@ -104,7 +104,7 @@ def _hook_compiled_calls(eval_frame: Any) -> None:
 
     # These may run inside a compiled function, where Dynamo would try to compile them.
     function: Any
-    for function in (initialize_with_hook, _imports.ImportWatcher.find_spec):
+    for function in (initialize_with_hook, _imports.SubmoduleWatcher.find_spec):
         eval_frame.skip_code(function.__code__)
     eval_frame.OptimizeContext.__init__ = initialize_with_hook
 
