@@ -34,4 +34,4 @@ def _watch_compiler(_: ModuleType) -> None:
 
 
 def install() -> None:
-    _imports.when_imported("torch", _watch_compiler)
+    _imports.when_imported("torch", functools.partial(_try_hook, _watch_compiler))
