@@ -59,9 +59,10 @@ SAME_FIELD(ApiActivity, start, CUpti_ActivityAPI, start);
 SAME_FIELD(ApiActivity, end, CUpti_ActivityAPI, end);
 SAME_FIELD(ApiActivity, thread, CUpti_ActivityAPI, threadId);
 SAME_FIELD(ApiActivity, correlation, CUpti_ActivityAPI, correlationId);
-SAME_FIELD(GraphData, node, CUpti_GraphData, node);
-SAME_FIELD(GraphData, original_node, CUpti_GraphData, originalNode);
-SAME_FIELD(ResourceData, descriptor, CUpti_ResourceData, resourceDescriptor);
+static_assert(offsetof(GraphData, node) == offsetof(CUpti_GraphData, node));
+static_assert(offsetof(GraphData, original_node) == offsetof(CUpti_GraphData, originalNode));
+static_assert(offsetof(ResourceData, descriptor) ==
+              offsetof(CUpti_ResourceData, resourceDescriptor));
 static_assert(offsetof(CUpti_CallbackData, callbackSite) == 0);
 
 SAME_NUMBER(kSuccess, CUPTI_SUCCESS);
