@@ -31,8 +31,7 @@ class KernelAnalysis : public AnalysisOf<KernelAnalysis, KernelStats> {
     for (auto& [launch, kernel] : by_launch_) {
       const auto [id, call, context, kind, serial] = launch;
       auto& [origin, times] = kernel;
-      const auto is_share_wanted = [&](auto& share) { return is_wanted[share.context]; };
-      if (!is_wanted[context] && std::ranges::none_of(origin.shares, is_share_wanted)) continue;
+      if (!is_wanted[context] && !has_wanted_share(origin, is_wanted)) continue;
       times.origin.add(origin, tree);
       if (const std::string_view operators = fused_operators(name(id));
           serial == 0 && !operators.empty()) {

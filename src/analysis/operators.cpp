@@ -25,9 +25,7 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
     }
     for (auto& [key, kernel] : generated_) {
       auto& [origin, times] = kernel;
-      if (std::ranges::none_of(origin.shares, [&](auto& it) { return is_wanted[it.context]; })) {
-        continue;
-      }
+      if (!has_wanted_share(origin, is_wanted)) continue;
       for (int64_t* ns :
            {&times.total_ns, &times.self_ns, &times.min_ns, &times.max_ns, &times.device_ns}) {
         if (*ns != INT64_MAX) *ns = wanted_part(origin, *ns, is_wanted);

@@ -1,6 +1,7 @@
 // What generated kernels came from, by name.
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 
@@ -42,6 +43,10 @@ struct SumWithOrigin {
     return sum;
   }
 };
+
+inline bool has_wanted_share(const KernelOrigin& origin, const std::vector<bool>& is_wanted) {
+  return std::ranges::any_of(origin.shares, [&](auto& share) { return is_wanted[share.context]; });
+}
 
 /// The part of a kernel's time that lies in the wanted contexts.
 inline int64_t wanted_part(const KernelOrigin& origin, int64_t ns,

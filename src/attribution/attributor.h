@@ -115,6 +115,11 @@ class alignas(64) Attributor {
     std::vector<Event> compile_phases;
     std::vector<Event> graph_breaks;
     std::vector<size_t> compiling;  // The open ones among the phases.
+
+    /// Whether the innermost owner is the last of the graphs.
+    [[nodiscard]] bool is_in_graph() const {
+      return !graphs.empty() && graphs.back().serial == owners.back().serial;
+    }
   };
 
   void add(std::span<const Event> events);

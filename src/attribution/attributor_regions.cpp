@@ -44,9 +44,7 @@ Activity Attributor::activity_in(const OpenGraph& graph, ContextIndex context) {
 }
 
 const PlacedSite* Attributor::current_site(const Thread& thread) {
-  const bool is_in_graph =
-      !thread.graphs.empty() && thread.graphs.back().serial == thread.owners.back().serial;
-  return is_in_graph ? thread.graphs.back().site : nullptr;
+  return thread.is_in_graph() ? thread.graphs.back().site : nullptr;
 }
 
 SequenceMap::Owner Attributor::owner_of_new_nodes(const Thread& thread) {
@@ -134,7 +132,7 @@ void Attributor::move_to_site(Thread& thread, const PlacedSite* site, int64_t no
 void Attributor::enter_call_site(Thread& thread, const Event& event) {
   if (!thread.compiling.empty()) return;
   const Owner& owner = thread.owners.back();
-  if (thread.graphs.empty() || thread.graphs.back().serial != owner.serial) {
+  if (!thread.is_in_graph()) {
     PlacedRegion* region = owner.as_node.owner.region;
     if (region == nullptr) return;  // Its forward was not recorded.
     thread.graphs.push_back({region, owner.serial, owner.activity});

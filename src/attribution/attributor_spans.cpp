@@ -103,7 +103,7 @@ void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
 
 void Attributor::charge(Thread& thread, int64_t now_ns) {
   const Owner& owner = thread.owners.back();
-  if (!thread.graphs.empty() && thread.graphs.back().serial == owner.serial) [[unlikely]] {
+  if (thread.is_in_graph()) [[unlikely]] {
     return charge_graph(thread, now_ns);
   }
   if (thread.owners.size() == 1 && thread.break_in_slice == 0) thread.owner_since_ns = now_ns;

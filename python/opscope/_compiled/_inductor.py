@@ -112,10 +112,9 @@ def _hook_entry(compile_fx: ModuleType) -> None:
     @functools.wraps(compile_graph)
     def compile_as_input(model_: Any, example_inputs_: Any, *args: Any, **kwargs: Any) -> Any:
         region, outer, graph = current_region(), _input.get(), None
-        if region is None or (outer and outer.region is region):  # It calls itself.
-            return compile_graph(model_, example_inputs_, *args, **kwargs)
-        with region.giving_up_on_error():
-            graph = InputGraph(region, model_)
+        if region and not (outer and outer.region is region):  # It calls itself.
+            with region.giving_up_on_error():
+                graph = InputGraph(region, model_)
         if graph is None:
             return compile_graph(model_, example_inputs_, *args, **kwargs)
         inner = args[0] if args else kwargs.pop("inner_compile", compile_fx.compile_fx_inner)
