@@ -58,6 +58,7 @@ endfunction()
 
 opscope_layer(format format Threads::Threads)
 opscope_layer(record record opscope_format)
+opscope_layer(sampling sampling opscope_record)
 opscope_layer(cupti adapters/cupti opscope_record ${CMAKE_DL_LIBS})
 include(cmake/Reading.cmake)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

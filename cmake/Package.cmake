@@ -1,5 +1,5 @@
 # The Python extension, and what else goes into the wheel.
-opscope_layer(cpython adapters/cpython opscope_record Python::Module)
+opscope_layer(cpython adapters/cpython opscope_sampling Python::Module ${CMAKE_DL_LIBS})
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})

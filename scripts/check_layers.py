@@ -13,7 +13,8 @@ FRONT_ENDS = ("cli", "bindings", "bindings/graph")
 MAY_INCLUDE = {
     "format": [],
     "record": ["format"],
-    "adapters/cpython": ["format", "record"],
+    "sampling": ["format", "record"],
+    "adapters/cpython": ["format", "record", "sampling"],
     "adapters/torch": ["format", "record"],
     "adapters/libtorch": ["adapters/cupti", "adapters/torch", "format", "opscope", "record"],
     "adapters/cuda_memory": ["record"],

@@ -10,7 +10,7 @@ Importing opscope does not import torch, and reading traces never needs it.
 from pathlib import Path
 
 from opscope import _interpreter  # noqa: F401  # isort: skip (it must precede the extensions)
-from opscope import _compiled, control
+from opscope import _compiled, _core, control  # noqa: F401 (_core may be loaded already)
 from opscope._core import TraceError
 from opscope._core import version as __version__
 from opscope._decorate import decorate, print_modules, undecorate

@@ -14,6 +14,7 @@ def _run(recording: str, default_signals: str, program: list[str]) -> int:
     """Replaces this process by the program, which then sees what it would under `python`."""
     outer = os.environ.get(_core.RECORDING_VARIABLE, "")
     _sessions.export_to_children(os.fsencode(outer + recording))
+    os.environ["OPSCOPE_MAIN_PID"] = str(os.getpid())
     command = program[1:] if program[0] == "--" else [sys.executable, *program]
     for ignored_by_python in default_signals.split():
         signal.signal(int(ignored_by_python), signal.SIG_DFL)

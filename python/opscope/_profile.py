@@ -57,6 +57,7 @@ def profile(
     *,
     force: bool = False,
     gpu: bool = True,
+    python_rate: int | None = None,
 ) -> Run:
     """Records every thread and child process for the length of a `with` block.
 
@@ -75,8 +76,12 @@ def profile(
         force: Replace the traces in a folder that exists, which otherwise is a FileExistsError.
             One that another job is recording into is always a FileExistsError.
         gpu: Record the GPU's work too, if the program uses CUDA.
+        python_rate: How many times a second Python's stacks are sampled, for the "python" view.
+            By default 100; 0 takes no samples.
     """
     size = None if keep is None else str(keep)
-    return Run(
-        output, _core.Options(level, steps_text(steps), every, size, memory=memory, gpu=gpu), force
+    rate = None if python_rate is None else str(python_rate).removesuffix(".0")
+    options = _core.Options(
+        level, steps_text(steps), every, size, memory=memory, gpu=gpu, python_rate=rate
     )
+    return Run(output, options, force)

@@ -123,6 +123,7 @@ class Recording:
         module: str | None = None,
         fold: bool = False,
         kind: str | None = None,
+        libraries: bool = False,
         ray: str | None = None,
     ) -> Table:
         """Answers one question. The arguments are the options of `opscope report`.
@@ -137,6 +138,7 @@ class Recording:
             "module": module,
             "fold": fold,
             "kind": kind,
+            "libraries": libraries,
         }
         if ray is None:
             return Table(_core.make_report(self._traces(), _core.ReportOptions(**options)))

@@ -23,7 +23,7 @@ def _replace_lock() -> None:
 
 
 def export_to_children(recordings: bytes) -> None:
-    """Has Python processes that start from now on join these recordings as they import torch."""
+    """Has Python processes that start from now on join these recordings."""
     current = os.environ.get("PYTHONPATH")
     folders = (
         [folder for folder in current.split(os.pathsep) if folder != BOOT_FOLDER] if current else []
@@ -82,12 +82,6 @@ def _sessions_changed() -> None:
     export_to_children(_core.recordings_for_children())
 
 
-def _record_rank() -> None:
-    rank = os.environ.get("RANK", "")
-    if rank.isdecimal():
-        _core.set_rank(int(rank))
-
-
 def _launch_options() -> list[str]:
     """The process group, if there is one, in a launcher's words."""
     from torch import distributed
@@ -105,7 +99,6 @@ def start(
     from opscope import _gpu
 
     with _lock:
-        _record_rank()
         # Listed first, since that takes long enough to spoil the first step.
         objects = gc.get_objects() if options.memory else []
         started = _core.start(options, folder, force, _launch_options())
@@ -126,6 +119,5 @@ def join_parent(recordings: bytes) -> None:
     """Joins the recordings of `opscope run`, or of the process that started this one."""
     prepare()
     with _lock:
-        _record_rank()
         _core.join(recordings)
         _sessions_changed()

@@ -36,7 +36,15 @@ _TABLES = [
         "'memory'",
     ),
     ("compiles", f"name, depth, {_WHEN}, thread, details", "'compile'"),
+    (
+        "samples",
+        f"name AS function, source, {_WHEN}, thread, {_WHERE}, activity, operator, status, samples,"
+        " details AS stack",
+        "'sample'",
+    ),
 ]
+# What a file from before Python was sampled lacks.
+_LATER_COLUMNS = {"status": "VARCHAR", "samples": "BIGINT"}
 
 
 def _is_parquet(path: Path) -> bool:
@@ -82,7 +90,13 @@ def run_query(
                 else:
                     encoder = ParquetEncoder("sql", "SQL")
                     source = _core.export(traces, events, steps, False, encoder)
-                database.read_parquet(str(events), hive_partitioning=False).create_view("events")
+                stored = database.read_parquet(str(events), hive_partitioning=False)
+                missing = [
+                    f"NULL::{kind} AS {name}"
+                    for name, kind in _LATER_COLUMNS.items()
+                    if name not in stored.columns
+                ]
+                stored.project(", ".join(["*", *missing])).create_view("events")
                 for name, columns, kinds in _TABLES:
                     rows = f"SELECT {columns} FROM events WHERE kind IN ({kinds})"
                     database.execute(f"CREATE VIEW {name} AS {rows}")

@@ -1,6 +1,7 @@
 #include "analysis/overview.h"
 
 #include "analysis/statistics.h"
+#include "model/python_stacks.h"
 
 namespace opscope::analysis {
 namespace {
@@ -38,7 +39,11 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
       }
       for (const NameIndex call : thread.calls) stack.calls.push_back(name(call));
     }
+    if (process().state != ProcessState::kStopped) add_python_stacks();
     summary_.process = process();
+    summary_.process.functions = std::vector<PythonFunction>();
+    summary_.process.stacks = std::vector<PythonStack>();
+    summary_.process.python_threads.clear();
     summary_.process.names = std::vector<std::string>();
     summary_.process.modules = std::vector<Module>();
     summary_.process.contexts = std::vector<Context>();
@@ -48,6 +53,20 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
   }
 
  private:
+  void add_python_stacks() {
+    for (const auto& [index, thread] : process().python_threads) {
+      if (thread.last_stack == 0) continue;
+      std::vector<StackIndex> frames = shown_frames(process(), thread.last_stack);
+      if (frames.back() != thread.last_stack) frames.push_back(thread.last_stack);
+      LastPythonStack stack{python_thread_name(process(), index), thread.last_status, {}};
+      for (const StackIndex frame : frames) {
+        stack.frames.push_back(
+            frame_label(function_of(process(), frame), process().stacks[frame].line));
+      }
+      summary_.python_stacks.push_back(std::move(stack));
+    }
+  }
+
   [[nodiscard]] uint64_t count(EventKind kind) const { return spans_[static_cast<size_t>(kind)]; }
 
   std::array<uint64_t, kEventKindNames.size()> spans_ = {};  // By kind.
@@ -81,6 +100,7 @@ void Overview::finalize(const ReportOptions& options) {
     steps = std::max(steps, summary.steps);
     level = std::max(level, process.level);
     samples += summary.samples;
+    python_rate = std::max(python_rate, process.python_rate);
     has_engine |= process.has_engine;
     has_devices |= process.has_devices;
     has_memory |= process.has_memory;

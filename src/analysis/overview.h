@@ -16,6 +16,15 @@ struct ThreadStack {
   void serialize(auto& archive) { archive(os_thread, activity, module, module_type, calls); }
 };
 
+/// The last sample of a thread in a process that has not stopped.
+struct LastPythonStack {
+  std::string thread;
+  ThreadStatus status = ThreadStatus::kBlocked;
+  std::vector<std::string> frames;  // The user's and the innermost, outermost first.
+
+  void serialize(auto& archive) { archive(thread, status, frames); }
+};
+
 struct ProcessSummary {
   Process process;  // Only the members that `serialize` lists.
   uint64_t windows = 1;
@@ -27,6 +36,7 @@ struct ProcessSummary {
   double recorder_ns = 0;
   bool has_module = false;  // The one that the options name, if they name any.
   std::vector<ThreadStack> open_threads;
+  std::vector<LastPythonStack> python_stacks;
 
   void serialize(auto& archive) {
     archive(process.file, process.pid, process.role, process.rank, process.level,
@@ -35,7 +45,7 @@ struct ProcessSummary {
             process.write_error, process.last_step, process.wall_ns, process.dropped_ns,
             process.lost, process.marked_steps, process.has_concurrent_steps,
             process.kinds_that_ran, calls, steps, steps_with_operators, samples, first_step,
-            recorder_ns, has_module, open_threads);
+            recorder_ns, has_module, open_threads, process.python_rate, python_stacks);
   }
 };
 
@@ -48,6 +58,7 @@ struct Overview {
   Level level = Level::kOff;
   uint64_t samples = 0;
   double recorder_share = 0;  // Of the process that it cost most.
+  uint64_t python_rate = 0;
   bool has_engine = false;
   bool has_devices = false;
   bool has_memory = false;

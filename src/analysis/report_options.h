@@ -23,6 +23,7 @@ struct ReportOptions {
   std::optional<std::string> module = {};  // Only what ran in this module.
   bool fold = false;                       // Merge numbered siblings of one type.
   std::optional<std::string> kind = {};    // Only work of this kind.
+  bool libraries = false;                  // Show their Python frames.
 
   /// The options above, by the names under which they cross into and out of Python.
   void for_each(auto visit) {
@@ -33,6 +34,7 @@ struct ReportOptions {
     visit("module", module);
     visit("fold", fold);
     visit("kind", kind);
+    visit("libraries", libraries);
   }
 
   // No user sets the rest directly.

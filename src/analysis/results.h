@@ -6,7 +6,9 @@
 
 #include "analysis/calls.h"
 #include "analysis/compiles.h"
+#include "analysis/cpu_usage.h"
 #include "analysis/events.h"
+#include "analysis/functions.h"
 #include "analysis/generation.h"
 #include "analysis/gpu.h"
 #include "analysis/graph_breaks.h"
@@ -19,6 +21,7 @@
 #include "analysis/modules.h"
 #include "analysis/operators.h"
 #include "analysis/overview.h"
+#include "analysis/python.h"
 #include "analysis/ranks.h"
 #include "analysis/stalls.h"
 #include "analysis/steady_state.h"
@@ -32,10 +35,11 @@ using SharedResults = std::tuple<std::shared_ptr<Result>...>;
 
 /// Every kind of result. Those that were not requested are null.
 using ResultSlots =
-    SharedResults<CallStats, CompileStats, EarlyRankStats, EventStats, GenerationStats, GpuStats,
-                  GraphBreakStats, KernelLog, KernelStats, MemoryCurves, MemoryStats, MethodStats,
-                  ModuleOperatorStats, ModuleStats, OperatorStats, Overview, RankStats, StallStats,
-                  SteadyState, StepProfiles, StepStats>;
+    SharedResults<CallStats, CompileStats, CpuUsageStats, EarlyRankStats, EventStats, FunctionStats,
+                  GenerationStats, GpuStats, GraphBreakStats, KernelLog, KernelStats, MemoryCurves,
+                  MemoryStats, MethodStats, ModuleOperatorStats, ModuleStats, OperatorStats,
+                  Overview, PythonStats, RankStats, StallStats, SteadyState, StepProfiles,
+                  StepStats>;
 
 class Results {
  public:

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "analysis/function_times.h"
 #include "analysis/times.h"
 #include "model/kinds.h"
 
@@ -13,7 +14,7 @@ namespace opscope::analysis {
 inline constexpr uint64_t kMostWarmupSteps = 3;
 inline constexpr size_t kFewestStepsToCompare = 3;
 
-enum class CauseType : uint8_t { kNone, kActivity, kShape, kModule, kScope, kKind };
+enum class CauseType : uint8_t { kNone, kActivity, kShape, kModule, kScope, kKind, kFunction };
 
 struct StepTimes {
   uint64_t number = 0;
@@ -24,6 +25,7 @@ struct StepTimes {
   int64_t peak_bytes = 0;
   std::string inputs;
   std::string kind;
+  std::string other_function;  // The Python function with most of its "other" time, if sampled.
 
   // The SlowStepDetector sets the rest.
   bool warmup = false;
@@ -33,12 +35,16 @@ struct StepTimes {
   /// Of a slow one, and of one that holds an evaluation which most do not.
   CauseType cause_type = CauseType::kNone;
   std::string cause;
+  // If that is a function: with its source and its caller, and its time above the usual.
+  std::string function;
+  int64_t function_ns = 0;
   ContextIndex cause_context =
       kOutside;  // Stands for a module's label until the process has ended.
 
   void serialize(auto& archive) {
     archive(number, wall_ns, activities.values(), preempted_ns, device_ns, peak_bytes, inputs, kind,
-            warmup, slow, excess_ns, cause_type, cause, cause_context);
+            warmup, slow, excess_ns, cause_type, cause, cause_context, other_function, function,
+            function_ns);
   }
 };
 
@@ -52,6 +58,7 @@ struct MeasuredStep {
   std::vector<KindTime> root_calls;
   /// By name and context, of the scopes that lie wholly in it.
   std::map<std::pair<NameIndex, ContextIndex>, int64_t> scopes_ns;
+  FunctionTimes other;          // Of its own thread.
   int64_t unusual_eval_ns = 0;  // The SlowStepDetector sets this.
 
   /// What its own thread spent in calls of another kind.

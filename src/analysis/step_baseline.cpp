@@ -54,6 +54,12 @@ void StepBaseline::find_cause(MeasuredStep& measured, const Process& process) {
     if (const NameIndex scope = may_be_scope ? grown_scope(measured, context) : 0) {
       return blame(CauseType::kScope, process.names[scope]);
     }
+    if (const auto function =
+            grown_function(measured, context == kOutside ? growth_ns[Activity::kOther] : 0)) {
+      step.function = function->describe();
+      step.function_ns = function->time.ns;
+      return blame(CauseType::kFunction, function->subject().name);
+    }
     blame(context == kOutside ? CauseType::kActivity : CauseType::kModule,
           activity_word(growth_ns.largest()));
     step.cause_context = context;
@@ -85,6 +91,37 @@ NameIndex StepBaseline::grown_scope(const MeasuredStep& step, ContextIndex conte
     }
   }
   return shortest.second;
+}
+
+// `other_ns` is how much the time in no module or phase has grown, which the samples only divide.
+std::optional<FunctionTime> StepBaseline::grown_function(const MeasuredStep& step,
+                                                         int64_t other_ns) {
+  if (!explains(step, other_ns) || step.other.chains.empty()) return std::nullopt;
+  const auto is_usual = [](const MeasuredStep* it) { return !it->times.slow; };
+  if (!usual_functions_) {
+    usual_functions_.emplace();
+    for (const MeasuredStep* other : steps) {
+      if (is_usual(other)) *usual_functions_ += other->other;
+    }
+  }
+  const int64_t usual_steps = std::max<int64_t>(1, std::ranges::count_if(steps, is_usual));
+  const int64_t all_ns = step.times.activities[Activity::kOther];
+  const double factor = ratio(all_ns, step.other.total().ns);
+  FunctionTimes growth = step.other;
+  for (auto& [chain, time] : growth.chains) {
+    const auto usual = usual_functions_->chains.find(chain);
+    const int64_t usual_ns =
+        usual == usual_functions_->chains.end() ? 0 : usual->second.ns / usual_steps;
+    time.ns = std::max<int64_t>(0, std::llround(static_cast<double>(time.ns) * factor) - usual_ns);
+  }
+  FunctionTime largest = growth.largest().front();
+  // One sample is enough only where little else could have been hit.
+  const bool is_sure = largest.time.samples > 1 || other_ns >= all_ns - all_ns / 10;
+  if (!is_sure || !explains(step, largest.time.ns) ||
+      largest.subject().type == FunctionType::kUnknown) {
+    return std::nullopt;
+  }
+  return largest;
 }
 
 // Where sizes vary all the time, a new one explains a slow step only if it is the largest.

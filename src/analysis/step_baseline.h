@@ -30,10 +30,13 @@ class StepBaseline {
 
   [[nodiscard]] KindIndex grown_kind(const MeasuredStep& step, int64_t data_ns) const;
   [[nodiscard]] NameIndex grown_scope(const MeasuredStep& step, ContextIndex context) const;
+  std::optional<FunctionTime> grown_function(const MeasuredStep& step, int64_t other_ns);
   [[nodiscard]] bool has_unusual_inputs(const StepTimes& step) const;
   ContextIndex deepest_grown(const MeasuredStep& step, std::span<const Context> contexts);
 
   std::vector<float> median_own_ns_;  // By context. Worked out when first needed.
+  std::optional<FunctionTimes>
+      usual_functions_;  // Likewise. The sum of the steps that are not slow.
 };
 
 }  // namespace opscope::analysis

@@ -26,7 +26,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   }
 
   void on_slice(const Event& slice) {
-    auto& [measured, threads] = open(slice);
+    auto& [measured, threads, samples] = open(slice);
     threads.add(slice);
     if (slice.activity == Activity::kGc) measured.any_gc_ns += slice.duration_ns();
     grown_to(measured.own_ns, slice.context) += static_cast<float>(slice.duration_ns());
@@ -39,6 +39,11 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   }
 
   void on_root_call(const Event& call) { add_root_call(open(call).measured.root_calls, call); }
+
+  void on_sample(const Event& sample) {
+    if (sample.activity != Activity::kOther || !process().takes_steps()) return;
+    open(sample).other_samples[{sample.thread, sample.id}] += SampledTime::of(sample);
+  }
 
   void on_work(const Event& work) {
     // A device may run a step's work while the CPU is in a later one.
@@ -57,7 +62,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
 
   void on_step(const Event& event) {
     last_ns_ = event.end_ns;
-    auto [ended, threads] = open_.take(process(), event);
+    auto [ended, threads, samples] = open_.take(process(), event);
     if (!event.step_info.complete) {
       if (process().has_concurrent_steps && event.step == 0 && next_step_ == 0) {
         result_.start_up_ns += event.duration_ns();  // Up to the first request.
@@ -88,6 +93,12 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     ended.times.wall_ns = event.duration_ns();
     ended.times.activities = own;
     ended.times.preempted_ns = std::min(event.step_info.preempted_ns, event.duration_ns());
+    for (const auto& [place, time] : samples) {
+      if (place.first == event.thread)
+        ended.other.chains[functions().chain_of(place.second)] += time;
+    }
+    if (!ended.other.chains.empty())
+      ended.times.other_function = ended.other.largest().front().subject().name;
     detector_.add(std::move(ended), process());
   }
 
@@ -113,9 +124,12 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   struct OpenStep {
     MeasuredStep measured;
     ThreadActivities threads;
+    std::map<std::pair<uint32_t, StackIndex>, SampledTime> other_samples;  // By thread and stack.
   };
 
   OpenStep& open(const Event& event) { return open_.of(process(), event.step); }
+
+  FunctionNamer& functions() { return functions_ ? *functions_ : functions_.emplace(process()); }
 
   [[nodiscard]] StepRule rule_of(const ActivityTimes& step) const {
     if (process().step_source == StepSource::kManual) {
@@ -169,6 +183,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   }
 
   OpenSteps<OpenStep> open_;
+  std::optional<FunctionNamer> functions_;
   uint64_t next_step_ = 0;
   uint64_t whole_steps_ = 0;
   bool has_device_memory_ = false;

@@ -112,6 +112,12 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       return launches_.finish(out_->events);
     case EventKind::kRootCall:
       return add_root_call(event);
+    case EventKind::kSample:
+      add_sample(event);
+      return enter_step_of(thread);
+    case EventKind::kCpuUsage:
+      if (reporting_) out_->events.emplace_back(event).step = step_;
+      return;
     case EventKind::kStepBegin:
       begin_step(event);
       return enter_step_of(thread);
@@ -158,6 +164,9 @@ void Attributor::charge_all(int64_t now_ns) {
 
 void Attributor::begin_step(const Event& event) {
   charge_all(event.start_ns);
+  if (step_begin_.step_info.level == Level::kOff || !filter_.admits(step_begin_.step)) {
+    reported_since_ns_ = event.start_ns;
+  }
   step_begin_ = event;
   if (event.step_info.level == Level::kOff || !filter_.admits(event.step)) return;
   for (const auto& [index, thread] : threads_) {
@@ -189,6 +198,28 @@ void Attributor::begin_request(Thread& thread, const Event& event) {
 void Attributor::add_root_call(Event call) {
   call.step = step_;
   if (reporting_ && kinds_.add_call(call)) out_->events.push_back(call);
+}
+
+void Attributor::add_sample(Event sample) {
+  static const Thread without_events;
+  sample.thread = static_cast<uint32_t>(std::exchange(sample.correlation, 0));
+  const auto found = threads_.find(sample.thread);
+  const Thread& thread = found != threads_.end() ? found->second : without_events;
+  enter_step_of(thread);
+  // Of many samples in one, the earlier ones may lie before the steps that are wanted.
+  Event::Sample& own = sample.sample;
+  if (const int64_t most_ns = sample.start_ns - reported_since_ns_;
+      own.count > 1 && own.ns > most_ns) {
+    own.count =
+        static_cast<uint32_t>(own.count * static_cast<double>(std::max<int64_t>(0, most_ns)) /
+                              static_cast<double>(own.ns));
+    own.ns = most_ns;
+  }
+  if (!reporting_ || own.count == 0) return;
+  const auto call = std::ranges::find_if(
+      thread.calls, [](const Call& it) { return it.span.kind != EventKind::kScope; });
+  if (call != thread.calls.end()) sample.outermost = call->span.id;
+  out_->events.push_back(with_context(thread, sample));
 }
 
 bool Attributor::has_reported_spans() const {

@@ -130,6 +130,7 @@ class alignas(64) Attributor {
   void end_step(Event step);
   void begin_request(Thread& thread, const Event& event);
   void add_root_call(Event call);
+  void add_sample(Event sample);
   /// Sets step_ and reporting_, which depend on the thread where steps are requests.
   void enter_step_of(const Thread& thread);
   void charge_all(int64_t now_ns);
@@ -201,6 +202,7 @@ class alignas(64) Attributor {
   uint64_t serial_ = 0;
   Event step_begin_ = {.step_info = {}};  // The latest.
   uint64_t step_ = 0;
+  int64_t reported_since_ns_ = 0;
   WallTime wall_;
   bool reporting_ = false;
   bool needs_earlier_ = false;

@@ -32,6 +32,8 @@ bool KindFilter::keep(Event& event) {
       if (event.duration_ns() == 0) return false;
       wall_.add(event);
       return true;
+    case EventKind::kCpuUsage:
+      return steps_.contains(event.end_ns);
     case EventKind::kMemory:
       event.memory.reported &= admits(event.thread, event.start_ns);
       return true;

@@ -8,10 +8,13 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <charconv>
+
 #include "adapters/cpython/exported_layers.h"
 #include "adapters/cpython/module_registry.h"
 #include "adapters/cpython/probes.h"
 #include "adapters/cpython/root_calls.h"
+#include "adapters/cpython/sampling.h"
 #include "adapters/cpython/source_lines.h"
 #include "adapters/cpython/tensors.h"
 #include "adapters/cupti/adapter.h"
@@ -33,16 +36,19 @@ using record::SessionId;
 
 void make_options(record::Options* place, const std::string& level,
                   const std::optional<std::string>& steps, int64_t every,
-                  const std::optional<std::string>& keep, bool temporary, bool memory, bool gpu) {
+                  const std::optional<std::string>& keep, bool temporary, bool memory, bool gpu,
+                  const std::optional<std::string>& python_rate) {
   record::Options options;
   options.level = record::parse_level(level);
   if (steps) options.steps = record::parse_steps(*steps);
   options.every = static_cast<uint64_t>(std::max<int64_t>(every, 0));
   if (keep) options.keep_bytes = record::parse_size(*keep);
   options.inherited = !temporary;
+  if (temporary) options.python_rate = 0;
   options.is_temporary = temporary;
   options.memory = memory;
   options.devices = gpu;
+  if (python_rate) options.python_rate = record::parse_python_rate(*python_rate);
   record::validate(options);
   new (place) record::Options(std::move(options));
 }
@@ -80,37 +86,78 @@ void track_existing_tensors(const nb::list& objects) {
   }
 }
 
+/// A rank's workers inherit the variable, and only a change of it makes one of them a rank.
+void note_rank_variable() {
+  static std::string seen;
+  const char* text = std::getenv("RANK");  // NOLINT(concurrency-mt-unsafe)
+  if (text == nullptr || std::exchange(seen, text) == text) return;
+  uint64_t rank = 0;
+  const auto [end, error] = std::from_chars(seen.data(), seen.data() + seen.size(), rank);
+  if (error == std::errc() && *end == 0)
+    Recorder::get().set_property(format::Property::kRank, rank);
+}
+
+void start_deferred(const std::vector<record::Options>& recordings) {
+  for (const record::Options& options : recordings) {
+    if (!options.leader.empty()) Recorder::get().set_property(format::Property::kRole, 0, "child");
+    Recorder::get().start_deferred(options);
+  }
+}
+
+/// Also creates the files of those that were joined before torch.
+void join(const nb::bytes& recordings) {
+  note_rank_variable();
+  start_deferred(record::deserialize({recordings.c_str(), recordings.size()}));
+  Recorder::get().set_owns_children(true);
+  Recorder::get().open_deferred();
+  cpython::update_sampling();
+}
+
+/// False, with nothing joined, if none of them samples Python. A process that runs no model may be
+/// a launcher, whose children are jobs in their own right.
+bool join_before_torch(const nb::bytes& text, bool creates_files) {
+  const auto recordings = record::deserialize({text.c_str(), text.size()});
+  if (std::ranges::all_of(recordings, [](auto& it) { return it.python_rate == 0; })) return false;
+  note_rank_variable();
+  start_deferred(recordings);
+  Recorder::get().set_owns_children(false);
+  if (creates_files) Recorder::get().open_deferred();
+  cpython::update_sampling();
+  return true;
+}
+
 void bind_sessions(nb::module_& module) {
   nb::class_<record::Options>(module, "Options")
       .def("__init__", make_options, "level"_a, "steps"_a = nb::none(), "every"_a = 1,
-           "keep"_a = nb::none(), "temporary"_a = false, "memory"_a = false, "gpu"_a = true)
+           "keep"_a = nb::none(), "temporary"_a = false, "memory"_a = false, "gpu"_a = true,
+           "python_rate"_a = nb::none())
       .def_ro("memory", &record::Options::memory);
   module.attr("RECORDING_VARIABLE") = record::kRecordingVariable;
   module.def("start", [](record::Options options, const fs::path& folder, bool force,
                          const std::vector<std::string>& launch_options) {
     options.folder = folder;
+    note_rank_variable();
+    cpython::flush_samples();
     const SessionId id =
         Recorder::get().claim_and_start(options, force, record::identify_job(launch_options));
+    cpython::update_sampling();
     return std::pair(static_cast<uint64_t>(id), options.folder);
   });
-  module.def("join", [](const nb::bytes& recordings) {
-    for (const auto& options : record::deserialize({recordings.c_str(), recordings.size()})) {
-      if (!options.leader.empty())
-        Recorder::get().set_property(format::Property::kRole, 0, "child");
-      Recorder::get().start(options);
-    }
-  });
+  module.def("join", join);
+  module.def("join_before_torch", join_before_torch);
   module.def("recordings_for_children", [] {
     const std::string text = record::serialize(Recorder::get().options_for_children());
     return nb::bytes(text.data(), text.size());
   });
   module.def("stop", [](uint64_t id) {
     cpython::ModuleRegistry::get().resolve_deferred();
+    cpython::flush_samples();
     Recorder::get().stop(static_cast<SessionId>(id));
+    cpython::update_sampling();
   });
   module.def("stop_all", [] {
     cpython::ModuleRegistry::get().resolve_deferred();
-    Recorder::get().stop_all();
+    cpython::stop_all_sessions();
   });
   module.def("is_recording", Recorder::is_active);
   module.def("end_step", [](uint64_t id, uint64_t samples, const nb::str& kind) {

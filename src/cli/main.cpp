@@ -55,6 +55,10 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       command, "--keep", "SIZE",
       "Keep the newest SIZE of each process, and of its workers together (default 2G; 0 keeps all)",
       [&](const std::string& text) { options.keep_bytes = record::parse_size(text); });
+  add_parsed(
+      command, "--python-rate", "HZ",
+      "Sample Python's stacks this often (default 100; 0 takes no samples)",
+      [&](const std::string& text) { options.python_rate = record::parse_python_rate(text); });
   command.callback([&] { run(arguments); });
   return &command;
 }
@@ -111,6 +115,8 @@ void add_report(CLI::App& app, ReadArguments& arguments) {
   add_parsed(command, "--module", "PATH", "Only what ran in this module",
              [&](const std::string& text) { options.module = text; });
   command.add_flag("--fold", options.fold, "Merge numbered sibling modules of one type");
+  command.add_flag("--libraries", options.libraries,
+                   "Show the frames of torch and other libraries in the python view");
   add_parsed(command, "--ray", "ADDRESS", "Read the files on this running Ray cluster",
              [&](const std::string& text) { arguments.ray_address = text; });
   command.callback([&] { report(arguments); });
@@ -168,7 +174,7 @@ void add_export(CLI::App& app, ReadArguments& arguments) {
 void add_sql(CLI::App& app, ReadArguments& arguments) {
   CLI::App& command = *app.add_subcommand("sql", "Query a recording's events with DuckDB");
   command.footer(
-      "The tables are events, ops, modules, steps, kernels, memory and compiles.\n\n"
+      "The tables are events, ops, modules, steps, kernels, memory, compiles and samples.\n\n"
       "Examples:\n  opscope sql trace \"DESCRIBE ops\"\n"
       "  opscope sql trace \"SELECT name, sum(self_ns) AS ns FROM ops GROUP BY 1 ORDER BY 2 "
       "DESC\"");

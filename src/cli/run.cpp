@@ -2,6 +2,7 @@
 // ends.
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -67,14 +68,18 @@ void print_closing_report(const fs::path& shown, const fs::path& folder, bool is
   std::error_code error;
   if (fs::is_empty(folder, error)) {
     if (is_default) fs::remove(folder, error);
-    say("nothing was recorded: no Python process imported torch (or Python ran with -I, -E or -S)");
+    say("nothing was recorded: no Python process imported torch or was sampled (or Python ran with "
+        "-I, -E or -S)");
     return;
   }
   try {
     const views::Report report = query::make_report({&folder, 1}, {});
     std::fprintf(stderr, "\n%s\n",
                  render::to_text(report, render::Terminal::detect(STDERR_FILENO)).c_str());
-    say("see more with: opscope report " + shell_word(shown.string()) + " --view modules");
+    const bool lacks_modules =
+        std::ranges::count(report.excerpts, "functions", &views::Table::key) != 0;
+    say("see more with: opscope report " + shell_word(shown.string()) + " --view " +
+        (lacks_modules ? "python" : "modules"));
   } catch (const std::exception& failure) {
     say(failure.what());
   }

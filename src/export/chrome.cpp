@@ -24,6 +24,8 @@ constexpr uint64_t kFirstRequestTid = 1'200'000'000;
 constexpr size_t kMostAsynchronousTracks = 64;
 constexpr size_t kFirstSparePid = 10'000'000;  // Above any of Linux's.
 constexpr size_t kNameBytesPerEvent = size_t{1} << 20U;
+constexpr size_t kFunctionsPerEvent = 256;
+constexpr size_t kStacksPerEvent = 16'384;
 
 /// By EventKind.
 constexpr std::array<std::string_view, 9> kChromeCategories = {
@@ -232,10 +234,23 @@ void ChromeWriter::write_new_definitions() {
     open_metadata();
     close_event(PayloadType::kDefinitions, std::move(some));
   }
-  const auto rest = []<class Vector>(const Vector& all, size_t& written) {
-    return Vector(all.begin() + static_cast<ptrdiff_t>(std::exchange(written, all.size())),
-                  all.end());
+  const auto rest = []<class Vector>(const Vector& all, size_t& written, size_t most = SIZE_MAX) {
+    const auto some = std::span(all).subspan(written, std::min(most, all.size() - written));
+    written += some.size();
+    return Vector(some.begin(), some.end());
   };
+  while (written_.functions < process.functions.size()) {
+    open_metadata();
+    close_event(PayloadType::kDefinitions,
+                chrome::NewDefinitions{
+                    .functions = rest(process.functions, written_.functions, kFunctionsPerEvent)});
+  }
+  while (written_.stacks < process.stacks.size()) {
+    open_metadata();
+    close_event(
+        PayloadType::kDefinitions,
+        chrome::NewDefinitions{.stacks = rest(process.stacks, written_.stacks, kStacksPerEvent)});
+  }
   chrome::NewDefinitions others{.modules = rest(process.modules, written_.modules),
                                 .contexts = rest(process.contexts, written_.contexts)};
   if (others.modules.empty() && others.contexts.empty()) return;
@@ -346,6 +361,17 @@ void ChromeWriter::write_root_call(Event call) {
   close_event(PayloadType::kRootCall, chrome::root_call_fields(call), call.step, call.start_ns);
 }
 
+// Or the usage of the CPU that came with one.
+void ChromeWriter::write_sample(Event event) {
+  open_metadata(event.start_ns);
+  if (event.kind == EventKind::kSample) {
+    close_event(PayloadType::kSample, chrome::sample_fields(event), event.step, event.start_ns);
+  } else {
+    close_event(PayloadType::kCpuUsage, chrome::cpu_usage_fields(event), event.step,
+                event.start_ns);
+  }
+}
+
 void ChromeWriter::add_to_compilation(const Event& event) {
   const auto text = [this](NameIndex name) { return std::string(name_or_empty(*observed_, name)); };
   if (!compilation_) {
@@ -437,6 +463,8 @@ void ChromeWriter::on_events(std::span<const Event> events) {
       write_inputs(event);
     } else if (event.kind == EventKind::kRootCall) {
       write_root_call(event);
+    } else if (event.kind == EventKind::kSample || event.kind == EventKind::kCpuUsage) {
+      write_sample(event);
     } else {
       add_to_compilation(event);
     }

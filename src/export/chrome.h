@@ -74,6 +74,8 @@ class ChromeWriter : public Observer {
     size_t names = 1;
     size_t modules = 1;
     size_t contexts = 1;
+    size_t functions = 1;
+    size_t stacks = 1;
     std::vector<WrittenSignature> signatures =
         std::vector<WrittenSignature>(chrome::kSignatureSlots);
     std::vector<int64_t> asynchronous_ends_ns;  // Of each such track.
@@ -105,6 +107,7 @@ class ChromeWriter : public Observer {
   void write_memory(Event change);
   void write_inputs(Event call);
   void write_root_call(Event call);
+  void write_sample(Event event);
   void add_to_compilation(const Event& event);
   void write_compilation();
   void write_track_names();

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "model/python_stacks.h"
+
 namespace opscope::exporter {
 namespace {
 
@@ -23,11 +25,18 @@ class ColumnExporter : public TimelineExporter {
   }
 
  private:
-  void begin_timeline(int64_t /*first_ns*/) override { thread_names_.clear(); }
+  void begin_timeline(int64_t /*first_ns*/) override {
+    thread_names_.clear();
+    stacks_.clear();
+  }
 
   void write(const Event& event, std::string_view name, std::string_view details) override {
     if (batch_.rows == kBatchRows) send_batch();
-    fill(names(), event, name, details);
+    if (event.kind == EventKind::kSample) {
+      fill(names(), event, name, cached_stack(event.id).frames);
+    } else {
+      fill(names(), event, name, details);
+    }
     ++batch_.rows;
   }
 
@@ -38,7 +47,9 @@ class ColumnExporter : public TimelineExporter {
     const ModuleNode* module = names.module(event.context);
     const Event::Work work = event.is_work() ? event.work : Event::Work();
     const bool is_memory = event.kind == EventKind::kMemory;
-    const bool has_caller = event.is_span() || event.has_launch;
+    const bool is_sample = event.kind == EventKind::kSample;
+    const int64_t sampled_ns = is_sample ? event.sample.ns : 0;
+    const bool has_caller = event.is_in_thread_order() || event.has_launch;
     const auto since_1970 = [&](int64_t ns) {
       return static_cast<uint64_t>(ns) + static_cast<uint64_t>(process.unix_offset_ns);
     };
@@ -50,8 +61,8 @@ class ColumnExporter : public TimelineExporter {
     add_text("kind", true, kind_name(event.kind));
     add_text("name", true, name);
     add_number("step", is_in_a_step(event), event.step);
-    add_number("start_ns", true, since_1970(event.start_ns));
-    add_number("duration_ns", true, event.duration_ns());
+    add_number("start_ns", true, since_1970(event.start_ns - sampled_ns));
+    add_number("duration_ns", true, event.duration_ns() + sampled_ns);
     add_number("self_ns", event.is_call(), event.self_ns);
     const bool has_thread = has_caller || event.kind == EventKind::kCompile;
     add_text("thread", has_thread,
@@ -63,7 +74,8 @@ class ColumnExporter : public TimelineExporter {
     add_text("direction", has_caller, kDirections.at(static_cast<size_t>(event.direction)));
     add_text("activity", has_caller || is_memory, activity_word(event.activity));
     add_text("operator", event.outermost != 0, process.names[event.outermost]);
-    add_text("source", event.source != 0, process.names[event.source]);
+    add_text("source", event.source != 0 || is_sample,
+             is_sample ? cached_stack(event.id).source : process.names[event.source]);
     add_text("details", !details.empty(), details);
     add_number("flops", event.flops != 0, event.flops);
     add_number("depth", event.kind == EventKind::kCompile, event.compile.depth);
@@ -74,6 +86,29 @@ class ColumnExporter : public TimelineExporter {
     add_number("launch_ns", event.has_launch, since_1970(work.launch_start_ns));
     add_number("bytes", is_memory || work.bytes != 0, is_memory ? event.memory.bytes : work.bytes);
     add_number("live_bytes", is_memory, event.memory.live_bytes);
+    add_text("status", is_sample,
+             kThreadStatusNames.at(is_sample ? static_cast<size_t>(event.sample.status) : 0));
+    add_number("samples", is_sample, event.sample.count);
+  }
+
+  struct StackText {
+    std::string source;  // The user's innermost line.
+    std::string frames;
+  };
+
+  const StackText& cached_stack(StackIndex stack) {
+    constexpr size_t kMostStacks = 4096;
+    if (stacks_.size() > kMostStacks && !stacks_.contains(stack)) stacks_.clear();
+    const auto [found, is_new] = stacks_.try_emplace(stack);
+    if (!is_new) return found->second;
+    auto& [source, frames] = found->second;
+    const StackIndex own = shown_frames(process(), stack).back();
+    source = source_of(function_of(process(), own), process().stacks[own].line);
+    for (const StackIndex frame : all_frames(process(), stack)) {
+      frames.append(frames.empty() ? "" : ";")
+          .append(frame_label(function_of(process(), frame), process().stacks[frame].line));
+    }
+    return found->second;
   }
 
   std::string_view cached_thread_name(const Process& process, uint32_t thread) {
@@ -116,6 +151,7 @@ class ColumnExporter : public TimelineExporter {
   ColumnBatch batch_;
   size_t next_ = 0;  // The column to fill.
   std::map<uint32_t, std::string> thread_names_;
+  std::map<StackIndex, StackText> stacks_;
 };
 
 }  // namespace

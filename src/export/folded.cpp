@@ -4,72 +4,68 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
-#include "io/unicode.h"
-#include "model/string_pool.h"
+#include "export/stack_tree.h"
+#include "model/python_stacks.h"
 
 namespace opscope::exporter {
 namespace {
 
-/// The distinct stacks, as a tree.
-class StackTree {
- public:
-  static constexpr uint32_t kRoot = 0;
-
-  uint32_t child(uint32_t parent, std::string_view frame) {
-    const uint32_t name = frames_.intern(frame);
-    const auto [found, is_new] =
-        children_.try_emplace(uint64_t{parent} << 32U | name, static_cast<uint32_t>(nodes_.size()));
-    if (is_new) nodes_.push_back({parent, name});
-    return found->second;
-  }
-
-  void charge(uint32_t stack, int64_t ns) { nodes_[stack].self_ns += ns; }
-
-  void write(io::OutputFile& out) const {
-    std::vector<std::string> frames;
-    for (const std::string& frame : frames_.strings()) {
-      std::ranges::replace(frames.emplace_back(frame.empty() ? "(unnamed)" : io::printable(frame)),
-                           ';', ',');
-    }
-    std::vector<std::string_view> line;
-    for (uint32_t stack = 1; stack < nodes_.size(); ++stack) {
-      if (nodes_[stack].self_ns <= 0) continue;
-      line.clear();
-      for (uint32_t at = stack; at != kRoot; at = nodes_[at].parent) {
-        line.emplace_back(frames[nodes_[at].name]);
-      }
-      out.write(fmt::format("{} {}\n", fmt::join(line.rbegin(), line.rend(), ";"),
-                            nodes_[stack].self_ns));
-    }
-  }
-
- private:
-  struct StackNode {
-    uint32_t parent = kRoot;
-    uint32_t name = 0;
-    int64_t self_ns = 0;
-  };
-
-  StringPool frames_;
-  std::vector<StackNode> nodes_ = {{}};
-  std::unordered_map<uint64_t, uint32_t> children_;  // By parent and name.
-};
-
+/// The times of spans are exact. Samples say which Python was around them: they divide each stack's
+/// time, and add that in no span.
 class FoldedExporter : public TimelineExporter {
  public:
   explicit FoldedExporter(io::OutputFile& out) : TimelineExporter(out.folder()), out_(out) {}
 
-  void finish() override { tree_.write(out_); }
+  void finish() override {
+    if (samples_.empty()) return tree_.write_folded(out_);
+    const std::vector<StackTree::Node>& nodes = tree_.nodes();
+    std::vector<PythonTimes> callers(nodes.size());  // By the samples in each stack's callees too.
+    for (const auto& [stack, times] : samples_) {
+      for (uint32_t at = stack; at != StackTree::kRoot; at = nodes[at].parent) {
+        for (const auto& [python, ns] : times) callers[at][{python.first, StackTree::kRoot}] += ns;
+      }
+    }
+    StackTree lines;
+    for (uint32_t stack = 0; stack < nodes.size(); ++stack) {
+      uint32_t sampled = stack;
+      while (sampled != StackTree::kRoot && callers[sampled].empty())
+        sampled = nodes[sampled].parent;
+      const auto own = samples_.find(stack);
+      add_lines(stack, own != samples_.end() ? own->second : callers[sampled], lines);
+    }
+    lines.write_folded(out_);
+  }
 
  private:
+  /// By the Python frames above a stack's modules and those below them, which are in `python_`.
+  using PythonTimes = std::map<std::pair<uint32_t, uint32_t>, int64_t>;
+
+  void add_lines(uint32_t stack, PythonTimes times, StackTree& lines) const {
+    if (times.empty()) times[{}] = 1;
+    __int128_t sampled_ns = 0;
+    for (const auto& entry : times) sampled_ns += entry.second;
+    const __int128_t all_ns = stack == StackTree::kRoot ? sampled_ns : tree_.nodes()[stack].self_ns;
+    uint32_t caller = stack;  // Of the operators at its end.
+    while (operators_.contains(caller)) caller = tree_.nodes()[caller].parent;
+    __int128_t so_far_ns = 0;
+    for (int64_t given_ns = 0; const auto& [python, ns] : times) {
+      uint32_t line = lines.append(StackTree::kRoot, python_, python.first);
+      line = lines.append(lines.append(line, tree_, caller), python_, python.second);
+      const auto until_ns = static_cast<int64_t>((so_far_ns += ns) * all_ns / sampled_ns);
+      lines.charge(lines.append(line, tree_, stack, caller),
+                   until_ns - std::exchange(given_ns, until_ns));
+    }
+  }
+
   void begin_timeline(int64_t /*first_ns*/) override { threads_.clear(); }
 
   void write(const Event& event, std::string_view name, std::string_view /*details*/) override {
     if (event.is_span()) add_span(event, name);
     if (event.is_work()) add_work(event, name);
+    if (event.kind == EventKind::kSample) add_sample(event);
   }
 
   struct OpenFrame {
@@ -92,9 +88,31 @@ class FoldedExporter : public TimelineExporter {
     return stack;
   }
 
+  std::vector<OpenFrame>& frames_around(const Event& event) {
+    std::vector<OpenFrame>& open = threads_.try_emplace(event.thread, 1).first->second;
+    while (open.size() > 1 && open.back().end_ns <= event.start_ns) open.pop_back();
+    return open;
+  }
+
+  void add_sample(const Event& event) {
+    const uint32_t stack = frames_around(event).back().stack;
+    const Event::Sample& sample = event.sample;
+    const bool only_waits = stack == StackTree::kRoot && !sample.is_main_thread &&
+                            sample.status == ThreadStatus::kBlocked;
+    if (only_waits || sample.ns == 0) return;
+    const auto stack_of = [this](const std::vector<StackIndex>& frames) {
+      uint32_t python = StackTree::kRoot;
+      for (const StackIndex frame : frames) {
+        python = python_.child(python, function_label(function_of(process(), frame)));
+      }
+      return python;
+    };
+    const auto [outer, inner] = split_at_torch(process(), event.id);
+    samples_[stack][{stack_of(outer), stack_of(inner)}] += sample.ns;
+  }
+
   void add_span(const Event& span, std::string_view name) {
-    std::vector<OpenFrame>& open = threads_.try_emplace(span.thread, 1).first->second;
-    while (open.size() > 1 && open.back().end_ns <= span.start_ns) open.pop_back();
+    std::vector<OpenFrame>& open = frames_around(span);
     // An asynchronous range is not the thread's time.
     const bool is_idle_scope = span.kind == EventKind::kScope && span.self_ns == 0;
     if (is_idle_scope && span.end_ns > open.back().end_ns) return;
@@ -113,6 +131,7 @@ class FoldedExporter : public TimelineExporter {
       stack = tree_.child(stack, name);
     }
     tree_.charge(stack, span.duration_ns());
+    if (span.kind == EventKind::kOperator) operators_.insert(stack);
     const bool names_module = span.kind == EventKind::kNode || span.kind == EventKind::kModule;
     open.push_back({stack, names_module ? span.context : outer.context, span.end_ns});
   }
@@ -126,7 +145,10 @@ class FoldedExporter : public TimelineExporter {
   }
 
   io::OutputFile& out_;
-  StackTree tree_;
+  StackTree tree_;  // Of spans and device work.
+  StackTree python_;
+  std::unordered_set<uint32_t> operators_;              // The stacks that end in one.
+  std::map<uint32_t, PythonTimes> samples_;             // By the stack that they lay in.
   std::map<uint32_t, std::vector<OpenFrame>> threads_;  // Each starts with a frame that never ends.
 };
 

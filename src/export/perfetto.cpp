@@ -1,5 +1,7 @@
 #include "export/perfetto.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -9,6 +11,7 @@
 #include <utility>
 
 #include "io/unicode.h"
+#include "model/python_stacks.h"
 #include "model/string_pool.h"
 #include "model/track.h"
 
@@ -118,6 +121,13 @@ class PerfettoExporter : public TimelineExporter {
     std::vector<uint64_t> uuids;  // By lane. Perfetto shows tracks of one name as one.
   };
 
+  /// Of one thread's Python.
+  struct OpenFrames {
+    uint64_t track = 0;
+    std::vector<std::string> labels;  // Outermost first.
+    int64_t end_ns = INT64_MIN;
+  };
+
   /// Writes the ends of a track's slices.
   auto closer(const TrackState& state) {
     return [this, &state](size_t lane, int64_t end_ns) { write_end(state.uuids[lane], end_ns); };
@@ -125,6 +135,7 @@ class PerfettoExporter : public TimelineExporter {
 
   void begin_timeline(int64_t first_ns) override {
     tracks_.clear();
+    python_.clear();
     forward_flows_.assign(process().contexts.size(), 0);
     // Perfetto drops what has a negative time.
     offset_ns_ = std::max(process().unix_offset_ns, -first_ns);
@@ -145,6 +156,7 @@ class PerfettoExporter : public TimelineExporter {
       count(Track::of(event), event.start_ns, event.memory.live_bytes);
       return;
     }
+    if (event.kind == EventKind::kSample) return write_sample(event);
     if (event.kind == EventKind::kStep) {
       count({TrackType::kStepTime}, event.start_ns, event.duration_ns());
     }
@@ -167,6 +179,56 @@ class PerfettoExporter : public TimelineExporter {
 
   void end_timeline() override {
     for (auto& entry : tracks_) entry.second.lanes.close_all(closer(entry.second));
+    for (auto& entry : python_) end_frames(entry.second, 0);
+  }
+
+  void end_frames(OpenFrames& open, size_t kept) {
+    for (; open.labels.size() > kept; open.labels.pop_back()) write_end(open.track, open.end_ns);
+  }
+
+  /// A function's slice lasts as long as the samples that follow one another have it. The modules
+  /// and the operator that a sample lay in are below it, and the exact ones on the next track.
+  void write_sample(const Event& event) {
+    const Track track = Track::of(event);
+    OpenFrames& open = python_[event.thread];
+    open.track = uuid(track, tracks_[track], 0);
+    std::vector<std::string> labels;
+    const auto [outer, inner] = split_at_torch(process(), event.id);
+    for (const StackIndex frame : outer)
+      labels.push_back(function_label(function_of(process(), frame)));
+    if (event.activity != Activity::kOther && event.activity != Activity::kForward) {
+      labels.emplace_back(activity_word(event.activity));
+    }
+    if (event.context != kOutside) labels.emplace_back(names().module_label(event.context));
+    for (const StackIndex frame : inner)
+      labels.push_back(function_label(function_of(process(), frame)));
+    if (event.outermost != 0) labels.emplace_back(text(event.outermost));
+    if (event.sample.status != ThreadStatus::kRunning) {
+      labels.push_back(
+          fmt::format("({})", kThreadStatusNames.at(static_cast<size_t>(event.sample.status))));
+    }
+    const int64_t start_ns = std::max(event.start_ns - event.sample.ns, open.end_ns);
+    const auto kept = std::ranges::mismatch(open.labels, labels).in1 - open.labels.begin();
+    end_frames(open, start_ns == open.end_ns ? static_cast<size_t>(kept) : 0);
+    for (const std::string& label : std::span(labels).subspan(open.labels.size())) {
+      write_event(pb::kBegin, open.track, start_ns, [&](protozero::pbf_writer& out) {
+        out.add_uint64(pb::kNameId, stream_.intern(pb::kNames, label));
+        out.add_uint64(pb::kCategoryId, stream_.intern(pb::kCategories, kind_name(event.kind)));
+      });
+    }
+    open.labels = std::move(labels);
+    open.end_ns = std::max(start_ns, event.start_ns);
+  }
+
+  /// Each thread's Python lies right above its other events.
+  static int32_t rank_of(const Track& track) {
+    constexpr int32_t kThreads = 1 << 20;
+    if (track.type != TrackType::kPython && track.type != TrackType::kThread) {
+      return static_cast<int32_t>(track.type) * 2 * kThreads;
+    }
+    return static_cast<int32_t>(TrackType::kPython) * 2 * kThreads +
+           2 * static_cast<int32_t>(std::min<int64_t>(track.owner, kThreads)) +
+           (track.type == TrackType::kThread ? 1 : 0);
   }
 
   uint64_t describe_track(const std::function<void(protozero::pbf_writer&)>& fill) {
@@ -183,7 +245,7 @@ class PerfettoExporter : public TimelineExporter {
     return state.uuids.emplace_back(describe_track([&](protozero::pbf_writer& out) {
       out.add_uint64(pb::kParent, process_uuids_[process_number()]);
       out.add_string(pb::kTrackName, io::valid_utf8(track.name(process())));
-      out.add_int32(pb::kSiblingRank, static_cast<int32_t>(track.type));
+      out.add_int32(pb::kSiblingRank, rank_of(track));
       if (track.type >= TrackType::kStepTime) {
         protozero::pbf_writer(out, pb::kCounterDescriptor)
             .add_enum(pb::kUnit, track.type == TrackType::kMemory ? pb::kBytes : pb::kNanoseconds);
@@ -267,7 +329,8 @@ class PerfettoExporter : public TimelineExporter {
   // Of the current process.
   int64_t offset_ns_ = 0;
   std::map<Track, TrackState> tracks_;
-  std::vector<uint64_t> forward_flows_;  // By context: the latest call that no node has followed.
+  std::map<uint32_t, OpenFrames> python_;  // By thread.
+  std::vector<uint64_t> forward_flows_;    // By context: the latest call that no node has followed.
 };
 
 }  // namespace

@@ -75,14 +75,14 @@ void Spool::SpoolPage::visit_in_order(const Visitor& visit) const {
   std::vector<SortKey> spans;
   spans.reserve(events.size());
   for (size_t i = 0; i < events.size(); ++i) {
-    if (events[i].is_span()) spans.push_back({events[i].start_ns, events[i].end_ns, i});
+    if (events[i].is_in_thread_order()) spans.push_back({events[i].start_ns, events[i].end_ns, i});
   }
   std::sort(spans.begin(), spans.end(), [](const SortKey& a, const SortKey& b) {
     return std::tie(a.start_ns, b.end_ns, b.index) < std::tie(b.start_ns, a.end_ns, a.index);
   });
   for (const SortKey& span : spans) visit(events[span.index], details_of(span.index));
   for (size_t i = 0; i < events.size(); ++i) {
-    if (!events[i].is_span()) visit(events[i], details_of(i));
+    if (!events[i].is_in_thread_order()) visit(events[i], details_of(i));
   }
 }
 
@@ -92,7 +92,8 @@ void Spool::fail() const {
 }
 
 void Spool::add(const Event& event, std::string_view details) {
-  const auto thread = event.is_span() ? latest_starts_.find(event.thread) : latest_starts_.end();
+  const auto thread =
+      event.is_in_thread_order() ? latest_starts_.find(event.thread) : latest_starts_.end();
   if (thread != latest_starts_.end() && event.start_ns <= thread->second.back().start_ns) {
     const auto latest =
         std::ranges::lower_bound(thread->second, event.start_ns, {}, &LatestStart::start_ns);
@@ -115,7 +116,7 @@ void Spool::store_page() {
   for (size_t i = 0; i < current_.events.size(); ++i) {
     const Event& event = current_.events[i];
     encode(event, current_.details_of(i), last, bytes_);
-    if (!event.is_span()) continue;
+    if (!event.is_in_thread_order()) continue;
     std::vector<LatestStart>& latest = latest_starts_[event.thread];
     if (latest.empty() || latest.back().page != stored_.size()) {
       latest.push_back({event.start_ns, stored_.size()});

@@ -27,8 +27,8 @@ class Spool {
   /// signature is not kept: `details` stands for it.
   void add(const Event& event, std::string_view details);
 
-  /// Each thread's spans come by start, then longest first. Other events keep the order they were
-  /// added in. Call it once.
+  /// Each thread's spans and samples come by start, then longest first. Other events keep the order
+  /// they were added in. Call it once.
   void replay(const Visitor& visit);
 
  private:

@@ -31,9 +31,10 @@ std::string_view TimelineExporter::arguments(const Signature* signature) {
 
 void TimelineExporter::on_events(std::span<const Event> events) {
   for (const Event& event : events) {
-    if (event.kind > EventKind::kCompile) continue;
+    const bool is_sample = event.kind == EventKind::kSample;
+    if (event.kind > EventKind::kCompile && !is_sample) continue;
     if (event.kind == EventKind::kMemory && !event.memory.reported) continue;
-    first_ns_ = std::min(first_ns_, event.start_ns);
+    first_ns_ = std::min(first_ns_, event.start_ns - (is_sample ? event.sample.ns : 0));
     if (event.has_launch) first_ns_ = std::min(first_ns_, event.work.launch_start_ns);
     if (event.kind == EventKind::kStep && !event.step_info.is_request) {
       if (step_runs_.empty() || step_runs_.back().second != event.start_ns) {

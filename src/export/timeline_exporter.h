@@ -31,9 +31,9 @@ class TimelineExporter : public Observer {
  protected:
   /// For each process that has events. None of them starts before `first_ns`.
   virtual void begin_timeline(int64_t first_ns) = 0;
-  /// Takes spans, device work, memory, whole steps and the phases of compilations. A thread's spans
-  /// come by start, then longest first. `details` are a call's arguments, a step's kind, or why a
-  /// compilation ran.
+  /// Takes spans, device work, memory, whole steps, samples and the phases of compilations. A
+  /// thread's spans come by start, then longest first. `details` are a call's arguments, a step's
+  /// kind, or why a compilation ran.
   virtual void write(const Event& event, std::string_view name, std::string_view details) = 0;
   virtual void end_timeline() {}
 

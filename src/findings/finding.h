@@ -15,7 +15,8 @@ struct Finding {
   std::string advice;
   std::string view;  // The one that shows more.
   std::string subject = {};
-  bool is_alarm = true;  // If not, it only says where the time goes.
+  bool is_alarm = true;       // If not, it only says where the time goes.
+  std::string function = {};  // A Python function whose time it accounts for.
 };
 
 using Findings = std::vector<Finding>;
@@ -23,7 +24,8 @@ using Findings = std::vector<Finding>;
 /// Requests the results that the rules read.
 void request_inputs(analysis::Results& results);
 
-/// At most five, the most time at stake first.
+/// At most five, the most time at stake first. Contention precedes them all, since it distorts
+/// them.
 Findings run_rules(const analysis::Results& results);
 
 // For the rules.

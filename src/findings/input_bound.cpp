@@ -13,6 +13,14 @@ std::string describe_workers(const analysis::StepStats& steps) {
                      format_share(steps.worker_busy_share()));
 }
 
+std::string describe_loading(const analysis::FunctionCauses& causes) {
+  const bool has_workers = !causes.workers.chains.empty();
+  const std::string functions = describe_functions(has_workers ? causes.workers : causes.data, 2);
+  if (functions.empty()) return "";
+  return fmt::format(" {} {}.", has_workers ? "While loading, the workers spend" : "Loading spends",
+                     functions);
+}
+
 void find_input_bound(const analysis::Results& results, Findings& found) {
   constexpr double kLeastShare = 0.15;
   const auto& steps = results.get<analysis::StepStats>();
@@ -32,8 +40,10 @@ void find_input_bound(const analysis::Results& results, Findings& found) {
   found.push_back(
       {"data",
        fmt::format(
-           "The loop is input-bound: it waited for data from the DataLoader {} of the time{}.",
-           format_share(share), describe_workers(steps)),
+           "The loop is input-bound: it waited for data from the DataLoader {} of the time{}.{}",
+           format_share(share), describe_workers(steps),
+           describe_loading(
+               results.get<analysis::FunctionStats>().steady(steps.first_steady_step))),
        share, advice, "steps"});
 }
 

@@ -18,6 +18,12 @@ inline std::string region_name(const analysis::CodeRegion& region) {
 /// ", and its workers were busy 40.0% of theirs", or nothing.
 std::string describe_workers(const analysis::StepStats& steps);
 
+/// "61.0% in decode (data.py:12) and 20.0% in resize (data.py:30), by 85 samples", for the largest
+/// few. Empty if the samples are too few to tell.
+std::string describe_functions(const analysis::FunctionTimes& times, size_t most);
+/// " The workers spend 61.0% of their time in ...", or nothing.
+std::string describe_loading(const analysis::FunctionCauses& causes);
+
 inline constexpr std::string_view kGcAdvice =
     "Call gc.freeze() once the model is built, or gc.disable() and collect when it suits.";
 

@@ -58,7 +58,8 @@ std::string advice_for(const analysis::StepTimes& step, analysis::ReportOptions 
            view_options(options, "steps");
   }
   options.steps = {step.number, step.number + 1};
-  return "See what ran in that one with " + view_options(options, "ops");
+  return "See what ran in that one with " +
+         view_options(options, step.cause_type == CauseType::kFunction ? "python" : "ops");
 }
 
 }  // namespace
@@ -79,12 +80,15 @@ void find_slow_steps(const analysis::Results& results, Findings& found) {
         {activity == "gc" ? "gc" : "slow_steps",
          fmt::format(
              "{} ran slow because of {}, which cost {} of the time. Step {} took {} against "
-             "a median of {}{}.",
+             "a median of {}{}{}.",
              count_of(count, "step"), describe_cause(worst), format_share(share), worst.number,
              format_ns(worst.wall_ns), format_ns(stats.kinds.at(worst.kind).median_ns()),
-             stats.kinds.size() > 1 && !worst.kind.empty() ? " for " + worst.kind : ""),
+             stats.kinds.size() > 1 && !worst.kind.empty() ? " for " + worst.kind : "",
+             worst.function.empty() ? ""
+                                    : fmt::format(", and spent {} in {}",
+                                                  format_ns(worst.function_ns), worst.function)),
          share, advice_for(worst, results.options), "steps", std::to_string(worst.number),
-         !has_long_prompt(worst)});
+         !has_long_prompt(worst), worst.function.empty() ? "" : worst.cause});
   }
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "findings/finding.h"
+#include "findings/sentences.h"
 #include "model/units.h"
 
 namespace opscope::findings {
@@ -15,7 +16,8 @@ void find_time_outside(const analysis::Results& results, Findings& found) {
   const double share = steady.share(steady.modules.outside.total_ns());
   double explained = steps.share(Activity::kCompile);
   for (const Finding& it : found) {
-    const bool is_outside = it.kind == "data" || it.kind == "gc" || it.kind == "straggler";
+    const bool is_outside =
+        it.kind == "data" || it.kind == "gc" || it.kind == "straggler" || it.kind == "python";
     if (is_outside || (it.kind == "slow_steps" && it.is_alarm)) explained += it.share;
   }
   if (share - explained < kLeastShare) return;
@@ -29,12 +31,17 @@ void find_time_outside(const analysis::Results& results, Findings& found) {
   }
   parts.push_back((parts.empty() ? "it is" : format_share(rest)) + " in the loop's other code");
   const bool is_optimizer = 2 * steady.share(steps.steady[Activity::kOptimizer]) > share;
+  const std::string functions = describe_functions(
+      results.get<analysis::FunctionStats>().steady(steps.first_steady_step).other, 2);
   found.push_back({"outside",
-                   fmt::format("{} of the time is outside any module: {}.", format_share(share),
-                               fmt::join(parts, ", ")),
+                   fmt::format("{} of the time is outside any module: {}.{}", format_share(share),
+                               fmt::join(parts, ", "),
+                               functions.empty() ? "" : " That code spends " + functions + "."),
                    share,
                    is_optimizer
                        ? "Try the optimizer's fused=True or foreach=True, or a larger batch."
+                   : !functions.empty()
+                       ? "See the loop's functions with " + view_options(results.options, "python")
                        : "Name the parts of the loop with opscope.scope, and find them with " +
                              view_options(results.options, "ops"),
                    "steps", "", false});

@@ -25,6 +25,7 @@ inline constexpr size_t kBlockBytes = 4096;
 inline constexpr size_t kMaxChunkBytes = size_t{2} << 20;
 inline constexpr size_t kMaxTextBytes = size_t{1} << 20;
 inline constexpr uint32_t kDefinitionStream = 0;
+inline constexpr uint32_t kSampleStream = uint32_t{1} << 29U;
 inline constexpr uint64_t kNoStepLimit = std::numeric_limits<uint64_t>::max();
 
 enum class Level : uint8_t { kOff, kModules, kOps, kShapes };
@@ -108,7 +109,7 @@ struct ChunkHeader {
   uint32_t magic = kChunkMagic;
   uint32_t bytes = 0;   // With this header.
   uint64_t serial = 0;  // Counts the file's chunks in the order they were opened.
-  uint32_t stream = 0;  // kDefinitionStream, or one number for each thread.
+  uint32_t stream = 0;  // kDefinitionStream, kSampleStream, or one for each thread.
   uint32_t index = 0;   // Counts the stream's chunks.
   uint64_t os_thread = 0;
   ClockPair opened;  // The first record's time is relative to this.

@@ -67,6 +67,13 @@ enum class ExtensionType : uint32_t {
   kShareDefinition,
   kGraphNode,
   kParameterDefinition,
+  kPythonFile,
+  kPythonFunction,
+  kPythonStack,
+  kSampleStart,
+  kSampledThread,
+  kSample,
+  kCpuUsage,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -310,7 +317,71 @@ struct PreviousDeviceChunkRecord {
   Field earliest_start_ticks;
 };
 
+// The sample stream. Its threads are numbered by slots, which count from one and are used again.
+
+enum class ThreadStatus : uint8_t { kRunning, kWaitingForGil, kBlocked };
+inline constexpr unsigned kThreadStatusBits = 2;
+
+/// Empties every slot. The next sample stands for the time since this record.
+struct SampleStartRecord {
+  static constexpr auto kType = ExtensionType::kSampleStart;
+};
+
+/// Its text is the thread's name in Python.
+struct SampledThreadRecord {
+  static constexpr auto kType = ExtensionType::kSampledThread;
+  Field slot;
+  Field os_thread;
+};
+
+/// A sample of all the threads, which stands for the time since the one before. Its text lists
+/// those that have changed, each as two varints: the slot, and the stack above the bits of a
+/// ThreadStatus. A thread whose stack is zero runs no Python.
+struct SampleRecord {
+  static constexpr auto kType = ExtensionType::kSample;
+  Field gil_holder;  // A slot, or zero.
+  Field count;       // More than one while no thread runs.
+};
+
+/// What the process's threads got of the machine, in the time that ends with this record.
+struct CpuUsageRecord {
+  static constexpr auto kType = ExtensionType::kCpuUsage;
+  Field duration_ns;
+  Field cpu_ns;
+  Field queued_ns;          // Waiting for a core, of all threads together.
+  Field longest_queued_ns;  // The same, of the thread that waited most.
+  Field throttled_ns;       // By the quota of its cgroup.
+  Field cores;              // That its threads may run on.
+  Field quota_millicores;   // Zero for none.
+};
+
 // The definition stream.
+
+// The ids of each of these three count from one.
+
+/// Its text is the path.
+struct PythonFileRecord {
+  static constexpr auto kType = ExtensionType::kPythonFile;
+  Field id;
+  Field is_library;
+};
+
+/// Its text is the qualified name.
+struct PythonFunctionRecord {
+  static constexpr auto kType = ExtensionType::kPythonFunction;
+  Field id;
+  Field file;
+  Field first_line;
+};
+
+/// A frame, with all those that called it.
+struct PythonStackRecord {
+  static constexpr auto kType = ExtensionType::kPythonStack;
+  Field id;
+  Field caller;  // An earlier stack, or zero.
+  Field function;
+  Field line;
+};
 
 /// Its text is the name.
 struct NameRecord {
@@ -429,6 +500,7 @@ enum class Property : uint8_t {
   kDefinesContexts,       // 1 as long as every context gets its definition
   kTrains,                // 1 once a backward pass or an optimizer has run
   kConcurrentSteps,       // 1 if several threads end steps, each its own
+  kPythonRate,            // samples a second, once Python is sampled; text: the host
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";

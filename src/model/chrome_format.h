@@ -48,6 +48,8 @@ enum class PayloadType : uint8_t {
   kCompilation,
   kInputs,
   kRootCall,
+  kSample,
+  kCpuUsage,
 };
 
 /// Appended to the process's own.
@@ -55,6 +57,8 @@ struct NewDefinitions {
   std::vector<std::string> names = {};
   std::vector<Module> modules = {};
   std::vector<Context> contexts = {};
+  std::vector<PythonFunction> functions = {};
+  std::vector<PythonStack> stacks = {};
 };
 
 struct ExportedPhase {
@@ -97,7 +101,16 @@ inline auto fields(Module& it) {
   return list(it.type, it.parent, it.attribute, it.wraps, it.compiled);
 }
 inline auto fields(Context& it) { return list(it.caller, it.module, it.method); }
-inline auto fields(NewDefinitions& it) { return list(it.names, it.modules, it.contexts); }
+inline auto fields(PythonFunction& it) {
+  return list(it.name, it.file, it.first_line, it.is_library);
+}
+inline auto fields(PythonStack& it) { return list(it.caller, it.function, it.line); }
+inline auto fields(PythonThread& it) {
+  return list(it.os_thread, it.name, it.last_stack, it.last_status);
+}
+inline auto fields(NewDefinitions& it) {
+  return list(it.names, it.modules, it.contexts, it.functions, it.stacks);
+}
 inline auto fields(TensorType& it) { return list(it.dtype, it.sizes); }
 inline auto fields(Argument& it) { return list(it.name, it.kind, it.value, it.tensors); }
 inline auto fields(KernelOrigin::Share& it) { return list(it.context, it.weight); }
@@ -121,7 +134,7 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
               it.is_imported, it.step_source, it.every, it.keep_bytes, it.call_cost_ns,
               it.node_cost_ns, it.module_cost_ns, it.notices, it.thread_names, it.state,
               it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error,
-              it.has_concurrent_steps, it.kinds);
+              it.has_concurrent_steps, it.kinds, it.python_rate, it.host, it.python_threads);
 }
 
 inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes) {
@@ -168,6 +181,19 @@ inline auto root_call_fields(Event& it) {
   Event::RootCall& call = it.root_call;
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.id, it.thread, call.lead_ns,
               call.with_gradients, call.is_auxiliary, call.is_encoder);
+}
+
+inline auto sample_fields(Event& it) {
+  Event::Sample& sample = it.sample;
+  return list(TimeField{it.start_ns}, it.id, it.thread, it.context, it.direction, it.activity,
+              it.outermost, sample.ns, sample.count, sample.status, sample.is_main_thread,
+              sample.holder_stack, sample.holder_thread);
+}
+
+inline auto cpu_usage_fields(Event& it) {
+  Event::CpuUsage& usage = it.cpu_usage;
+  return list(TimeField{it.start_ns}, TimeField{it.end_ns}, usage.cpu_ns, usage.queued_ns,
+              usage.longest_queued_ns, usage.throttled_ns, usage.cores, usage.quota_millicores);
 }
 
 }  // namespace opscope::chrome

@@ -17,7 +17,8 @@ namespace opscope {
 using NameIndex = uint32_t;
 using ModuleIndex = uint32_t;
 using ContextIndex = uint32_t;
-using KindIndex = uint32_t;  // A kind of work.
+using StackIndex = uint32_t;  // Of Python frames.
+using KindIndex = uint32_t;   // A kind of work.
 
 inline constexpr ModuleIndex kNoModule = 0;
 inline constexpr ContextIndex kOutside = 0;
@@ -64,6 +65,11 @@ enum class EventKind : uint8_t {
   kInputs,
   /// One run of a model has ended: a call of a root module, or of a method such as `decode`.
   kRootCall,
+  /// Where a Python thread was at one instant. `id` is its stack. An importer gives the thread in
+  /// `correlation`, so that a thread which only waits costs the attributor nothing.
+  kSample,
+  /// What the process got of the machine, between the event's start and its end.
+  kCpuUsage,
 
   // Only importers send these, and the attributor uses them up.
   kEnd,         // Of a span other than a scope. `id` counts the later spans that stay open.
@@ -103,6 +109,10 @@ enum class Phase : uint8_t { kBackward, kOptimizer, kDataWait, kDataFetch, kGc, 
 
 /// kRecompute is forward code that checkpointing runs again during backward.
 enum class Direction : uint8_t { kForward, kBackward, kRecompute };
+
+enum class ThreadStatus : uint8_t { kRunning, kWaitingForGil, kBlocked };
+inline constexpr std::array<std::string_view, 3> kThreadStatusNames = {
+    "running", "waiting for the GIL", "blocked"};
 
 /// The part of a step that a stretch of time belongs to.
 enum class Activity : uint8_t { kData, kForward, kBackward, kOptimizer, kGc, kCompile, kOther };
@@ -227,6 +237,26 @@ struct Event {
     bool is_encoder;    // A part of a generating model, which runs before its prefill.
   };
 
+  struct Sample {
+    int64_t ns;      // The time before it that it stands for.
+    uint32_t count;  // More than one for a thread that has not moved.
+    // Who held the GIL, if it waited for that and anyone did.
+    StackIndex holder_stack;
+    uint32_t holder_thread;
+    ThreadStatus status;
+    bool is_main_thread;
+  };
+
+  /// As in format::CpuUsageRecord.
+  struct CpuUsage {
+    int64_t cpu_ns;
+    int64_t queued_ns;
+    int64_t longest_queued_ns;
+    int64_t throttled_ns;
+    uint32_t cores;
+    uint32_t quota_millicores;
+  };
+
   struct Compile {
     uint32_t depth;
     // Of the first phase.
@@ -262,12 +292,16 @@ struct Event {
     StepInfo step_info;
     RootCall root_call;
     Compile compile;
+    Sample sample;
+    CpuUsage cpu_usage;
     Begin begin;
   };
 
   [[nodiscard]] int64_t duration_ns() const { return end_ns - start_ns; }
   [[nodiscard]] bool is_call() const { return kind <= EventKind::kScope; }
   [[nodiscard]] bool is_span() const { return kind <= EventKind::kRuntime; }
+  /// Whether it has a place in the order of one thread's spans.
+  [[nodiscard]] bool is_in_thread_order() const { return is_span() || kind == EventKind::kSample; }
   [[nodiscard]] bool is_work() const { return !is_span() && kind <= EventKind::kMemset; }
   [[nodiscard]] bool is_module_call() const {
     return kind == EventKind::kModule && direction == Direction::kForward && !begin.resumes;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "model/python_stacks.h"
+
 namespace opscope {
 namespace {
 
@@ -31,6 +33,9 @@ std::string_view NameResolver::name(const Event& event) {
       return phase_name(event.id);
     case EventKind::kMemory:
       return event.memory.bytes < 0 ? "free" : "allocate";
+    case EventKind::kSample:
+      return process_.functions[process_.stacks[shown_frames(process_, event.id).back()].function]
+          .name;
     case EventKind::kStep:
       return step_name_ = fmt::format("step {}", event.step);
     case EventKind::kCompile:

@@ -36,9 +36,9 @@ class NameResolver {
   std::string step_name_;
 };
 
-/// Of a kind up to kCompile.
+/// Of a kind up to kCompile, or kSample.
 inline std::string_view kind_name(EventKind kind) {
-  return kEventKindNames.at(static_cast<size_t>(kind));
+  return kind == EventKind::kSample ? "sample" : kEventKindNames.at(static_cast<size_t>(kind));
 }
 
 /// Empty for zero.

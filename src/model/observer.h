@@ -78,6 +78,8 @@ class EventHandler : public Base {
   void on_compile(const Event& /*phase_or_graph_break*/) {}
   void on_inputs(const Event& /*call*/) {}
   void on_root_call(const Event& /*call*/) {}
+  void on_sample(const Event& /*sample*/) {}
+  void on_cpu_usage(const Event& /*usage*/) {}
 
   void on_events(std::span<const Event> events) override {
     auto& self = static_cast<Derived&>(*this);
@@ -96,6 +98,10 @@ class EventHandler : public Base {
         self.on_inputs(event);
       } else if (event.kind == EventKind::kRootCall) {
         self.on_root_call(event);
+      } else if (event.kind == EventKind::kSample) {
+        self.on_sample(event);
+      } else if (event.kind == EventKind::kCpuUsage) {
+        self.on_cpu_usage(event);
       } else {
         self.on_compile(event);
       }

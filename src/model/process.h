@@ -42,6 +42,27 @@ struct OpenThread {
   std::vector<NameIndex> calls;  // Outermost first.
 };
 
+struct PythonFunction {
+  std::string name;  // Qualified.
+  std::string file = {};
+  uint32_t first_line = 0;
+  bool is_library = false;
+};
+
+/// A frame, with all those that called it.
+struct PythonStack {
+  StackIndex caller = 0;
+  uint32_t function = 0;
+  uint32_t line = 0;
+};
+
+struct PythonThread {
+  uint64_t os_thread = 0;
+  std::string name;
+  StackIndex last_stack = 0;  // Zero if it had ended.
+  ThreadStatus last_status = ThreadStatus::kBlocked;
+};
+
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
 
 /// What tells a process from others, and a window of torch.profiler's schedule from the process's
@@ -76,6 +97,8 @@ struct Process {
   std::vector<std::string> kinds = {kKindNames.begin(), kKindNames.end()};
   uint64_t every = 1;
   uint64_t keep_bytes = 0;
+  uint64_t python_rate = 0;  // Zero if Python was not sampled.
+  std::string host;
   double call_cost_ns = 0;
   double node_cost_ns = 0;
   double module_cost_ns = 0;
@@ -86,6 +109,8 @@ struct Process {
   // The first of each stands for none.
   std::vector<Region> regions = {{}};
   std::vector<CallSite> call_sites = {{}};
+  std::vector<PythonFunction> functions = {{}};
+  std::vector<PythonStack> stacks = {{}};  // A caller precedes its callees.
 
   // These grow as events stream, but always hold what the events so far refer to.
   std::vector<std::string> names = {"(name lost)"};
@@ -93,7 +118,8 @@ struct Process {
   std::vector<Context> contexts = {{}};  // A caller precedes its callees.
 
   // Known once the events have streamed.
-  std::map<uint32_t, std::string> thread_names;  // By Event::thread.
+  std::map<uint32_t, std::string> thread_names;     // By Event::thread.
+  std::map<uint32_t, PythonThread> python_threads;  // Likewise.
   ProcessState state = ProcessState::kStopped;
   int error_number = 0;
   std::string write_error;  // What that number means.

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include "model/name_resolver.h"
+#include "model/python_stacks.h"
 
 namespace opscope {
 
 Track Track::of(const Event& event) {
   if (event.is_span()) return {TrackType::kThread, event.thread};
+  if (event.kind == EventKind::kSample) return {TrackType::kPython, event.thread};
   if (event.is_work()) return {TrackType::kStream, event.work.device, event.work.stream};
   if (event.kind == EventKind::kMemory) return {TrackType::kMemory, event.memory.device};
   if (event.kind == EventKind::kCompile) return {TrackType::kCompilations, event.thread};
@@ -21,6 +23,8 @@ std::string Track::name(const Process& process) const {
                         : "steps of " + thread_name(process, static_cast<uint32_t>(owner));
     case TrackType::kCompilations:
       return "compilations";
+    case TrackType::kPython:
+      return "Python of " + python_thread_name(process, static_cast<uint32_t>(owner));
     case TrackType::kThread:
       return thread_name(process, static_cast<uint32_t>(owner));
     case TrackType::kStream:

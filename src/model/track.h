@@ -11,7 +11,15 @@
 namespace opscope {
 
 /// In the order that a viewer should show them.
-enum class TrackType : uint8_t { kSteps, kCompilations, kThread, kStream, kStepTime, kMemory };
+enum class TrackType : uint8_t {
+  kSteps,
+  kCompilations,
+  kPython,
+  kThread,
+  kStream,
+  kStepTime,
+  kMemory
+};
 
 struct Track {
   TrackType type = TrackType::kSteps;

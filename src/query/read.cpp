@@ -106,6 +106,7 @@ void read_ending(const native::Recording& recording, Process& process) {
   Process ending;
   Batch unwanted;
   attributor.finish(reader.now_ns(), ending, unwanted);
+  reader.finish(process);
   process.last_step = ending.last_step;
   process.open_threads = std::move(ending.open_threads);
   const size_t shared_contexts = attribution::ContextTree(recording.contexts).all().size();
@@ -132,6 +133,7 @@ void read_recording(const std::filesystem::path& file, const ReadOptions& option
   }).run(threads);
   Batch last;
   attributor.finish(reader.now_ns(), process, last);
+  reader.finish(process);
   deliver(last, process, observer);
   if (attributor.is_done()) read_ending(recording, process);
   observer.end_process(process);

@@ -28,9 +28,11 @@ void needs(Results& results) {
 
 constexpr auto kViews = std::to_array<ViewEntry>({
     {"summary", views::show_summary, views::request_summary_inputs},
-    {"modules", views::show_modules, needs<analysis::ModuleStats>},
+    {"modules", views::show_modules, needs<analysis::FunctionStats, analysis::ModuleStats>},
     {"ops", views::show_ops, needs<analysis::OperatorStats>, ViewUse::kPublicWithModule},
-    {"steps", views::show_steps, needs<analysis::GenerationStats, analysis::StepStats>},
+    {"steps", views::show_steps,
+     needs<analysis::FunctionStats, analysis::GenerationStats, analysis::StepStats>},
+    {"python", views::show_python, needs<analysis::PythonStats>, ViewUse::kPublicWithModule},
     {"calls", views::show_calls, needs<analysis::CallStats>, ViewUse::kPublicWithModule},
     {"compiles", views::show_compiles, needs<analysis::CompileStats, analysis::GraphBreakStats>},
     {"memory", views::show_memory, needs<analysis::MemoryStats>},

@@ -76,6 +76,16 @@ uint64_t parse_size(std::string_view text) {
   return static_cast<uint64_t>(bytes);
 }
 
+uint32_t parse_python_rate(std::string_view text) {
+  uint64_t rate = UINT64_MAX;
+  if (!parse_bound(text, rate) || rate > kMaxPythonRate) {
+    throw std::invalid_argument("the Python rate " + in_quotes(text) +
+                                " is not a whole number of samples a second up to " +
+                                std::to_string(kMaxPythonRate) + ", or 0 for none");
+  }
+  return static_cast<uint32_t>(rate);
+}
+
 void validate(const Options& options) {
   if (options.every == 0) throw std::invalid_argument("every must be at least 1");
   if (options.keep_bytes != 0 && options.keep_bytes < kMinKeepBytes) {
@@ -90,7 +100,7 @@ std::string serialize(const std::vector<Options>& recordings) {
     out << options.folder << ' ' << options.leader << ' ' << options.owner << ' '
         << level_name(options.level) << ' ' << options.steps.first << ' ' << options.steps.end
         << ' ' << options.every << ' ' << options.keep_bytes << ' ' << options.ends_followers << ' '
-        << options.memory << ' ' << options.devices << ' ';
+        << options.memory << ' ' << options.devices << ' ' << options.python_rate << ' ';
   }
   return out.str();
 }
@@ -104,7 +114,7 @@ std::vector<Options> deserialize(std::string_view text) {
     std::string level;
     if (!(in >> options.folder >> options.leader >> options.owner >> level >> options.steps.first >>
           options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers >>
-          options.memory >> options.devices)) {
+          options.memory >> options.devices >> options.python_rate)) {
       throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");
     }
     options.level = parse_level(level);

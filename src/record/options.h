@@ -12,6 +12,8 @@ namespace opscope::record {
 
 inline constexpr uint64_t kDefaultKeepBytes = uint64_t{2} << 30U;
 inline constexpr uint64_t kMinKeepBytes = uint64_t{64} << 10U;
+inline constexpr uint32_t kDefaultPythonRate = 100;
+inline constexpr uint32_t kMaxPythonRate = 10'000;
 
 struct StepRange {
   uint64_t first = 0;
@@ -26,6 +28,7 @@ struct Options {
   StepRange steps = {};
   uint64_t every = 1;
   uint64_t keep_bytes = kDefaultKeepBytes;
+  uint32_t python_rate = kDefaultPythonRate;  // Samples a second. Zero takes none.
   /// The file of the process whose steps this one follows until it takes a step of its own.
   std::filesystem::path leader = {};
   /// The file of the process whose worker this one is, unless it turns out to be a rank.
@@ -46,6 +49,7 @@ struct Options {
 format::Level parse_level(std::string_view text);
 StepRange parse_steps(std::string_view text);
 uint64_t parse_size(std::string_view text);
+uint32_t parse_python_rate(std::string_view text);
 void validate(const Options& options);
 
 std::string_view level_name(format::Level level);

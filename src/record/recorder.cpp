@@ -1,6 +1,7 @@
 #include "record/recorder.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -14,13 +15,6 @@ namespace {
 using format::Level;
 using format::Property;
 using format::StepSource;
-
-Options options_of_child(const Session& parent) {
-  Options options = parent.options();
-  options.leader = parent.path();
-  options.owner = parent.owner_of_children();
-  return options;
-}
 
 bool passes_on(const Session& session) {
   return session.options().inherited && !session.step_state().ended;
@@ -50,6 +44,13 @@ Recorder::Recorder() {
       });
 }
 
+Options Recorder::options_of_child(const Session& parent) const {
+  Options options = parent.options();
+  options.leader = parent.path();
+  if (owns_children_) options.owner = parent.owner_of_children();
+  return options;
+}
+
 void Recorder::after_fork_in_child() {
   forget_thread();
   devices_ = nullptr;
@@ -74,7 +75,7 @@ std::unique_lock<std::mutex> Recorder::lock() {
     try {
       open_session(id, options);
     } catch (const std::exception& error) {
-      warn(std::string("warning: a child process is not recorded: ") + error.what());
+      warn("warning: process " + std::to_string(getpid()) + " is not recorded: " + error.what());
     }
   }
   sessions_changed();
@@ -157,6 +158,17 @@ SessionId Recorder::start(const Options& options) {
   held.unlock();
   notify_devices();
   return id;
+}
+
+void Recorder::start_deferred(const Options& options) {
+  const std::lock_guard held(mutex_);
+  inherited_[static_cast<SessionId>(++last_id_)] = options;
+  sessions_changed();
+}
+
+void Recorder::open_deferred() {
+  lock();
+  notify_devices();
 }
 
 SessionId Recorder::claim_and_start(Options& options, bool force, const Job& job) {
@@ -286,6 +298,19 @@ void Recorder::define_region(Session& session, const Region& region) {
 void Recorder::define_call_sites(Session& session, const CallSites& graph) {
   const auto held = lock();
   session.define_call_sites(graph, locked_intern());
+}
+
+SampledSessions Recorder::sampled_sessions() {
+  const std::lock_guard held(mutex_);
+  SampledSessions sampled;
+  for (const auto& entry : inherited_)
+    sampled.rate = std::max(sampled.rate, entry.second.python_rate);
+  for (const auto& session : sessions_) {
+    if (session->options().python_rate == 0 || session->step_state().ended) continue;
+    sampled.rate = std::max(sampled.rate, session->options().python_rate);
+    sampled.sessions.push_back(session);
+  }
+  return sampled;
 }
 
 RecorderState Recorder::attach() {

@@ -28,6 +28,12 @@ struct RecorderState {
   const Engine* engine = nullptr;
 };
 
+/// The sessions that want samples of Python.
+struct SampledSessions {
+  uint32_t rate = 0;  // The highest, with those that have no file yet.
+  std::vector<std::shared_ptr<Session>> sessions;
+};
+
 /// Lock order: this lock, then a file's. Nothing here calls Python, so the GIL may be held.
 class Recorder {
  public:
@@ -53,6 +59,11 @@ class Recorder {
 
   /// Throws if the file cannot be created.
   SessionId start(const Options& options);
+  /// The same, but the file is created at the first event, or by open_deferred().
+  void start_deferred(const Options& options);
+  void open_deferred();
+  /// Whether the files of child processes count as those of this one's workers. They do by default.
+  void set_owns_children(bool owns) { owns_children_ = owns; }
   /// The same after a FolderClaim on `options.folder`, which is set to the folder that was chosen.
   /// The trace's own lock then keeps other jobs out, so the claim stays only for a job's other
   /// members to find. A rank's stays until its next one: it must not matter which is quicker.
@@ -89,6 +100,14 @@ class Recorder {
   void define_region(Session& session, const Region& region);
   void define_call_sites(Session& session, const CallSites& graph);
 
+  /// It creates no file.
+  SampledSessions sampled_sessions();
+  template <class Record>
+  void define(Session& session, const Record& record, std::string_view text = {}) {
+    const std::lock_guard held(mutex_);
+    session.define(record, text);
+  }
+
   /// Makes threads forget the names that they know by address, since one has been freed.
   static void forget_addresses() {
     ++names_version_;
@@ -112,6 +131,7 @@ class Recorder {
 
   Recorder();
   std::unique_lock<std::mutex> lock();
+  [[nodiscard]] Options options_of_child(const Session& parent) const;
   void open_session(SessionId id, const Options& options);
   void sessions_changed();
   void update_engine();
@@ -144,6 +164,7 @@ class Recorder {
   std::map<SessionId, Claim> claims_;
   std::map<const void*, uint64_t> optimizers_;  // When each was made, in `optimizer_events_`.
   uint64_t optimizer_events_ = 0;
+  std::atomic<bool> owns_children_ = true;
   std::atomic<bool> has_provisional_level_ = false;
   Definitions definitions_;
   std::map<format::Property, Value> properties_;

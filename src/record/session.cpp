@@ -130,18 +130,18 @@ void Session::replace_chunk(std::unique_ptr<format::Chunk>& chunk, format::Chunk
   guarded([&] { chunk = file_->open_chunk(header, wanted_bytes, needed_bytes); });
 }
 
-template <class Record>
-void Session::define(const Record& record, std::string_view text) {
-  text = text.substr(0, format::kMaxTextBytes);
-  if (over_) return;
-  if (!definitions_ || !definitions_->appender().has_room(text.size())) {
+void Session::flush_chunk(const format::Chunk& chunk) noexcept {
+  guarded([&] { file_->flush_chunk(chunk); });
+}
+
+bool Session::make_room_for_definition(size_t text_bytes) {
+  if (over_) return false;
+  if (!definitions_ || !definitions_->appender().has_room(text_bytes)) {
     replace_chunk(definitions_, {.index = definition_chunks_++, .opened = Clock::get().read_pair()},
                   kDefinitionChunkBytes,
-                  sizeof(format::ChunkHeader) + format::kMaxRecordBytes + text.size() + 1);
+                  sizeof(format::ChunkHeader) + format::kMaxRecordBytes + text_bytes + 1);
   }
-  if (!definitions_) return;
-  definitions_->appender().append(record, 0, text);
-  guarded([&] { file_->flush_chunk(*definitions_); });
+  return definitions_ != nullptr;
 }
 
 void Session::define_name(NameId id, std::string_view text) {

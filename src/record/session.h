@@ -72,6 +72,14 @@ class Session {
   NameId define_kind(NameId name);
   void set_property(format::Property property, uint64_t number, std::string_view text = {});
 
+  template <class Record>
+  void define(const Record& record, std::string_view text = {}) {
+    text = text.substr(0, format::kMaxTextBytes);
+    if (!make_room_for_definition(text.size())) return;
+    definitions_->appender().append(record, 0, text);
+    flush_chunk(*definitions_);
+  }
+
   /// False if it has this one already.
   bool add_notice(const std::string& text);
   void note_device_records(uint64_t dropped);
@@ -112,10 +120,11 @@ class Session {
   void replace_chunk(std::unique_ptr<format::Chunk>& chunk, format::ChunkHeader header,
                      size_t wanted_bytes, size_t needed_bytes = format::kBlockBytes) noexcept;
   void finish_chunk(std::unique_ptr<format::Chunk> chunk) noexcept;
+  /// Where the file is not mapped, writes out what the chunk holds so far.
+  void flush_chunk(const format::Chunk& chunk) noexcept;
 
  private:
-  template <class Record>
-  void define(const Record& record, std::string_view text = {});
+  bool make_room_for_definition(size_t text_bytes);
   template <class Action>
   void guarded(Action action) noexcept;
   void open_file();

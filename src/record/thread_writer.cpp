@@ -9,7 +9,7 @@ namespace {
 
 // A thread's first chunks are small, so that a short-lived one costs little space. After that they
 // are large, since each change of chunk costs system calls. The first thread to record is as a rule
-// the training loop, and starts with a large one.
+// the training loop, and starts with a large one, unless its process is one of many workers.
 constexpr std::array<size_t, 4> kChunkBytes = {4 << 10, 16 << 10, 64 << 10, 256 << 10};
 constexpr size_t kUsualDepth = 64;
 
@@ -32,7 +32,9 @@ bool ThreadWriter::next_chunk() {
                                    .index = chunks_,
                                    .os_thread = static_cast<uint64_t>(syscall(SYS_gettid)),
                                    .opened = now};
-  const bool is_large = stream_ == format::kDefinitionStream + 1 || chunks_ >= kChunkBytes.size();
+  const bool is_loop =
+      stream_ == format::kDefinitionStream + 1 && session_->options().leader.empty();
+  const bool is_large = is_loop || chunks_ >= kChunkBytes.size();
   session_->replace_chunk(chunk_, header, is_large ? kChunkBytes.back() : kChunkBytes.at(chunks_));
   out_ = chunk_ ? chunk_->appender() : format::Appender();
   if (!chunk_) return false;

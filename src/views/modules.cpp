@@ -31,14 +31,15 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
                     times.fused_ns,
                     times.device_fused_ns,
                     flops_cell(times.flops),
-                    flop_rate_cell(times.flops, overview.has_devices ? times.device_ns() : ns)},
+                    flop_rate_cell(times.flops, overview.has_devices ? times.device_ns() : ns),
+                    {}},
           .weight = ns};
 }
 
 }  // namespace
 
 Table modules_table(const analysis::Overview& overview, const analysis::ModuleStats& stats,
-                    std::span<const size_t> modules) {
+                    std::span<const size_t> modules, const analysis::FunctionTimes& outside) {
   const analysis::ModuleTimes total = stats.total();
   const bool recomputes = total.recompute_ns > 0;
   const bool fuses = std::ranges::any_of(stats.modules, [](const analysis::ModuleTotals& it) {
@@ -65,6 +66,7 @@ Table modules_table(const analysis::Overview& overview, const analysis::ModuleSt
           {"fused_ns", fuses && !overview.has_devices ? "Fused" : "", Unit::kNs, 1},
           {"device_fused_ns", fuses && overview.has_devices ? "GPU fused" : "", Unit::kNs, 1}}};
   add_flop_columns(table, total.flops != 0);
+  table.columns.push_back({"function"});
   const std::vector<analysis::ModuleTotals>& all = stats.modules;
   if (all.empty()) return table;
   for (const size_t index : modules) {
@@ -79,7 +81,12 @@ Table modules_table(const analysis::Overview& overview, const analysis::ModuleSt
   table.rows.push_back(module_row({.times = stats.outside, .self_ns = stats.outside.total_ns()}, "",
                                   findings::region_name({}), total.total_ns(), overview));
   table.rows.back().stays_last = true;
-  if (recomputes) table.notes = {"Backward includes Recompute, which checkpointing reran."};
+  if (const std::string functions = findings::describe_functions(outside, 3); !functions.empty()) {
+    table.rows.back().cells.back() = outside.largest().front().subject().name;
+    table.notes.push_back("Outside any module, Python spends " + functions + ".");
+  }
+  if (recomputes)
+    table.notes.emplace_back("Backward includes Recompute, which checkpointing reran.");
   if (fuses) {
     table.notes.emplace_back(
         "Fused is the part of a row that is an estimate: its share of kernels that span modules.");
@@ -91,7 +98,8 @@ void show_modules(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::ModuleStats>();
   std::vector<size_t> all(stats.modules.size());
   std::iota(all.begin(), all.end(), 0);
-  report.table = modules_table(results.overview(), stats, all);
+  report.table = modules_table(results.overview(), stats, all,
+                               results.get<analysis::FunctionStats>().whole().outside);
   report.facts = {{"total_ns", stats.total().total_ns()}};
   for (const size_t module : all) {
     if (!stats.modules[module].compiled || !report.table.rows[module].is_leaf) continue;

@@ -23,6 +23,28 @@ std::string describe_stack(const analysis::ThreadStack& thread, const Process& p
                      process.state == ProcessState::kRunning ? "is" : "was", place);
 }
 
+/// Threads that are in the same place get one sentence.
+void warn_of_python_stacks(const analysis::ProcessSummary& summary, Warnings& warnings) {
+  constexpr size_t kMostNames = 3;
+  std::vector<std::pair<std::string, std::vector<std::string>>> places;
+  for (const auto& [thread, status, frames] : summary.python_stacks) {
+    const std::string place = fmt::format(
+        "{} in {}", kThreadStatusNames.at(static_cast<size_t>(status)), fmt::join(frames, " > "));
+    auto found = std::ranges::find(
+        places, place, [](auto& it) -> auto& { return it.first; });
+    if (found == places.end()) found = places.insert(found, {place, {}});
+    found->second.push_back(thread);
+  }
+  for (auto& [place, threads] : places) {
+    if (threads.size() > kMostNames) {
+      threads[kMostNames - 1] = count_of(threads.size() - kMostNames + 1, "other thread");
+      threads.resize(kMostNames);
+    }
+    warnings.push_back(fmt::format("Last Python stack of {} in {}: {}.", fmt::join(threads, ", "),
+                                   summary.process.title(), place));
+  }
+}
+
 void warn_of_ending(const analysis::ProcessSummary& summary, Warnings& warnings) {
   const Process& process = summary.process;
   if (process.state == ProcessState::kWriteError) {
@@ -43,6 +65,7 @@ void warn_of_ending(const analysis::ProcessSummary& summary, Warnings& warnings)
   for (const analysis::ThreadStack& thread : summary.open_threads) {
     warnings.push_back(describe_stack(thread, process));
   }
+  warn_of_python_stacks(summary, warnings);
 }
 
 void warn_of_gaps(const analysis::ProcessSummary& summary, Warnings& warnings) {

@@ -38,11 +38,13 @@ std::vector<Column> step_columns(const analysis::StepStats& stats,
                   {"slow"},
                   {"cause", "Slow because of"},
                   {"inputs"},
-                  {"kind", std::ranges::count_if(stats.kinds, has_steps) > 1 ? "Kind" : ""}});
+                  {"kind", std::ranges::count_if(stats.kinds, has_steps) > 1 ? "Kind" : ""},
+                  {"other_function"}});
   return columns;
 }
 
-void explain_steps(const analysis::StepStats& stats, Report& report) {
+void explain_steps(const analysis::StepStats& stats, const analysis::FunctionCauses& causes,
+                   Report& report) {
   const auto& [kind, main] = stats.main_kind();
   const auto quantile_ns = [&walls_ns = main.walls_ns](double share) {
     return analysis::quantile(walls_ns, share);
@@ -75,10 +77,15 @@ void explain_steps(const analysis::StepStats& stats, Report& report) {
       "{}: {}.",
       main.walls_ns.size() == stats.steady_steps ? "Their time" : "The time of all kinds",
       fmt::join(shares, ", ")));
+  if (const std::string functions = findings::describe_functions(causes.other, 3);
+      !functions.empty()) {
+    notes.push_back("Of other: " + functions + ".");
+  }
   if (stats.steady[Activity::kData] != 0) {
-    notes.push_back(fmt::format("The loop waited for the DataLoader {} of the time{}.",
+    notes.push_back(fmt::format("The loop waited for the DataLoader {} of the time{}.{}",
                                 format_share(stats.share(Activity::kData)),
-                                findings::describe_workers(stats)));
+                                findings::describe_workers(stats),
+                                findings::describe_loading(causes)));
   }
   if (stats.preempted_steps != 0) {
     notes.push_back(fmt::format("{} took longer only because the machine ran something else.",
@@ -95,9 +102,11 @@ Row step_row(const analysis::Overview& overview, const ProcessSteps& process, si
   row.cells.insert(row.cells.end(), step.activities.begin(), step.activities.end());
   row.cells.insert(row.cells.end(), {step.device_ns, known_if(overview.has_memory, step.peak_bytes),
                                      step.preempted_ns, step.excess_ns, step.warmup, step.slow,
-                                     step.cause, step.inputs, step.kind});
+                                     step.cause, step.inputs, step.kind,
+                                     known_if(!step.other_function.empty(), step.other_function)});
   row.label = std::to_string(step.number) + (step.warmup ? " (warm-up)" : "");
   if (step.cause_type == analysis::CauseType::kShape) row.details = {"inputs: " + step.inputs};
+  if (!step.function.empty()) row.details = {format_ns(step.function_ns) + " in " + step.function};
   return row;
 }
 
@@ -112,7 +121,8 @@ bool start_steps(const Results& results, Report& report) {
               "run.step().");
     return false;
   }
-  explain_steps(stats, report);
+  explain_steps(stats, results.get<analysis::FunctionStats>().steady(stats.first_steady_step),
+                report);
   add_kinds(results, report);
   return true;
 }

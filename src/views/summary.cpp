@@ -29,16 +29,38 @@ uint64_t steady_samples(const Results& results) {
   return overview.samples - std::llround(ratio(overview.samples * left_out, overview.steps));
 }
 
-void add_start_up(const analysis::StepStats& steps, Report& report) {
+void add_start_up(const Results& results, Report& report) {
+  constexpr double kLeastShare = 0.05;
+  const auto& steps = results.get<analysis::StepStats>();
   report.facts.emplace_back("start_up_ns", steps.start_up_ns);
   if (steps.first_steady_step == 0) return;
   report.table.notes.push_back(
       fmt::format("Start-up took {}, to the end of step {}, and is left out of this summary.",
                   format_ns(steps.start_up_ns), steps.first_steady_step - 1));
+  const analysis::FunctionTimes times =
+      results.get<analysis::FunctionStats>().of_steps(0, steps.first_steady_step).all;
+  const analysis::SampledTime all = times.total();
+  List functions;
+  std::vector<std::string> parts;
+  for (const analysis::FunctionTime& it : times.largest()) {
+    const double share = ratio(it.time.ns, all.ns);
+    if (share < kLeastShare || it.time.samples < 3) break;
+    // Ranks start side by side.
+    const int64_t ns =
+        std::llround(share * static_cast<double>(std::min(all.ns, steps.start_up_ns)));
+    parts.push_back(fmt::format("{} in {}", format_ns(ns), it.describe()));
+    functions.emplace_back(Fields{{"function", it.subject().name},
+                                  {"source", it.subject().source},
+                                  {"total_ns", ns},
+                                  {"samples", it.time.samples}});
+  }
+  if (parts.empty()) return;
+  report.facts.emplace_back("start_up_functions", std::move(functions));
+  report.table.notes.push_back(fmt::format("It spent {}.", fmt::join(parts, "; ")));
 }
 
 /// The tree stays whole, since a parent has at least its child's time.
-Table top_modules(const Results& results) {
+Table top_modules(const Results& results, const analysis::FunctionCauses& causes) {
   const auto& stats = results.get<analysis::SteadyState>().modules;
   const auto time_of = results.overview().has_devices ? &analysis::ModuleTimes::device_ns
                                                       : &analysis::ModuleTimes::total_ns;
@@ -53,7 +75,7 @@ Table top_modules(const Results& results) {
   }
   analysis::Overview overview = results.overview();
   overview.samples = steady_samples(results);
-  Table table = modules_table(overview, stats, shown);
+  Table table = modules_table(overview, stats, shown, causes.outside);
   table.title = "Modules" + excerpt_count(table, times_ns.size(), kModuleRows, "modules");
   return table;
 }
@@ -98,9 +120,15 @@ void show_summary(const Results& results, Report& report) {
   }
   if (report.table.rows.empty())
     report.warnings.emplace_back("No module or operator was recorded.");
-  add_start_up(results.get<analysis::StepStats>(), report);
+  add_start_up(results, report);
   add_kinds(results, report);
-  report.excerpts.push_back(top_modules(results));
+  const analysis::FunctionCauses causes = results.get<analysis::FunctionStats>().steady(
+      results.get<analysis::StepStats>().first_steady_step);
+  if (results.get<analysis::SteadyState>().modules.modules.empty() && !causes.all.chains.empty()) {
+    report.excerpts.push_back(functions_table(causes.all, kOperatorRows));
+    report.excerpts.back().key = "functions";
+  }
+  report.excerpts.push_back(top_modules(results, causes));
   report.excerpts.push_back(top_operators(results));
 }
 

@@ -19,6 +19,7 @@ Report start_report(const Results& results);
 void show_calls(const Results& results, Report& report);
 void show_compiles(const Results& results, Report& report);
 void show_events(const Results& results, Report& report);
+void show_flame_graph(const Results& results, Report& report);
 void show_gpu(const Results& results, Report& report);
 void show_kernel_log(const Results& results, Report& report);
 void show_kernels(const Results& results, Report& report);
@@ -28,6 +29,7 @@ void show_module_operators(const Results& results, Report& report);
 void show_modules(const Results& results, Report& report);
 void show_ops(const Results& results, Report& report);
 void show_processes(const Results& results, Report& report);
+void show_python(const Results& results, Report& report);
 void show_ranks(const Results& results, Report& report);
 void show_stalls(const Results& results, Report& report);
 void show_steps(const Results& results, Report& report);
@@ -41,7 +43,9 @@ Report diff_report(const Results& before, const Results& after,
 void request_summary_inputs(Results& results);
 /// With those modules alone, which are positions in the ModuleStats, and the time outside them all.
 Table modules_table(const analysis::Overview& overview, const analysis::ModuleStats& stats,
-                    std::span<const size_t> modules);
+                    std::span<const size_t> modules, const analysis::FunctionTimes& outside);
+/// The largest of a program's Python functions, none of which holds another.
+Table functions_table(const analysis::FunctionTimes& times, size_t most);
 Table operators_table(const analysis::Overview& overview, const analysis::OperatorStats& stats,
                       std::span<const std::pair<std::string, analysis::CallTimes>> operators);
 /// Adds the table of the kinds of work, and what holds of the steps' rule and of generation.

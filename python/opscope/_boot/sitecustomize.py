@@ -1,4 +1,4 @@
-"""Starts recording when the program imports torch, and not before.
+"""Starts sampling Python at once, and the rest of the recording when the program imports torch.
 
 `opscope run` puts this folder on PYTHONPATH, so every Python that the program starts runs this
 file, whatever its version and whether or not it has opscope. It leaves sys.path as it would have
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _RECORDINGS = os.environb.get(b"OPSCOPE_RECORDING")
+_IS_MAIN = os.environ.pop("OPSCOPE_MAIN_PID", None) == str(os.getpid())
 
 
 def _import_opscope() -> None:
@@ -35,6 +36,29 @@ def _import_opscope() -> None:
         except Exception as error:
             del sys.modules["opscope"]
             raise ImportError(f"install opscope for {sys.executable}") from error
+
+
+def _start_sampling(recordings: bytes) -> bool:
+    """Loads the extension alone, since the package's imports could hide the program's modules."""
+    from importlib import _bootstrap, machinery  # type: ignore[attr-defined]
+
+    package = machinery.PathFinder.find_spec("opscope")
+    folder = os.path.dirname(package.origin if package and package.origin else _HERE)
+    spec = machinery.PathFinder.find_spec("opscope._core", [folder])
+    if spec is None or "t" in sys.abiflags:
+        return False
+    try:
+        core = _bootstrap._load(spec)
+        if not core.join_before_torch(recordings, _IS_MAIN):
+            return False
+    except Exception:
+        return False  # If the program imports torch, it is tried again, with a warning.
+    import atexit
+
+    atexit.register(core.stop_all)
+    if _IS_MAIN:
+        os.environb[b"OPSCOPE_RECORDING"] = core.recordings_for_children()
+    return True
 
 
 def _start(recordings: bytes) -> None:
@@ -100,4 +124,6 @@ finally:
     if _RECORDINGS and "torch" in sys.modules:
         _start(_RECORDINGS)
     elif _RECORDINGS:
-        sys.meta_path.insert(0, _TorchImportHook(_RECORDINGS))
+        sys.meta_path.insert(
+            0, _TorchImportHook(b"" if _start_sampling(_RECORDINGS) else _RECORDINGS)
+        )

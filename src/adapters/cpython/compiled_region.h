@@ -13,14 +13,10 @@
 #include <vector>
 
 #include "adapters/cpython/interpreter_frames.h"
+#include "adapters/cpython/reference.h"
 #include "record/regions.h"
 
 namespace opscope::cpython {
-
-struct Release {
-  void operator()(PyObject* object) const { Py_DECREF(object); }
-};
-using Reference = std::unique_ptr<PyObject, Release>;
 
 /// An attribute, a child module or an item, found without running any Python. Null if there is
 /// none.

@@ -86,6 +86,27 @@ bool call_on_return(PythonFrame& frame, void (*callback)(uintptr_t), uintptr_t t
   return capsule != nullptr;
 }
 
+std::string name_of_thread(PyObject* thread) {
+  PyObject* name = PyObject_GetAttrString(thread, "_name");
+  std::string text = name != nullptr && PyUnicode_Check(name) ? utf8_of(name) : "";
+  Py_XDECREF(name);
+  PyErr_Clear();
+  return text;
+}
+
+std::string letters_as_utf8(int kind, const void* letters, size_t count) {
+  std::string text;
+  for (size_t i = 0; i < count; ++i) {
+    const Py_UCS4 letter = PyUnicode_READ(kind, letters, i);
+    const int more = letter < 0x80 ? 0 : letter < 0x800 ? 1 : letter < 0x10000 ? 2 : 3;
+    text += static_cast<char>(more == 0 ? letter : 0xff80U >> more | letter >> 6 * more);
+    for (int byte = more - 1; byte >= 0; --byte) {
+      text += static_cast<char>(0x80U | (letter >> 6 * byte & 0x3fU));
+    }
+  }
+  return text;
+}
+
 const char* utf8_of(PyObject* text) {
   const char* utf8 = PyUnicode_AsUTF8(text);
   if (utf8 == nullptr) PyErr_Clear();

@@ -4,6 +4,7 @@
 
 #include <Python.h>
 
+#include <string>
 #include <vector>
 
 #include "adapters/cpython/interpreter_frames.h"
@@ -30,6 +31,13 @@ std::vector<PyObject*> self_arguments_on_stack();
 /// returns, unless a traceback keeps it. It may then come late, and on any thread. A second
 /// call replaces the token. False if a debugger or a coverage tool is using the frame.
 bool call_on_return(PythonFrame& frame, void (*callback)(uintptr_t), uintptr_t token);
+
+/// Of a threading.Thread. Empty if it has none.
+std::string name_of_thread(PyObject* thread);
+
+/// Encodes a string's stored letters. PyUnicode_AsUTF8 would change the string, which needs the
+/// GIL.
+std::string letters_as_utf8(int kind, const void* letters, size_t count);
 
 /// "?" for a text that cannot be encoded.
 const char* utf8_of(PyObject* text);

@@ -6,6 +6,7 @@
 #include <frameobject.h>
 
 #include <array>
+#include <cstddef>
 
 #if PY_MINOR_VERSION >= 11
 #if PY_MINOR_VERSION >= 13
@@ -31,7 +32,13 @@ inline PyObject* executable_of(PythonFrame& frame) {
 inline uintptr_t instruction_of(PythonFrame& frame) {
   return reinterpret_cast<uintptr_t>(frame.f_code) + static_cast<uintptr_t>(frame.f_lasti);
 }
-inline int offset_in(PythonFrame& frame, PyCodeObject& /*code*/) { return frame.f_lasti * 2; }
+inline int64_t offset_in(PythonFrame& frame, const PyCodeObject* /*code*/) {
+  return int64_t{frame.f_lasti} * 2;
+}
+/// A bound, since the instructions are in an object of their own.
+inline int64_t instruction_bytes_of(PyCodeObject& /*code*/) { return INT32_MAX; }
+inline PyObject* qualified_name_of(PyCodeObject& code) { return code.co_name; }
+inline bool has_left_stack(PythonFrame& frame) { return frame.f_state != FRAME_EXECUTING; }
 inline PyFrameObject* frame_object_of(PythonFrame& frame) { return &frame; }
 inline PyObject* local_at(PythonFrame& frame, Py_ssize_t slot) { return frame.f_localsplus[slot]; }
 /// Tuples that together name the slots.
@@ -82,9 +89,17 @@ inline PyObject* executable_of(PythonFrame& frame) {
 #endif
 }
 
-inline int offset_in(PythonFrame& frame, PyCodeObject& code) {
-  return static_cast<int>(instruction_of(frame) -
-                          reinterpret_cast<uintptr_t>(code.co_code_adaptive));
+/// In bytes. It does not read the code object.
+inline int64_t offset_in(PythonFrame& frame, const PyCodeObject* code) {
+  return static_cast<int64_t>(instruction_of(frame) - reinterpret_cast<uintptr_t>(code) -
+                              offsetof(PyCodeObject, co_code_adaptive));
+}
+inline int64_t instruction_bytes_of(PyCodeObject& code) { return code.ob_base.ob_size * 2; }
+inline PyObject* qualified_name_of(PyCodeObject& code) { return code.co_qualname; }
+
+/// Whether the frame is that of a generator which has yielded since it was found.
+inline bool has_left_stack(PythonFrame& frame) {
+  return frame.owner == FRAME_OWNED_BY_GENERATOR && frame.previous == nullptr;
 }
 
 #endif

@@ -5,8 +5,10 @@
 #include <cstring>
 #include <utility>
 
+#include "adapters/cpython/frames.h"
 #include "adapters/cpython/module_registry.h"
 #include "adapters/cpython/root_calls.h"
+#include "adapters/cpython/sampling.h"
 #include "record/events.h"
 #include "record/recorder.h"
 
@@ -193,6 +195,13 @@ PyObject* call_exported_forward(PyObject* function, PyObject* const* args, size_
   return g_call_function(copy != nullptr ? copy : function, args, nargsf, names);
 }
 
+PyObject* call_thread(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
+  if (PyObject* thread = self_of(args, nargsf)) set_thread_name(gettid(), name_of_thread(thread));
+  PyObject* result = g_call_function(function, args, nargsf, names);
+  set_thread_name(gettid(), {});
+  return result;
+}
+
 vectorcallfunc handler_of(Probe probe) {
   switch (probe) {
     case Probe::kModuleCall:
@@ -213,6 +222,8 @@ vectorcallfunc handler_of(Probe probe) {
       return call_export;
     case Probe::kExportedForward:
       return call_exported_forward;
+    case Probe::kThread:
+      return call_thread;
   }
   return nullptr;
 }

@@ -1,4 +1,4 @@
-// Observes calls of a few of torch's Python functions. Use it under the GIL.
+// Observes calls of a few Python functions, most of them torch's. Use it under the GIL.
 //
 // A probe replaces the function object's vectorcall slot, the C pointer through which CPython
 // enters it. The function, its code and its class stay the same objects, so Dynamo's guards, fx,
@@ -26,6 +26,7 @@ enum class Probe : uint8_t {
   kDataWorker,       // The main function of a DataLoader's worker process
   kExport,           // torch.export.export
   kExportedForward,  // Runs the function that its attribute kCopyWithSpans holds, while recording.
+  kThread,           // Thread._bootstrap
 };
 
 inline constexpr const char* kCopyWithSpans = "_opscope_copy_with_spans";

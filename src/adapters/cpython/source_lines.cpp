@@ -1,6 +1,9 @@
 #include "adapters/cpython/source_lines.h"
 
-#include "adapters/cpython/interpreter_frames.h"
+#include <algorithm>
+#include <atomic>
+
+#include "adapters/cpython/frames.h"
 #include "record/events.h"
 #include "record/name_cache.h"
 
@@ -10,20 +13,11 @@ namespace {
 using record::mix;
 using record::NameCache;
 
-const std::vector<std::string>* g_skipped = nullptr;  // Leaked: operators may run during exit.
+// Leaked: operators may run during exit.
+std::atomic<const std::vector<std::string>*> g_skipped = nullptr;
 
-// PyUnicode_AsUTF8 would store its result in the string, which needs the GIL.
 std::string path_as_utf8(PyObject* path) {
-  std::string text;
-  for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(path); ++i) {
-    const Py_UCS4 letter = PyUnicode_READ_CHAR(path, i);
-    const int more = letter < 0x80 ? 0 : letter < 0x800 ? 1 : letter < 0x10000 ? 2 : 3;
-    text += static_cast<char>(more == 0 ? letter : 0xff80U >> more | letter >> 6 * more);
-    for (int byte = more - 1; byte >= 0; --byte) {
-      text += static_cast<char>(0x80U | (letter >> 6 * byte & 0x3fU));
-    }
-  }
-  return text;
+  return letters_as_utf8(PyUnicode_KIND(path), PyUnicode_DATA(path), PyUnicode_GET_LENGTH(path));
 }
 
 std::string_view stored_bytes(PyObject* text) {
@@ -32,13 +26,8 @@ std::string_view stored_bytes(PyObject* text) {
 }
 
 bool is_skipped(PyObject* path) {
-  const auto matches = [](std::string_view text) {
-    for (const std::string& prefix : *g_skipped) {
-      if (text.starts_with(prefix)) return true;
-    }
-    return false;
-  };
-  return PyUnicode_IS_ASCII(path) ? matches(stored_bytes(path)) : matches(path_as_utf8(path));
+  return PyUnicode_IS_ASCII(path) ? is_in_skipped_folder(stored_bytes(path))
+                                  : is_in_skipped_folder(path_as_utf8(path));
 }
 
 [[gnu::hot]] uint64_t thread_position() {
@@ -51,7 +40,7 @@ bool is_skipped(PyObject* path) {
     PyObject* executable = executable_of(*frame);
     if (executable == nullptr || !PyCode_Check(executable)) continue;
     auto& code = *reinterpret_cast<PyCodeObject*>(executable);
-    const int offset = offset_in(*frame, code);
+    const auto offset = static_cast<int>(offset_in(*frame, &code));
     if (offset < 0 || is_skipped(code.co_filename)) continue;
     // A freed code object's address is reused, so the fingerprint is of what decides the text.
     const std::string_view lines(PyBytes_AS_STRING(code.co_linetable),
@@ -72,6 +61,12 @@ std::string line_text(const record::SourceLine& line) {
 }
 
 }  // namespace
+
+bool is_in_skipped_folder(std::string_view path) {
+  const std::vector<std::string>* skipped = g_skipped;
+  return skipped != nullptr &&
+         std::ranges::any_of(*skipped, [path](const auto& it) { return path.starts_with(it); });
+}
 
 void install_source_finder(std::vector<std::string> skipped) {
   g_skipped = new std::vector(std::move(skipped));

@@ -10,5 +10,7 @@ namespace opscope::cpython {
 /// Gives the recorder its source finder. Files whose paths start with one of `skipped` are not the
 /// user's.
 void install_source_finder(std::vector<std::string> skipped);
+/// False before that is installed. Any thread may call it.
+bool is_in_skipped_folder(std::string_view path);
 
 }  // namespace opscope::cpython

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "import/kineto/payload_reader.h"
+#include "model/python_stacks.h"
 
 namespace opscope::kineto {
 namespace {
@@ -60,6 +61,12 @@ bool ExportParser::parse_definitions() {
                 translate(context.method);
     process_.contexts.push_back(is_valid ? context : Context());
   }
+  if (has_begun_) return is_valid && added.functions.empty() && added.stacks.empty();
+  std::ranges::move(added.functions, std::back_inserter(process_.functions));
+  for (const PythonStack& stack : added.stacks) {
+    is_valid &= stack.caller < process_.stacks.size() && stack.function < process_.functions.size();
+    process_.stacks.push_back(is_valid ? stack : PythonStack());
+  }
   return is_valid;
 }
 
@@ -73,7 +80,11 @@ bool ExportParser::parse_process() {
   };
   if (!read(chrome::process_fields(parsed, lost)) || parsed.level > Level::kShapes ||
       parsed.state > ProcessState::kWriteError ||
-      !std::ranges::all_of(parsed.open_threads, is_valid)) {
+      !std::ranges::all_of(parsed.open_threads, is_valid) ||
+      std::ranges::any_of(parsed.python_threads, [this](const auto& it) {
+        return it.second.last_stack >= process_.stacks.size() ||
+               it.second.last_status > ThreadStatus::kBlocked;
+      })) {
     return false;
   }
   lost_ = std::move(lost);
@@ -88,7 +99,10 @@ bool ExportParser::parse_process() {
   parsed.names = std::move(process_.names);
   parsed.modules = std::move(process_.modules);
   parsed.contexts = std::move(process_.contexts);
+  parsed.functions = std::move(process_.functions);
+  parsed.stacks = std::move(process_.stacks);
   process_ = std::move(parsed);
+  if (!has_begun_) cut_deep_stacks(process_);
   if (!std::exchange(has_begun_, true)) sink_.begin_process(process_);
   return true;
 }
@@ -225,6 +239,24 @@ bool ExportParser::parse_root_call() {
          is_in_range(call.root_call.lead_ns) && send(call);
 }
 
+bool ExportParser::parse_sample() {
+  Event event{.kind = EventKind::kSample, .step = step_, .sample = {}};
+  if (!read(chrome::sample_fields(event))) return false;
+  event.end_ns = event.start_ns;
+  const Event::Sample& sample = event.sample;
+  return event.id != 0 && std::max(event.id, sample.holder_stack) < process_.stacks.size() &&
+         sample.status <= ThreadStatus::kBlocked && is_in_range(sample.ns) &&
+         translate(event.outermost) && send(event);
+}
+
+bool ExportParser::parse_cpu_usage() {
+  Event event{.kind = EventKind::kCpuUsage, .step = step_, .cpu_usage = {}};
+  const Event::CpuUsage& usage = event.cpu_usage;
+  return read(chrome::cpu_usage_fields(event)) && is_in_range(usage.cpu_ns) &&
+         is_in_range(usage.queued_ns) && is_in_range(usage.longest_queued_ns) &&
+         is_in_range(usage.throttled_ns) && send(event);
+}
+
 bool ExportParser::parse(chrome::PayloadType type) {
   using enum chrome::PayloadType;
   if (!has_begun_ && type != kDefinitions && type != kProcess) return false;
@@ -251,6 +283,10 @@ bool ExportParser::parse(chrome::PayloadType type) {
       return parse_inputs();
     case kRootCall:
       return parse_root_call();
+    case kSample:
+      return parse_sample();
+    case kCpuUsage:
+      return parse_cpu_usage();
   }
   return false;
 }

@@ -42,6 +42,8 @@ class ExportParser {
   bool parse_compilation();
   bool parse_inputs();
   bool parse_root_call();
+  bool parse_sample();
+  bool parse_cpu_usage();
   bool send(const Event& event);
 
   NameIndex add_name(std::string text);

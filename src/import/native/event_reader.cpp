@@ -16,7 +16,8 @@ EventReader::EventReader(const Recording& recording, uint64_t start_ticks)
       now_ns_(recording.start_ns),
       steps_(recording, out_),
       devices_(recording.file, recording.device_chunks, start_ticks),
-      requests_(list_requests(recording)) {
+      requests_(list_requests(recording)),
+      samples_(recording, threads_, out_) {
   for (const format::ChunkEntry& chunk : recording.file.chunks()) {
     if (chunk.header.stream == format::kDefinitionStream || is_device_chunk(chunk)) continue;
     const bool is_new = cursors_.empty() || cursors_.back().thread != chunk.header.stream;
@@ -82,6 +83,7 @@ void EventReader::fill() {
       waiting_.push(&cursor);
       continue;
     }
+    if (cursor.thread == format::kSampleStream) samples_.send_waiting_samples();
     cursor.body = std::vector<uint8_t>();
     forget_calls(cursor);
     if (threads_[cursor.os_thread] == cursor.thread) threads_.erase(cursor.os_thread);
@@ -159,7 +161,8 @@ void EventReader::forget_calls(Cursor& cursor) {
 void EventReader::load_chunk(Cursor& cursor) {
   const format::ChunkEntry& chunk = cursor.chunks.front();
   cursor.chunks = cursor.chunks.subspan(1);
-  if (cursor.os_thread == 0) {
+  const bool has_samples = cursor.thread == format::kSampleStream;
+  if (cursor.os_thread == 0 && !has_samples) {
     cursor.os_thread = chunk.header.os_thread;
     threads_[cursor.os_thread] = cursor.thread;
     out_.add(EventKind::kThreadBegin, cursor.thread, now_ns_).correlation = cursor.os_thread;
@@ -175,7 +178,9 @@ void EventReader::load_chunk(Cursor& cursor) {
   }
   cursor.decoder = format::RecordDecoder(cursor.body);
   cursor.after_gap = chunk.header.index != std::exchange(cursor.next_index, chunk.header.index + 1);
-  if (cursor.after_gap) steps_.resume(now_ns_, format::StepState::unpack(chunk.header.step_state));
+  // Samples are written late, so their chunk's header may name a step that has not begun.
+  if (cursor.after_gap && !has_samples)
+    steps_.resume(now_ns_, format::StepState::unpack(chunk.header.step_state));
 }
 
 uint32_t EventReader::index_in(const IdIndex& ids, uint64_t id) {
@@ -348,7 +353,7 @@ void EventReader::add_extension(const Cursor& cursor) {
                             cursor.thread, now_ns_);
     event.correlation = node;
     if (original != 0) event.begin = {.sequence = original};
-  } else {
+  } else if (!samples_.add(record, now_ns_)) {
     ++out_.lost[Loss::kUnknownRecords];
   }
 }

@@ -6,6 +6,7 @@
 
 #include "import/native/recording.h"
 #include "import/native/requests.h"
+#include "import/native/sample_decoder.h"
 #include "import/native/step_tracker.h"
 #include "model/observer.h"
 
@@ -21,6 +22,8 @@ class alignas(64) EventReader {
   /// Whether a thread started in a chunk that does not list all its open spans.
   [[nodiscard]] bool needs_earlier_chunks() const { return needs_earlier_chunks_; }
   [[nodiscard]] int64_t now_ns() const { return now_ns_; }
+  /// Tells the process of the Python threads so far.
+  void finish(Process& process) const { samples_.finish(process); }
 
  private:
   struct KnownCall {
@@ -80,6 +83,7 @@ class alignas(64) EventReader {
   // A backward node may run on another thread than its forward did, so threads are read together.
   std::priority_queue<Cursor*, std::vector<Cursor*>, IsLater> waiting_;
   std::unordered_map<uint64_t, uint32_t> threads_;  // By the system's id.
+  SampleDecoder samples_;
   uint64_t signatures_ = 0;
   std::string input_bytes_;  // The latest.
   std::shared_ptr<const Signature> inputs_;

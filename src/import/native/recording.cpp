@@ -3,6 +3,7 @@
 #include "format/codec.h"
 #include "format/write_error.h"
 #include "import/native/compiled_code.h"
+#include "import/native/python_code.h"
 #include "io/read_error.h"
 #include "model/kinds.h"
 
@@ -28,6 +29,7 @@ struct DefinitionsById {
   std::set<uint64_t> kinds;
   std::set<uint64_t> confirmed_steps;
   CompiledCodeDefinitions compiled_code;
+  PythonDefinitions python;
   bool has_all_contexts = false;
   bool trains = false;
 
@@ -80,6 +82,10 @@ bool DefinitionsById::set_property(format::PropertyRecord record, std::string_vi
     case Property::kTrains:
       trains = number != 0;
       return true;
+    case Property::kPythonRate:
+      process.python_rate = number;
+      process.host = text;
+      return true;
     case Property::kConcurrentSteps:
       process.has_concurrent_steps = number != 0;
       return true;
@@ -109,7 +115,7 @@ void DefinitionsById::add(const format::DecodedRecord& record, Process& process)
     confirmed_steps.insert(record.as<format::ConfirmedStepsRecord>().definite_step);
   } else if (record.type == RecordType::kProperty
                  ? !set_property(record.as<format::PropertyRecord>(), record.text, process)
-                 : !compiled_code.add(record)) {
+                 : !compiled_code.add(record) && !python.add(record, process)) {
     ++process.lost[Loss::kUnknownRecords];
   }
 }
@@ -163,6 +169,7 @@ void read_definitions(Recording& recording, format::DamageCounts& damage) {
                                (it.flags & format::kCompiledModule) != 0, id});
   }
   by_id.compiled_code.finish(names, modules, process, recording.regions, recording.call_sites);
+  PythonDefinitions::finish(process);
   contexts = {{}};
   for (const format::ContextDefinitionRecord& it : by_id.contexts) {
     is_whole &= it.id == contexts.size() && it.caller < it.id;

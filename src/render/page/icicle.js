@@ -1,4 +1,4 @@
-// The module tree as two icicles on one scale, forward beside backward.
+// A tree as an icicle, and the module tree as two on one scale, forward beside backward.
 import { element, fill, onKeys, withTip } from "./dom.js";
 import { countOf, formatNs, formatShare, sum } from "./units.js";
 
@@ -28,7 +28,8 @@ function placeCells(top, key) {
   return cells;
 }
 
-function icicle(top, { tone, key }, chosen, choose) {
+/** A node may have a `tone` of its own. */
+export function icicle(top, { tone, key }, chosen, choose) {
   const cells = placeCells(top, key);
   const ownNs = (node) => Math.max(0, node[key] - sum(node.children, (child) => child[key]));
   const current = cells.find((cell) => cell.node === chosen) ?? cells[0];
@@ -42,7 +43,7 @@ function icicle(top, { tone, key }, chosen, choose) {
         "aria-current": node === chosen ? "true" : undefined,
         "aria-label": `${node.label}, ${tone}, ${formatNs(node[key])}`,
         style: `top: ${level * LEVEL_PX}px; left: ${left * 100}%; width: ${width * 100}%;` +
-          `--heat: ${heat}%`,
+          `--heat: ${heat}%;${node.tone ? `--tone: var(--${node.tone})` : ""}`,
         onclick: () => choose(node, tone),
       },
       element("span", node.name),

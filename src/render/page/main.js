@@ -5,6 +5,7 @@ import { document, element, figures, note } from "./dom.js";
 import { findingsSection, warningsBox } from "./findings.js";
 import { memorySection } from "./memory.js";
 import { modulesSection } from "./modules.js";
+import { pythonSection } from "./python.js";
 import { ranksSection } from "./ranks.js";
 import { stepsSection } from "./steps.js";
 import { unpack, viewTables } from "./table.js";
@@ -26,6 +27,7 @@ const SECTIONS = [
   ["diff", "Everything compared", plainSection("diff", "", { page: 25 })],
   ["steps", "Steps", stepsSection],
   ["modules", "Modules", modulesSection],
+  ["python", "Python", pythonSection],
   [
     "ops",
     "Operators",

@@ -19,8 +19,9 @@ constexpr auto kPageViews = std::to_array<PageView>({
     {"summary", views::show_summary, 100},
     {"steps", nullptr, 1300},  // The StepChoice holds it.
     {"modules", views::show_modules, 900},
-    {"ops", views::show_ops, 800},
-    {"calls", views::show_calls, 800},
+    {"python", views::show_python, 200},
+    {"ops", views::show_ops, 700},
+    {"calls", views::show_calls, 700},
     {"kernels", views::show_kernels, 600},
     {"gpu", views::show_gpu, 100},
     {"stalls", views::show_stalls, 100},
@@ -29,7 +30,8 @@ constexpr auto kPageViews = std::to_array<PageView>({
     {"ranks", views::show_ranks, 200},
     {"processes", views::show_processes, 100},
 });
-constexpr size_t kModuleOperatorBytes = 600'000;
+constexpr size_t kModuleOperatorBytes = 500'000;
+constexpr size_t kFlameGraphBytes = 100'000;
 constexpr size_t kDiffBytes = 8'000'000;
 constexpr size_t kMostWarnings = 100;
 
@@ -105,8 +107,8 @@ void request_page_inputs(analysis::Results& results) {
   using namespace analysis;
   views::request_summary_inputs(results);
   results.request<CallStats, CompileStats, GpuStats, GraphBreakStats, KernelStats, MemoryCurves,
-                  MemoryStats, ModuleOperatorStats, ModuleStats, OperatorStats, RankStats,
-                  StallStats, StepStats>();
+                  MemoryStats, ModuleOperatorStats, ModuleStats, OperatorStats, PythonStats,
+                  RankStats, StallStats, StepStats>();
 }
 
 views::Report write_page(std::span<const std::filesystem::path> traces,
@@ -116,6 +118,8 @@ views::Report write_page(std::span<const std::filesystem::path> traces,
   views::Fields tables = view_tables(results, steps, summary);
   views::Report module_operators;
   views::show_module_operators(results, module_operators);
+  views::Report flame_graph;
+  views::show_flame_graph(results, flame_graph);
   const bool is_imported = results.overview().is_imported;
   write_with_data(summary,
                   {{"title", trace_title(traces.front())},
@@ -126,6 +130,7 @@ views::Report write_page(std::span<const std::filesystem::path> traces,
                    {"is_imported", is_imported},
                    {"views", std::move(tables)},
                    {"module_operators", page_table(module_operators, kModuleOperatorBytes)},
+                   {"flame_graph", page_table(flame_graph, kFlameGraphBytes)},
                    {"typical_step", steps.typical},
                    {"wanted_steps", views::List(steps.wanted.begin(), steps.wanted.end())},
                    {"timelines", std::move(timelines)},

@@ -1,0 +1,54 @@
+#include "adapters/cpython/stack_reader.h"
+
+#include <algorithm>
+
+#include "adapters/cpython/interpreter_frames.h"
+
+namespace opscope::cpython {
+namespace {
+
+constexpr size_t kMostFramesRead = 50'000;  // Also ends a cycle among stale frames.
+constexpr ptrdiff_t kMostOuterFrames = 384;
+constexpr ptrdiff_t kMostInnerFrames = 128;
+
+}  // namespace
+
+bool StackReader::copy_frames(PyThreadState thread) {
+#if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
+  _PyCFrame call;  // It is on the thread's C stack.
+  if (!memory_.read(address_of(thread.cframe), &call, sizeof call)) return false;
+  thread.cframe = &call;
+#endif
+  raw_.clear();
+  PythonFrame frame;
+  Address address = address_of(top_frame(thread));
+  for (size_t count = 0; address != 0; address = address_of(caller_of(frame))) {
+    if (++count > kMostFramesRead || !memory_.read(address, &frame, sizeof frame) ||
+        has_left_stack(frame)) {
+      return false;
+    }
+    auto* code = reinterpret_cast<PyCodeObject*>(executable_of(frame));
+    if (code == nullptr || (!raw_.empty() && raw_.back().code == address_of(code))) continue;
+    raw_.push_back({address_of(code), offset_in(frame, code)});
+  }
+  std::ranges::reverse(raw_);
+  return true;
+}
+
+bool StackReader::read(Address address, std::vector<Address>& pages, PyThreadState& thread,
+                       std::vector<sampling::Frame>& frames) {
+  frames.clear();
+  memory_.start(pages);
+  const bool has_thread = memory_.read(address, &thread, sizeof thread);
+  if (!has_thread) thread = {};
+  const bool has_frames = has_thread && copy_frames(thread);
+  pages = memory_.used_pages();
+  if (!has_frames || !codes_.resolve(raw_, frames)) return false;
+  if (std::ssize(frames) > kMostOuterFrames + kMostInnerFrames) {
+    frames[kMostOuterFrames] = {&sampling::omitted_frames()};
+    frames.erase(frames.begin() + kMostOuterFrames + 1, frames.end() - kMostInnerFrames);
+  }
+  return true;
+}
+
+}  // namespace opscope::cpython

@@ -1,0 +1,28 @@
+// Reads another thread's Python stack while that thread runs.
+#pragma once
+
+#include <Python.h>
+
+#include "adapters/cpython/code_table.h"
+
+namespace opscope::cpython {
+
+class StackReader {
+ public:
+  explicit StackReader(std::string standard_library) : codes_(std::move(standard_library)) {}
+
+  /// Reads the thread state at the address and its frames, outermost first. A function that calls
+  /// itself gets one frame. `pages` are those that the thread's last reading needed, and are
+  /// replaced. False if the frames changed meanwhile; `thread` is zero if it could not be read.
+  bool read(Address address, std::vector<Address>& pages, PyThreadState& thread,
+            std::vector<sampling::Frame>& frames);
+
+ private:
+  bool copy_frames(PyThreadState thread);
+
+  PageCache memory_;
+  CodeTable codes_;
+  std::vector<RawFrame> raw_;
+};
+
+}  // namespace opscope::cpython

@@ -1,0 +1,182 @@
+#include "sampling/sampler.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <random>
+
+#include "format/mapping.h"
+#include "record/clock.h"
+#include "record/recorder.h"
+
+namespace opscope::sampling {
+namespace {
+
+using record::Recorder;
+
+constexpr int64_t kWriteIntervalNs = 100'000'000;
+constexpr int64_t kUsageIntervalNs = 250'000'000;
+// Sampling takes at most one part in this many of a core, however many threads there are.
+constexpr int64_t kLeastIntervalPerCost = 10;
+// A child process gets a file once it has worked this long, so that a helper leaves none.
+constexpr int64_t kLeastCpuOfChildNs = 100'000'000;
+constexpr size_t kMostQueuedSamples = 20'000;
+
+int64_t monotonic_ns() { return record::read_clock_ns(CLOCK_MONOTONIC); }
+
+void use_own_descriptors() {
+  constexpr int kCloseRange = 436;  // The same on every architecture, from Linux 5.9 on.
+  constexpr int kUnshare = 2;
+  syscall(kCloseRange, 0, ~0U, kUnshare);
+}
+
+/// Its thread inherits the mask, and so gets none of the program's signals.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+void Sampler::start_threads() {
+  if (sampling_thread_.joinable()) return;
+  if (last_sample_.ticks == 0) last_sample_ = record::Clock::get().read_pair();
+  const auto start = [this](void (Sampler::*work)(), const char* name, size_t index) {
+    return std::thread([=, this] {
+      os_threads_.at(index) = gettid();
+      pthread_setname_np(pthread_self(), name);
+      try {
+        (this->*work)();
+      } catch (const std::exception&) {
+        // Out of memory. The samples end here, and a report says how long they cover.
+      }
+    });
+  };
+  const BlockedSignals blocked;
+  sampling_thread_ = start(&Sampler::take_samples, "opscope-sampler", 0);
+  writing_thread_ = start(&Sampler::write_samples, "opscope-writer", 1);
+}
+
+void Sampler::stop_threads() {
+  std::unique_lock lock(queue_mutex_);
+  is_stopping_ = true;
+  lock.unlock();
+  stop_requested_.notify_all();
+  for (std::thread* thread : {&sampling_thread_, &writing_thread_}) {
+    if (thread->joinable()) thread->join();
+  }
+  is_stopping_ = false;
+  // The system counts a thread for a moment after it has been joined.
+  for (std::atomic<pid_t>& own : os_threads_) {
+    const pid_t os_thread = own.exchange(0);
+    for (int tries = 0; os_thread != 0 && tries < 1000 && read_thread_cpu_ns(os_thread); ++tries) {
+      std::this_thread::yield();
+    }
+  }
+}
+
+bool Sampler::wait_until(int64_t time_ns) {
+  const std::chrono::steady_clock::time_point time{std::chrono::nanoseconds(time_ns)};
+  std::unique_lock lock(queue_mutex_);
+  return !stop_requested_.wait_until(lock, time, [this] { return is_stopping_; });
+}
+
+void Sampler::take_samples() {
+  use_own_descriptors();
+  request_short_time_slice();
+  std::minstd_rand random(last_sample_.ticks);
+  // At even intervals, the samples would lock on to the steps.
+  const auto random_interval_ns = [&] {
+    const std::lock_guard lock(queue_mutex_);
+    const int64_t mean_ns = 1'000'000'000 / std::max<uint32_t>(1, rate_);
+    return std::uniform_int_distribution(mean_ns / 2, mean_ns + mean_ns / 2)(random);
+  };
+  if (next_sample_ns_ == 0) next_sample_ns_ = last_sample_.monotonic_ns + random_interval_ns();
+  int64_t cpu_ns = record::read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  while (wait_until(next_sample_ns_)) {
+    take_sample();
+    const int64_t before_ns = std::exchange(cpu_ns, record::read_clock_ns(CLOCK_THREAD_CPUTIME_ID));
+    next_sample_ns_ = last_sample_.monotonic_ns +
+                      std::max(random_interval_ns(), (cpu_ns - before_ns) * kLeastIntervalPerCost);
+  }
+}
+
+void Sampler::take_sample() {
+  Sample sample{last_sample_, record::Clock::get().read_pair()};
+  last_sample_ = sample.time;
+  const auto is_off = [](const auto& it) { return it->step_state().level == format::Level::kOff; };
+  std::unique_lock lock(queue_mutex_);
+  const bool is_unwanted = !sessions_.empty() && std::ranges::all_of(sessions_, is_off);
+  if (is_unwanted || queue_.size() == kMostQueuedSamples) {
+    if (usage_) usage_->restart();
+    next_usage_ns_ = 0;
+    return;
+  }
+  lock.unlock();
+  source_->read(sample);
+  if (sample.time.monotonic_ns >= next_usage_ns_) {
+    if (!usage_) usage_ = std::make_unique<CpuUsageReader>();
+    sample.usage = usage_->read(sample.time.monotonic_ns);
+    next_usage_ns_ = sample.time.monotonic_ns + kUsageIntervalNs;
+  }
+  lock.lock();
+  queue_.push_back(std::move(sample));
+}
+
+void Sampler::write_samples() {
+  format::unblock_sigbus();
+  while (wait_until(monotonic_ns() + kWriteIntervalNs)) {
+    const std::lock_guard writing(writing_mutex_);
+    if (cpu_ns_ >= kLeastCpuOfChildNs && writers_.empty()) Recorder::get().open_deferred();
+    write_batch();
+  }
+}
+
+void Sampler::flush() {
+  const std::lock_guard writing(writing_mutex_);
+  write_batch();
+  for (const auto& writer : writers_) writer->write_idle_samples();
+}
+
+void Sampler::update_sessions() {
+  record::SampledSessions wanted = Recorder::get().sampled_sessions();
+  std::erase_if(writers_, [](const auto& writer) { return writer->session().step_state().ended; });
+  for (const auto& session : wanted.sessions) {
+    const auto is_its = [&](const auto& writer) { return &writer->session() == session.get(); };
+    if (std::ranges::none_of(writers_, is_its)) {
+      writers_.push_back(std::make_unique<SampleWriter>(session));
+    }
+  }
+  const std::lock_guard lock(queue_mutex_);
+  rate_ = wanted.rate;
+  sessions_.swap(wanted.sessions);
+}
+
+void Sampler::write_batch() {
+  update_sessions();
+  std::unique_lock lock(queue_mutex_);
+  const std::vector<Sample> batch = std::exchange(queue_, {});
+  lock.unlock();
+  for (const Sample& sample : batch) {
+    cpu_ns_ += sample.cpu_ns;
+    for (const ThreadSample& thread : sample.changed) {
+      threads_.resize(std::max<size_t>(threads_.size(), thread.slot + 1));
+      threads_[thread.slot] = thread;
+    }
+    for (const auto& writer : writers_) writer->write(sample, threads_);
+  }
+  for (const auto& writer : writers_) writer->end_batch();
+}
+
+}  // namespace opscope::sampling

@@ -1,0 +1,73 @@
+// Takes samples for the recorder's sessions, for as long as any wants them.
+//
+// One thread takes them, and another writes them. The first has its own table of file descriptors,
+// since it opens files in /proc all the time, and the program may count on the numbers that it gets
+// and may close any. So it cannot reach the trace's file, and it never waits for a disk.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "sampling/sample_writer.h"
+#include "sampling/scheduler.h"
+
+namespace opscope::sampling {
+
+/// The interpreter's side of a sample.
+class ThreadSource {
+ public:
+  virtual ~ThreadSource() = default;
+  /// Sets the sample's threads, their CPU time, and the holder of the GIL.
+  virtual void read(Sample& sample) = 0;
+};
+
+/// Call its members from one thread at a time. Lock order: writing, queue, the recorder's.
+class Sampler {
+ public:
+  explicit Sampler(std::unique_ptr<ThreadSource> source) : source_(std::move(source)) {}
+  Sampler(const Sampler&) = delete;
+  Sampler& operator=(const Sampler&) = delete;
+  ~Sampler() { stop_threads(); }
+
+  /// Both do nothing if it is so already. Throws if a thread cannot be started.
+  void start_threads();
+  void stop_threads();
+  /// Writes every sample so far, and catches up with the sessions.
+  void flush();
+
+ private:
+  void take_samples();
+  void take_sample();
+  void write_samples();
+  void write_batch();
+  void update_sessions();
+  /// False if the thread is to end.
+  bool wait_until(int64_t time_ns);
+
+  std::unique_ptr<ThreadSource> source_;
+  std::thread sampling_thread_;
+  std::thread writing_thread_;
+  std::array<std::atomic<pid_t>, 2> os_threads_ = {};
+
+  // The sampling thread's own.
+  std::unique_ptr<CpuUsageReader> usage_;
+  format::ClockPair last_sample_ = {};
+  int64_t next_sample_ns_ = 0;
+  int64_t next_usage_ns_ = 0;
+
+  std::mutex queue_mutex_;
+  std::condition_variable stop_requested_;
+  bool is_stopping_ = false;
+  uint32_t rate_ = 0;
+  std::vector<std::shared_ptr<record::Session>> sessions_;
+  std::vector<Sample> queue_;
+
+  std::mutex writing_mutex_;
+  std::vector<ThreadSample> threads_;  // By slot.
+  std::vector<std::unique_ptr<SampleWriter>> writers_;
+  int64_t cpu_ns_ = 0;
+};
+
+}  // namespace opscope::sampling
