@@ -4,6 +4,7 @@ opscope run -o trace -- torchrun --master-addr 127.0.0.1 --nproc-per-node 2 exam
 opscope report trace --view ranks
 """
 
+import gc
 import time
 
 import torch
@@ -20,4 +21,6 @@ for _ in range(20):
     optimizer.zero_grad()
     model(torch.rand(32, 256)).mean().backward()
     optimizer.step()
+del model  # It keeps Gloo's threads alive, and they may abort the process at its exit.
+gc.collect()
 distributed.destroy_process_group()

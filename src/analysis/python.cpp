@@ -9,8 +9,6 @@
 namespace opscope::analysis {
 namespace {
 
-constexpr std::string_view kMainThread = "MainThread";
-
 struct SamplePlace {
   uint32_t thread;
   StackIndex stack;
@@ -163,7 +161,9 @@ size_t CallTree::child(size_t parent, CallType type, const std::string& name,
 
 void CallTree::add(size_t node, uint32_t line, ThreadStatus status, SampledTime time) {
   nodes_[node].self_ns_by_line[line] += time.ns;
-  for (; node != kNoNode; node = nodes_[node].parent) {
+  for (bool is_own = false; node != kNoNode; node = nodes_[node].parent) {
+    is_own |= nodes_[node].type == CallType::kFunction;
+    nodes_[node].has_own_functions |= is_own;
     nodes_[node].status_ns.at(static_cast<size_t>(status)) += time.ns;
     nodes_[node].samples += time.samples;
   }
@@ -177,6 +177,7 @@ void CallTree::merge(CallTree&& later) {
     CallNode& node = nodes_[own.back()];
     for (size_t i = 0; i < node.status_ns.size(); ++i) node.status_ns.at(i) += it.status_ns.at(i);
     node.samples += it.samples;
+    node.has_own_functions |= it.has_own_functions;
     add_by_key(node.self_ns_by_line, it.self_ns_by_line);
   }
 }

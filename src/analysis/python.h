@@ -17,6 +17,7 @@ struct CallNode {
   // With what it called.
   std::array<int64_t, kThreadStatusNames.size()> status_ns = {};
   uint64_t samples = 0;
+  bool has_own_functions = false;  // The user's.
   std::map<uint32_t, int64_t> self_ns_by_line = {};
 
   [[nodiscard]] int64_t ns(ThreadStatus status) const {
@@ -25,7 +26,7 @@ struct CallNode {
   [[nodiscard]] int64_t total_ns() const { return status_ns[0] + status_ns[1] + status_ns[2]; }
   [[nodiscard]] int64_t self_ns() const;
   void serialize(auto& archive) {
-    archive(parent, type, name, source, status_ns, samples, self_ns_by_line);
+    archive(parent, type, name, source, status_ns, samples, has_own_functions, self_ns_by_line);
   }
 };
 

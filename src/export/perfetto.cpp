@@ -188,6 +188,7 @@ class PerfettoExporter : public TimelineExporter {
 
   /// A function's slice lasts as long as the samples that follow one another have it. The modules
   /// and the operator that a sample lay in are below it, and the exact ones on the next track.
+  /// Their names differ, so that a query by name counts each call once.
   void write_sample(const Event& event) {
     const Track track = Track::of(event);
     OpenFrames& open = python_[event.thread];
@@ -197,12 +198,13 @@ class PerfettoExporter : public TimelineExporter {
     for (const StackIndex frame : outer)
       labels.push_back(function_label(function_of(process(), frame)));
     if (event.activity != Activity::kOther && event.activity != Activity::kForward) {
-      labels.emplace_back(activity_word(event.activity));
+      labels.push_back(fmt::format("in {}", activity_word(event.activity)));
     }
-    if (event.context != kOutside) labels.emplace_back(names().module_label(event.context));
+    if (event.context != kOutside)
+      labels.push_back(fmt::format("in {}", names().module_label(event.context)));
     for (const StackIndex frame : inner)
       labels.push_back(function_label(function_of(process(), frame)));
-    if (event.outermost != 0) labels.emplace_back(text(event.outermost));
+    if (event.outermost != 0) labels.push_back(fmt::format("in {}", text(event.outermost)));
     if (event.sample.status != ThreadStatus::kRunning) {
       labels.push_back(
           fmt::format("({})", kThreadStatusNames.at(static_cast<size_t>(event.sample.status))));

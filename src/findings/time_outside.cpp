@@ -16,8 +16,8 @@ void find_time_outside(const analysis::Results& results, Findings& found) {
   const double share = steady.share(steady.modules.outside.total_ns());
   double explained = steps.share(Activity::kCompile);
   for (const Finding& it : found) {
-    const bool is_outside =
-        it.kind == "data" || it.kind == "gc" || it.kind == "straggler" || it.kind == "python";
+    const bool is_outside = it.kind == "data" || it.kind == "gc" || it.kind == "straggler" ||
+                            it.kind == "python" || it.kind == "gil";
     if (is_outside || (it.kind == "slow_steps" && it.is_alarm)) explained += it.share;
   }
   if (share - explained < kLeastShare) return;

@@ -63,6 +63,7 @@ struct PythonThread {
   ThreadStatus last_status = ThreadStatus::kBlocked;
 };
 
+inline constexpr std::string_view kMainThread = "MainThread";
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
 
 /// What tells a process from others, and a window of torch.profiler's schedule from the process's

@@ -49,9 +49,15 @@ bool enters_torch(const PythonFunction& function) {
 }
 
 bool is_launcher(const PythonFunction& function) {
-  constexpr auto kPackages = std::to_array<std::string_view>(
-      {"asyncio", "concurrent", "multiprocessing", "runpy", "threading"});
-  return function.is_library && std::ranges::count(kPackages, package_of(function)) != 0;
+  constexpr auto kPackages =
+      std::to_array<std::string_view>({"concurrent", "multiprocessing", "threading"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"run", "_bootstrap", "_bootstrap_inner"});
+  const std::string package = function.is_library ? package_of(function) : "";
+  const std::string_view name =
+      std::string_view(function.name).substr(function.name.rfind('.') + 1);
+  return package == "runpy" || package == "asyncio" ||
+         (std::ranges::count(kPackages, package) != 0 && std::ranges::count(kNames, name) != 0);
 }
 
 SplitStack split_at_torch(const Process& process, StackIndex stack) {

@@ -8,8 +8,7 @@ namespace opscope::record {
 namespace {
 
 // A thread's first chunks are small, so that a short-lived one costs little space. After that they
-// are large, since each change of chunk costs system calls. The first thread to record is as a rule
-// the training loop, and starts with a large one, unless its process is one of many workers.
+// are large, since each change of chunk costs system calls.
 constexpr std::array<size_t, 4> kChunkBytes = {4 << 10, 16 << 10, 64 << 10, 256 << 10};
 constexpr size_t kUsualDepth = 64;
 
@@ -32,10 +31,8 @@ bool ThreadWriter::next_chunk() {
                                    .index = chunks_,
                                    .os_thread = static_cast<uint64_t>(syscall(SYS_gettid)),
                                    .opened = now};
-  const bool is_loop =
-      stream_ == format::kDefinitionStream + 1 && session_->options().leader.empty();
-  const bool is_large = is_loop || chunks_ >= kChunkBytes.size();
-  session_->replace_chunk(chunk_, header, is_large ? kChunkBytes.back() : kChunkBytes.at(chunks_));
+  session_->replace_chunk(chunk_, header,
+                          kChunkBytes.at(std::min<size_t>(chunks_, kChunkBytes.size() - 1)));
   out_ = chunk_ ? chunk_->appender() : format::Appender();
   if (!chunk_) return false;
   ++chunks_;

@@ -31,7 +31,7 @@ void use_own_descriptors() {
   syscall(kCloseRange, 0, ~0U, kUnshare);
 }
 
-/// Its thread inherits the mask, and so gets none of the program's signals.
+/// Blocks them all, and puts the mask back afterwards.
 class BlockedSignals {
  public:
   BlockedSignals() {
@@ -63,7 +63,7 @@ void Sampler::start_threads() {
       }
     });
   };
-  const BlockedSignals blocked;
+  const BlockedSignals blocked;  // The threads inherit that, and get none of the program's.
   sampling_thread_ = start(&Sampler::take_samples, "opscope-sampler", 0);
   writing_thread_ = start(&Sampler::write_samples, "opscope-writer", 1);
 }
@@ -135,8 +135,11 @@ void Sampler::take_sample() {
 }
 
 void Sampler::write_samples() {
-  format::unblock_sigbus();
   while (wait_until(monotonic_ns() + kWriteIntervalNs)) {
+    // SIGBUS must be let in while the file is written, but one that was sent is the program's.
+    const BlockedSignals afterwards;
+    sigset_t pending;
+    if (sigpending(&pending) == 0 && sigismember(&pending, SIGBUS) == 0) format::unblock_sigbus();
     const std::lock_guard writing(writing_mutex_);
     if (cpu_ns_ >= kLeastCpuOfChildNs && writers_.empty()) Recorder::get().open_deferred();
     write_batch();

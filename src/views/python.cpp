@@ -13,6 +13,7 @@ using analysis::CallNode;
 using analysis::CallType;
 
 constexpr double kLeastShownShare = 0.005;
+constexpr double kLeastShareOfLibraryThread = 0.1;
 
 /// Calls `visit(node, group, depth)` in the order of the rows. A group has depth zero.
 void for_each_call(const analysis::CallTree& tree, auto visit) {
@@ -32,8 +33,9 @@ std::string group_name(const CallNode& group) {
 
 /// Such as those that a pool or a progress bar keeps waiting.
 bool only_waits(const CallNode& group, const analysis::Overview& overview) {
-  const int64_t active_ns = group.total_ns() - group.ns(ThreadStatus::kBlocked);
-  return group.name != "MainThread" && ratio(active_ns, overview.wall_ns) < kLeastShownShare;
+  const double running_share = ratio(group.ns(ThreadStatus::kRunning), overview.wall_ns);
+  return group.name != kMainThread &&
+         running_share < (group.has_own_functions ? kLeastShownShare : kLeastShareOfLibraryThread);
 }
 
 JsonValue busiest_line(const CallNode& node) {

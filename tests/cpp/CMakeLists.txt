@@ -1,6 +1,6 @@
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(opscope_tests ${test_sources})
-target_link_libraries(opscope_tests PRIVATE opscope_record opscope_reading GTest::gtest_main)
+target_link_libraries(opscope_tests PRIVATE opscope_sampling opscope_reading GTest::gtest_main)
 opscope_unite(opscope_tests)
 
 include(GoogleTest)

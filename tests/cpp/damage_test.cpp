@@ -9,6 +9,7 @@
 #include "record/clock.h"
 #include "render/json.h"
 #include "render/text.h"
+#include "sampling/sample_writer.h"
 #include "scratch.h"
 
 namespace opscope {
@@ -24,6 +25,7 @@ class DamageTest : public Scratch {
     const auto session =
         start({.level = format::Level::kShapes, .memory = true, .keep_bytes = 600 << 10});
     auto device = std::make_unique<record::DeviceWriter>(recorder.attach().sessions.front());
+    auto samples = std::make_unique<sampling::SampleWriter>(recorder.attach().sessions.front());
     const record::ModuleDefinition root{recorder.new_module(), recorder.intern("Net")};
     const record::ModuleDefinition leaf{recorder.new_module(), recorder.intern("Leaf"), root.id,
                                         recorder.intern("leaf")};
@@ -35,6 +37,7 @@ class DamageTest : public Scratch {
       run_operator("add");
       if (i % 20 == 0) record_the_rarer_kinds(*device, i);
       if (i % 10 == 5) run_region(root.id, leaf.id, i);
+      if (i % 10 == 0) record_sample(*samples, i);
       record::end_span(&leaf);
       record::end_span(&root);
       record::begin_scope(&i, "scope");
@@ -45,9 +48,23 @@ class DamageTest : public Scratch {
       if (i % 100 == 99) recorder.end_step(session, 1);
     }
     device.reset();
+    samples.reset();
     stop(session);
     std::ifstream in(file(), std::ios::binary);
     whole.assign(std::istreambuf_iterator<char>(in), {});
+  }
+
+  void record_sample(sampling::SampleWriter& writer, uint32_t round) {
+    const std::vector<sampling::ThreadSample> threads = {
+        {1,
+         static_cast<uint32_t>(getpid()),
+         "",
+         static_cast<format::ThreadStatus>(round % 3),
+         {{functions.data(), round % 7}, {&functions.at(1), 2}, {&functions.at(2), 3}}},
+        {2, 5'000'000, "loader", format::ThreadStatus::kRunning, {{&functions.at(2), round % 4}}}};
+    const format::ClockPair now = record::Clock::get().read_pair();
+    const format::ClockPair since = std::exchange(last_sample, now);
+    writer.write({since, now, 2, 1, threads, format::CpuUsageRecord{9, 5, 4, 4, 0, 2, 0}}, threads);
   }
 
   static void run_region(record::ModuleId root, record::ModuleId leaf, int round) {
@@ -91,6 +108,11 @@ class DamageTest : public Scratch {
     std::ofstream(path, std::ios::binary) << bytes;
   }
 
+  const std::array<sampling::Function, 3> functions = {
+      {{"<module>", "/a.py", 1},
+       {"_call_impl", "/torch/nn/modules/module.py", 1, true},
+       {"f", "/a.py", 3}}};
+  format::ClockPair last_sample = record::Clock::get().read_pair();
   std::string whole;
   std::mt19937_64 random{7};
 };

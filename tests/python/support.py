@@ -131,6 +131,12 @@ def calls(recording, **query):
     return {row["name"]: row["calls"] for row in recording.report("ops", **query).rows}
 
 
+def python_rows(recording, **query):
+    """By the last part of the function's name. Of several, the largest."""
+    rows = sorted(recording.report("python", **query).rows, key=lambda row: row["total_ns"])
+    return {row["function"].rpartition(".")[2]: row for row in rows}
+
+
 def execute(*command, env=None, timeout=300):
     return subprocess.run(
         [str(word) for word in command],

@@ -98,6 +98,21 @@ def test_perfetto_holds_every_call_with_its_exact_time(record):
     }
 
 
+def test_perfetto_draws_sampled_functions_above_their_threads_track(record):
+    def load():
+        pause()
+
+    pause = Delay(0.3)
+    with record() as run:
+        Slow(load)(torch.ones(4))
+    trace = Perfetto(run.export("run.pftrace"))
+    drawn = [it for it in trace.slices if ".load (test_export.py:" in it["name"]]
+    assert {(it["track"], it["parent"]) for it in drawn} == {("Python of MainThread", "in Slow")}
+    assert sum(it["ns"] for it in drawn) == pytest.approx(pause.ns, rel=0.2)
+    ranks = {track.name: track.sibling_order_rank for track in trace.tracks.values()}
+    assert ranks["Python of MainThread"] + 1 == ranks[trace.named("Slow")[0]["track"]]
+
+
 def test_perfetto_joins_kernels_to_launches_and_keeps_ranks_of_one_pid_apart():
     for rank in range(2):
         gpu_job(f"job/{rank}.json", rank=rank)
@@ -158,7 +173,7 @@ def test_folded_stacks_charge_each_moment_once():
 
 def test_folded_stacks_put_backward_under_its_module(record):
     forward, backward = Delay(0.02), Delay(0.03)
-    with record() as run, opscope.scope("a;b\nc"):
+    with record(python_rate=0) as run, opscope.scope("a;b\nc"):
         train(torch.nn.Sequential(mlp(), Slow(forward, backward)), 1)
     stacks = stacks_in(run.export("run.folded"))
     assert stacks[r"a,b\x0ac;Sequential;1"] >= forward.ns

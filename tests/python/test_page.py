@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import opscope
@@ -13,7 +14,7 @@ import torch
 from exporting import AWKWARD, gpu_job, loopback_only, public_trace
 from kinds_support import LanguageModel, generate
 from playwright.sync_api import expect, sync_playwright
-from support import REPOSITORY, check, cli, train
+from support import REPOSITORY, Delay, Slow, check, cli, train
 
 pytestmark = pytest.mark.any_torch
 
@@ -120,6 +121,23 @@ def test_the_kinds_of_work_are_shown_with_the_times_of_generation(record, visit)
     assert sorted(column(page, "findings", 2).all_inner_texts()) == ["12", "2"]
     expect(page.locator("#findings")).to_contain_text("Time to the first token")
     expect(page.locator("#steps .details")).to_contain_text("the median of ")
+
+
+def test_a_finding_leads_to_its_function_in_the_flame_graph(record, visit):
+    def tokenise():
+        time.sleep(0.02)
+
+    tokenise.__code__ = tokenise.__code__.replace(co_filename=f"/{AWKWARD}.py")
+    with record() as run:
+        train(Slow(Delay(0.01)), 15, tokenise)
+    page = visit(run.export("report.html"))
+    graph = page.locator("#python .icicle")
+    expect(graph.get_by_role("button", name="Slow, time")).to_be_visible()
+    page.locator("#findings li", has_text="is Python in").first.get_by_role("link").click()
+    expect(graph.locator("[aria-current]")).to_contain_text("tokenise")
+    page.get_by_text("Every function as a table").click()
+    expect(page.locator("#python table")).to_contain_text("Running")
+    assert page.evaluate("window.ran") is None
 
 
 def test_everything_works_by_keyboard(stalled, visit):

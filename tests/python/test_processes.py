@@ -107,7 +107,7 @@ def test_forking_while_another_thread_starts_and_stops_never_hangs():
 
 def test_torchrun_records_each_rank_under_the_users_names():
     script("""
-        import collections, torch
+        import collections, gc, torch
         torch.distributed.init_process_group("gloo")
         layers = collections.OrderedDict(hidden=torch.nn.Linear(4, 4), out=torch.nn.Linear(4, 1))
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(layers))
@@ -115,6 +115,8 @@ def test_torchrun_records_each_rank_under_the_users_names():
         for _ in range(5):
             model(torch.ones(2, 4)).sum().backward()
             optimizer.step()
+        del model  # It keeps Gloo's threads alive, and they may abort the process at its exit.
+        gc.collect()
         torch.distributed.destroy_process_group()
     """)
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -148,7 +148,7 @@ def test_the_closing_summary_ends_at_once_unless_the_signal_was_the_programs(num
         os.write(2, bytes(fcntl.fcntl(2, fcntl.F_GETPIPE_SZ) - len("opscope: recording into t\\n")))
     """)
     with subprocess.Popen(
-        [OPSCOPE, "run", "-o", "t", "train.py"],
+        [OPSCOPE, "run", "-o", "t", "--python-rate", "0", "train.py"],
         stderr=writer,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:

@@ -54,7 +54,16 @@ def test_an_exported_file_has_the_same_tables():
     result = cli("sql", "it's [a] *.parquet", query, "--format", "csv")
     assert result.stdout == "operator,ns\naten::linear,1500000\n", result.stderr
     tables = {row["name"] for row in job.sql("SHOW TABLES")}
-    assert tables == {"events", "ops", "modules", "steps", "kernels", "memory", "compiles"}
+    assert tables == {
+        "events",
+        "ops",
+        "modules",
+        "steps",
+        "kernels",
+        "memory",
+        "compiles",
+        "samples",
+    }
     pyarrow.parquet.write_table(pyarrow.table({"a": [1]}), "other.parquet")
     assert "not one from `opscope export`" in cli("sql", "other.parquet", "FROM ops").stderr
 

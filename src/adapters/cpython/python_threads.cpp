@@ -9,7 +9,7 @@ using format::ThreadStatus;
 
 constexpr size_t kLongestThreadName = 100;
 constexpr size_t kMostThreads = 4096;
-constexpr int kReadings = 4;
+constexpr int kReadings = 12;  // Of a stack whose generators yield faster than it can be read.
 // Threads that have not run for this many samples take turns to be looked at, so many at a time.
 constexpr uint32_t kSamplesUntilIdle = 10;
 constexpr size_t kIdleThreadsPerSample = 16;
@@ -84,7 +84,10 @@ bool PythonThreads::read_frames(Thread& thread) {
 }
 
 ThreadStatus PythonThreads::read_status(const Thread& thread, double cpu_share) const {
-  if (cpu_share > 0.95) return ThreadStatus::kRunning;
+  // Its clock has moved while its stack was being read, or it had the whole time.
+  if (cpu_share > 0.95 || sampling::read_thread_cpu_ns(thread.last.os_thread) != thread.cpu_ns) {
+    return ThreadStatus::kRunning;
+  }
   const auto call = sampling::read_system_call(thread.last.os_thread);
   if (!call) return cpu_share > 0.5 ? ThreadStatus::kRunning : ThreadStatus::kBlocked;
   if (call->is_blocked) {
@@ -117,12 +120,12 @@ void PythonThreads::update(Thread& thread, sampling::Sample& sample) {
     const int64_t used_ns = is_known ? *cpu_ns - thread.cpu_ns : 0;
     const int64_t elapsed_ns = sample.time.monotonic_ns - sample.since.monotonic_ns;
     const bool was_watched = std::exchange(thread.idle_samples, 0) < kSamplesUntilIdle;
+    thread.cpu_ns = *cpu_ns;
     if (!frames_.empty()) {
       status = read_status(
           thread, was_watched ? static_cast<double>(used_ns) / static_cast<double>(elapsed_ns) : 0);
     }
     sample.cpu_ns += used_ns;
-    thread.cpu_ns = *cpu_ns;
   } else {
     thread.address = 0;
     frames_.clear();

@@ -42,7 +42,10 @@ bool StackReader::read(Address address, std::vector<Address>& pages, PyThreadSta
   const bool has_thread = memory_.read(address, &thread, sizeof thread);
   if (!has_thread) thread = {};
   const bool has_frames = has_thread && copy_frames(thread);
-  pages = memory_.used_pages();
+  if (has_frames) pages.clear();  // If not, the next reading needs those beyond the break too.
+  for (const Address page : memory_.used_pages()) {
+    if (std::ranges::count(pages, page) == 0) pages.push_back(page);
+  }
   if (!has_frames || !codes_.resolve(raw_, frames)) return false;
   if (std::ssize(frames) > kMostOuterFrames + kMostInnerFrames) {
     frames[kMostOuterFrames] = {&sampling::omitted_frames()};

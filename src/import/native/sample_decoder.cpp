@@ -68,7 +68,7 @@ bool SampleDecoder::add(const format::DecodedRecord& record, int64_t now_ns) {
     send(*slot);
     const auto stream = first_streams_.find(os_thread);
     const bool is_main = os_thread == recording_.process.pid;
-    *slot = {{os_thread, is_main ? "MainThread" : std::string(record.text)},
+    *slot = {{os_thread, std::string(is_main ? kMainThread : record.text)},
              stream != first_streams_.end()
                  ? stream->second
                  : format::kSampleStream + 1 + static_cast<uint32_t>(os_thread % (1U << 24U))};
