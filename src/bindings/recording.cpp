@@ -48,7 +48,7 @@ void make_options(record::Options* place, const std::string& level,
   options.is_temporary = temporary;
   options.memory = memory;
   options.devices = gpu;
-  if (python_rate) options.python_rate = record::parse_python_rate(*python_rate);
+  if (python_rate) options.set_python_rate(*python_rate);
   record::validate(options);
   new (place) record::Options(std::move(options));
 }

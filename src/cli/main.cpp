@@ -55,10 +55,9 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       command, "--keep", "SIZE",
       "Keep the newest SIZE of each process, and of its workers together (default 2G; 0 keeps all)",
       [&](const std::string& text) { options.keep_bytes = record::parse_size(text); });
-  add_parsed(
-      command, "--python-rate", "HZ",
-      "Sample Python's stacks this often (default 100; 0 takes no samples)",
-      [&](const std::string& text) { options.python_rate = record::parse_python_rate(text); });
+  add_parsed(command, "--python-rate", "HZ",
+             "Sample Python's stacks this often (default 25 to 100; 0 takes no samples)",
+             [&](const std::string& text) { options.set_python_rate(text); });
   command.callback([&] { run(arguments); });
   return &command;
 }

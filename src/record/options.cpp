@@ -76,14 +76,15 @@ uint64_t parse_size(std::string_view text) {
   return static_cast<uint64_t>(bytes);
 }
 
-uint32_t parse_python_rate(std::string_view text) {
+void Options::set_python_rate(std::string_view text) {
   uint64_t rate = UINT64_MAX;
   if (!parse_bound(text, rate) || rate > kMaxPythonRate) {
     throw std::invalid_argument("the Python rate " + in_quotes(text) +
                                 " is not a whole number of samples a second up to " +
                                 std::to_string(kMaxPythonRate) + ", or 0 for none");
   }
-  return static_cast<uint32_t>(rate);
+  python_rate = static_cast<uint32_t>(rate);
+  python_rate_adapts = false;
 }
 
 void validate(const Options& options) {
@@ -100,7 +101,8 @@ std::string serialize(const std::vector<Options>& recordings) {
     out << options.folder << ' ' << options.leader << ' ' << options.owner << ' '
         << level_name(options.level) << ' ' << options.steps.first << ' ' << options.steps.end
         << ' ' << options.every << ' ' << options.keep_bytes << ' ' << options.ends_followers << ' '
-        << options.memory << ' ' << options.devices << ' ' << options.python_rate << ' ';
+        << options.memory << ' ' << options.devices << ' ' << options.python_rate << ' '
+        << options.python_rate_adapts << ' ';
   }
   return out.str();
 }
@@ -114,7 +116,7 @@ std::vector<Options> deserialize(std::string_view text) {
     std::string level;
     if (!(in >> options.folder >> options.leader >> options.owner >> level >> options.steps.first >>
           options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers >>
-          options.memory >> options.devices >> options.python_rate)) {
+          options.memory >> options.devices >> options.python_rate >> options.python_rate_adapts)) {
       throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");
     }
     options.level = parse_level(level);

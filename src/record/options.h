@@ -29,6 +29,8 @@ struct Options {
   uint64_t every = 1;
   uint64_t keep_bytes = kDefaultKeepBytes;
   uint32_t python_rate = kDefaultPythonRate;  // Samples a second. Zero takes none.
+  /// Whether the rate may fall while modules account for nearly all the time.
+  bool python_rate_adapts = true;
   /// The file of the process whose steps this one follows until it takes a step of its own.
   std::filesystem::path leader = {};
   /// The file of the process whose worker this one is, unless it turns out to be a rank.
@@ -42,6 +44,8 @@ struct Options {
   /// Whether the file is meant to be deleted while it is being written.
   bool is_temporary = false;
 
+  /// Fixes it. Throws as the parsers below do.
+  void set_python_rate(std::string_view text);
   [[nodiscard]] format::Level level_in(uint64_t step) const;
 };
 
@@ -49,7 +53,6 @@ struct Options {
 format::Level parse_level(std::string_view text);
 StepRange parse_steps(std::string_view text);
 uint64_t parse_size(std::string_view text);
-uint32_t parse_python_rate(std::string_view text);
 void validate(const Options& options);
 
 std::string_view level_name(format::Level level);

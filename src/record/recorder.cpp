@@ -303,11 +303,15 @@ void Recorder::define_call_sites(Session& session, const CallSites& graph) {
 SampledSessions Recorder::sampled_sessions() {
   const std::lock_guard held(mutex_);
   SampledSessions sampled;
-  for (const auto& entry : inherited_)
-    sampled.rate = std::max(sampled.rate, entry.second.python_rate);
+  const auto note_rate = [&sampled](const Options& options) {
+    sampled.rate = std::max(sampled.rate, options.python_rate);
+    if (!options.python_rate_adapts)
+      sampled.fixed_rate = std::max(sampled.fixed_rate, options.python_rate);
+  };
+  for (const auto& entry : inherited_) note_rate(entry.second);
   for (const auto& session : sessions_) {
     if (session->options().python_rate == 0 || session->step_state().ended) continue;
-    sampled.rate = std::max(sampled.rate, session->options().python_rate);
+    note_rate(session->options());
     sampled.sessions.push_back(session);
   }
   return sampled;

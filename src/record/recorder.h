@@ -30,7 +30,9 @@ struct RecorderState {
 
 /// The sessions that want samples of Python.
 struct SampledSessions {
-  uint32_t rate = 0;  // The highest, with those that have no file yet.
+  // The highest of any, with those that have no file yet.
+  uint32_t rate = 0;
+  uint32_t fixed_rate = 0;
   std::vector<std::shared_ptr<Session>> sessions;
 };
 

@@ -15,6 +15,7 @@ struct Function {
   std::string file = {};
   uint32_t first_line = 0;
   bool is_library = false;
+  bool runs_model = false;  // It is torch's, of a module, of autograd or of an optimizer.
 
   auto operator<=>(const Function&) const = default;
 };
@@ -45,6 +46,7 @@ struct Sample {
   int64_t cpu_ns = 0;       // What the Python threads have used since they were last looked at.
   std::vector<ThreadSample> changed = {};
   std::optional<format::CpuUsageRecord> usage = {};
+  bool is_in_model = false;  // Every thread that matters is where spans tell as much as samples.
 };
 
 }  // namespace opscope::sampling

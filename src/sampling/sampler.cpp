@@ -16,11 +16,17 @@ namespace {
 using record::Recorder;
 
 constexpr int64_t kWriteIntervalNs = 100'000'000;
-constexpr int64_t kUsageIntervalNs = 250'000'000;
+constexpr int64_t kUsageIntervalNs = 500'000'000;
 // Sampling takes at most one part in this many of a core, however many threads there are.
 constexpr int64_t kLeastIntervalPerCost = 10;
+constexpr int64_t kLongestRestNs = 100'000'000;  // The thread may have been held up instead.
 // A child process gets a file once it has worked this long, so that a helper leaves none.
 constexpr int64_t kLeastCpuOfChildNs = 100'000'000;
+// Most of a sample's cost is waking up, and samples add little where spans explain the time. So a
+// rate that adapts is whole only if a quarter of the recent samples lay outside the model.
+constexpr double kLeastShareOfRate = 0.25;
+constexpr double kRatePerShareOutside = 3;
+constexpr double kSamplesInShare = 16;
 constexpr size_t kMostQueuedSamples = 20'000;
 
 int64_t monotonic_ns() { return record::read_clock_ns(CLOCK_MONOTONIC); }
@@ -99,32 +105,37 @@ void Sampler::take_samples() {
   // At even intervals, the samples would lock on to the steps.
   const auto random_interval_ns = [&] {
     const std::lock_guard lock(queue_mutex_);
-    const int64_t mean_ns = 1'000'000'000 / std::max<uint32_t>(1, rate_);
+    const double rate = wanted_.rate * std::min(1.0, kLeastShareOfRate + kRatePerShareOutside *
+                                                                             share_outside_model_);
+    const auto mean_ns =
+        static_cast<int64_t>(1e9 / std::max<double>({1, rate, 1.0 * wanted_.fixed_rate}));
     return std::uniform_int_distribution(mean_ns / 2, mean_ns + mean_ns / 2)(random);
   };
   if (next_sample_ns_ == 0) next_sample_ns_ = last_sample_.monotonic_ns + random_interval_ns();
-  int64_t cpu_ns = record::read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   while (wait_until(next_sample_ns_)) {
-    take_sample();
-    const int64_t before_ns = std::exchange(cpu_ns, record::read_clock_ns(CLOCK_THREAD_CPUTIME_ID));
-    next_sample_ns_ = last_sample_.monotonic_ns +
-                      std::max(random_interval_ns(), (cpu_ns - before_ns) * kLeastIntervalPerCost);
+    const int64_t cost_ns = take_sample();
+    const int64_t rest_ns = std::min(cost_ns * kLeastIntervalPerCost, kLongestRestNs);
+    next_sample_ns_ = last_sample_.monotonic_ns + std::max(random_interval_ns(), rest_ns);
   }
 }
 
-void Sampler::take_sample() {
+int64_t Sampler::take_sample() {
   Sample sample{last_sample_, record::Clock::get().read_pair()};
   last_sample_ = sample.time;
   const auto is_off = [](const auto& it) { return it->step_state().level == format::Level::kOff; };
   std::unique_lock lock(queue_mutex_);
-  const bool is_unwanted = !sessions_.empty() && std::ranges::all_of(sessions_, is_off);
+  const bool is_unwanted =
+      !wanted_.sessions.empty() && std::ranges::all_of(wanted_.sessions, is_off);
   if (is_unwanted || queue_.size() == kMostQueuedSamples) {
     if (usage_) usage_->restart();
     next_usage_ns_ = 0;
-    return;
+    share_outside_model_ = 0;
+    return 0;
   }
   lock.unlock();
   source_->read(sample);
+  const int64_t cost_ns = monotonic_ns() - sample.time.monotonic_ns;
+  share_outside_model_ += ((sample.is_in_model ? 0 : 1) - share_outside_model_) / kSamplesInShare;
   if (sample.time.monotonic_ns >= next_usage_ns_) {
     if (!usage_) usage_ = std::make_unique<CpuUsageReader>();
     sample.usage = usage_->read(sample.time.monotonic_ns);
@@ -132,6 +143,7 @@ void Sampler::take_sample() {
   }
   lock.lock();
   queue_.push_back(std::move(sample));
+  return cost_ns;
 }
 
 void Sampler::write_samples() {
@@ -162,8 +174,7 @@ void Sampler::update_sessions() {
     }
   }
   const std::lock_guard lock(queue_mutex_);
-  rate_ = wanted.rate;
-  sessions_.swap(wanted.sessions);
+  std::swap(wanted_, wanted);
 }
 
 void Sampler::write_batch() {

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include "record/recorder.h"
 #include "sampling/sample_writer.h"
 #include "sampling/scheduler.h"
 
@@ -19,7 +20,7 @@ namespace opscope::sampling {
 class ThreadSource {
  public:
   virtual ~ThreadSource() = default;
-  /// Sets the sample's threads, their CPU time, and the holder of the GIL.
+  /// Sets the sample's threads, their CPU time, the holder of the GIL and `is_in_model`.
   virtual void read(Sample& sample) = 0;
 };
 
@@ -39,7 +40,8 @@ class Sampler {
 
  private:
   void take_samples();
-  void take_sample();
+  /// Returns how long reading the threads took.
+  int64_t take_sample();
   void write_samples();
   void write_batch();
   void update_sessions();
@@ -56,12 +58,12 @@ class Sampler {
   format::ClockPair last_sample_ = {};
   int64_t next_sample_ns_ = 0;
   int64_t next_usage_ns_ = 0;
+  double share_outside_model_ = 0.1;  // Of the latest samples.
 
   std::mutex queue_mutex_;
   std::condition_variable stop_requested_;
   bool is_stopping_ = false;
-  uint32_t rate_ = 0;
-  std::vector<std::shared_ptr<record::Session>> sessions_;
+  record::SampledSessions wanted_;
   std::vector<Sample> queue_;
 
   std::mutex writing_mutex_;

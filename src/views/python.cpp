@@ -98,10 +98,11 @@ void show_python(const Results& results, Report& report) {
                   {"unread_samples", stats.unread_samples},
                   {"shortened_samples", stats.shortened_samples}};
   if (table.rows.empty()) return void(report.warnings.push_back(why_no_samples(overview)));
-  table.notes = {fmt::format(
-      "These are estimates from {}, taken {} times a second. A figure that rests on 100 samples is "
-      "good to about 10%, and one on 10 to about 30%.",
-      count_of(samples, "sample"), overview.python_rate)};
+  table.notes = {
+      fmt::format("These are estimates from {}, taken up to {} times a second. A figure that rests "
+                  "on 100 samples is "
+                  "good to about 10%, and one on 10 to about 30%.",
+                  count_of(samples, "sample"), overview.python_rate)};
   if (!results.options.libraries) {
     table.notes.emplace_back(
         "Self includes the libraries that a function calls, which --libraries shows.");

@@ -168,7 +168,7 @@ class CountingSource : public sampling::ThreadSource {
 };
 
 TEST_F(Sampling, NoSampleIsLostWhileThreadsAndOtherSessionsComeAndGo) {
-  const auto session = start({.python_rate = 5000});
+  const auto session = start({.python_rate = 5000, .python_rate_adapts = false});
   const std::filesystem::path trace = file();
   std::atomic<int64_t> count = 0;
   {

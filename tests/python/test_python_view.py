@@ -59,7 +59,7 @@ def planted(tmp_path_factory, timed):
         if next(steps) == 150:
             save_checkpoint()
 
-    with opscope.profile(tmp_path_factory.mktemp("planted") / "trace", python_rate=200) as run:
+    with opscope.profile(tmp_path_factory.mktemp("planted") / "trace") as run:
         train(torch.nn.Sequential(mlp(), Slow(lookup)), 300, after_step)
     return run, spent
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import opscope
 import pytest
+import torch
 from support import cli, execute, one_line, python_rows, script
 
 
@@ -101,6 +102,22 @@ def test_rate_zero_starts_no_thread_and_none_outlives_a_recording(record):
         assert own_threads() == []
     table = run.report("python")
     assert (table.rows, table.warnings) == ([], ["Python was not sampled in this recording."])
+
+
+def test_the_default_rate_falls_while_modules_explain_the_time_and_a_chosen_one_does_not(record):
+    class Waiting(torch.nn.Module):
+        def forward(self):
+            time.sleep(1)
+
+    def samples_of(work, **options):
+        with record(**options) as run:
+            work()
+        return python_rows(run)["forward"]["samples"] / run.report().wall_ns * 1e9
+
+    in_model = samples_of(Waiting())
+    assert 10 < in_model < 50
+    assert 1.5 * in_model < samples_of(Waiting(), python_rate=100) < 120
+    assert 1.5 * in_model < samples_of(Waiting().forward) < 120
 
 
 @pytest.mark.any_torch

@@ -1,5 +1,7 @@
 #include "adapters/cpython/code_table.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <optional>
@@ -12,6 +14,7 @@ namespace opscope::cpython {
 namespace {
 
 constexpr size_t kMostCodes = 20'000;
+constexpr uint64_t kMostTrustedCalls = 200;
 constexpr size_t kMostFunctions = 100'000;
 constexpr Py_ssize_t kLongestText = 1024;
 constexpr Py_ssize_t kLongestLineTable = Py_ssize_t{1} << 24U;
@@ -39,6 +42,12 @@ std::optional<CopiedText> copy_text(const PyObject* text) {
   if (!read_memory(copy.address, copy.stored.data(), copy.stored.size())) return std::nullopt;
   copy.utf8 = letters_as_utf8(static_cast<int>(kind), copy.stored.data(), letters);
   return copy;
+}
+
+bool is_model_file(std::string_view file) {
+  constexpr std::array kParts = {"/torch/nn/modules/", "/torch/autograd/", "/torch/optim/"};
+  return std::ranges::any_of(
+      kParts, [file](const char* part) { return file.find(part) != std::string_view::npos; });
 }
 
 }  // namespace
@@ -115,9 +124,12 @@ bool CodeTable::load(Address address, Code& code) {
   code.expect(address + kFirstPointer, static_cast<const void*>(&object.co_filename),
               offsetof(PyCodeObject, co_linetable) + sizeof(Address) - kFirstPointer);
   sampling::Function function{name->utf8, file->utf8, static_cast<uint32_t>(object.co_firstlineno),
-                              is_library(file->utf8)};
+                              is_library(file->utf8), is_model_file(file->utf8)};
   // What runs once, or is made on the fly, may be followed by an object with the same pointers.
-  if (!function.is_library || !function.file.starts_with('/') || function.name == "<module>") {
+  code.is_lasting = function.name != "<module>" && function.file.starts_with('/') &&
+                    (function.is_library || access(function.file.c_str(), F_OK) == 0);
+  code.loaded_in = calls_;
+  if (!code.is_lasting) {
     code.expect(address + offsetof(PyCodeObject, co_firstlineno), &object.co_firstlineno,
                 sizeof(int));
     code.expect(name->address, name->stored.data(), name->stored.size());
@@ -151,9 +163,10 @@ void CodeTable::forget_changed(std::span<const RawFrame> raw) {
   size_t bytes = 0;
   for (const RawFrame& frame : raw) {
     const auto found = codes_.find(frame.code);
-    if (found == codes_.end() || std::exchange(found->second.checked_in, calls_) == calls_)
-      continue;
-    const Code& code = found->second;
+    if (found == codes_.end() || calls_ <= found->second.trusted_until) continue;
+    Code& code = found->second;
+    code.trusted_until =
+        calls_ + (code.is_lasting ? std::min((calls_ - code.loaded_in) / 4, kMostTrustedCalls) : 0);
     checked_.emplace_back(frame.code, &code);
     ranges_.insert(ranges_.end(), code.ranges.begin(), code.ranges.end());
     bytes += code.expected.size();

@@ -1,5 +1,7 @@
 // What another thread's code objects stand for, read without the GIL. A code object may be freed at
-// any time and its address used again, so each entry is checked against memory whenever it is used.
+// any time and its address used again, so each entry is checked against memory when it is used.
+// Checking is most of what a sample costs. So a function in a file, once it has lived for some
+// samples, is checked again only after a quarter as many.
 #pragma once
 
 #include <set>
@@ -38,7 +40,10 @@ class CodeTable {
     // What tells it from a later one at its address.
     std::vector<iovec> ranges;
     std::string expected;
-    uint64_t checked_in = 0;  // A call of resolve().
+    // These count calls of resolve().
+    uint64_t loaded_in = 0;
+    uint64_t trusted_until = 0;
+    bool is_lasting = false;  // A function in a file, which as a rule stays.
 
     void expect(Address address, const void* bytes, size_t size);
   };

@@ -26,7 +26,7 @@ const Gil* find_gil() {
   PyErr_Clear();
   const auto* runtime = static_cast<const char*>(dlsym(RTLD_DEFAULT, "_PyRuntime"));
   const PyThreadState* own = PyThreadState_Get();
-  PageCache memory;
+  BlockCache memory;
   Gil gil{};
   for (size_t offset = 0; runtime != nullptr && offset < kMostRuntimeBytes &&
                           memory.read(address_of(runtime + offset), &gil, offsetof(Gil, cond));
@@ -57,12 +57,12 @@ size_t find_os_thread_offset() {
 
 /// Whether the sampler's reading of the calling thread agrees with the interpreter's own.
 bool reads_own_stack() {
-  std::vector<Address> pages;
+  std::vector<Address> blocks;
   PyThreadState thread;
   std::vector<sampling::Frame> frames;
   StackReader reader("");
   PyFrameObject* frame = PyEval_GetFrame();
-  return reader.read(address_of(PyThreadState_Get()), pages, thread, frames) && !frames.empty() &&
+  return reader.read(address_of(PyThreadState_Get()), blocks, thread, frames) && !frames.empty() &&
          frame != nullptr && static_cast<int>(frames.back().line) == PyFrame_GetLineNumber(frame);
 }
 

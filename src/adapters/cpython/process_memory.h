@@ -27,25 +27,26 @@ inline bool read_memory(Address address, void* out, size_t bytes) {
   return read_ranges({&range, 1}, out) == bytes;
 }
 
-/// Copies of whole pages, for following a chain of pointers with few system calls.
-class PageCache {
+/// Copies of aligned blocks, for following a chain of pointers with few system calls.
+class BlockCache {
  public:
-  /// Forgets what it holds, and reads these pages in one call, which is as near to one instant as
-  /// can be.
-  void start(std::span<const Address> pages);
+  /// Forgets what it holds, and reads these blocks in one call, which is as near to one instant as
+  /// can be. It sorts them.
+  void start(std::vector<Address>& blocks);
   bool read(Address address, void* out, size_t bytes);
   /// Those that read() has needed since the start.
-  [[nodiscard]] const std::vector<Address>& used_pages() const { return used_; }
+  [[nodiscard]] const std::vector<Address>& used_blocks() const { return used_; }
 
  private:
-  static constexpr size_t kPageBytes = 4096;
-  static constexpr size_t kMostPages = 64;
+  static constexpr size_t kBlockBytes = 1024;
+  static constexpr size_t kMostBlocks = 128;
 
-  const char* find(Address page);
+  const char* find(Address block);
 
-  std::vector<std::array<char, kPageBytes>> copies_;
-  std::vector<Address> pages_;  // Beside the copies.
+  std::vector<std::array<char, kBlockBytes>> copies_;
+  std::vector<Address> blocks_;  // Beside the copies.
   std::vector<Address> used_;
+  std::vector<iovec> ranges_;
 };
 
 }  // namespace opscope::cpython

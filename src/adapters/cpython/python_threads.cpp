@@ -1,7 +1,5 @@
 #include "adapters/cpython/python_threads.h"
 
-#include <unistd.h>
-
 namespace opscope::cpython {
 namespace {
 
@@ -12,11 +10,22 @@ constexpr size_t kMostThreads = 4096;
 constexpr int kReadings = 12;  // Of a stack whose generators yield faster than it can be read.
 // Threads that have not run for this many samples take turns to be looked at, so many at a time.
 constexpr uint32_t kSamplesUntilIdle = 10;
-constexpr size_t kIdleThreadsPerSample = 16;
+constexpr size_t kIdleThreadsPerSample = 8;
 
 template <class Value>
 Value load_relaxed(const Value& value) {
   return __atomic_load_n(&value, __ATOMIC_RELAXED);
+}
+
+/// Whether the stack is in a module, backward or an optimizer, and in no function of the user's
+/// there but a forward.
+bool is_in_model(std::span<const sampling::Frame> frames) {
+  bool has_entered = false;
+  for (const auto& [function, line] : frames) {
+    has_entered |= function->runs_model;
+    if (has_entered && !function->is_library && !function->name.ends_with("forward")) return false;
+  }
+  return has_entered;
 }
 
 }  // namespace
@@ -66,7 +75,7 @@ bool PythonThreads::read_frames(Thread& thread) {
   PyThreadState state;
   bool is_whole = false;
   for (int reading = 0; reading < kReadings && !is_whole; ++reading) {
-    is_whole = stacks_.read(thread.address, thread.pages, state, frames_);
+    is_whole = stacks_.read(thread.address, thread.blocks, state, frames_);
     if (state.id != thread.id || state.interp != layout_.interpreter) return false;
   }
   if (!is_whole) frames_.assign(1, {&sampling::unread_frames()});
@@ -133,6 +142,7 @@ void PythonThreads::update(Thread& thread, sampling::Sample& sample) {
   if (status == last.status && frames_ == last.frames) return;
   last.status = status;
   last.frames.swap(frames_);
+  thread.is_in_model = status != ThreadStatus::kWaitingForGil && is_in_model(last.frames);
   sample.changed.push_back(last);
 }
 
@@ -141,13 +151,16 @@ void PythonThreads::read(sampling::Sample& sample) {
   const Address last_holder = address_of(load_relaxed(layout_.gil->last_holder));
   gil_holder_ = load_relaxed(layout_.gil->locked) == 1 ? last_holder : 0;
   find_new_threads();
-  const auto main_thread = static_cast<uint32_t>(getpid());
+  sample.is_in_model = true;
   size_t idle = 0;
   for (Thread& thread : threads_) {
     const bool is_idle =
-        thread.idle_samples >= kSamplesUntilIdle && thread.last.os_thread != main_thread;
+        thread.idle_samples >= kSamplesUntilIdle && thread.last.os_thread != main_thread_;
     const bool has_turn = !is_idle || idle++ - next_idle_ < kIdleThreadsPerSample;
     if (has_turn || thread.address == last_holder) update(thread, sample);
+    const bool matters =
+        thread.last.os_thread == main_thread_ || thread.last.status != ThreadStatus::kBlocked;
+    if (matters && !thread.is_in_model) sample.is_in_model = false;
     if (gil_holder_ != 0 && thread.address == gil_holder_) sample.gil_holder = thread.last.slot;
   }
   next_idle_ = next_idle_ + kIdleThreadsPerSample < idle ? next_idle_ + kIdleThreadsPerSample : 0;

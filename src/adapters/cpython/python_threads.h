@@ -1,6 +1,8 @@
 // Follows the interpreter's threads from outside: where each is, and whether it runs.
 #pragma once
 
+#include <unistd.h>
+
 #include <map>
 #include <mutex>
 
@@ -34,9 +36,10 @@ class PythonThreads : public sampling::ThreadSource {
     Address address;  // Of its PyThreadState. Zero once that is gone.
     uint64_t id;      // Which the interpreter never gives twice.
     uint32_t idle_samples = 0;
+    bool is_in_model = false;
     int64_t cpu_ns = 0;
     sampling::ThreadSample last = {};
-    std::vector<Address> pages = {};
+    std::vector<Address> blocks = {};
   };
 
   void find_new_threads();
@@ -52,6 +55,7 @@ class PythonThreads : public sampling::ThreadSource {
   std::vector<Thread> threads_;
   std::vector<sampling::Frame> frames_;
   std::vector<uint32_t> free_slots_;
+  uint32_t main_thread_ = static_cast<uint32_t>(getpid());
   uint32_t slots_ = 0;
   uint64_t newest_id_ = 0;
   uint64_t listed_at_switch_ = UINT64_MAX;

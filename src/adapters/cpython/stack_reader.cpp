@@ -35,16 +35,16 @@ bool StackReader::copy_frames(PyThreadState thread) {
   return true;
 }
 
-bool StackReader::read(Address address, std::vector<Address>& pages, PyThreadState& thread,
+bool StackReader::read(Address address, std::vector<Address>& blocks, PyThreadState& thread,
                        std::vector<sampling::Frame>& frames) {
   frames.clear();
-  memory_.start(pages);
+  memory_.start(blocks);
   const bool has_thread = memory_.read(address, &thread, sizeof thread);
   if (!has_thread) thread = {};
   const bool has_frames = has_thread && copy_frames(thread);
-  if (has_frames) pages.clear();  // If not, the next reading needs those beyond the break too.
-  for (const Address page : memory_.used_pages()) {
-    if (std::ranges::count(pages, page) == 0) pages.push_back(page);
+  if (has_frames) blocks.clear();  // If not, the next reading needs those beyond the break too.
+  for (const Address block : memory_.used_blocks()) {
+    if (std::ranges::count(blocks, block) == 0) blocks.push_back(block);
   }
   if (!has_frames || !codes_.resolve(raw_, frames)) return false;
   if (std::ssize(frames) > kMostOuterFrames + kMostInnerFrames) {

@@ -12,15 +12,15 @@ class StackReader {
   explicit StackReader(std::string standard_library) : codes_(std::move(standard_library)) {}
 
   /// Reads the thread state at the address and its frames, outermost first. A function that calls
-  /// itself gets one frame. `pages` are those that the thread's last reading needed, and are
+  /// itself gets one frame. `blocks` are those that the thread's last reading needed, and are
   /// replaced. False if the frames changed meanwhile; `thread` is zero if it could not be read.
-  bool read(Address address, std::vector<Address>& pages, PyThreadState& thread,
+  bool read(Address address, std::vector<Address>& blocks, PyThreadState& thread,
             std::vector<sampling::Frame>& frames);
 
  private:
   bool copy_frames(PyThreadState thread);
 
-  PageCache memory_;
+  BlockCache memory_;
   CodeTable codes_;
   std::vector<RawFrame> raw_;
 };
