@@ -112,9 +112,11 @@ def _py_spy_shares(stacks: Path) -> dict[tuple[str, str], float]:
     """By function and file, with what they call."""
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     total = 0
-    for line in stacks.read_text().splitlines():
+    lines = stacks.read_text().splitlines()
+    main_thread = next(line.split(":")[0] for line in lines if ": MainThread" in line)
+    for line in lines:
         stack, count = line.rsplit(" ", 1)
-        if "(MainThread)" not in stack and ": MainThread" not in stack:
+        if not stack.startswith(main_thread):  # It has no name until threading is imported.
             continue
         total += int(count)
         frames = (frame.removesuffix(")").partition(" (") for frame in stack.split(";")[1:])
@@ -129,7 +131,7 @@ def _own_shares(trace: Path) -> dict[tuple[str, str], float]:
     for row in opscope.load(trace).report("python", libraries=True).rows:
         if (row["role"], row["thread"]) != ("main", "MainThread"):
             continue
-        key = (row["function"].rpartition(".")[2], Path(row["source"].split(":")[0]).name)
+        key = (row["function"], Path(row["source"].split(":")[0]).name)
         del callers[row["depth"] :]
         shares[key] += 0 if key in callers else row["share"]
         callers.append(key)
@@ -141,9 +143,9 @@ def py_spy() -> None:
     programs = Path(sys.executable).parent
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        options = ["--format", "raw", "--idle", "--threads", "--nonblocking", "-o", folder / "spy"]
-        script = [sys.executable, Path(__file__).with_name("fine_tuning.py")]
-        spy = [programs / "py-spy", "record", *options, "--", *script]
+        options = ["--format", "raw", "--idle", "--threads", "--nonblocking", "-o", f"{folder}/spy"]
+        script = [sys.executable, str(Path(__file__).with_name("fine_tuning.py"))]
+        spy = [str(programs / "py-spy"), "record", *options, "--", *script]
         subprocess.run(
             [programs / "opscope", "run", "-o", folder / "trace", "--", *spy],
             cwd=folder,

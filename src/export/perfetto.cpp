@@ -193,8 +193,9 @@ class PerfettoExporter : public TimelineExporter {
     const Track track = Track::of(event);
     OpenFrames& open = python_[event.thread];
     open.track = uuid(track, tracks_[track], 0);
-    std::vector<std::string> labels;
     const auto [outer, inner] = split_at_torch(process(), event.id);
+    std::vector<std::string> labels;
+    labels.reserve(open.labels.size());
     for (const StackIndex frame : outer)
       labels.push_back(function_label(function_of(process(), frame)));
     if (event.activity != Activity::kOther && event.activity != Activity::kForward) {

@@ -40,7 +40,7 @@ def _import_opscope() -> None:
 
 def _start_sampling(recordings: bytes) -> bool:
     """Loads the extension alone, since the package's imports could hide the program's modules."""
-    from importlib import _bootstrap, machinery  # type: ignore[attr-defined]
+    from importlib import _bootstrap, machinery
 
     package = machinery.PathFinder.find_spec("opscope")
     folder = os.path.dirname(package.origin if package and package.origin else _HERE)
@@ -48,7 +48,7 @@ def _start_sampling(recordings: bytes) -> bool:
     if spec is None or "t" in sys.abiflags:
         return False
     try:
-        core = _bootstrap._load(spec)
+        core = _bootstrap._load(spec)  # type: ignore[attr-defined]
         if not core.join_before_torch(recordings, _IS_MAIN):
             return False
     except Exception:

@@ -58,8 +58,9 @@ def recursion():
     def pong(depth):
         return ping(depth)
 
-    direct(random.randrange(20_000))
-    ping(random.randrange(2000))
+    most = 20_000 if random.random() < 0.0005 else 50  # A deep stack lowers the rate.
+    direct(random.randrange(most))
+    ping(random.randrange(most))
 
 
 def exceptions():
