@@ -77,7 +77,7 @@ def profile(
             One that another job is recording into is always a FileExistsError.
         gpu: Record the GPU's work too, if the program uses CUDA.
         python_rate: How many times a second Python's stacks are sampled, for the "python" view.
-            By default 25 to 100, the more the less that modules explain. 0 takes none.
+            By default it adapts between 25 and 100. With 0, no samples are taken.
     """
     size = None if keep is None else str(keep)
     rate = None if python_rate is None else str(python_rate).removesuffix(".0")
