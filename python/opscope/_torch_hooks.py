@@ -159,12 +159,13 @@ def _hook_signal_handlers() -> None:
 
 
 _HOOKS: dict[str, Callable[[], None]] = {
+    # It calls an operator, which a recording that samples Python already would see later on.
+    "The shapes of inputs, and older tensors, are": _hook_tensors,
     "Modules are": _hook_modules,
     "Operators and backward times are": _hook_operators,
     "Backward's time outside modules is": _hook_backward,
     "Optimizer steps are": _hook_optimizers,
     "Waits for data are": _hook_data_loading,
-    "The shapes of inputs, and older tensors, are": _hook_tensors,
     "Source lines are": _hook_source_lines,
     "Compilations are": lambda: _compiles.install(torch._logging),
     "The layers of exported modules are": _hook_exports,

@@ -12,6 +12,7 @@ class CpuUsageAnalysis : public AnalysisOf<CpuUsageAnalysis, CpuUsageStats> {
   void on_cpu_usage(const Event& event) {
     const Event::CpuUsage& usage = event.cpu_usage;
     CpuTimes& times = event.step == 0 ? own_.start_up : own_.later;
+    times.measured_ns += event.duration_ns();
     times.cpu_ns += usage.cpu_ns;
     times.queued_ns += usage.queued_ns;
     times.longest_queued_ns += std::min(usage.longest_queued_ns, event.duration_ns());

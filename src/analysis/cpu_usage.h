@@ -8,6 +8,7 @@ namespace opscope::analysis {
 /// Of one process in a stretch of its time.
 struct CpuTimes {
   int64_t wall_ns = 0;
+  int64_t measured_ns = 0;  // The part of that which the figures of the scheduler cover.
   int64_t cpu_ns = 0;
   int64_t queued_ns = 0;          // Of all its threads.
   int64_t longest_queued_ns = 0;  // Of whichever thread waited most at the time.
@@ -22,8 +23,8 @@ struct CpuTimes {
         wall_ns, std::max({longest_queued_ns, preempted_ns, throttled_ns / std::max(1U, cores)}));
   }
   void serialize(auto& archive) {
-    archive(wall_ns, cpu_ns, queued_ns, longest_queued_ns, preempted_ns, throttled_ns, cores,
-            quota_millicores);
+    archive(wall_ns, measured_ns, cpu_ns, queued_ns, longest_queued_ns, preempted_ns, throttled_ns,
+            cores, quota_millicores);
   }
 };
 

@@ -71,8 +71,9 @@ void find_contention(const analysis::Results& results, Findings& found) {
   for (const ProcessCpuUsage& process : processes) {
     if (process.host != worst->host) continue;
     const CpuTimes& own = process.*times_of;
-    const double wanted_cores = ratio(own.cpu_ns + own.queued_ns, times.wall_ns);
-    host.used_cores += ratio(own.cpu_ns, times.wall_ns);
+    const int64_t measured_ns = std::max(own.measured_ns, times.measured_ns);
+    const double wanted_cores = ratio(own.cpu_ns + own.queued_ns, measured_ns);
+    host.used_cores += ratio(own.cpu_ns, measured_ns);
     host.wanted_cores += wanted_cores;
     host.busy_processes += wanted_cores >= 0.05 ? 1 : 0;
   }

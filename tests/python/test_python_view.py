@@ -16,6 +16,7 @@ from support import (
     Samples,
     Slow,
     alarms,
+    calls,
     cli,
     mlp,
     modules,
@@ -206,7 +207,8 @@ def test_contention_comes_before_any_module(record, cause):
         with record() as run:
             for thread in threads:
                 thread.start()
-            train(Slow(lambda: matrix @ matrix), 30)
+            end = time.monotonic() + 1.4  # Of which the scheduler's figures cover a part.
+            train_on(Slow(lambda: matrix @ matrix), iter(lambda: time.monotonic() < end, False))
     finally:
         done.set()
         os.sched_setaffinity(0, cores)
@@ -233,6 +235,8 @@ def test_start_up_is_divided_into_imports_and_functions():
     facts = opscope.load("trace").report().facts
     parts = {part["function"]: part["total_ns"] for part in facts["start_up_functions"]}
     assert {"import torch", "import vocabulary", "load_weights"} <= set(parts)
+    assert calls(opscope.load("trace")).get("aten::ones") == 5
+    assert calls(opscope.load("trace"))["aten::empty"] == 5 + 2  # And the layer's parameters.
     assert sum(parts.values()) <= facts["start_up_ns"] + len(parts)
 
 

@@ -40,9 +40,11 @@ void train(const torch::nn::Module& module, unsigned number) {
   ++g_batches;
 }
 
+/// This process's own, and not that of a child which has ended.
 fs::path trace_in(const fs::path& folder) {
+  const std::string ending = "-" + std::to_string(getpid()) + ".opscope";
   for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() == ".opscope") return entry.path();
+    if (entry.path().native().ends_with(ending)) return entry.path();
   }
   return {};
 }
