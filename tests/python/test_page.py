@@ -132,7 +132,7 @@ def test_a_finding_leads_to_its_function_in_the_flame_graph(record, visit):
         train(Slow(Delay(0.01)), 15, tokenise)
     page = visit(run.export("report.html"))
     graph = page.locator("#python .icicle")
-    expect(graph.get_by_role("button", name="Slow, time")).to_be_visible()
+    expect(graph.get_by_role("button", name="Slow, time").first).to_be_visible()
     page.locator("#findings li", has_text="is Python in").first.get_by_role("link").click()
     expect(graph.locator("[aria-current]")).to_contain_text("tokenise")
     page.get_by_text("Every function as a table").click()

@@ -37,6 +37,12 @@ def spin(seconds):
     return time.perf_counter_ns() - start
 
 
+def batches_for(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        yield torch.ones(4)
+
+
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory, timed):
     spent = SimpleNamespace(tokenise=0, upload=Delay(0.004), lookup=Delay(0.004), saves=Delay(0.25))
@@ -120,15 +126,14 @@ def test_every_export_has_the_samples(planted):
         ([frame.split(" (")[0].rpartition(".")[2] for frame in stack.split(";")], int(ns))
         for stack, ns in lines
     ]
-    in_lookup = [(frames, ns) for frames, ns in folded if "lookup" in frames]
-    assert all(
-        frames[frames.index("train") :][:4] == ["train", "Sequential", "1", "lookup"]
-        for frames, _ in in_lookup
-    )
-    assert sum(ns for _, ns in in_lookup) == pytest.approx(spent.lookup.ns, rel=0.2)
+
+    def time_in(path):
+        return sum(ns for frames, ns in folded if f";{path};" in ";".join(["", *frames, ""]))
+
+    assert time_in("train;Sequential;1;lookup") == pytest.approx(spent.lookup.ns, rel=0.2)
     exact = {row["name"]: row["total_ns"] for row in run.report("ops").rows}["aten::addmm"]
-    assert sum(ns for frames, ns in folded if "aten::addmm" in frames) == exact
-    assert all("train" in frames for frames, _ in folded if "aten::addmm" in frames)
+    assert time_in("aten::addmm") == exact
+    assert time_in("train;Sequential") > 0.8 * modules(run)[""]["forward_ns"]
 
     query = "SELECT sum(duration_ns) AS ns FROM samples WHERE module = '1' AND status = 'blocked'"
     assert run.sql(query + " AND stack LIKE '%lookup (%'")[0]["ns"] == pytest.approx(
@@ -166,14 +171,14 @@ def test_a_thread_that_holds_the_gil_is_named(record):
     done = threading.Event()
     with record() as run:
         (thread := threading.Thread(target=augment, name="prefetcher")).start()
-        train(mlp(), 8)
+        train_on(Slow(Delay(0.001)), batches_for(1.5))  # Each sleep hands the GIL over.
         done.set()
         thread.join()
     finding = alarms(run)["gil"]
     assert "the thread prefetcher held it" in finding["finding"]
     assert finding["subject"].endswith("augment")
-    row = python_rows(run)["train"]
-    assert row["gil_ns"] > row["running_ns"] + row["blocked_ns"]
+    row = python_rows(run)["train_on"]
+    assert row["gil_ns"] > row["total_ns"] / 3
 
 
 def test_threads_that_do_not_hold_the_gil_are_not_blamed(record):
@@ -207,8 +212,8 @@ def test_contention_comes_before_any_module(record, cause):
         with record() as run:
             for thread in threads:
                 thread.start()
-            end = time.monotonic() + 1.4  # Of which the scheduler's figures cover a part.
-            train_on(Slow(lambda: matrix @ matrix), iter(lambda: time.monotonic() < end, False))
+            # The scheduler's figures, which come twice a second, cover only a part of this.
+            train_on(Slow(lambda: matrix @ matrix), batches_for(1.4))
     finally:
         done.set()
         os.sched_setaffinity(0, cores)

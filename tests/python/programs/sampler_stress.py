@@ -7,6 +7,7 @@ import random
 import sys
 import threading
 import time
+import unicodedata  # noqa: F401 (compile() would import it, and a fork meanwhile inherits its lock)
 import warnings
 
 END = time.monotonic() + float(sys.argv[1])
