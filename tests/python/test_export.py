@@ -103,7 +103,7 @@ def test_perfetto_draws_sampled_functions_above_their_threads_track(record):
         pause()
 
     pause = Delay(0.3)
-    with record() as run:
+    with record(python_rate=500) as run:
         Slow(load)(torch.ones(4))
     trace = Perfetto(run.export("run.pftrace"))
     drawn = [it for it in trace.slices if ".load (test_export.py:" in it["name"]]

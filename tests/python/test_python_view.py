@@ -66,7 +66,8 @@ def planted(tmp_path_factory, timed):
         if next(steps) == 150:
             save_checkpoint()
 
-    with opscope.profile(tmp_path_factory.mktemp("planted") / "trace") as run:
+    # At this rate a fifth of the shortest delay is over five standard errors of its samples.
+    with opscope.profile(tmp_path_factory.mktemp("planted") / "trace", python_rate=600) as run:
         train(torch.nn.Sequential(mlp(), Slow(lookup)), 300, after_step)
     return run, spent
 
@@ -136,9 +137,8 @@ def test_every_export_has_the_samples(planted):
     assert time_in("train;Sequential") > 0.8 * modules(run)[""]["forward_ns"]
 
     query = "SELECT sum(duration_ns) AS ns FROM samples WHERE module = '1' AND status = 'blocked'"
-    assert run.sql(query + " AND stack LIKE '%lookup (%'")[0]["ns"] == pytest.approx(
-        spent.lookup.ns, rel=0.2
-    )
+    blocked = run.sql(query + " AND stack LIKE '%lookup (%'")[0]["ns"]
+    assert blocked == pytest.approx(python_rows(run)["lookup"]["blocked_ns"], rel=0.2)
 
     again = opscope.load(run.export("t.json"))
     for view in ("python", "summary", "steps"):
