@@ -33,6 +33,7 @@ struct Options {
   std::string keep = "2G";
   bool force = false;
   bool memory = false;
+  std::string budget = {};  // A percentage, such as "1". By default there is none.
 };
 
 /// Records every thread from construction to stop() or destruction.

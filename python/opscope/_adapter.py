@@ -51,7 +51,10 @@ ADAPTER = Library(
     name="adapter",
     title="the torch adapter",
     units=["adapters/torch/*.cpp"],
-    headers=["adapters/torch/*.h", "record/engine.h", "format/format.h", "format/records.h"],
+    headers=[
+        *("adapters/torch/*.h", "record/clock.h", "record/engine.h"),
+        *("format/format.h", "format/records.h"),
+    ],
 )
 
 

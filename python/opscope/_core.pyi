@@ -25,6 +25,7 @@ class Options:
         memory: bool = False,
         gpu: bool = True,
         python_rate: str | None = None,
+        budget: str | None = None,
     ) -> None: ...
 
 class Probe(enum.Enum):

@@ -58,6 +58,7 @@ def profile(
     force: bool = False,
     gpu: bool = True,
     python_rate: int | None = None,
+    budget: float | None = None,
 ) -> Run:
     """Records every thread and child process for the length of a `with` block.
 
@@ -78,10 +79,20 @@ def profile(
         gpu: Record the GPU's work too, if the program uses CUDA.
         python_rate: How many times a second Python's stacks are sampled, for the "python" view.
             By default it adapts between 25 and 100. With 0, no samples are taken.
+        budget: The percentage of time that recording may add. Every step then keeps its time and
+            phases, and as many as the budget allows have their modules and operators.
     """
     size = None if keep is None else str(keep)
     rate = None if python_rate is None else str(python_rate).removesuffix(".0")
+    percent = None if budget is None else str(budget)
     options = _core.Options(
-        level, steps_text(steps), every, size, memory=memory, gpu=gpu, python_rate=rate
+        level,
+        steps_text(steps),
+        every,
+        size,
+        memory=memory,
+        gpu=gpu,
+        python_rate=rate,
+        budget=percent,
     )
     return Run(output, options, force)

@@ -124,6 +124,7 @@ class Recording:
         fold: bool = False,
         kind: str | None = None,
         libraries: bool = False,
+        raw: bool = False,
         ray: str | None = None,
     ) -> Table:
         """Answers one question. The arguments are the options of `opscope report`.
@@ -139,6 +140,7 @@ class Recording:
             "fold": fold,
             "kind": kind,
             "libraries": libraries,
+            "raw": raw,
         }
         if ray is None:
             return Table(_core.make_report(self._traces(), _core.ReportOptions(**options)))
@@ -192,6 +194,7 @@ def diff(
     steps: Steps | None = None,
     kind: str | None = None,
     sort: str | None = None,
+    raw: bool = False,
     output: StrPath | None = None,
     force: bool = False,
 ) -> Table:
@@ -200,5 +203,5 @@ def diff(
     assert opscope.diff("before", "after").facts["slowdown"] < 0.05
     """
     old, new = (it._traces() if isinstance(it, Recording) else [Path(it)] for it in (before, after))
-    options = _core.ReportOptions(sort=sort or "", steps=steps_text(steps), kind=kind)
+    options = _core.ReportOptions(sort=sort or "", steps=steps_text(steps), kind=kind, raw=raw)
     return Table(_core.make_diff(old, new, options, output=output, force=force))

@@ -82,7 +82,7 @@ void CallStats::add(const OperatorSite& site, const std::vector<OverloadCalls>& 
 }
 
 std::unique_ptr<Analysis> make_analysis(CallStats& result, const ReportOptions& options) {
-  return std::make_unique<CallAnalysis>(result, options);
+  return std::make_unique<ExtrapolatingAnalysis<CallAnalysis, CallStats>>(result, options);
 }
 
 }  // namespace opscope::analysis

@@ -35,6 +35,11 @@ struct CallStats {
   void merge(CallStats&& later) {
     for (const auto& [site, overloads] : later.sites) add(site, overloads);
   }
+  void extrapolate(const Extrapolation& to_all) {
+    for (auto& entry : sites) {
+      for (OverloadCalls& calls : entry.second) calls.times.extrapolate(to_all);
+    }
+  }
   void serialize(auto& archive) { archive(sites); }
 };
 

@@ -12,7 +12,9 @@ namespace {
 constexpr double kStandardErrors = 4;
 constexpr double kShareOfEntry = 0.1;
 constexpr double kShareOfStep = 0.02;
-// The machine's speed is told from entries of at least this share of a step, if there are enough.
+// A change must also pass this share of the difference in what was taken out for the recorder.
+constexpr double kRecorderUncertainty = 0.6;
+// The typical change is told from entries of at least this share of a step, if there are enough.
 constexpr double kShareToTellSpeed = 0.001;
 constexpr size_t kFewestEntriesToTellSpeed = 8;
 // A module is passed over if those inside it account for this much of its change.
@@ -22,6 +24,7 @@ constexpr uint64_t kFewestStepsOfFurtherKind = 3;
 void add_weighted(MedianTime& mean, const MedianTime& one, double weight) {
   mean.median_ns += one.median_ns * weight;
   mean.error_ns += one.error_ns * weight;
+  mean.recorder_ns += one.recorder_ns * weight;
 }
 
 void add_weighted(ProfileTimes& mean, const ProfileTimes& one, double weight) {
@@ -34,7 +37,12 @@ void add_weighted(ProfileTimes& mean, const ProfileTimes& one, double weight) {
 /// The mean of the processes that have steps of a kind. A module may change its type.
 StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
   const StepProfile& first = *profiles.front();
-  StepProfile mean{first.kind, first.window, 0, 0, first.has_operators};
+  StepProfile mean{first.kind,
+                   first.window,
+                   0,
+                   0,
+                   first.has_operators,
+                   {0, 0, first.conditions.torch_threads, first.conditions.inputs}};
   const double weight = 1 / static_cast<double>(profiles.size());
   std::map<CodeRegion, size_t> regions;
   std::map<std::string, ProfileTimes> operators;
@@ -43,6 +51,8 @@ StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
       mean.steps += profile->steps;
       mean.all_steps += profile->all_steps;
     }
+    mean.conditions.calibration_ns += profile->conditions.calibration_ns * weight;
+    mean.conditions.preempted_share += profile->conditions.preempted_share * weight;
     add_weighted(mean.wall, profile->wall, weight);
     std::vector<size_t> positions;
     for (const auto& [region, parent, times] : profile->regions) {
@@ -105,7 +115,7 @@ void add_operators(const std::array<const StepProfile*, 2>& profiles, ProfileDif
   }
 }
 
-double estimate_machine_scale(const ProfileDiff& diff) {
+double estimate_typical_scale(const ProfileDiff& diff) {
   const double floor_ns = kShareToTellSpeed * diff.walls[0].median_ns;
   std::vector<double> ratios;
   for (const DiffEntry& entry : diff.entries) {
@@ -133,7 +143,8 @@ TimeChange change_of(const MedianTime& before, const MedianTime& after, double s
                                         before.median_ns * std::max(1.0, scale));
   return {after.median_ns - expected_ns,
           std::max({kShareOfEntry * expected_ns, kShareOfStep * step_ns * std::max(1.0, scale),
-                    kStandardErrors * std::hypot(before.error_ns * scale, after.error_ns)})};
+                    kStandardErrors * std::hypot(before.error_ns * scale, after.error_ns)}) +
+              kRecorderUncertainty * std::abs(after.recorder_ns - before.recorder_ns)};
 }
 
 void classify_change(DiffEntry& entry, double scale, double step_ns) {
@@ -156,11 +167,17 @@ void classify_change(DiffEntry& entry, double scale, double step_ns) {
 }
 
 ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after) {
-  ProfileDiff diff{after.kind, {before.steps, after.steps}, {}, {before.wall, after.wall}};
+  ProfileDiff diff{after.kind,
+                   {before.steps, after.steps},
+                   {},
+                   {before.wall, after.wall},
+                   {before.conditions, after.conditions}};
   add_regions({&before, &after}, diff);
   // Operators that only one side recorded have not changed.
   if (before.has_operators == after.has_operators) add_operators({&before, &after}, diff);
-  diff.machine_scale = estimate_machine_scale(diff);
+  diff.typical_scale = estimate_typical_scale(diff);
+  diff.machine_scale = std::clamp(diff.typical_scale, std::min(1.0, diff.calibration_scale()),
+                                  std::max(1.0, diff.calibration_scale()));
 
   const double step_ns = diff.walls[0].median_ns;
   double operators_ns = 0;  // These are two accounts of one change.

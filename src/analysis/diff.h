@@ -36,10 +36,20 @@ struct ProfileDiff {
   std::array<uint64_t, 2> steps = {};  // That the medians are of, in a process.
   std::vector<DiffEntry> entries;      // Parents come before their children.
   std::array<MedianTime, 2> walls;
-  double machine_scale = 1;  // How many times as long everything takes after.
-  /// What the significant changes add to a step, as a share of one before. A machine that is slower
-  /// at everything adds nothing.
+  std::array<StepConditions, 2> conditions;
+  double typical_scale = 1;  // How many times as long most entries take after.
+  double machine_scale = 1;  // As much of that as the calibrations put down to the machine.
+  /// What the significant changes add to a step, as a share of one before. The machine adds
+  /// nothing.
   double slowdown = 0;
+
+  /// How many times as long the fixed loop takes after. One unless both recordings have timed it.
+  [[nodiscard]] double calibration_scale() const {
+    const auto& [before, after] = conditions;
+    return before.calibration_ns > 0 && after.calibration_ns > 0
+               ? after.calibration_ns / before.calibration_ns
+               : 1;
+  }
 };
 
 /// For each kind that both sides have, the one with the most steps first. Each side must have a

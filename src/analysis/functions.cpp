@@ -1,5 +1,6 @@
 #include "analysis/functions.h"
 
+#include "analysis/extrapolation.h"
 #include "model/open_steps.h"
 #include "model/python_stacks.h"
 
@@ -12,6 +13,8 @@ struct SampleClass {
   Activity activity;
   bool is_in_module;
   bool is_in_operator;
+  bool has_operators;  // Without them nobody can tell whether a function runs one, or waits for a
+                       // GPU.
   bool waits_for_gil;
   StackIndex holder_stack;
   uint32_t holder_thread;
@@ -32,7 +35,10 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
     if (is_worker && event.activity != Activity::kData) return;
     SampleSums& sums = is_worker ? parts_.at(std::min(event.step, kMostWarmupSteps))
                                  : open_.of(process(), event.step)[event.thread];
-    sums[{event.id, event.activity, event.context != kOutside, event.outermost != 0,
+    const bool is_in_module = event.coverage == Coverage::kPhasesOnly
+                                  ? event.activity == Activity::kForward
+                                  : event.context != kOutside;
+    sums[{event.id, event.activity, is_in_module, event.outermost != 0, false,
           sample.status == ThreadStatus::kWaitingForGil, sample.holder_stack,
           sample.holder_thread}] += SampledTime::of(event);
   }
@@ -41,13 +47,15 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
     std::map<uint32_t, SampleSums> threads = open_.take(process(), step);
     const bool is_whole = step.step_info.complete && process().takes_steps();
     result_.has_steps |= is_whole;
-    // A level without operators cannot tell whether a function runs one, or waits for a GPU.
-    has_operators_ &= step.step_info.level > Level::kModules;
     if (threads.empty()) return;
     if (is_whole) loop_thread_ = step.thread;
     const uint32_t thread = process().has_concurrent_steps && !is_whole ? 0 : loop_thread_;
-    add_by_key(is_whole ? parts_.at(std::min(step.step, kMostWarmupSteps)) : partial_steps_,
-               threads[thread != 0 ? thread : main_thread_]);
+    SampleSums& sums = is_whole ? parts_.at(std::min(step.step, kMostWarmupSteps)) : partial_steps_;
+    for (const auto& [it, time] : threads[thread != 0 ? thread : main_thread_]) {
+      SampleClass in_step = it;
+      in_step.has_operators = step.step_info.level > Level::kModules && process().has_engine;
+      sums[in_step] += time;
+    }
   }
 
   void finish(const ModuleTree& /*tree*/) override {
@@ -58,7 +66,12 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
 
  private:
   void add(const SampleSums& sums, FunctionNamer& names, FunctionCauses& causes) const {
-    const bool has_operators = has_operators_ && process().has_engine;
+    // The samples of the steps that have operators stand for those of all.
+    std::array<int64_t, 2> forward_ns = {};
+    for (const auto& [it, time] : sums) {
+      if (it.activity == Activity::kForward) forward_ns.at(it.has_operators ? 1 : 0) += time.ns;
+    }
+    const Extrapolation to_all{1, 1 + ratio(forward_ns[0], forward_ns[1])};
     for (const auto& [it, time] : sums) {
       const CallChain& chain = names.chain_of(it.stack);
       if (process().role == kDataWorkerRole) {
@@ -76,11 +89,12 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
             .chains[names.chain_of(it.holder_stack)] += time;
       }
       if (it.waits_for_gil || it.is_in_operator) continue;
-      if (it.activity == Activity::kOther && (has_operators || !process().has_devices)) {
+      if (it.activity == Activity::kOther && (it.has_operators || !process().has_devices)) {
         causes.plain_other.chains[chain] += time;
-      } else if (it.activity == Activity::kForward && has_operators) {
+      } else if (it.activity == Activity::kForward && it.has_operators) {
         const CallChain inner = names.chain_in_module(it.stack);
-        if (!inner.empty()) causes.plain_in_modules.chains[inner] += time;
+        if (!inner.empty())
+          causes.plain_in_modules.chains[inner] += {to_all.ns(time.ns), time.samples};
       }
     }
   }
@@ -90,7 +104,6 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
   SampleSums partial_steps_;
   uint32_t main_thread_ = 0;
   uint32_t loop_thread_ = 0;
-  bool has_operators_ = true;
 };
 
 }  // namespace

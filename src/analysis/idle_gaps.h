@@ -55,7 +55,7 @@ class IdleGapTracker {
 
   struct TrackedGap {
     int64_t start_ns;
-    Event next;
+    Event next = {};
     std::map<NameIndex, CallOverlap> calls = {};
     std::map<ContextIndex, int64_t> contexts = {};
     ActivityTimes activities = {};

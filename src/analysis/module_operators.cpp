@@ -47,7 +47,8 @@ class ModuleOperatorAnalysis : public AnalysisOf<ModuleOperatorAnalysis, ModuleO
 }  // namespace
 
 std::unique_ptr<Analysis> make_analysis(ModuleOperatorStats& result, const ReportOptions& options) {
-  return std::make_unique<ModuleOperatorAnalysis>(result, options);
+  return std::make_unique<ExtrapolatingAnalysis<ModuleOperatorAnalysis, ModuleOperatorStats>>(
+      result, options);
 }
 
 }  // namespace opscope::analysis

@@ -10,6 +10,9 @@ struct ModuleOperatorStats {
   std::map<std::array<std::string, 3>, CallTimes> times;  // By root, path and name.
 
   void merge(ModuleOperatorStats&& later) { add_by_key(times, later.times); }
+  void extrapolate(const Extrapolation& to_all) {
+    for (auto& entry : times) entry.second.extrapolate(to_all);
+  }
   void serialize(auto& archive) { archive(times); }
 };
 

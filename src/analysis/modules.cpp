@@ -16,62 +16,104 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
-    if (span.is_module_call()) {
-      ++grown_to(calls_, span.context);
-    }
-    if (span.flops != 0) grown_to(own_, span.context) += {.flops = span.flops};
+    if (span.is_module_call()) ++grown_to(sums_of(span).calls, span.context);
+    if (span.flops != 0) grown_to(sums_of(span).own, span.context) += {.flops = span.flops};
   }
 
   void on_work(const Event& work) {
     const bool is_forward = work.direction == Direction::kForward;
+    Sums& sums = sums_of(work);
     work.split(work.duration_ns(), [&](ContextIndex context, int64_t ns) {
-      ModuleTimes& own = grown_to(own_, context);
+      ModuleTimes& own = grown_to(sums.own, context);
       (is_forward ? own.device_forward_ns : own.device_backward_ns) += ns;
-      if (is_fused(work)) fused_[work.signature->serial].of(work)[context].device_fused_ns += ns;
+      if (is_fused(work))
+        sums.fused[work.signature->serial].of(work)[context].device_fused_ns += ns;
     });
   }
 
   void on_slice(const Event& slice) {
     const bool is_forward = slice.direction == Direction::kForward;
+    const bool has_modules = slice.coverage != Coverage::kPhasesOnly;
+    const int64_t recorder_ns = slice.recorder.total_ns;
+    Sums& sums = sums_of(slice);
+    sample_size_.on_slice(slice);
     if (is_fused(slice)) [[unlikely]] {
-      fused_[slice.signature->serial].of(slice)[slice.context].fused_ns += slice.duration_ns();
+      sums.fused[slice.signature->serial].of(slice)[slice.context].fused_ns += slice.duration_ns();
     }
-    if (slice.context == kOutside && is_forward) return;
+    if (is_forward &&
+        (has_modules ? slice.context == kOutside : slice.activity != Activity::kForward)) {
+      outside_recorder_ns_.of(process(), slice.step) += recorder_ns;
+      return;
+    }
     in_modules_or_backward_.add(slice.start_ns, slice.end_ns);
     first_ns_ = std::min(first_ns_, slice.start_ns);
     if (process().has_concurrent_steps)
       in_requests_ns_.of(process(), slice.step) += slice.duration_ns();
-    if (slice.context == kOutside) return;
-    in_modules_.add(slice.start_ns, slice.end_ns);
-    ModuleTimes& own = grown_to(own_, slice.context);
+    ModuleTimes& own = grown_to(sums.own, slice.context);
+    (is_forward ? own.forward_recorder_ns : own.backward_recorder_ns) += recorder_ns;
+    if (slice.context != kOutside || !has_modules) {
+      in_modules_.add(slice.start_ns, slice.end_ns);
+    } else if (slice.coverage == Coverage::kOwnStep) {
+      return;  // Threads overlap there, so it is worked out at the end.
+    }
     (is_forward ? own.forward_ns : own.backward_ns) += slice.duration_ns();
-    if (slice.direction == Direction::kRecompute) own.recompute_ns += slice.duration_ns();
+    if (slice.direction != Direction::kRecompute) return;
+    own.recompute_ns += slice.duration_ns();
+    own.recompute_recorder_ns += recorder_ns;
   }
 
   void on_step(const Event& step) {
+    sample_size_.on_step(step);
+    const int64_t recorder_ns =
+        outside_recorder_ns_.take(process(), step) + step.step_info.unsliced_recorder_ns;
+    all_outside_recorder_ns_ += recorder_ns;
     int64_t busy_ns = in_modules_or_backward_.total_ns();
     busy_ns -= std::exchange(busy_before_step_ns_, busy_ns);
     if (process().has_concurrent_steps) busy_ns = in_requests_ns_.take(process(), step);
     const int64_t start_ns = step.step == 0 ? std::max(step.start_ns, first_ns_) : step.start_ns;
     if (!step.step_info.complete || start_ns > step.end_ns) return;
-    outside_in_steps_ns_ += std::max<int64_t>(0, step.end_ns - start_ns - busy_ns);
+    const int64_t outside_ns = std::max<int64_t>(0, step.end_ns - start_ns - busy_ns);
+    outside_in_steps_ns_ += outside_ns;
+    outside_in_steps_recorder_ns_ += std::min(outside_ns, recorder_ns);
   }
 
   void finish(const ModuleTree& tree) override {
+    const Extrapolation to_all = sample_size_.extrapolation(process());
+    const Sums& sample = sums_.at(static_cast<size_t>(Coverage::kSample));
+    for (ContextIndex context = 0; context < sample.own.size(); ++context) {
+      grown_to(own_, context) += sample.own[context].extrapolated(to_all);
+    }
+    for (ContextIndex context = 0; context < sample.calls.size(); ++context) {
+      grown_to(calls_, context) += to_all.count(sample.calls[context]);
+    }
     const int64_t busy_ns = in_modules_or_backward_.total_ns();
     // A launcher or a worker only waits. A replay's work is in modules that are not called.
     if (busy_ns == 0 && own_.size() <= 1) return;
-    result_.outside = grown_to(own_, kOutside);
-    result_.outside.forward_ns = std::max<int64_t>(0, process().wall_ns - busy_ns);
-    result_.outside.backward_ns = std::max<int64_t>(0, busy_ns - in_modules_.total_ns());
+    ModuleTimes& outside = result_.outside = grown_to(own_, kOutside);
+    outside.forward_ns = std::max<int64_t>(0, process().wall_ns - busy_ns);
+    outside.forward_recorder_ns = std::min(outside.forward_ns, all_outside_recorder_ns_);
+    const int64_t sampled_ns = sample.own.empty() ? 0 : sample.own[kOutside].backward_ns;
+    outside.backward_ns += std::max<int64_t>(0, busy_ns - in_modules_.total_ns()) - sampled_ns;
+    outside.backward_recorder_ns = std::min(outside.backward_ns, outside.backward_recorder_ns);
     result_.outside_in_steps_ns = outside_in_steps_ns_;
+    result_.outside_in_steps_recorder_ns = outside_in_steps_recorder_ns_;
     std::vector<ModuleTotals> totals = totals_by_node(tree);
-    for (const auto& entry : fused_) add_fused_times(tree, entry.second, totals);
+    for (const auto& entry : sums_.front().fused) add_fused_times(tree, entry.second, {}, totals);
+    for (const auto& entry : sample.fused) add_fused_times(tree, entry.second, to_all, totals);
     keep_those_that_ran(tree, std::move(totals));
   }
 
  private:
   using FusedKernel = SumWithOrigin<std::map<ContextIndex, ModuleTimes>>;
+
+  struct Sums {
+    // By context.
+    std::vector<ModuleTimes> own;
+    std::vector<uint64_t> calls;
+    std::unordered_map<uint64_t, FusedKernel> fused;  // By signature.
+  };
+
+  Sums& sums_of(const Event& event) { return sums_[static_cast<size_t>(event.coverage)]; }
 
   static bool is_fused(const Event& event) {
     return event.origin() != nullptr && event.origin()->shares.size() > 1;
@@ -79,7 +121,7 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
 
   /// For a module that holds all of the kernel, its time is no estimate.
   void add_fused_times(const ModuleTree& tree, const FusedKernel& kernel,
-                       std::vector<ModuleTotals>& totals) {
+                       const Extrapolation& to_all, std::vector<ModuleTotals>& totals) {
     std::map<size_t, std::pair<size_t, ModuleTimes>> by_node;  // With its count of shares.
     for (const KernelOrigin::Share& share : kernel.origin.shares) {
       const auto own = kernel.sum.find(share.context);
@@ -94,7 +136,7 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     }
     for (const auto& [node, part] : by_node) {
       if (part.first == kernel.origin.shares.size()) continue;
-      (node == kNoNode ? result_.outside : totals[node].times) += part.second;
+      (node == kNoNode ? result_.outside : totals[node].times) += part.second.extrapolated(to_all);
     }
   }
 
@@ -108,6 +150,7 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     for (ContextIndex context = 1; context < process().contexts.size(); ++context) {
       ModuleTotals& module = totals[tree.node_of(context)];
       module.self_ns += grown_to(own_, context).total_ns();
+      module.self_recorder_ns += own_[context].recorder_ns();
       if (tree.is_own_call(context)) module.calls += grown_to(calls_, context);
     }
     return totals;
@@ -136,16 +179,20 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     for (size_t parent = 0; parent < kept.size(); ++parent) keep(children[kept[parent]], parent);
   }
 
-  // By context.
-  std::vector<ModuleTimes> own_;
-  std::vector<uint64_t> calls_;
-  std::unordered_map<uint64_t, FusedKernel> fused_;  // By signature.
+  std::array<Sums, 3> sums_;  // By Coverage. The sample stands for the last.
+  // The sample is added to these in the end.
+  std::vector<ModuleTimes>& own_ = sums_.front().own;
+  std::vector<uint64_t>& calls_ = sums_.front().calls;
+  SampleSize sample_size_;
+  OpenSteps<int64_t> outside_recorder_ns_;
   CoveredTime in_modules_;
   CoveredTime in_modules_or_backward_;
   OpenSteps<int64_t> in_requests_ns_;
   int64_t first_ns_ = INT64_MAX;
   int64_t busy_before_step_ns_ = 0;
   int64_t outside_in_steps_ns_ = 0;
+  int64_t outside_in_steps_recorder_ns_ = 0;
+  int64_t all_outside_recorder_ns_ = 0;
 };
 
 }  // namespace
@@ -159,13 +206,31 @@ ModuleTimes& ModuleTimes::operator+=(const ModuleTimes& other) {
   flops = add_saturating(flops, other.flops);
   fused_ns += other.fused_ns;
   device_fused_ns += other.device_fused_ns;
+  forward_recorder_ns += other.forward_recorder_ns;
+  backward_recorder_ns += other.backward_recorder_ns;
+  recompute_recorder_ns += other.recompute_recorder_ns;
   return *this;
+}
+
+ModuleTimes ModuleTimes::extrapolated(const Extrapolation& to_all) const {
+  return {to_all.ns(forward_ns, forward_recorder_ns),
+          to_all.ns(backward_ns, backward_recorder_ns),
+          to_all.ns(recompute_ns, recompute_recorder_ns),
+          to_all.device_ns(device_forward_ns),
+          to_all.device_ns(device_backward_ns),
+          to_all.flops(flops),
+          to_all.ns(fused_ns),
+          to_all.device_ns(device_fused_ns),
+          forward_recorder_ns,
+          backward_recorder_ns,
+          recompute_recorder_ns};
 }
 
 ModuleTotals& ModuleTotals::operator+=(const ModuleTotals& other) {
   calls += other.calls;
   times += other.times;
   self_ns += other.self_ns;
+  self_recorder_ns += other.self_recorder_ns;
   shared |= other.shared;
   compiled |= other.compiled;
   return *this;
@@ -191,6 +256,7 @@ std::pair<std::string, std::string> ModuleStats::root_and_path(size_t module) co
 void ModuleStats::merge(ModuleStats&& later) {
   outside += later.outside;
   outside_in_steps_ns += later.outside_in_steps_ns;
+  outside_in_steps_recorder_ns += later.outside_in_steps_recorder_ns;
   if (later.modules.empty()) return;
   std::map<std::tuple<size_t, std::string, std::string>, size_t> known;
   for (size_t i = 0; i < modules.size(); ++i) {

@@ -26,8 +26,8 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
     for (auto& [key, kernel] : generated_) {
       auto& [origin, times] = kernel;
       if (!has_wanted_share(origin, is_wanted)) continue;
-      for (int64_t* ns :
-           {&times.total_ns, &times.self_ns, &times.min_ns, &times.max_ns, &times.device_ns}) {
+      for (int64_t* ns : {&times.total_ns, &times.self_ns, &times.min_ns, &times.max_ns,
+                          &times.device_ns, &times.total_recorder_ns, &times.self_recorder_ns}) {
         if (*ns != INT64_MAX) *ns = wanted_part(origin, *ns, is_wanted);
       }
       add_to_result(key.second, times);
@@ -60,16 +60,17 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
 
 }  // namespace
 
-void OperatorStats::finalize(const ReportOptions& /*options*/) {
+void OperatorStats::finalize(const ReportOptions& options) {
   for (const auto& [name, times] : by_name) {
     all += times;
     if (times.calls != 0) ranked.emplace_back(name, times);
   }
-  std::ranges::stable_sort(ranked, std::greater(), [](auto& it) { return it.second.self_ns; });
+  std::ranges::stable_sort(ranked, std::greater(),
+                           [&](auto& it) { return it.second.net_self_ns(options); });
 }
 
 std::unique_ptr<Analysis> make_analysis(OperatorStats& result, const ReportOptions& options) {
-  return std::make_unique<OperatorAnalysis>(result, options);
+  return std::make_unique<ExtrapolatingAnalysis<OperatorAnalysis, OperatorStats>>(result, options);
 }
 
 }  // namespace opscope::analysis

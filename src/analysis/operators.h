@@ -20,6 +20,9 @@ struct OperatorStats {
     add_by_key(by_name, later.by_name);
     add_by_key(origins, later.origins);
   }
+  void extrapolate(const Extrapolation& to_all) {
+    for (auto& entry : by_name) entry.second.extrapolate(to_all);
+  }
   void serialize(auto& archive) { archive(by_name, origins); }
   void finalize(const ReportOptions& options);
 };

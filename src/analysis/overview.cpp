@@ -14,7 +14,10 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
 
   void on_step(const Event& step) {
     summary_.first_step = std::min(summary_.first_step.value_or(step.step), step.step);
+    summary_.recorder_ns += static_cast<double>(step.step_info.recorder_ns);
     if (!step.step_info.complete) return;
+    summary_.steps_with_modules += step.coverage != Coverage::kPhasesOnly ? 1 : 0;
+    summary_.sampled_steps += step.coverage == Coverage::kSample ? 1 : 0;
     ++summary_.steps;
     summary_.steps_with_operators += step.step_info.level > Level::kModules ? 1 : 0;
     summary_.samples += step.step_info.samples;
@@ -25,9 +28,12 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
     const uint64_t nodes = count(EventKind::kNode);
     const uint64_t modules = count(EventKind::kModule) + count(EventKind::kPhase);
     summary_.calls = calls + nodes;
-    summary_.recorder_ns = static_cast<double>(calls) * process().call_cost_ns +
-                           static_cast<double>(nodes) * process().node_cost_ns +
-                           static_cast<double>(modules) * process().module_cost_ns;
+    // The first exports have the estimates, but not where they fell.
+    if (process().is_attributed && process().calibration_ns == 0 && summary_.recorder_ns == 0) {
+      summary_.recorder_ns = static_cast<double>(calls) * process().call_cost_ns +
+                             static_cast<double>(nodes) * process().node_cost_ns +
+                             static_cast<double>(modules) * process().module_cost_ns;
+    }
     summary_.has_module = std::ranges::count(tree.contexts_in(options_.module), true) != 0;
     for (const OpenThread& thread : process().open_threads) {
       ThreadStack& stack = summary_.open_threads.emplace_back();

@@ -31,6 +31,8 @@ struct ProcessSummary {
   uint64_t calls = 0;
   uint64_t steps = 0;
   uint64_t steps_with_operators = 0;
+  uint64_t steps_with_modules = 0;
+  uint64_t sampled_steps = 0;  // Those of them that stand for the others.
   uint64_t samples = 0;
   std::optional<uint64_t> first_step;
   double recorder_ns = 0;
@@ -45,7 +47,9 @@ struct ProcessSummary {
             process.write_error, process.last_step, process.wall_ns, process.dropped_ns,
             process.lost, process.marked_steps, process.has_concurrent_steps,
             process.kinds_that_ran, calls, steps, steps_with_operators, samples, first_step,
-            recorder_ns, has_module, open_threads, process.python_rate, python_stacks);
+            recorder_ns, has_module, open_threads, process.python_rate, python_stacks,
+            process.budget, process.dropped_detail_ns, steps_with_modules, sampled_steps,
+            process.calibration_ns, process.torch_threads);
   }
 };
 

@@ -3,19 +3,13 @@
 #include <unordered_map>
 
 #include "analysis/kernel_names.h"
+#include "model/collectives.h"
 #include "model/open_steps.h"
 
 namespace opscope::analysis {
 namespace {
 
 constexpr size_t kEarlySteps = 500;
-
-// NCCL's ranges on the CPU only enqueue; its kernels stand for them. Sends and receives involve
-// only two ranks.
-bool is_cpu_collective(std::string_view name) {
-  return (name.starts_with("gloo:") || name.starts_with("mpi:") || name.starts_with("ucc:")) &&
-         name.find(":send") == name.npos && name.find(":recv") == name.npos;
-}
 
 struct SelfTimes {
   std::unordered_map<uint64_t, int64_t> slices;  // The context, then a byte for the activity.

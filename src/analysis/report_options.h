@@ -1,6 +1,7 @@
 // Everything that a report can be asked for, from any front end.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,12 @@ struct ReportOptions {
   bool fold = false;                       // Merge numbered siblings of one type.
   std::optional<std::string> kind = {};    // Only work of this kind.
   bool libraries = false;                  // Show their Python frames.
+  bool raw = false;                        // Leave the recorder's cost in the times.
+
+  /// What people are shown of a time, and what shares and findings rest on.
+  [[nodiscard]] int64_t net_ns(int64_t measured_ns, int64_t recorder_ns) const {
+    return raw ? measured_ns : std::max<int64_t>(0, measured_ns - recorder_ns);
+  }
 
   /// The options above, by the names under which they cross into and out of Python.
   void for_each(auto visit) {
@@ -35,6 +42,7 @@ struct ReportOptions {
     visit("fold", fold);
     visit("kind", kind);
     visit("libraries", libraries);
+    visit("raw", raw);
   }
 
   // No user sets the rest directly.

@@ -39,7 +39,9 @@ void mark_slow_steps(std::span<MeasuredStep* const> steps, const StepBaseline& b
 int64_t MeasuredStep::nested_ns(KindIndex other) const {
   const auto found = std::ranges::find_if(
       root_calls, [&](const KindTime& it) { return it.kind == other && it.thread == thread; });
-  return found == root_calls.end() || other == kind ? 0 : std::min(found->ns, times.wall_ns);
+  return found == root_calls.end() || other == kind
+             ? 0
+             : std::min(times.net_ns(found->ns), times.wall_ns);
 }
 
 void SlowStepDetector::add(MeasuredStep step, const Process& process) {

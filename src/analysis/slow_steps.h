@@ -16,10 +16,14 @@ inline constexpr size_t kFewestStepsToCompare = 3;
 
 enum class CauseType : uint8_t { kNone, kActivity, kShape, kModule, kScope, kKind, kFunction };
 
+/// Its times are net of the recorder's, unless the options ask for them raw.
 struct StepTimes {
   uint64_t number = 0;
   int64_t wall_ns = 0;
   ActivityTimes activities = {};  // They add up to wall_ns.
+  ActivityTimes taken_out = {};   // With these, they are as measured.
+  int64_t recorder_ns = 0;
+  Level level = Level::kOps;
   int64_t preempted_ns = 0;
   int64_t device_ns = 0;
   int64_t peak_bytes = 0;
@@ -41,10 +45,17 @@ struct StepTimes {
   ContextIndex cause_context =
       kOutside;  // Stands for a module's label until the process has ended.
 
+  [[nodiscard]] int64_t measured_ns() const { return wall_ns + taken_out.total_ns(); }
+  /// Of a part of the step that is known only as measured.
+  [[nodiscard]] int64_t net_ns(int64_t part_ns) const {
+    return part_ns - static_cast<int64_t>(static_cast<double>(part_ns) *
+                                          ratio(taken_out.total_ns(), measured_ns()));
+  }
+
   void serialize(auto& archive) {
-    archive(number, wall_ns, activities.values(), preempted_ns, device_ns, peak_bytes, inputs, kind,
-            warmup, slow, excess_ns, cause_type, cause, cause_context, other_function, function,
-            function_ns);
+    archive(number, wall_ns, activities.values(), taken_out.values(), recorder_ns, level,
+            preempted_ns, device_ns, peak_bytes, inputs, kind, warmup, slow, excess_ns, cause_type,
+            cause, cause_context, other_function, function, function_ns);
   }
 };
 
@@ -53,9 +64,9 @@ struct MeasuredStep {
   StepTimes times;
   KindIndex kind = kNoKind;
   uint32_t thread = 0;
-  int64_t any_gc_ns = 0;      // Any thread's collection stops them all.
-  std::vector<float> own_ns;  // By context.
-  std::vector<KindTime> root_calls;
+  int64_t any_gc_ns = 0;             // Any thread's collection stops them all.
+  std::vector<float> own_ns;         // By context.
+  std::vector<KindTime> root_calls;  // As measured.
   /// By name and context, of the scopes that lie wholly in it.
   std::map<std::pair<NameIndex, ContextIndex>, int64_t> scopes_ns;
   FunctionTimes other;          // Of its own thread.

@@ -62,10 +62,14 @@ void SteadyState::finalize(const ReportOptions& options, const StepStats& steps,
   }
   has_several_roots = roots.size() > 1;
   modules.outside.forward_ns = modules.outside_in_steps_ns;
+  modules.outside.forward_recorder_ns = modules.outside_in_steps_recorder_ns;
   modules.finalize(options);
   operators.finalize(options);
-  total_ns = modules.total().total_ns();
-  if (modules.modules.empty()) total_ns = std::max<int64_t>(0, wall_ns - steps.start_up_ns);
+  total_ns = modules.total().net_ns(options);
+  if (modules.modules.empty()) {
+    total_ns = options.net_ns(std::max<int64_t>(0, wall_ns - steps.start_up_ns),
+                              operators.all.self_recorder_ns);
+  }
 }
 
 std::unique_ptr<Analysis> make_analysis(SteadyState& result, const ReportOptions& options) {

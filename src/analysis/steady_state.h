@@ -21,7 +21,7 @@ struct SteadyState {
   // Once it is finalized. Time outside the modules counts only where it lies in a whole step.
   ModuleStats modules;
   OperatorStats operators;
-  int64_t total_ns = 0;            // Processes count side by side.
+  int64_t total_ns = 0;            // Net. Processes count side by side.
   bool has_several_roots = false;  // With those of the warm-up.
 
   [[nodiscard]] double share(int64_t ns) const { return ratio(ns, total_ns); }

@@ -18,18 +18,21 @@ struct StepCost {
   Number ns = 0;
   Number device_ns = 0;
   Number calls = 0;
+  Number recorder_ns = 0;  // Taken out of `ns`.
 
   StepCost& operator+=(const auto& other) {
     ns += other.ns;
     device_ns += other.device_ns;
     calls += other.calls;
+    recorder_ns += other.recorder_ns;
     return *this;
   }
 };
 
 struct SampledStep {
-  Event step;
+  Event step = {};
   uint64_t priority = 0;  // The lowest are kept.
+  std::string inputs;     // Of its first root call.
   std::vector<StepCost<float>> by_context;
   std::vector<StepCost<float>> by_name;
   std::array<StepCost<float>, kActivities> by_activity = {};  // Of the time in no module.
@@ -41,30 +44,91 @@ struct SampledStep {
   [[nodiscard]] bool has_operators() const { return step.step_info.level > Level::kModules; }
 };
 
-MedianTime median_time(const std::vector<double>& values) {
-  constexpr double kMedianInefficiency = 1.25;
-  return {median(values),
-          kMedianInefficiency * spread(values) / std::sqrt(static_cast<double>(values.size()))};
-}
+/// One time in each step of a sample.
+struct TimeSeries {
+  std::vector<double> ns;
+  double recorder_ns = 0;  // Of them all.
+
+  void add(const auto& cost) {
+    ns.push_back(cost.ns);
+    recorder_ns += cost.recorder_ns;
+  }
+};
 
 /// One module's or operator's costs in each step.
 struct CostSeries {
-  std::vector<double> total;
-  std::vector<double> own;
-  std::vector<double> device;
+  TimeSeries total;
+  TimeSeries own;
+  TimeSeries device;
   double calls = 0;
 
   void add(const auto& inclusive, const auto& exclusive) {
-    total.push_back(inclusive.ns);
-    device.push_back(inclusive.device_ns);
-    own.push_back(exclusive.ns);
+    total.add(inclusive);
+    device.ns.push_back(inclusive.device_ns);
+    own.add(exclusive);
     calls += exclusive.calls;
   }
   void add(const auto& cost) { add(cost, cost); }
+};
 
-  [[nodiscard]] ProfileTimes medians() const {
-    return {median_time(total), median_time(own), median_time(device), ratio(calls, total.size())};
+MedianTime median_time(const TimeSeries& series) {
+  constexpr double kMedianInefficiency = 1.25;
+  const auto count = static_cast<double>(series.ns.size());
+  return {median(series.ns), kMedianInefficiency * spread(series.ns) / std::sqrt(count),
+          series.recorder_ns / count};
+}
+
+/// Finds the typical times of a sample of steps.
+class TimeEstimator {
+ public:
+  explicit TimeEstimator(const std::vector<SampledStep>& samples) {
+    constexpr double kLeastPreemptedShare = 0.02;
+    size_t preempted_steps = 0;
+    double preempted_ns = 0;
+    for (const SampledStep& sample : samples) {
+      const auto ns = static_cast<double>(sample.step.duration_ns());
+      const double share = std::min(1.0, ratio(sample.step.step_info.preempted_ns, ns));
+      running_shares_.push_back(1 - share);
+      preempted_steps += share > kLeastPreemptedShare ? 1 : 0;
+      preempted_ns += share * ns;
+      running_ns_ += (1 - share) * ns;
+    }
+    if (5 * preempted_steps > 2 * samples.size()) {
+      preempted_share_ = ratio(preempted_ns, preempted_ns + running_ns_);
+    }
   }
+
+  [[nodiscard]] double preempted_share() const { return preempted_share_; }
+
+  // The scheduler takes the core for milliseconds at a time, and from whichever module runs. Only
+  // on average does each lose its share of the step's loss.
+  [[nodiscard]] MedianTime typical(const TimeSeries& series) const {
+    if (preempted_share_ == 0) return median_time(series);
+    constexpr double kTimeSliceNs = 4e6;
+    const auto count = static_cast<double>(series.ns.size());
+    double sum = 0;
+    double squares = 0;
+    for (size_t i = 0; i < series.ns.size(); ++i) {
+      const double ns = series.ns[i] * running_shares_[i];
+      sum += ns;
+      squares += ns * ns;
+    }
+    const double mean = sum / count;
+    const double rest = std::max(0.0, 1 - ratio(sum, running_ns_));
+    const double variance =
+        std::max(squares / count - mean * mean, mean * kTimeSliceNs * preempted_share_ * rest);
+    return {mean, std::sqrt(variance / count), series.recorder_ns / count};
+  }
+
+  [[nodiscard]] ProfileTimes typical(const CostSeries& series) const {
+    return {typical(series.total), typical(series.own), median_time(series.device),
+            ratio(series.calls, series.total.ns.size())};
+  }
+
+ private:
+  std::vector<double> running_shares_;  // By step.
+  double running_ns_ = 0;
+  double preempted_share_ = 0;
 };
 
 class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles> {
@@ -74,15 +138,20 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   void on_span(const Event& span) {
     SampledStep& open = open_.of(process(), span.step);
     if (span.is_call()) {
-      grown_to(open.by_name, span.id) += StepCost<float>{static_cast<float>(span.self_ns), 0, 1};
+      grown_to(open.by_name, span.id) += net_cost<float>(span.self_ns, span.recorder.self_ns, 1);
     } else if (span.is_module_call()) {
       ++grown_to(open.by_context, span.context).calls;
     }
   }
 
   void on_slice(const Event& slice) {
-    open_.of(process(), slice.step).cost_of(slice.context, slice.activity).ns +=
-        static_cast<float>(slice.duration_ns());
+    open_.of(process(), slice.step).cost_of(slice.context, slice.activity) +=
+        net_cost<float>(slice.duration_ns(), slice.recorder.total_ns, 0);
+  }
+
+  void on_inputs(const Event& call) {
+    std::string& inputs = open_.of(process(), call.step).inputs;
+    if (inputs.empty()) inputs = call.inputs();
   }
 
   void on_work(const Event& work) {
@@ -99,6 +168,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   void on_step(const Event& step) {
     SampledStep ended = open_.take(process(), step);
     if (step.step_info.complete) next_step_ = step.step + 1;
+    if (step.coverage == Coverage::kPhasesOnly) return;
     if (kinds_.size() == kMostKinds && !kinds_.contains(step.id)) return;
     ended.step = step;
     // Whole steps come first, then those with operators, then a pick that follows no period.
@@ -121,6 +191,8 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       samples_ = std::move(steps.second);
       if (samples_.empty()) continue;
       StepProfile profile{process().kinds[kind], process().window(), samples_.size(), steps.first};
+      profile.conditions = {process().calibration_ns, TimeEstimator(samples_).preempted_share(),
+                            process().torch_threads, usual_inputs()};
       add_regions(tree, profile);
       profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));
       add_operators(profile);
@@ -131,6 +203,20 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   }
 
  private:
+  template <class Number>
+  [[nodiscard]] StepCost<Number> net_cost(int64_t ns, int64_t recorder_ns, Number calls) const {
+    const int64_t net_ns = options_.net_ns(ns, recorder_ns);
+    return {static_cast<Number>(net_ns), 0, calls, static_cast<Number>(ns - net_ns)};
+  }
+
+  [[nodiscard]] std::string usual_inputs() const {
+    std::map<std::string_view, size_t> counts;
+    for (const SampledStep& sample : samples_) {
+      if (2 * ++counts[sample.inputs] > samples_.size()) return sample.inputs;
+    }
+    return "";
+  }
+
   SampledStep* sample_with_launch(const Event& work) {
     for (auto& entry : kinds_) {
       std::vector<SampledStep>& samples = entry.second.second;
@@ -156,11 +242,14 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   }
 
   void add_regions(const ModuleTree& tree, StepProfile& profile) {
-    std::vector<double> walls_ns;
+    const TimeEstimator estimator(samples_);
+    TimeSeries walls;
     std::vector<CostSeries> nodes(tree.nodes().size());
     std::map<RegionKind, CostSeries> others;
     for (SampledStep& sample : samples_) {
-      StepCost<double> outside{walls_ns.emplace_back(sample.step.duration_ns())};
+      auto outside =
+          net_cost<double>(sample.step.duration_ns(), sample.step.step_info.recorder_ns, 0);
+      walls.add(outside);
       std::vector<StepCost<double>> by_context(sample.by_context.size());
       std::vector<StepCost<double>> own(nodes.size());
       for (ContextIndex context = 1; context < by_context.size(); ++context) {
@@ -168,6 +257,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
         if (!tree.is_own_call(context)) cost.calls = 0;
         own[tree.node_of(context)] += cost;
         outside.ns -= cost.ns;
+        outside.recorder_ns -= cost.recorder_ns;
       }
       const std::vector<StepCost<double>> totals = tree.inclusive(std::move(by_context));
       for (size_t node = 0; node < nodes.size(); ++node) nodes[node].add(totals[node], own[node]);
@@ -175,6 +265,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
         if (const auto kind = region_kind(static_cast<Activity>(i)); kind != RegionKind::kOutside) {
           others[kind].add(sample.by_activity[i]);
           outside.ns -= sample.by_activity[i].ns;
+          outside.recorder_ns -= sample.by_activity[i].recorder_ns;
         } else {
           outside.device_ns += sample.by_activity[i].device_ns;
         }
@@ -182,17 +273,18 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       outside.ns = std::max(0.0, outside.ns);
       others[RegionKind::kOutside].add(outside);
     }
-    profile.wall = median_time(walls_ns);
+    profile.wall = estimator.typical(walls);
     for (size_t node = 0; node < nodes.size(); ++node) {
       profile.regions.push_back(
-          {CodeRegion::of(tree, node), tree.nodes()[node].parent, nodes[node].medians()});
+          {CodeRegion::of(tree, node), tree.nodes()[node].parent, estimator.typical(nodes[node])});
     }
     for (const auto& [kind, series] : others) {
-      profile.regions.push_back({{kind}, kNoNode, series.medians()});
+      profile.regions.push_back({{kind}, kNoNode, estimator.typical(series)});
     }
   }
 
   void add_operators(StepProfile& profile) const {
+    const TimeEstimator estimator(samples_);
     size_t names = 0;
     for (const SampledStep& sample : samples_) names = std::max(names, sample.by_name.size());
     for (NameIndex id = 1; id < names; ++id) {
@@ -200,7 +292,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       for (const SampledStep& sample : samples_) {
         series.add(id < sample.by_name.size() ? sample.by_name[id] : StepCost<float>());
       }
-      if (series.calls > 0) profile.operators.emplace_back(name(id), series.medians());
+      if (series.calls > 0) profile.operators.emplace_back(name(id), estimator.typical(series));
     }
   }
 

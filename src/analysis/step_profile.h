@@ -6,12 +6,13 @@
 
 namespace opscope::analysis {
 
-/// Of a time a step.
+/// Of a time a step. Where other programs often had the core, it is a mean without their time.
 struct MedianTime {
   double median_ns = 0;
-  double error_ns = 0;  // The median's standard error.
+  double error_ns = 0;     // The median's standard error.
+  double recorder_ns = 0;  // What has been taken out of it.
 
-  void serialize(auto& archive) { archive(median_ns, error_ns); }
+  void serialize(auto& archive) { archive(median_ns, error_ns, recorder_ns); }
 };
 
 struct ProfileTimes {
@@ -31,6 +32,16 @@ struct ProfiledRegion {
   void serialize(auto& archive) { archive(region, parent, times); }
 };
 
+/// What tells why two recordings differ. Each is zero or empty if it is not known.
+struct StepConditions {
+  double calibration_ns = 0;
+  double preempted_share = 0;  // Only if it is high enough to show in a median.
+  uint64_t torch_threads = 0;
+  std::string inputs;  // If most steps have the same.
+
+  void serialize(auto& archive) { archive(calibration_ns, preempted_share, torch_threads, inputs); }
+};
+
 /// Of one process's steps of one kind. From an even sample of a few hundred steps, so memory does
 /// not grow with the run.
 struct StepProfile {
@@ -39,12 +50,13 @@ struct StepProfile {
   uint64_t steps = 0;  // In the sample.
   uint64_t all_steps = 0;
   bool has_operators = false;
+  StepConditions conditions;
   MedianTime wall;
   std::vector<ProfiledRegion> regions;
   std::vector<std::pair<std::string, ProfileTimes>> operators;
 
   void serialize(auto& archive) {
-    archive(kind, window, steps, all_steps, has_operators, wall, regions, operators);
+    archive(kind, window, steps, all_steps, has_operators, conditions, wall, regions, operators);
   }
 };
 

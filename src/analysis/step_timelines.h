@@ -93,7 +93,7 @@ class StepTimelineCollector : public Observer {
 
  private:
   struct KeptEvent {
-    Event event;
+    Event event = {};
     size_t process;
     int64_t tie_breaker;  // Of equal events, the parent has the lower one.
     std::shared_ptr<const Signature> signature;

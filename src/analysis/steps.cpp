@@ -15,7 +15,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
-    if (span.kind == EventKind::kScope && span.step >= next_step_) {
+    if (span.kind == EventKind::kScope && span.step >= next_step_ && process().budget == 0) {
       open(span).measured.scopes_ns[{span.id, span.context}] += span.duration_ns();
     }
     if (span.kind != EventKind::kPhase || span.id != static_cast<uint32_t>(Phase::kDataFetch))
@@ -29,7 +29,10 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     auto& [measured, threads, samples] = open(slice);
     threads.add(slice);
     if (slice.activity == Activity::kGc) measured.any_gc_ns += slice.duration_ns();
-    grown_to(measured.own_ns, slice.context) += static_cast<float>(slice.duration_ns());
+    // With a budget, the steps that this one is compared with have no modules or scopes.
+    if (process().budget != 0) return;
+    grown_to(measured.own_ns, slice.context) +=
+        static_cast<float>(options_.net_ns(slice.duration_ns(), slice.recorder.total_ns));
   }
 
   void on_inputs(const Event& call) {
@@ -69,7 +72,9 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
       }
       // Such as a last evaluation. A part of a training step says nothing.
       std::erase_if(ended.root_calls, [](const KindTime& it) { return it.kind == kTrain; });
-      return add_calls(ended.root_calls, &KindStats::steady);
+      ended.times.taken_out[Activity::kOther] = options_.raw ? 0 : event.step_info.recorder_ns;
+      ended.times.wall_ns = event.duration_ns() - ended.times.taken_out.total_ns();
+      return add_calls(ended, &KindStats::steady);
     }
     next_step_ = event.step + 1;
     ++whole_steps_;
@@ -90,8 +95,13 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     }
     ended.times.number = event.step;
     ended.times.kind = process().kinds[event.id];
-    ended.times.wall_ns = event.duration_ns();
-    ended.times.activities = own;
+    ended.times.level = event.step_info.level;
+    const ActivityTimes recorder = threads.recorder_times(event, own);
+    ended.times.recorder_ns = recorder.total_ns();
+    if (!options_.raw) ended.times.taken_out = recorder;
+    for (size_t i = 0; i < kActivities; ++i)
+      ended.times.activities[i] = own[i] - ended.times.taken_out[i];
+    ended.times.wall_ns = event.duration_ns() - ended.times.taken_out.total_ns();
     ended.times.preempted_ns = std::min(event.step_info.preempted_ns, event.duration_ns());
     for (const auto& [place, time] : samples) {
       if (place.first == event.thread)
@@ -138,9 +148,15 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     return step[Activity::kOptimizer] != 0 ? StepRule::kOptimizer : StepRule::kRootCall;
   }
 
-  void add_calls(std::span<const KindTime> calls, KindWork KindStats::*work) {
-    for (const KindTime& it : calls) {
-      result_.kinds[process().kinds[it.kind]].*work += {it.calls, it.ns};
+  KindStats& kind_stats(KindIndex kind) {
+    KindStats*& known = grown_to(kinds_, kind);
+    if (known == nullptr) known = &result_.kinds[process().kinds[kind]];
+    return *known;
+  }
+
+  void add_calls(const MeasuredStep& step, KindWork KindStats::*work) {
+    for (const KindTime& it : step.root_calls) {
+      kind_stats(it.kind).*work += {it.calls, step.times.net_ns(it.ns), it.ns};
     }
   }
 
@@ -150,25 +166,31 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
       ++result_.warmup_steps;
       if (step.number < kMostWarmupSteps && step.number == result_.first_steady_step) {
         ++result_.first_steady_step;
-        result_.start_up_ns += step.wall_ns;
+        result_.start_up_ns += step.measured_ns();
       }
-      return add_calls(measured.root_calls, &KindStats::warmup);
+      return add_calls(measured, &KindStats::warmup);
     }
     ++result_.steady_steps;
     result_.preempted_steps += step.only_preempted ? 1 : 0;
-    add_calls(measured.root_calls, &KindStats::steady);
-    int64_t between_calls_ns = step.wall_ns;
+    add_calls(measured, &KindStats::steady);
+    KindWork between_calls{0, step.wall_ns, step.measured_ns()};
     for (const KindTime& it : measured.root_calls) {
-      if (it.thread == measured.thread || it.kind == measured.kind) between_calls_ns -= it.ns;
+      if (it.thread == measured.thread || it.kind == measured.kind) {
+        between_calls += {0, -step.net_ns(it.ns), -it.ns};
+      }
     }
-    KindStats& own = result_.kinds[step.kind];
-    own.steady.ns += between_calls_ns;
+    KindStats& own = kind_stats(measured.kind);
+    own.steady += between_calls;
     own.walls_ns.push_back(step.wall_ns - measured.unusual_eval_ns);
+    const double eval_share = ratio(measured.unusual_eval_ns, step.wall_ns);
+    own.measured_walls_ns.push_back(
+        std::llround(static_cast<double>(step.measured_ns()) * (1 - eval_share)));
   }
 
   void add(const MeasuredStep& measured) {
     const StepTimes& step = measured.times;
     (step.warmup ? result_.warmup : result_.steady) += step.activities;
+    (step.warmup ? result_.measured_warmup_ns : result_.measured_steady_ns) += step.measured_ns();
     add_to_kinds(measured);
     if (step.cause_context != kOutside) steps_.cause_labels.try_emplace(step.cause_context);
     ++steps_.count;
@@ -183,6 +205,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   }
 
   OpenSteps<OpenStep> open_;
+  std::vector<KindStats*> kinds_;  // The result's, by index.
   std::optional<FunctionNamer> functions_;
   uint64_t next_step_ = 0;
   uint64_t whole_steps_ = 0;
@@ -220,9 +243,12 @@ void StepStats::merge(StepStats&& later) {
   append(processes, later.processes);
   warmup_steps += later.warmup_steps;
   warmup += later.warmup;
+  measured_warmup_ns += later.measured_warmup_ns;
+  measured_steady_ns += later.measured_steady_ns;
   for (auto& [name, more] : later.kinds) {
     KindStats& kind = kinds[name];
     append(kind.walls_ns, more.walls_ns);
+    append(kind.measured_walls_ns, more.measured_walls_ns);
     kind.steady += more.steady;
     kind.warmup += more.warmup;
   }
@@ -239,7 +265,10 @@ void StepStats::merge(StepStats&& later) {
 }
 
 void StepStats::finalize(const ReportOptions& /*options*/) {
-  for (auto& entry : kinds) std::ranges::sort(entry.second.walls_ns);
+  for (auto& entry : kinds) {
+    std::ranges::sort(entry.second.walls_ns);
+    std::ranges::sort(entry.second.measured_walls_ns);
+  }
   join_windows(processes, &ProcessSteps::window, [](ProcessSteps& steps, ProcessSteps& later) {
     steps.count += later.count;
     steps.short_windows =

@@ -29,31 +29,35 @@ struct ProcessSteps {
 struct KindWork {
   uint64_t calls = 0;
   int64_t ns = 0;
+  int64_t measured_ns = 0;
 
   KindWork& operator+=(const KindWork& other) {
     calls += other.calls;
     ns += other.ns;
+    measured_ns += other.measured_ns;
     return *this;
   }
-  void serialize(auto& archive) { archive(calls, ns); }
+  void serialize(auto& archive) { archive(calls, ns, measured_ns); }
 };
 
 struct KindStats {
   /// Of its steps after the warm-up, each without an evaluation that most of them lack. Ascending,
   /// once it is finalized.
   std::vector<int64_t> walls_ns;
+  std::vector<int64_t> measured_walls_ns;
   KindWork steady;
   KindWork warmup;  // Only its calls, so without the program's start-up.
 
   [[nodiscard]] int64_t median_ns() const { return quantile(walls_ns, kMedianShare); }
   /// A kind that ran only during the warm-up is still a part of the job.
   [[nodiscard]] const KindWork& work() const { return steady.ns != 0 ? steady : warmup; }
-  void serialize(auto& archive) { archive(walls_ns, steady, warmup); }
+  void serialize(auto& archive) { archive(walls_ns, measured_walls_ns, steady, warmup); }
 };
 
 /// What ended a step.
 enum class StepRule : uint8_t { kOptimizer, kRootCall, kManual, kProfiler };
 
+/// Times are as in StepTimes, unless they are called measured.
 struct StepStats {
   std::vector<ProcessSteps> processes;
   std::map<std::string, KindStats> kinds;
@@ -61,12 +65,14 @@ struct StepStats {
   bool has_requests = false;
   uint64_t warmup_steps = 0;
   ActivityTimes warmup = {};
+  int64_t measured_warmup_ns = 0;
   /// The steps before it warm up in some process, and take up to `start_up_ns` in any.
   uint64_t first_steady_step = 0;
-  int64_t start_up_ns = 0;
+  int64_t start_up_ns = 0;  // As measured.
   // Of the steps after the warm-up.
   uint64_t steady_steps = 0;
   ActivityTimes steady = {};
+  int64_t measured_steady_ns = 0;
   uint64_t preempted_steps = 0;
   // Of the DataLoader's workers.
   uint64_t workers = 0;
@@ -85,7 +91,7 @@ struct StepStats {
   void serialize(auto& archive) {
     archive(processes, kinds, rules, has_requests, warmup_steps, warmup.values(), first_steady_step,
             start_up_ns, steady_steps, steady.values(), preempted_steps, workers, worker_ns,
-            worker_busy_ns);
+            worker_busy_ns, measured_warmup_ns, measured_steady_ns);
   }
   void finalize(const ReportOptions& options);
 };

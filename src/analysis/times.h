@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/extrapolation.h"
 #include "model/event.h"
 #include "model/module_tree.h"
 
@@ -35,26 +36,47 @@ struct ActivityTimes : std::array<int64_t, kActivities> {
 class ThreadActivities {
  public:
   void add(const Event& slice) {
-    auto thread = std::find_if(threads_.rbegin(), threads_.rend(),
-                               [&](const auto& it) { return it.first == slice.thread; });
-    ActivityTimes& times = thread != threads_.rend()
-                               ? thread->second
-                               : threads_.emplace_back(slice.thread, ActivityTimes{}).second;
-    times[slice.activity] += slice.duration_ns();
+    auto found = std::find_if(threads_.rbegin(), threads_.rend(),
+                              [&](const Thread& it) { return it.index == slice.thread; });
+    Thread& thread =
+        found != threads_.rend() ? *found : threads_.emplace_back(Thread{slice.thread});
+    thread.times[slice.activity] += slice.duration_ns();
+    thread.recorder[slice.activity] += slice.recorder.total_ns;
   }
 
   /// The times of the step's own thread, which add up to its length, and those of all the others.
   [[nodiscard]] std::pair<ActivityTimes, ActivityTimes> end_step(const Event& step) const {
     ActivityTimes own = {};
     ActivityTimes others = {};
-    for (const auto& [thread, times] : threads_) (thread == step.thread ? own : others) += times;
+    for (const Thread& it : threads_) (it.index == step.thread ? own : others) += it.times;
     own[Activity::kOther] =
         std::max<int64_t>(0, own[Activity::kOther] + step.duration_ns() - own.total_ns());
     return {own, others};
   }
 
+  /// Divides what the recorder added to the step among its `activities`.
+  [[nodiscard]] ActivityTimes recorder_times(const Event& step,
+                                             const ActivityTimes& activities) const {
+    ActivityTimes own = {};
+    ActivityTimes others = {};
+    for (const Thread& it : threads_) (it.index == step.thread ? own : others) += it.recorder;
+    own[Activity::kOther] += step.step_info.unsliced_recorder_ns;
+    for (const Activity pass : {Activity::kBackward, Activity::kForward}) {
+      own[pass] +=
+          std::max<int64_t>(0, std::min(others[pass], step.step_info.recorder_ns - own.total_ns()));
+    }
+    for (size_t i = 0; i < kActivities; ++i) own[i] = std::min(own[i], activities[i]);
+    return own;
+  }
+
  private:
-  std::vector<std::pair<uint32_t, ActivityTimes>> threads_;
+  struct Thread {
+    uint32_t index;
+    ActivityTimes times = {};
+    ActivityTimes recorder = {};
+  };
+
+  std::vector<Thread> threads_;
 };
 
 /// The calls of one operator, backward node or scope.
@@ -69,10 +91,24 @@ struct CallTimes {
   int64_t flops = 0;
   int64_t device_ns = 0;        // Of the work that it launched itself.
   int64_t flops_device_ns = 0;  // If it has FLOPs: with that of the operators inside it.
+  // The recorder's parts of the total and the self time.
+  int64_t total_recorder_ns = 0;
+  int64_t self_recorder_ns = 0;
 
   void add(const Event& span) {
     const int64_t ns = span.duration_ns();
-    *this += {1, ns, span.self_ns, ns, ns, span.end_ns, span.kind, span.flops};
+    *this += {1,
+              ns,
+              span.self_ns,
+              ns,
+              ns,
+              span.end_ns,
+              span.kind,
+              span.flops,
+              0,
+              0,
+              span.recorder.total_ns,
+              span.recorder.self_ns};
   }
 
   [[gnu::always_inline]] CallTimes& operator+=(const CallTimes& other) {
@@ -86,7 +122,22 @@ struct CallTimes {
     flops = add_saturating(flops, other.flops);
     device_ns += other.device_ns;
     flops_device_ns += other.flops_device_ns;
+    total_recorder_ns += other.total_recorder_ns;
+    self_recorder_ns += other.self_recorder_ns;
     return *this;
+  }
+
+  void extrapolate(const Extrapolation& to_all) {
+    calls = to_all.count(calls);
+    total_ns = to_all.ns(total_ns, total_recorder_ns);
+    self_ns = to_all.ns(self_ns, self_recorder_ns);
+    flops = to_all.flops(flops);
+    device_ns = to_all.device_ns(device_ns);
+    flops_device_ns = to_all.device_ns(flops_device_ns);
+  }
+
+  [[nodiscard]] int64_t net_self_ns(const ReportOptions& options) const {
+    return options.net_ns(self_ns, self_recorder_ns);
   }
 
   [[nodiscard]] int64_t mean_ns() const { return total_ns / static_cast<int64_t>(calls); }
@@ -97,7 +148,7 @@ struct CallTimes {
 
   void serialize(auto& archive) {
     archive(calls, total_ns, self_ns, min_ns, max_ns, first_end_ns, kind, flops, device_ns,
-            flops_device_ns);
+            flops_device_ns, total_recorder_ns, self_recorder_ns);
   }
 };
 

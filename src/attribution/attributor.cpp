@@ -19,7 +19,8 @@ Attributor::Attributor(const Process& process, StepFilter filter,
       regions_(process, contexts_),
       allocations_(lost_),
       launches_(names_, lost_),
-      kinds_(process) {}
+      kinds_(process),
+      costs_(process.costs) {}
 
 void Attributor::attribute(const Batch& in, Batch& out) {
   out.clear();
@@ -98,19 +99,26 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       if (reporting_ && thread.compiling.empty())
         out_->events.push_back(with_context(thread, event));
       return;
+    case EventKind::kRecorderTime:
+      return add_cost(thread, event.self_ns);
     case EventKind::kRuntime:
+      thread.recorder.unplaced_ns -= hidden_.hide_behind_device(event.start_ns, event.end_ns);
       return launches_.call(with_context(thread, event), reporting_, out_->events);
     case EventKind::kMemory:
+      add_cost(thread, costs_.allocation_ns);
       return allocations_.allocate(with_context(thread, event), reporting_, out_->events);
     case EventKind::kFree:
+      add_cost(thread, costs_.allocation_ns);
       return allocations_.release(with_context(thread, event), reporting_, out_->events);
     case EventKind::kKernel:
     case EventKind::kCopy:
     case EventKind::kMemset:
+      hidden_.start_work(event.start_ns, event.end_ns);
       return launches_.start(event, step_, reporting_, out_->events);
     case EventKind::kLastRecord:
       return launches_.finish(out_->events);
     case EventKind::kRootCall:
+      add_cost(thread, costs_.root_call_ns);
       return add_root_call(event);
     case EventKind::kSample:
       add_sample(event);
@@ -122,6 +130,7 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       begin_step(event);
       return enter_step_of(thread);
     case EventKind::kStep:
+      add_cost(thread, event.step_info.complete ? costs_.step_ns : 0);
       charge_all(event.end_ns);
       // Beside requests, a whole one is only the time from the end of one to the end of any other.
       if (!process_.has_concurrent_steps || !event.step_info.complete) {
@@ -140,7 +149,10 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       os_threads_[thread.index] = thread.os_thread = event.correlation;
       return;
     case EventKind::kThreadEnd:
-      if (thread.stack.empty() && thread.calls.empty()) threads_.erase(event.thread);
+      if (!thread.stack.empty() || !thread.calls.empty()) return;
+      charge(thread, event.start_ns);
+      if (thread.recorder.step_ns > of_ended_threads_.step_ns) of_ended_threads_ = thread.recorder;
+      threads_.erase(event.thread);
       return;
     case EventKind::kGap:
       return skip_gap(thread);
@@ -178,6 +190,7 @@ void Attributor::end_step(Event step) {
   step.kind = EventKind::kStep;
   if (process_.has_concurrent_steps) step.step = step_;
   kinds_.end_step(step);
+  add_recorder_time(step);
   if (!reporting_) return;
   wall_.add(step);
   out_->events.push_back(step);
@@ -234,6 +247,7 @@ bool Attributor::has_reported_spans() const {
 Event Attributor::with_context(const Thread& thread, Event event) const {
   const Owner& owner = thread.owners.back();
   event.step = step_;
+  event.coverage = step_begin_.coverage;
   event.context = owner.context;
   event.direction = owner.direction;
   event.activity = owner.activity;
@@ -266,6 +280,7 @@ void Attributor::skip_gap(Thread& thread) {
   thread.reported_owners.clear();
   thread.graphs.clear();
   thread.graph_break = thread.break_in_slice = 0;
+  thread.recorder.unplaced_ns = 0;
   thread.after_gap = true;
 }
 

@@ -11,6 +11,7 @@
 #include "attribution/kind_filter.h"
 #include "attribution/kind_tracker.h"
 #include "attribution/launch_tracker.h"
+#include "attribution/recorder_time.h"
 #include "attribution/region_table.h"
 #include "attribution/sequence_map.h"
 #include "model/observer.h"
@@ -49,7 +50,7 @@ class alignas(64) Attributor {
     Call(const Event& begin, uint64_t own_key, bool is_reported)
         : span(begin), key(own_key), reported(is_reported) {}
 
-    Event span;
+    Event span = {};
     uint64_t key = 0;  // A scope's own; otherwise the serial of its StackEntry.
     bool reported = false;
   };
@@ -103,7 +104,9 @@ class alignas(64) Attributor {
     std::vector<Event> reported_owners;  // The spans of those that are reported and no nodes.
     int64_t call_since_ns = 0;
     int64_t owner_since_ns = 0;
-    NameIndex source = 0;  // Of the latest call that had arguments.
+    ThreadRecorderTime recorder;
+    int64_t data_wait_since_ns = INT64_MAX;  // Unless the thread loads the data itself.
+    NameIndex source = 0;                    // Of the latest call that had arguments.
     bool after_gap = false;
     std::optional<uint64_t> request;  // The step that it serves.
     std::vector<OpenGraph> graphs;
@@ -147,7 +150,13 @@ class alignas(64) Attributor {
   void skip_gap(Thread& thread);
   void count_unfinished(const Thread& thread);
 
-  void nest(Thread& thread, Event& span, Call* outer) const;
+  /// For what the recorder has done since the thread's last event.
+  void add_cost(Thread& thread, int64_t ns);
+  [[nodiscard]] int64_t cost_of(const Event& call, bool is_nested) const;
+  void end_asynchronous(const Event& scope);
+  void add_recorder_time(Event& step);
+
+  void nest(Thread& thread, Event& span, Call* outer);
   void add_leaf(Thread& thread, const Event& event);
   Call& push_call(Thread& thread, const Event& event, uint64_t key);
   void pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call);
@@ -191,6 +200,9 @@ class alignas(64) Attributor {
   AllocationTracker allocations_;
   LaunchTracker launches_;
   KindTracker kinds_;
+  EventCosts costs_;
+  HiddenTime hidden_;
+  ThreadRecorderTime of_ended_threads_;  // The most of any that ended in this step.
   KindFilter* kind_filter_ = nullptr;
   std::map<uint32_t, Thread> threads_;
   std::map<uint32_t, uint64_t> os_threads_;
@@ -200,7 +212,7 @@ class alignas(64) Attributor {
   std::vector<std::shared_ptr<const Signature>> signatures_;  // Of the calls that are open.
   size_t sent_contexts_ = 1;
   uint64_t serial_ = 0;
-  Event step_begin_ = {.step_info = {}};  // The latest.
+  Event step_begin_ = {.step_info = {.level = Level::kOff}};  // The latest.
   uint64_t step_ = 0;
   int64_t reported_since_ns_ = 0;
   WallTime wall_;

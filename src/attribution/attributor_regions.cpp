@@ -77,6 +77,7 @@ Event& Attributor::begin_layer(Thread& thread, ContextIndex context, int64_t now
   return graph.spans.emplace_back(Event{.kind = EventKind::kModule,
                                         .direction = thread.owners.back().direction,
                                         .activity = activity_in(graph, context),
+                                        .coverage = step_begin_.coverage,
                                         .id = contexts_.all()[context].module,
                                         .thread = thread.index,
                                         .context = context,
@@ -140,6 +141,7 @@ void Attributor::enter_call_site(Thread& thread, const Event& event) {
   }
   PlacedRegion& region = *thread.graphs.back().region;
   if (region.region->wrappers == kNoModule) return;
+  if (step_begin_.step_info.level < Level::kOps) add_cost(thread, costs_.module_ns);
   move_to_site(thread, event.id == 0 ? nullptr : &regions_.place(region, event.id), event.start_ns);
 }
 

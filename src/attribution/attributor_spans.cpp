@@ -20,6 +20,10 @@ Activity within(Activity outer, Activity own) {
   return kept ? outer : own;
 }
 
+/// Most of a call's cost is torch's, which comes before the call's first timestamp or after its
+/// last.
+constexpr int64_t part_inside(int64_t cost_ns) { return cost_ns / 4; }
+
 /// The last element that satisfies `matches`, or the end.
 template <class Vector, class Predicate>
 auto find_last(Vector& items, Predicate matches) {
@@ -66,11 +70,15 @@ void Attributor::begin_span(Thread& thread, const Event& event) {
   } else if (event.kind == EventKind::kNode) {
     begin_node(thread, event);
   } else if (event.kind == EventKind::kModule) {
+    add_cost(thread, costs_.module_ns / 2);
     begin_module(thread, event);
+    add_cost(thread, costs_.module_ns / 2);
   } else if (event.kind == EventKind::kPhase) {
+    add_cost(thread, costs_.module_ns);
     begin_phase(thread, event, static_cast<Phase>(event.id));
   } else if (event.kind == EventKind::kRegion) {
     begin_region(thread, event);
+    add_cost(thread, costs_.module_ns);
   } else {
     charge(thread, event.start_ns);
     const Owner& outer = thread.owners.back();
@@ -91,6 +99,10 @@ void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
   if (now_ns <= since_ns) return;
   const NameIndex graph_break =
       activity == Activity::kGc ? 0 : std::exchange(thread.break_in_slice, 0);
+  const int64_t recorder_ns = thread.recorder.place(now_ns - since_ns);
+  if (activity == Activity::kForward || activity == Activity::kBackward) {
+    thread.recorder.in_passes_ns += recorder_ns;
+  }
   if (!reporting_) return;
   Event& slice = out_->add(EventKind::kSlice, thread.index, since_ns);
   slice.end_ns = now_ns;
@@ -99,6 +111,8 @@ void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
   slice.context = context;
   slice.source = graph_break;
   slice.step = step_;
+  slice.coverage = step_begin_.coverage;
+  slice.recorder = {recorder_ns, 0};
 }
 
 void Attributor::charge(Thread& thread, int64_t now_ns) {
@@ -106,13 +120,31 @@ void Attributor::charge(Thread& thread, int64_t now_ns) {
   if (thread.is_in_graph()) [[unlikely]] {
     return charge_graph(thread, now_ns);
   }
-  if (thread.owners.size() == 1 && thread.break_in_slice == 0) thread.owner_since_ns = now_ns;
+  if (thread.owners.size() == 1 && thread.break_in_slice == 0) {
+    const int64_t since_ns = std::exchange(thread.owner_since_ns, now_ns);
+    thread.recorder.unsliced_ns += thread.recorder.place(std::max<int64_t>(0, now_ns - since_ns));
+    return;
+  }
   charge_to(thread, now_ns, owner.context, owner.direction, owner.activity);
 }
 
+int64_t Attributor::cost_of(const Event& call, bool is_nested) const {
+  if (call.kind == EventKind::kOperator) [[likely]] {
+    return (call.signature != nullptr ? costs_.call_ns : costs_.operator_ns)[is_nested ? 1 : 0];
+  }
+  if (call.kind == EventKind::kScope) return costs_.scope_ns;
+  return call.begin.pass != 0 ? costs_.node_ns : costs_.node_range_ns;
+}
+
 /// Of a call that begins inside `outer`, which may be null.
-void Attributor::nest(Thread& thread, Event& span, Call* outer) const {
+void Attributor::nest(Thread& thread, Event& span, Call* outer) {
   const Owner& owner = thread.owners.back();
+  const int64_t cost_ns = cost_of(span, outer != nullptr && outer->span.kind != EventKind::kScope);
+  span.recorder = {0, part_inside(cost_ns)};
+  // The rest of a node's has gone to the slice before it.
+  thread.recorder.unplaced_ns += span.kind == EventKind::kNode ? part_inside(cost_ns) : cost_ns;
+  hidden_.add(cost_ns);
+  span.coverage = step_begin_.coverage;
   span.direction = owner.direction;
   span.activity = owner.activity;
   span.context = owner.context;
@@ -122,6 +154,7 @@ void Attributor::nest(Thread& thread, Event& span, Call* outer) const {
     Event& it = outer->span;
     const bool is_scope = it.kind == EventKind::kScope;
     if (!is_scope) span.source = it.source;
+    it.recorder.self_ns += cost_ns - part_inside(cost_ns);
     it.self_ns += span.start_ns - thread.call_since_ns;
     span.outermost = it.outermost != 0 || is_scope ? it.outermost : it.id;
   }
@@ -136,6 +169,8 @@ void Attributor::add_leaf(Thread& thread, const Event& event) {
   Event& span = out_->events.emplace_back(event);
   nest(thread, span, thread.calls.empty() ? nullptr : &thread.calls.back());
   span.self_ns = event.duration_ns();
+  span.recorder.total_ns = span.recorder.self_ns = std::min(span.recorder.self_ns, span.self_ns);
+  if (!thread.calls.empty()) thread.calls.back().span.recorder.total_ns += span.recorder.total_ns;
   thread.call_since_ns = event.end_ns;
   if (!reporting_) out_->events.pop_back();
 }
@@ -149,10 +184,17 @@ Attributor::Call& Attributor::push_call(Thread& thread, const Event& event, uint
 void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::iterator call) {
   const int64_t own_ns = now_ns - std::exchange(thread.call_since_ns, now_ns);
   const bool is_innermost = &*call == &thread.calls.back();
+  const int64_t self_ns = call->span.self_ns + (is_innermost ? own_ns : 0);
+  const int64_t own_cost_ns = std::min(call->span.recorder.self_ns, self_ns);
+  const int64_t cost_ns = call->span.recorder.total_ns + own_cost_ns;
+  if (call != thread.calls.begin()) std::prev(call)->span.recorder.total_ns += cost_ns;
   if (call->reported) {
     Event& span = out_->events.emplace_back(call->span);
     span.end_ns = now_ns;
-    if (is_innermost) span.self_ns += own_ns;
+    span.self_ns = self_ns;
+    span.recorder = {cost_ns, own_cost_ns};
+    // A range around many steps is no sample of one.
+    if (span.step != step_) span.coverage = Coverage::kOwnStep;
   }
   if (is_innermost) [[likely]] {
     thread.calls.pop_back();
@@ -179,6 +221,10 @@ void Attributor::push_owner(Thread& thread, const Event& event, Owner owner) {
 void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   if (!thread.graphs.empty() && thread.graphs.back().serial >= serial) [[unlikely]] {
     end_graph(thread, now_ns, serial);
+  }
+  if (thread.owners.back().activity == Activity::kData && thread.data_wait_since_ns < now_ns) {
+    const int64_t since_ns = std::exchange(thread.data_wait_since_ns, INT64_MAX);
+    thread.recorder.unplaced_ns -= hidden_.hide_behind_process(now_ns - since_ns);
   }
   charge(thread, now_ns);
   const auto owner = find_last(thread.owners, [&](Owner& it) { return it.serial == serial; });
@@ -244,6 +290,8 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
   if (reporting_) kinds_.note_training(step_);
   const ContextIndex context = node.owner.context;
   const Activity activity = within(outer.activity, Activity::kBackward);
+  const int64_t cost_ns = cost_of(event, false);
+  thread.recorder.unplaced_ns += cost_ns - part_inside(cost_ns);
   if (node.pass != 0 && node.pass == previous.pass) {
     // These spans cover the nodes alone. The gap between two holds the first one's post hooks and
     // the accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
@@ -286,6 +334,8 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
 void Attributor::begin_phase(Thread& thread, const Event& event, Phase phase) {
   const NameIndex graph_break = thread.break_in_slice;
   charge(thread, event.start_ns);
+  if (phase == Phase::kDataWait) thread.data_wait_since_ns = event.start_ns;
+  if (phase == Phase::kDataFetch) thread.data_wait_since_ns = INT64_MAX;
   if (phase == Phase::kGc) thread.break_in_slice = graph_break;  // It goes on afterwards.
   const Owner& outer = thread.owners.back();
   Owner owner{EventKind::kPhase, outer.direction, kPhaseActivities.at(static_cast<size_t>(phase)),
@@ -321,6 +371,7 @@ void Attributor::begin_async_scope(const Thread& thread, const Event& event) {
   call.span.kind = EventKind::kScope;
   call.span.activity = Activity::kOther;
   call.span.correlation = 0;
+  call.span.recorder = {};
 }
 
 bool Attributor::end_scope_on(Thread& thread, const Event& event) {
@@ -335,8 +386,10 @@ bool Attributor::end_scope_on(Thread& thread, const Event& event) {
 void Attributor::end_scope(Thread& thread, const Event& event) {
   if (end_scope_on(thread, event)) return;
   if (const auto found = asynchronous_.extract(event.correlation)) {
-    if (found.mapped().reported)
-      out_->events.emplace_back(found.mapped().span).end_ns = event.start_ns;
+    Event& scope = found.mapped().span;
+    scope.end_ns = event.start_ns;
+    if (found.mapped().reported) out_->events.push_back(scope);
+    end_asynchronous(scope);
     return;
   }
   // It may have begun on another thread; if not, it began before the recording did.

@@ -25,13 +25,19 @@ bool KindFilter::admits(uint32_t thread, int64_t ns) const {
 
 bool KindFilter::keep(Event& event) {
   switch (event.kind) {
-    case EventKind::kStep:
+    case EventKind::kStep: {
       if (next_step_ == step_parts_.size()) return false;  // The run has gone on since the survey.
+      const auto whole_ns = static_cast<double>(event.duration_ns());
       std::tie(event.start_ns, event.end_ns) = step_parts_[next_step_++];
       event.id = kind_;
       if (event.duration_ns() == 0) return false;
+      const double part = static_cast<double>(event.duration_ns()) / std::max(1.0, whole_ns);
+      for (int64_t* ns : {&event.step_info.recorder_ns, &event.step_info.unsliced_recorder_ns}) {
+        *ns = static_cast<int64_t>(static_cast<double>(*ns) * part);
+      }
       wall_.add(event);
       return true;
+    }
     case EventKind::kCpuUsage:
       return steps_.contains(event.end_ns);
     case EventKind::kMemory:

@@ -20,11 +20,12 @@ constexpr size_t kMostGraphNodes = size_t{1} << 20U;
 LaunchTracker::Launch LaunchTracker::Launch::of(const Event& call, bool reported) {
   return {call.start_ns,        call.end_ns,    call.step,      call.signature, call.id,
           call.thread,          call.context,   call.outermost, call.source,    call.work.innermost,
-          call.work.with_flops, call.direction, call.activity,  reported};
+          call.work.with_flops, call.direction, call.activity,  call.coverage,  reported};
 }
 
 void LaunchTracker::Launch::pass_on(Event& work) const {
   work.has_launch = true;
+  work.coverage = coverage;
   work.thread = thread;
   work.step = step;
   work.work.launch_name = name;

@@ -53,6 +53,7 @@ class LaunchTracker {
     NameIndex with_flops;
     Direction direction;
     Activity activity;
+    Coverage coverage;
     bool reported;
 
     static Launch of(const Event& call, bool reported);
@@ -75,7 +76,7 @@ class LaunchTracker {
   };
 
   struct WaitingWork {
-    Event work;
+    Event work = {};
     bool reported;
   };
 

@@ -37,7 +37,8 @@ using record::SessionId;
 void make_options(record::Options* place, const std::string& level,
                   const std::optional<std::string>& steps, int64_t every,
                   const std::optional<std::string>& keep, bool temporary, bool memory, bool gpu,
-                  const std::optional<std::string>& python_rate) {
+                  const std::optional<std::string>& python_rate,
+                  const std::optional<std::string>& budget) {
   record::Options options;
   options.level = record::parse_level(level);
   if (steps) options.steps = record::parse_steps(*steps);
@@ -49,6 +50,7 @@ void make_options(record::Options* place, const std::string& level,
   options.memory = memory;
   options.devices = gpu;
   if (python_rate) options.set_python_rate(*python_rate);
+  if (budget) options.budget_ppm = record::parse_budget(*budget);
   record::validate(options);
   new (place) record::Options(std::move(options));
 }
@@ -130,7 +132,7 @@ void bind_sessions(nb::module_& module) {
   nb::class_<record::Options>(module, "Options")
       .def("__init__", make_options, "level"_a, "steps"_a = nb::none(), "every"_a = 1,
            "keep"_a = nb::none(), "temporary"_a = false, "memory"_a = false, "gpu"_a = true,
-           "python_rate"_a = nb::none())
+           "python_rate"_a = nb::none(), "budget"_a = nb::none())
       .def_ro("memory", &record::Options::memory);
   module.attr("RECORDING_VARIABLE") = record::kRecordingVariable;
   module.def("start", [](record::Options options, const fs::path& folder, bool force,

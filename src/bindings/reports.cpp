@@ -38,6 +38,8 @@ nb::object to_python(const views::JsonValue& value) {
           return nb::object(std::move(fields));
         } else if constexpr (std::is_same_v<Type, std::string>) {
           return to_str(held);
+        } else if constexpr (std::is_same_v<Type, views::NetTime>) {
+          return nb::cast(held.measured_ns);
         } else if constexpr (std::is_same_v<Type, std::monostate>) {
           return nb::none();
         } else {

@@ -51,6 +51,9 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
              [&](const std::string& text) { options.steps = record::parse_steps(text); });
   add_parsed(command, "--every", "N", "Record operators in one step of N, modules in all",
              [&](const std::string& text) { options.every = parse_positive("--every", text); });
+  add_parsed(command, "--budget", "PERCENT",
+             "Add at most this much time, by recording only the phases of most steps",
+             [&](const std::string& text) { options.budget_ppm = record::parse_budget(text); });
   add_parsed(
       command, "--keep", "SIZE",
       "Keep the newest SIZE of each process, and of its workers together (default 2G; 0 keeps all)",
@@ -69,6 +72,11 @@ void add_steps(CLI::App& command, ReadArguments& arguments) {
                arguments.options.steps = {range.first, range.end};
                arguments.steps = text;
              });
+}
+
+void add_raw(CLI::App& command, ReadArguments& arguments) {
+  command.add_flag("--raw", arguments.options.raw,
+                   "Show times as measured, with the recorder's own cost in them");
 }
 
 void add_kind(CLI::App& command, ReadArguments& arguments) {
@@ -116,6 +124,7 @@ void add_report(CLI::App& app, ReadArguments& arguments) {
   command.add_flag("--fold", options.fold, "Merge numbered sibling modules of one type");
   command.add_flag("--libraries", options.libraries,
                    "Show the frames of torch and other libraries in the python view");
+  add_raw(command, arguments);
   add_parsed(command, "--ray", "ADDRESS", "Read the files on this running Ray cluster",
              [&](const std::string& text) { arguments.ray_address = text; });
   command.callback([&] { report(arguments); });
@@ -146,6 +155,7 @@ void add_diff(CLI::App& app, ReadArguments& arguments) {
   add_parsed(command, "--fail-over", "PERCENT",
              "Exit with 1 if a step got slower by more than this, beyond noise",
              [&](const std::string& text) { arguments.fail_over_percent = parse_percent(text); });
+  add_raw(command, arguments);
   add_steps(command, arguments);
   add_kind(command, arguments);
   add_output(command, arguments, "Write an HTML page as well");

@@ -197,7 +197,7 @@ void ChromeWriter::add_argument(std::string_view key, std::string_view text) {
 
 void ChromeWriter::close_event(PayloadType type, auto fields, uint64_t step, int64_t start_ns) {
   text_.append("\"").append(chrome::kPayloadKey).append("\":");
-  PayloadWriter(text_, start_ns).put(chrome::list(type, step, fields));
+  PayloadWriter(text_, start_ns).put(chrome::list(type, step, fields, coverage_));
   add_event(text_ += "}}");
 }
 
@@ -284,6 +284,7 @@ uint64_t ChromeWriter::write_signature_of(const Event& event) {
 void ChromeWriter::write_span(Event span) {
   uint64_t serial = write_signature_of(span);
   bool resumes = span.kind == EventKind::kModule && span.begin.resumes;
+  Event::RecorderTime recorder = span.is_call() ? span.recorder : Event::RecorderTime();
   const std::string_view name = span.kind == EventKind::kModule  ? module_label(span.context)
                                 : span.kind == EventKind::kPhase ? phase_name(span.id)
                                                                  : observed_->names[span.id];
@@ -293,7 +294,7 @@ void ChromeWriter::write_span(Event span) {
   add_argument("source", name_or_empty(*observed_, span.source));
   if (serial != 0) text_ += written_.signatures[serial % chrome::kSignatureSlots].arguments;
   if (span.correlation != 0) text_ += fmt::format(R"("correlation":{},)", span.correlation);
-  close_event(PayloadType::kSpan, chrome::span_fields(span, serial, resumes), span.step,
+  close_event(PayloadType::kSpan, chrome::span_fields(span, serial, resumes, recorder), span.step,
               span.start_ns);
 }
 
@@ -327,7 +328,8 @@ void ChromeWriter::write_work(Event event) {
   if (event.kind != EventKind::kKernel) text_ += fmt::format(R"("bytes":{},)", work.bytes);
   if (event.has_launch) add_argument("module", module_label(event.context));
   uint8_t kind = static_cast<uint8_t>(event.kind) - static_cast<uint8_t>(EventKind::kKernel);
-  close_event(PayloadType::kWork, chrome::work_fields(event, kind, serial), event.step,
+  bool has_launch = event.has_launch;
+  close_event(PayloadType::kWork, chrome::work_fields(event, kind, has_launch, serial), event.step,
               event.start_ns);
   if (!event.has_launch) return;
   // One flow for each, since a graph's launch has many.
@@ -449,6 +451,7 @@ void ChromeWriter::on_events(std::span<const Event> events) {
         event.kind == EventKind::kGraphBreak ||
         (event.kind == EventKind::kCompile && event.compile.depth != 0);
     if (!continues_compilation) write_compilation();
+    coverage_ = event.coverage;
     if (event.is_span()) {
       write_span(event);
     } else if (event.is_work()) {

@@ -134,6 +134,7 @@ class ChromeWriter : public Observer {
   const Process* observed_ = nullptr;  // Null while one is copied or passed over.
   int64_t shift_ns_ = 0;
   WrittenSoFar written_;
+  Coverage coverage_ = Coverage::kOwnStep;                  // Of the event at hand.
   std::optional<chrome::ExportedCompilation> compilation_;  // Until its last event has come.
 };
 

@@ -57,6 +57,11 @@ std::string advice_for(const analysis::StepTimes& step, analysis::ReportOptions 
                    : "See their inputs with ") +
            view_options(options, "steps");
   }
+  if (step.level == Level::kSteps && step.cause_type != CauseType::kFunction) {
+    options.steps = {step.number + 1, step.number + 5};
+    return "The budget left its operators out. See those of the next steps with " +
+           view_options(options, "ops");
+  }
   options.steps = {step.number, step.number + 1};
   return "See what ran in that one with " +
          view_options(options, step.cause_type == CauseType::kFunction ? "python" : "ops");

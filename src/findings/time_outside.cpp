@@ -13,7 +13,7 @@ void find_time_outside(const analysis::Results& results, Findings& found) {
   const auto& steps = results.get<analysis::StepStats>();
   // A replay calls no module, so its time is outside them all.
   if (steady.modules.modules.empty() || find_kind(found, "cuda_graphs") != nullptr) return;
-  const double share = steady.share(steady.modules.outside.total_ns());
+  const double share = steady.share(steady.modules.outside.net_ns(results.options));
   double explained = steps.share(Activity::kCompile);
   for (const Finding& it : found) {
     const bool is_outside = it.kind == "data" || it.kind == "gc" || it.kind == "straggler" ||

@@ -24,18 +24,21 @@ std::string first_of_folded(std::string path) {
 void find_top_module(const analysis::Results& results, Findings& found) {
   const auto& steady = results.get<analysis::SteadyState>();
   const analysis::ModuleStats& stats = steady.modules;
-  const auto top = std::ranges::max_element(stats.modules, {}, &analysis::ModuleTotals::self_ns);
+  const auto self_ns = [&](const analysis::ModuleTotals& it) {
+    return it.net_self_ns(results.options);
+  };
+  const auto top = std::ranges::max_element(stats.modules, {}, self_ns);
   // Beside replays, the modules that do run are a small part of the model.
   if (top == stats.modules.end() || find_kind(found, "cuda_graphs") != nullptr) return;
   const auto [root, path] = stats.root_and_path(top - stats.modules.begin());
   const std::string& name = path.empty() ? root : path;
   const std::string label = steady.has_several_roots && !path.empty() ? root + ":" + path : name;
-  const double share = steady.share(top->self_ns);
+  const double share = steady.share(self_ns(*top));
   found.push_back(
       {"module",
        fmt::format("Module {} ({}) has the most {}time of its own: {}, {} of the total.", label,
-                   top->type, results.overview().has_devices ? "CPU " : "", format_ns(top->self_ns),
-                   format_share(share)),
+                   top->type, results.overview().has_devices ? "CPU " : "",
+                   format_ns(self_ns(*top)), format_share(share)),
        share,
        "See what it runs with " +
            view_options(results.options, "ops",

@@ -13,14 +13,16 @@ void find_top_operator(const analysis::Results& results, Findings& found) {
   const Level level = results.overview().level;
   if (stats.ranked.empty() || level < Level::kOps) return;
   const bool on_device = results.get<analysis::StallStats>().work_count != 0;
-  const auto time = on_device ? &CallTimes::device_ns : &CallTimes::self_ns;
+  const auto time_of = [&](const CallTimes& it) {
+    return on_device ? it.device_ns : it.net_self_ns(results.options);
+  };
   const auto& [name, times] =
-      *std::ranges::max_element(stats.ranked, {}, [&](auto& it) { return it.second.*time; });
-  const int64_t ns = times.*time;
+      *std::ranges::max_element(stats.ranked, {}, [&](auto& it) { return time_of(it.second); });
+  const int64_t ns = time_of(times);
   if (ns == 0 || (find_kind(found, "data") && name.starts_with("enumerate(DataLoader)"))) return;
   // Threads and workers together may be busy for longer than the run took.
   const double share =
-      std::min(on_device ? 1 : analysis::ratio(ns, stats.all.self_ns), steady.share(ns));
+      std::min(on_device ? 1 : analysis::ratio(ns, time_of(stats.all)), steady.share(ns));
   found.push_back(
       {"operator",
        fmt::format("{} has the most {} time: {} in {}, {} of the total.", name,

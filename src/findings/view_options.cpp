@@ -19,6 +19,7 @@ std::string view_options(const analysis::ReportOptions& chosen, std::string_view
     options += fmt::format(" --steps {}:{}", first, end == UINT64_MAX ? "" : std::to_string(end));
   }
   if (chosen.kind) options += shell_option("kind", *chosen.kind);
+  if (chosen.raw) options += " --raw";
   if (module) options += shell_option("module", *module);
   return options;
 }

@@ -28,7 +28,8 @@ Header& header_of(const Region& region) {
 FileWriter::FileWriter(const std::filesystem::path& path, StartInfo start_info, Settings settings)
     : file_(path, O_RDWR | O_CREAT | O_EXCL),
       settings_(settings),
-      keep_bytes_(start_info.keep_bytes) {
+      keep_bytes_(start_info.keep_bytes),
+      has_budget_(start_info.budget_ppm != 0) {
   try {
     const int fd = descriptor();
     // Tells readers a running process from a dead one. The header's mapping holds on to the lock if
@@ -82,6 +83,12 @@ void FileWriter::grow(int fd, size_t bytes) {
   file_bytes_ += bytes;
 }
 
+// Steps leave an eighth of the file to the newest detail.
+FileWriter::FullChunks& FileWriter::chunks_to_drop() {
+  return reusable_detail_.bytes > keep_bytes_ / 8 || reusable_.bytes == 0 ? reusable_detail_
+                                                                          : reusable_;
+}
+
 std::unique_ptr<Chunk> FileWriter::open_chunk(ChunkHeader header, size_t wanted_bytes,
                                               size_t needed_bytes) {
   const std::lock_guard lock(mutex_);
@@ -94,12 +101,14 @@ std::unique_ptr<Chunk> FileWriter::open_chunk(ChunkHeader header, size_t wanted_
   };
 
   std::unique_ptr<Chunk> chunk;
-  if (file_bytes_ + bytes > keep_bytes_ && !reusable_.empty() &&
-      reusable_.front().bytes >= needed_bytes) {
-    const FullChunk oldest = reusable_.front();
-    reusable_.pop_front();
-    bytes = oldest.bytes;
-    dropped_until_ticks_ = std::max(dropped_until_ticks_, oldest.sealed_ticks);
+  if (FullChunks& full = chunks_to_drop(); file_bytes_ + bytes > keep_bytes_ && full.bytes != 0 &&
+                                           full.oldest_first.front().bytes >= needed_bytes) {
+    const FullChunk oldest = full.oldest_first.front();
+    full.oldest_first.pop_front();
+    full.bytes -= bytes = oldest.bytes;
+    if (&full == &reusable_) {
+      dropped_until_ticks_ = std::max(dropped_until_ticks_, oldest.sealed_ticks);
+    }
     chunk = make_chunk(oldest.offset);
     // The header goes first, so that a death in here leaves empty space and not a damaged chunk.
     __atomic_store_n(&header_of<ChunkHeader>(chunk->region_).magic, 0, __ATOMIC_SEQ_CST);
@@ -159,7 +168,9 @@ void FileWriter::finish_chunk(std::unique_ptr<Chunk> chunk, uint64_t now_ticks) 
   seal(*chunk);
   trim(*chunk);
   if (keep_bytes_ != 0 && chunk->header_.stream != kDefinitionStream) {
-    reusable_.push_back({chunk->region_.offset(), chunk->header_.bytes, now_ticks});
+    FullChunks& full = has_budget_ && chunk->header_.holds_detail() ? reusable_detail_ : reusable_;
+    full.oldest_first.push_back({chunk->region_.offset(), chunk->header_.bytes, now_ticks});
+    full.bytes += chunk->header_.bytes;
   }
 }
 
@@ -204,7 +215,7 @@ void FileWriter::close(Ending ending, int error_number, ClockPair now) noexcept 
     for (const Chunk* chunk : open_) chunk->region_.detach();
   }
   open_.clear();
-  reusable_ = {};
+  reusable_ = reusable_detail_ = {};
   header_.reset();
   file_.close();
 }

@@ -72,7 +72,8 @@ class FileWriter {
   FileWriter(const std::filesystem::path& path, StartInfo start_info, Settings settings);
 
   /// Opens a chunk of about `wanted_bytes` and at least `needed_bytes`. Once the file has reached
-  /// `keep_bytes`, the chunk takes the place of the oldest full one. Null after close().
+  /// `keep_bytes`, the chunk takes the place of the oldest full one, and with a budget of the
+  /// oldest that holds detail. Null after close().
   std::unique_ptr<Chunk> open_chunk(ChunkHeader header, size_t wanted_bytes,
                                     size_t needed_bytes = kBlockBytes);
 
@@ -103,12 +104,18 @@ class FileWriter {
     uint64_t sealed_ticks;
   };
 
+  struct FullChunks {
+    std::deque<FullChunk> oldest_first;
+    uint64_t bytes = 0;
+  };
+
   [[nodiscard]] bool has_own_header() const;
   /// Makes every check. check_mappings() makes those that need no system call.
   int descriptor();
   void check_mappings();
   void flush(const Region& region, size_t bytes);
   void store(size_t offset, uint64_t word);
+  FullChunks& chunks_to_drop();
   void grow(int fd, size_t bytes);
   void seal(Chunk& chunk);
   void trim(Chunk& chunk);
@@ -117,6 +124,7 @@ class FileWriter {
   KeptFile file_;
   Settings settings_;
   uint64_t keep_bytes_;
+  bool has_budget_;
   uint64_t checksum_ = 0;  // Of the StartInfo.
   std::atomic<bool> has_faulted_ = false;
   std::atomic<uint64_t> file_bytes_ = 0;
@@ -124,7 +132,9 @@ class FileWriter {
   uint64_t dropped_until_ticks_ = 0;
   std::optional<Region> header_;  // Until close().
   std::unordered_set<Chunk*> open_;
-  std::deque<FullChunk> reusable_;  // Oldest first. Definitions are never reused.
+  // Definitions are never reused.
+  FullChunks reusable_;
+  FullChunks reusable_detail_;  // Only with a budget. No step is lost with these.
 };
 
 }  // namespace opscope::format

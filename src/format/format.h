@@ -26,9 +26,13 @@ inline constexpr size_t kMaxChunkBytes = size_t{2} << 20;
 inline constexpr size_t kMaxTextBytes = size_t{1} << 20;
 inline constexpr uint32_t kDefinitionStream = 0;
 inline constexpr uint32_t kSampleStream = uint32_t{1} << 29U;
+/// With a budget, a thread's steps and phases are in a second stream, whose number has this bit
+/// too.
+inline constexpr uint32_t kStepStreamBit = uint32_t{1} << 28U;
 inline constexpr uint64_t kNoStepLimit = std::numeric_limits<uint64_t>::max();
 
-enum class Level : uint8_t { kOff, kModules, kOps, kShapes };
+/// Only a budget chooses kSteps, at which steps and their phases alone are recorded.
+enum class Level : int8_t { kOff = -1, kSteps, kModules, kOps, kShapes };
 enum class ClockKind : uint8_t { kMonotonic, kTsc };
 enum class Ending : uint32_t { kNone, kStopped, kWriteError };
 
@@ -47,14 +51,19 @@ struct StepState {
   Level level = Level::kOff;
   StepSource source = StepSource::kAutomatic;
   bool ended = false;
+  bool is_sample = false;  // It stands for steps at level kSteps too.
 
   [[nodiscard]] constexpr uint64_t pack() const {
-    return step << 8U | static_cast<uint64_t>(ended) << 4U | static_cast<uint64_t>(source) << 2U |
-           static_cast<uint64_t>(level);
+    return step << 8U | static_cast<uint64_t>(is_sample) << 6U |
+           static_cast<uint64_t>(level == Level::kSteps) << 5U |
+           static_cast<uint64_t>(ended) << 4U | static_cast<uint64_t>(source) << 2U |
+           (level == Level::kOff ? 0 : static_cast<uint64_t>(level));
   }
   static constexpr StepState unpack(uint64_t word) {
-    return {word >> 8U, static_cast<Level>(word & 3U), static_cast<StepSource>(word >> 2U & 3U),
-            (word >> 4U & 1U) != 0};
+    const bool is_off = (word & (1U << 5U | 3U)) == 0;
+    return {word >> 8U, is_off ? Level::kOff : static_cast<Level>(word & 3U),
+            static_cast<StepSource>(word >> 2U & 3U), (word >> 4U & 1U) != 0,
+            (word >> 6U & 1U) != 0};
   }
 };
 
@@ -67,7 +76,8 @@ struct StartInfo {
   uint32_t parent_pid = 0;
   ClockKind clock = ClockKind::kMonotonic;
   Level level = Level::kOps;
-  std::array<uint8_t, 6> reserved = {};
+  std::array<uint8_t, 2> reserved = {};
+  uint32_t budget_ppm = 0;  // Millionths of the time that recording may add. Zero for no limit.
   uint64_t first_step = 0;
   uint64_t end_step = kNoStepLimit;
   uint64_t every = 1;
@@ -119,6 +129,11 @@ struct ChunkHeader {
   // Zero until the chunk is sealed; until then the records end at the first zero tag.
   uint64_t used_bytes = 0;
   uint64_t body_checksum = 0;
+
+  /// Whether a recording with a budget may lack it, and still have all its steps.
+  [[nodiscard]] bool holds_detail() const {
+    return os_thread != 0 && (stream & kStepStreamBit) == 0;
+  }
 };
 
 static_assert(sizeof(StartInfo) == 112 && sizeof(StopInfo) == 48 && sizeof(FileHeader) == 200);

@@ -74,6 +74,8 @@ enum class ExtensionType : uint32_t {
   kSampledThread,
   kSample,
   kCpuUsage,
+  kCost,
+  kRecorderTime,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -135,8 +137,17 @@ struct ModuleRecord {
   Field method = {};  // A name, or zero for a call of the module itself.
 };
 
-/// A part of a training step that is neither a module nor an operator.
-enum class Phase : uint8_t { kBackward, kOptimizer, kDataWait, kDataFetch, kGc, kCompile };
+/// A part of a training step that is neither a module nor an operator. Only a stream of steps has
+/// kForward, in place of modules.
+enum class Phase : uint8_t {
+  kBackward,
+  kOptimizer,
+  kDataWait,
+  kDataFetch,
+  kGc,
+  kCompile,
+  kForward
+};
 
 struct PhaseRecord {
   static constexpr auto kType = RecordType::kPhase;
@@ -221,6 +232,12 @@ struct GraphNodeRecord {
   static constexpr auto kType = ExtensionType::kGraphNode;
   Field node;
   Field original;
+};
+
+/// The time that ends with this record was the recorder's own.
+struct RecorderTimeRecord {
+  static constexpr auto kType = ExtensionType::kRecorderTime;
+  Field ticks;
 };
 
 struct SequenceRecord {
@@ -484,16 +501,41 @@ struct NamedKindRecord {
   Field name;
 };
 
+/// What the recorder adds time for. An operator is nested if it is in another, or in a node.
+enum class Cost : uint8_t {
+  kOperator,
+  kNestedOperator,
+  kCall,  // An operator with its arguments.
+  kNestedCall,
+  kNode,       // Where the span covers the node alone.
+  kNodeRange,  // Where it covers the node's hooks too.
+  kNodeRangeAtShapes,
+  kScope,
+  kModule,
+  kRootCall,
+  kStep,
+  kAllocation,  // Or a free.
+};
+inline constexpr size_t kCosts = 12;
+
+/// What one event adds to this process, as far as it has been timed. The last of each kind counts.
+struct CostRecord {
+  static constexpr auto kType = ExtensionType::kCost;
+  Field cost;
+  Field ticks;
+  Field samples;
+};
+
 /// Facts about the process. The last record of each counts, except that notices accumulate.
 enum class Property : uint8_t {
   kRole,                  // text
   kRank,                  // number
   kStepSource,            // StepSource
   kNotice,                // text: a feature that was lost, and why
-  kOperatorCostPs,        // estimated cost of recording one operator or scope
+  kOperatorCostPs,        // of one operator or scope, where there is no CostRecord
   kModuleCostPs,          // the same for one module call
   kNoEngine,              // 1 if operators and backward nodes could not be observed
-  kNodeCostPs,            // estimated cost of recording one backward node
+  kNodeCostPs,            // the same for one backward node
   kHasMemory,             // 1 if allocations are recorded
   kHasDevices,            // 1 once device work has been
   kDroppedDeviceRecords,  // number
@@ -501,6 +543,8 @@ enum class Property : uint8_t {
   kTrains,                // 1 once a backward pass or an optimizer has run
   kConcurrentSteps,       // 1 if several threads end steps, each its own
   kPythonRate,            // samples a second, once Python is sampled; text: the host
+  kCalibrationPs,         // the median time of a fixed loop, which tells the machine's speed
+  kTorchThreads,          // how many threads an operator may use
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";

@@ -3,7 +3,7 @@
 // Kineto's schema cannot say all that a recording knows. So each event exported from one also has
 // a payload, which is a JSON array under args.opscope:
 //
-//   [type, step, [fields...]]
+//   [type, step, [fields...], coverage]
 //
 // Times in it count from the event's ts. The format grows only at the end of a list: a reader
 // ignores fields that it does not know, and defaults missing ones.
@@ -134,29 +134,33 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
               it.is_imported, it.step_source, it.every, it.keep_bytes, it.call_cost_ns,
               it.node_cost_ns, it.module_cost_ns, it.notices, it.thread_names, it.state,
               it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error,
-              it.has_concurrent_steps, it.kinds, it.python_rate, it.host, it.python_threads);
+              it.has_concurrent_steps, it.kinds, it.python_rate, it.host, it.python_threads,
+              it.budget, it.calibration_ns, it.torch_threads, it.dropped_detail_ns);
 }
 
-inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes) {
+inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes,
+                        Event::RecorderTime& recorder) {
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.kind, it.direction, it.id,
               it.context, it.thread, it.self_ns, it.outermost, it.source, it.activity,
-              signature_serial, it.correlation, it.flops, resumes);
+              signature_serial, it.correlation, it.flops, resumes, recorder.total_ns,
+              recorder.self_ns);
 }
 
 inline auto slice_fields(Event& it, uint64_t& signature_serial) {
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.context, it.direction, it.activity,
-              it.thread, it.source, signature_serial);
+              it.thread, it.source, signature_serial, it.recorder.total_ns);
 }
 
 inline auto step_fields(Event& it) {
   Event::StepInfo& info = it.step_info;
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.step, info.level, info.complete,
               it.thread, info.samples, info.preempted_ns, it.id, info.is_request,
-              info.has_named_kind);
+              info.has_named_kind, info.recorder_ns, info.unsliced_recorder_ns);
 }
 
 /// `work_kind` counts from kKernel.
-inline auto work_fields(Event& it, uint8_t& work_kind, uint64_t& signature_serial) {
+inline auto work_fields(Event& it, uint8_t& work_kind, bool& has_launch,
+                        uint64_t& signature_serial) {
   Event::Work& work = it.work;
   auto launch = list(TimeField{work.launch_start_ns}, TimeField{work.launch_end_ns},
                      list(it.thread, it.context, it.direction, it.activity, work.innermost,
@@ -164,7 +168,7 @@ inline auto work_fields(Event& it, uint8_t& work_kind, uint64_t& signature_seria
                      work.launch_name, it.step);
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, work_kind, it.id, work.device,
               work.stream, it.correlation, work.bytes,
-              OptionalList<decltype(launch)>{it.has_launch, launch}, signature_serial);
+              OptionalList<decltype(launch)>{has_launch, launch}, signature_serial);
 }
 
 inline auto memory_fields(Event& it) {

@@ -92,17 +92,30 @@ enum class EventKind : uint8_t {
   kGraphNodeCopy,  // The node in `correlation` is a copy of that in `begin.sequence`.
   kThreadBegin,    // `correlation` is the system's id of the thread.
   kThreadEnd,
-  kGap,          // Records of the thread are missing here.
-  kUnknownSpan,  // Begins a span that is skipped, up to its kEnd.
-  kLastRecord,   // No more runtime calls will come, though a step may still end.
+  kGap,           // Records of the thread are missing here.
+  kUnknownSpan,   // Begins a span that is skipped, up to its kEnd.
+  kRecorderTime,  // The thread has just spent `self_ns` on the recorder's own work.
+  kLastRecord,    // No more runtime calls will come, though a step may still end.
 };
 
 inline constexpr std::array<std::string_view, 12> kEventKindNames = {
     "operator", "node", "scope",  "module", "phase", "runtime",
     "kernel",   "copy", "memset", "memory", "step",  "compile"};
 
-/// How much was recorded.
-enum class Level : uint8_t { kOff, kModules, kOps, kShapes };
+/// How much was recorded. At kSteps, which only a budget chooses, it is steps and their phases.
+enum class Level : int8_t { kOff = -1, kSteps, kModules, kOps, kShapes };
+
+constexpr std::string_view level_word(Level level) {
+  constexpr std::array<std::string_view, 4> kWords = {"steps", "modules", "ops", "shapes"};
+  return level < Level::kSteps ? "off" : kWords.at(static_cast<size_t>(level));
+}
+
+/// What the modules and operators of a step say of the run.
+enum class Coverage : uint8_t {
+  kOwnStep,
+  kSample,      // They stand for the steps that have none, too.
+  kPhasesOnly,  // It has none.
+};
 
 /// A part of a training step that is neither a module nor an operator.
 enum class Phase : uint8_t { kBackward, kOptimizer, kDataWait, kDataFetch, kGc, kCompile };
@@ -201,6 +214,13 @@ struct Event {
     bool resumes;    // Of a module in a compiled graph: the call has had a span before.
   };
 
+  /// What the recorder added to a call or a slice, which has only the first. A wait is shorter by
+  /// what it hid, so its time may be negative.
+  struct RecorderTime {
+    int64_t total_ns;
+    int64_t self_ns;
+  };
+
   struct Work {
     uint64_t stream;
     int64_t bytes;  // Of a copy or a memset. An importer gives a kernel's graph node here.
@@ -228,6 +248,8 @@ struct Event {
     bool complete;        // False for what follows the last step, and for one partly dropped.
     bool is_request;      // It holds only its own thread's work, and may overlap other steps.
     bool has_named_kind;  // The program gave it its kind, which is then that of all its calls.
+    int64_t recorder_ns;  // What the recorder added to it.
+    int64_t unsliced_recorder_ns;  // The part of that in time which has no slice.
   };
 
   struct RootCall {
@@ -270,9 +292,11 @@ struct Event {
   EventKind kind = EventKind::kOperator;
   Direction direction = Direction::kForward;
   Activity activity = Activity::kOther;
-  bool has_launch = false;  // Of device work: the trace holds its launch.
-  uint32_t id = 0;          // A name, a module, a Phase, or the kind of a step or root call.
-  uint32_t thread = 0;      // Of a step, the one that ended it.
+  bool has_launch : 1 = false;  // Of device work: the trace holds its launch.
+  /// Of its step. GCC 12 rejects a default for it, so make every event with braces.
+  Coverage coverage : 2;
+  uint32_t id = 0;      // A name, a module, a Phase, or the kind of a step or root call.
+  uint32_t thread = 0;  // Of a step, the one that ended it.
   ContextIndex context = kOutside;
   NameIndex outermost = 0;  // The outermost operator or node around this one, if there is any.
   /// "file:line" of the user's call; for a node, of its forward's. For a slice, the graph break
@@ -295,6 +319,7 @@ struct Event {
     Sample sample;
     CpuUsage cpu_usage;
     Begin begin;
+    RecorderTime recorder;
   };
 
   [[nodiscard]] int64_t duration_ns() const { return end_ns - start_ns; }

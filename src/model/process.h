@@ -63,6 +63,20 @@ struct PythonThread {
   ThreadStatus last_status = ThreadStatus::kBlocked;
 };
 
+/// What recording one event added to the program. An operator is nested if it is in another, or in
+/// a node.
+struct EventCosts {
+  std::array<int64_t, 2> operator_ns = {};  // Outermost, then nested.
+  std::array<int64_t, 2> call_ns = {};      // The same with arguments.
+  int64_t node_ns = 0;                      // Where the span covers the node alone.
+  int64_t node_range_ns = 0;                // Where it covers the node's hooks too.
+  int64_t scope_ns = 0;
+  int64_t module_ns = 0;  // Or a phase, a region or a call site.
+  int64_t root_call_ns = 0;
+  int64_t step_ns = 0;
+  int64_t allocation_ns = 0;
+};
+
 inline constexpr std::string_view kMainThread = "MainThread";
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
 
@@ -100,6 +114,11 @@ struct Process {
   uint64_t keep_bytes = 0;
   uint64_t python_rate = 0;  // Zero if Python was not sampled.
   std::string host;
+  double budget = 0;          // The share of time that recording might add. Zero for no limit.
+  double calibration_ns = 0;  // Of a fixed loop, which tells the machine's speed. Zero if unknown.
+  uint64_t torch_threads = 0;
+  EventCosts costs;
+  // Estimates from before the job, for the kinds of event that were not timed in it.
   double call_cost_ns = 0;
   double node_cost_ns = 0;
   double module_cost_ns = 0;
@@ -125,8 +144,9 @@ struct Process {
   int error_number = 0;
   std::string write_error;  // What that number means.
   uint64_t last_step = 0;
-  int64_t wall_ns = 0;     // Of the steps reported.
-  int64_t dropped_ns = 0;  // Overwritten at the start to honour `keep`.
+  int64_t wall_ns = 0;            // Of the steps reported.
+  int64_t dropped_ns = 0;         // Overwritten at the start to honour `keep`.
+  int64_t dropped_detail_ns = 0;  // Likewise, with a budget, of all but steps and phases.
   std::vector<OpenThread> open_threads;
   Losses lost;
   std::set<std::string> kinds_that_ran;  // Only if one kind was asked for.

@@ -28,7 +28,7 @@ void analyze_file(const std::filesystem::path& file, bool is_named, size_t threa
                   analysis::Results& results) {
   try {
     analysis::Analyzer analyzer(results);
-    read_file(file, {results.options.steps, threads, results.options.kind}, analyzer);
+    read_file(file, {results.options.steps, threads, results.options.kind, true}, analyzer);
   } catch (const io::ReadError& error) {
     if (is_named) throw;
     results = results.empty_copy();

@@ -12,7 +12,7 @@ namespace opscope::query {
 namespace {
 
 analysis::Results profile_steps(Traces traces, const ReportOptions& options) {
-  analysis::Results results({.steps = options.steps, .kind = options.kind});
+  analysis::Results results({.steps = options.steps, .kind = options.kind, .raw = options.raw});
   results.request<analysis::StepProfiles>();
   analyze(traces, results);
   if (results.get<analysis::StepProfiles>().profiles.empty()) {

@@ -119,6 +119,7 @@ void read_recording(const std::filesystem::path& file, const ReadOptions& option
                     std::span<attribution::KindFilter> kinds, Observer& observer) {
   native::Recording recording(file);
   Process& process = recording.process;
+  if (options.may_thin_out) recording.detail.thin_out(recording.file, options.steps);
   const bool may_skip =
       !recording.contexts.empty() && !(process.has_memory && observer.needs_memory());
   native::EventReader reader(recording, may_skip ? find_start(recording, options.steps) : 0);
@@ -143,7 +144,8 @@ void read_recording(const std::filesystem::path& file, const ReadOptions& option
 
 void read_file(const std::filesystem::path& file, const ReadOptions& options, Observer& observer) {
   attribution::KindSurvey survey(options.kind.value_or(""));
-  if (options.kind) read_file(file, {options.steps, options.threads}, survey);
+  if (options.kind)
+    read_file(file, {options.steps, options.threads, {}, options.may_thin_out}, survey);
   if (importer::is_recording(file)) return read_recording(file, options, survey.filters, observer);
   attribution::AttributingSink sink(options.steps, observer, survey.filters);
   kineto::read_json(file, sink, {.threads = options.threads});

@@ -12,6 +12,7 @@ struct ReadOptions {
   StepFilter steps = {};
   size_t threads = 0;  // For one file. Zero takes the cores that the process may use.
   std::optional<std::string> kind = {};  // Only work of this kind, which takes two readings.
+  bool may_thin_out = false;  // A long recording with a budget gives only a part of its detail.
 };
 
 /// Reads a recording or a JSON trace: its content tells. Throws io::ReadError.

@@ -41,6 +41,9 @@ const Clock& Clock::get() {
     Clock made{choose_kind(), {}};
     made.calibration = made.read_pair();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const format::ClockPair later = made.read_pair();
+    made.ticks_per_ns = static_cast<double>(later.ticks - made.calibration.ticks) /
+                        static_cast<double>(later.monotonic_ns - made.calibration.monotonic_ns);
     return made;
   }();
   return clock;

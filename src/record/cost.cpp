@@ -7,9 +7,21 @@
 namespace opscope::record {
 namespace {
 
+// All that an event adds, over the time in opscope's own code at its start. The rest is its end,
+// and torch's work of calling an observer, which no callback can time but which the job's use of
+// the caches slows in the same way. By format::Cost; `bench/truth.py fit` checks them.
+constexpr std::array<double, format::kCosts> kWholeOverTimed = {4.7, 5.4, 3.0, 5.6, 11.2, 9.5,
+                                                                3.5, 8,   2.6, 2,   1.2,  2};
+// A longer timing holds a change of chunk, or something else that the machine did.
+constexpr double kLongestCallbackNs = 10'000;
+constexpr double kLongestStepEndNs = 100'000;
+constexpr uint64_t kFewestSamples = 4;
+// Events between two samples, on average. It grows from the first to the second.
+constexpr uint64_t kShortestPeriod = 4;
+constexpr uint64_t kLongestPeriod = 128;
+
 // A tight loop keeps the hooks in the caches and the branch predictor; between real operators they
-// are not. This is the ratio between the two on the reference workload, and `make bench` prints the
-// estimate beside the measurement to keep it honest.
+// are not. This is the ratio between the two on the reference workload.
 constexpr double kColdFactor = 3.8;
 // Once it is observed, torch builds a node's name anew for each call, some by demangling.
 constexpr uint64_t kOperatorsPerNode = 5;
@@ -31,6 +43,46 @@ uint64_t span_cost_ps(double hook_ns) {
 }
 
 }  // namespace
+
+int32_t CostMeter::add(format::Cost cost, uint64_t ticks) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  const bool is_always_timed = cost == format::Cost::kRootCall || cost == format::Cost::kStep;
+  const uint64_t sample = samples_.fetch_add(1, kRelaxed);
+  const uint64_t period =
+      is_always_timed ? 1 : std::clamp(sample / 8, kShortestPeriod, kLongestPeriod);
+  const double longest_ns = is_always_timed ? kLongestStepEndNs : kLongestCallbackNs;
+  if (static_cast<double>(ticks) < longest_ns * Clock::get().ticks_per_ns) {
+    const auto index = static_cast<size_t>(cost);
+    const auto whole =
+        static_cast<uint64_t>(static_cast<double>(ticks) * kWholeOverTimed.at(index));
+    sums_.at(index).ticks.fetch_add(whole, kRelaxed);
+    sums_.at(index).samples.fetch_add(1, kRelaxed);
+    added_ticks_.fetch_add(whole * period, kRelaxed);
+  }
+  // A fixed distance could meet the same few operators in every step.
+  return static_cast<int32_t>(1 + mix(sample + 1) % (2 * period - 1));
+}
+
+bool CostMeter::take_turn_to_write() {
+  uint64_t due = samples_to_write_.load(std::memory_order_relaxed);
+  return samples_.load(std::memory_order_relaxed) >= due &&
+         samples_to_write_.compare_exchange_strong(due, 2 * due);
+}
+
+std::vector<format::CostRecord> CostMeter::records() const {
+  std::vector<format::CostRecord> all;
+  for (size_t cost = 0; cost < sums_.size(); ++cost) {
+    const uint64_t samples = sums_.at(cost).samples;
+    if (samples >= kFewestSamples) all.push_back({cost, sums_.at(cost).ticks / samples, samples});
+  }
+  return all;
+}
+
+void CostMeter::forget_samples() {
+  for (Sum& sum : sums_) sum.ticks = sum.samples = 0;
+  samples_ = 0;
+  samples_to_write_ = kSamplesToWriteFirst;
+}
 
 uint64_t estimate_operator_cost_ps(const Engine& engine) {
   return span_cost_ps(engine.measure_hook_ns());

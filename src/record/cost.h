@@ -1,12 +1,43 @@
-// Estimates what recording one event costs on this machine, so that reports can state their bias.
+// What recording adds to the program, for a reader to take out again.
 #pragma once
 
-#include <cstdint>
+#include <array>
+#include <atomic>
+#include <vector>
 
 #include "record/engine.h"
 
 namespace opscope::record {
 
+/// Adds up the timings of a sample of one session's callbacks. Thread-safe.
+class CostMeter {
+ public:
+  /// `ticks` is the time in opscope's own code. Returns how many events the next sample is away.
+  int32_t add(format::Cost cost, uint64_t ticks);
+  /// True once each time that the samples have doubled.
+  bool take_turn_to_write();
+  /// For the kinds that have enough samples.
+  [[nodiscard]] std::vector<format::CostRecord> records() const;
+  /// The first step meets every name and module for the first time, and is like no other.
+  void forget_samples();
+  /// What all the events since the last call have added, as their samples tell.
+  uint64_t take_added_ticks() { return added_ticks_.exchange(0, std::memory_order_relaxed); }
+
+ private:
+  struct Sum {
+    std::atomic<uint64_t> ticks = 0;
+    std::atomic<uint64_t> samples = 0;
+  };
+
+  static constexpr uint64_t kSamplesToWriteFirst = 64;
+
+  std::array<Sum, format::kCosts> sums_;
+  std::atomic<uint64_t> samples_ = 0;
+  std::atomic<uint64_t> samples_to_write_ = kSamplesToWriteFirst;
+  std::atomic<uint64_t> added_ticks_ = 0;
+};
+
+// For kinds of event that a recording has too few of to time. These take about a millisecond.
 uint64_t estimate_operator_cost_ps(const Engine& engine);
 uint64_t estimate_node_cost_ps(uint64_t operator_cost_ps);
 uint64_t estimate_module_cost_ps();

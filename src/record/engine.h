@@ -59,6 +59,10 @@ struct EngineEvents {
   /// Device -1 is the CPU. Report an allocation after it, and a free before it.
   void (*allocated)(const void* address, size_t bytes, int device, bool predates) noexcept;
   void (*freed)(const void* address, int device) noexcept;
+  /// The callback that began this span took so many ticks of `clock`. Returns how many callbacks
+  /// the next one to time is away.
+  int32_t (*timed)(const void* key, uint64_t ticks) noexcept;
+  format::ClockKind clock;
 };
 
 /// What the recorder calls.
@@ -79,6 +83,8 @@ struct Engine {
   /// Encodes tensors as arguments, in at most format::kMaxArgumentBytes. Returns the length.
   size_t (*describe_tensors)(void* const* tensors, size_t count, char* out) noexcept;
   bool (*is_grad_enabled)() noexcept;
+  /// How many threads an operator may use.
+  int (*threads)() noexcept;
 };
 
 using ConnectEngine = const Engine* (*)(const EngineEvents* events);

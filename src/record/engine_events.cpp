@@ -117,10 +117,16 @@ void with_memory(Action action) {
 }
 
 void allocated(const void* address, size_t bytes, int device, bool predates) noexcept {
+  const bool is_due = t_state != nullptr && --t_state->allocations_to_timing <= 0;
+  const ShortTimer timer(Clock::get().kind, is_due);
   with_memory([=](ThreadWriter& writer, Level level) {
     writer.write(format::AllocateRecord{reinterpret_cast<uintptr_t>(address), bytes, device + 1,
                                         predates || level == Level::kOff});
   });
+  if (!is_due) return;
+  const int32_t distance = add_timing_at(Level::kModules, timer.elapsed_ticks(),
+                                         [](auto&&...) { return format::Cost::kAllocation; });
+  if (t_state != nullptr) t_state->allocations_to_timing = distance;
 }
 
 void freed(const void* address, int device) noexcept {
@@ -129,24 +135,31 @@ void freed(const void* address, int device) noexcept {
   });
 }
 
+int32_t timed(const void* key, uint64_t ticks) noexcept {
+  return add_timing_at(Level::kModules, ticks, [key](const ThreadWriter& writer, Level level) {
+    return writer.cost_of(key, level);
+  });
+}
+
 }  // namespace
 
 const EngineEvents& engine_events() {
-  static constexpr EngineEvents kEvents = {
-      begin_schema_operator,
-      []() noexcept { Recorder::forget_addresses(); },
-      begin_operator,
-      begin_node,
-      end_span,
-      [](const void* key, Text name, bool asynchronous) noexcept {
-        begin_scope(key, view_of(name), asynchronous);
-      },
-      end_scope,
-      begin_described_operator,
-      node_described,
-      allocated,
-      freed};
-  return kEvents;
+  static const EngineEvents events = {begin_schema_operator,
+                                      []() noexcept { Recorder::forget_addresses(); },
+                                      begin_operator,
+                                      begin_node,
+                                      end_span,
+                                      [](const void* key, Text name, bool asynchronous) noexcept {
+                                        begin_scope(key, view_of(name), asynchronous);
+                                      },
+                                      end_scope,
+                                      begin_described_operator,
+                                      node_described,
+                                      allocated,
+                                      freed,
+                                      timed,
+                                      Clock::get().kind};
+  return events;
 }
 
 void set_source_finder(const SourceFinder& finder) { g_sources = finder; }

@@ -18,28 +18,69 @@ template <class Begin>
   });
 }
 
+/// Calls `action` with the writer of steps of each session that has a budget.
+template <class Action>
+void with_step_writers(Action action) noexcept {
+  at_level(Level::kSteps, [&](ThreadState& state, ThreadWriter& writer) {
+    if (ThreadWriter* steps = writer.step_writer()) action(state, *steps);
+  });
+}
+
+template <class Begin>
+void begin_phase_in_both(Begin begin) noexcept {
+  with_step_writers(begin);
+  begin_owner(begin);
+}
+
+bool wants(Level level) noexcept {
+  bool wanted = false;
+  at_level(level, [&](ThreadState&, ThreadWriter&) { wanted = true; });
+  return wanted;
+}
+
 }  // namespace
 
-[[gnu::hot]] bool wants_modules() noexcept {
-  bool wanted = false;
-  at_level(Level::kModules, [&](ThreadState&, ThreadWriter&) { wanted = true; });
-  return wanted;
+[[gnu::hot, gnu::flatten]] bool wants_modules() noexcept { return wants(Level::kModules); }
+
+[[gnu::hot]] ShortTimer time_module() noexcept {
+  const bool is_due = t_state != nullptr && --t_state->modules_to_timing <= 0;
+  return {is_due ? Clock::get().kind : format::ClockKind(), is_due};
+}
+
+void add_timing(format::Cost cost, const ShortTimer& timer) noexcept {
+  add_timing_at(Level::kSteps, timer.elapsed_ticks(), [=](auto&&...) { return cost; });
+}
+
+void begin_forward(const void* key) noexcept {
+  with_step_writers([=](ThreadState&, ThreadWriter& writer) { writer.begin_forward(key); });
 }
 
 [[gnu::hot, gnu::flatten]] void begin_module(const void* key, ModuleId module) noexcept {
   begin_owner([=](ThreadState&, ThreadWriter& writer) { writer.begin_module(key, module, {}); });
 }
 
+[[gnu::hot]] void begin_module(const void* key, ModuleId module, const ShortTimer& timer) noexcept {
+  begin_module(key, module);
+  if (!timer.is_running()) [[likely]] {
+    return;
+  }
+  const int32_t distance = add_timing_at(Level::kModules, timer.elapsed_ticks(),
+                                         [](auto&&...) { return format::Cost::kModule; });
+  if (t_state != nullptr) t_state->modules_to_timing = distance;
+}
+
 TokenInputs note_inputs(std::span<void* const> tensors) noexcept {
   TokenInputs inputs;
-  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
+  const auto write = [&](ThreadState& state, ThreadWriter& writer) {
     if (state.engine == nullptr) return;
     std::array<char, format::kMaxArgumentBytes> bytes;
     const size_t size =
         state.engine->describe_tensors(tensors.data(), tensors.size(), bytes.data());
     writer.write_text(format::InputsRecord{}, {bytes.data(), size});
     inputs = TokenInputs::of({bytes.data(), size});
-  });
+  };
+  with_step_writers(write);
+  at_level(Level::kModules, write);
   return inputs;
 }
 
@@ -53,7 +94,7 @@ RootCall begin_root_call(CallClass call_class, ModuleRole role, bool may_end_ste
           .role = role,
           .may_end_step = may_end_step,
           .epoch = Recorder::epoch(),
-          .start_ticks = wants_modules() ? read_ticks(Clock::get().kind) : 0};
+          .start_ticks = wants(Level::kSteps) ? read_ticks(Clock::get().kind) : 0};
 }
 
 void end_root_call(RootCall call) noexcept {
@@ -72,21 +113,24 @@ void begin_method(const void* key, ModuleId module, std::string_view method) noe
 }
 
 void begin_phase(const void* key, format::Phase phase) noexcept {
-  begin_owner([=](ThreadState&, ThreadWriter& writer) { writer.begin_phase(key, phase, {}); });
+  begin_phase_in_both(
+      [=](ThreadState&, ThreadWriter& writer) { writer.begin_phase(key, phase, {}); });
 }
 
 void begin_compile_phase(const void* key, std::string_view name) noexcept {
   if (!Recorder::is_active()) return;
-  begin_owner([=](ThreadState& state, ThreadWriter& writer) {
+  begin_phase_in_both([=](ThreadState& state, ThreadWriter& writer) {
     writer.begin_phase(key, format::Phase::kCompile, state.name_id(name));
   });
 }
 
 void note_compilation(format::Note note, std::string_view text) noexcept {
   if (!Recorder::is_active()) return;
-  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
+  const auto write = [&](ThreadState& state, ThreadWriter& writer) {
     writer.write(format::NoteRecord{note, state.name_id(text)});
-  });
+  };
+  with_step_writers(write);
+  at_level(Level::kModules, write);
 }
 
 void note_compiled_call(bool begins) noexcept {
@@ -115,7 +159,11 @@ void note_graph_node(uint64_t node, uint64_t original) noexcept {
     if (writer.is_in_owner()) [[unlikely]] {
       state.note_sequence(writer);
     }
+    const bool may_be_phase = !writer.is_in_call();
     writer.end(key);
+    if (may_be_phase && writer.step_writer() != nullptr) [[unlikely]] {
+      writer.step_writer()->end(key);
+    }
   });
 }
 

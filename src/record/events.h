@@ -17,7 +17,16 @@ const EngineEvents& engine_events();
 
 /// Whether any session records module calls in this step.
 bool wants_modules() noexcept;
+/// `timer` comes from time_module(), before the work of finding the module.
+void begin_module(const void* key, ModuleId module, const ShortTimer& timer) noexcept;
 void begin_module(const void* key, ModuleId module) noexcept;
+/// It runs for a sample of the calls.
+ShortTimer time_module() noexcept;
+/// Call before the span of a root module or a region, with its key, at every level. It keeps the
+/// time of forward where a budget leaves modules out.
+void begin_forward(const void* key) noexcept;
+/// Notes what the recorder has spent on a root call or on the end of a step.
+void add_timing(format::Cost cost, const ShortTimer& timer) noexcept;
 /// Follows the begin of a root module: the tensors that it was given, as c10::TensorImpl.
 TokenInputs note_inputs(std::span<void* const> tensors) noexcept;
 /// These two go around a root module's span, or around a method. Unlike the rest, they are for

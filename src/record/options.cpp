@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <iomanip>
 #include <sstream>
 #include <stdexcept>
@@ -11,7 +12,7 @@
 namespace opscope::record {
 namespace {
 
-constexpr std::array<std::string_view, 4> kLevelNames = {"off", "modules", "ops", "shapes"};
+constexpr std::array<std::string_view, 4> kLevelNames = {"steps", "modules", "ops", "shapes"};
 
 std::string in_quotes(std::string_view text) { return "'" + std::string(text) + "'"; }
 
@@ -29,7 +30,7 @@ format::Level Options::level_in(uint64_t step) const {
 }
 
 std::string_view level_name(format::Level level) {
-  return kLevelNames.at(static_cast<size_t>(level) % kLevelNames.size());
+  return level == format::Level::kOff ? "off" : kLevelNames.at(static_cast<size_t>(level));
 }
 
 format::Level parse_level(std::string_view text) {
@@ -76,6 +77,17 @@ uint64_t parse_size(std::string_view text) {
   return static_cast<uint64_t>(bytes);
 }
 
+uint32_t parse_budget(std::string_view percent) {
+  double number = 0;
+  const char* end = percent.data() + percent.size() - (percent.ends_with('%') ? 1 : 0);
+  if (std::from_chars(percent.data(), end, number).ptr != end ||
+      !(number >= 0.01 && number <= 100)) {
+    throw std::invalid_argument("the budget " + in_quotes(percent) +
+                                " is not a percentage from 0.01 to 100, such as 1");
+  }
+  return static_cast<uint32_t>(std::lround(number * 1e4));
+}
+
 void Options::set_python_rate(std::string_view text) {
   uint64_t rate = UINT64_MAX;
   if (!parse_bound(text, rate) || rate > kMaxPythonRate) {
@@ -89,6 +101,14 @@ void Options::set_python_rate(std::string_view text) {
 
 void validate(const Options& options) {
   if (options.every == 0) throw std::invalid_argument("every must be at least 1");
+  if (options.budget_ppm != 0 && options.every != 1) {
+    throw std::invalid_argument("budget and every both choose steps: give one of them");
+  }
+  if (options.budget_ppm != 0 && options.memory) {
+    throw std::invalid_argument(
+        "memory must follow the allocations of every step, so it cannot keep to a budget: give one "
+        "of them");
+  }
   if (options.keep_bytes != 0 && options.keep_bytes < kMinKeepBytes) {
     throw std::invalid_argument("keep must be at least 64K, or 0 for no limit");
   }
@@ -102,7 +122,7 @@ std::string serialize(const std::vector<Options>& recordings) {
         << level_name(options.level) << ' ' << options.steps.first << ' ' << options.steps.end
         << ' ' << options.every << ' ' << options.keep_bytes << ' ' << options.ends_followers << ' '
         << options.memory << ' ' << options.devices << ' ' << options.python_rate << ' '
-        << options.python_rate_adapts << ' ';
+        << options.python_rate_adapts << ' ' << options.budget_ppm << ' ';
   }
   return out.str();
 }
@@ -116,7 +136,8 @@ std::vector<Options> deserialize(std::string_view text) {
     std::string level;
     if (!(in >> options.folder >> options.leader >> options.owner >> level >> options.steps.first >>
           options.steps.end >> options.every >> options.keep_bytes >> options.ends_followers >>
-          options.memory >> options.devices >> options.python_rate >> options.python_rate_adapts)) {
+          options.memory >> options.devices >> options.python_rate >> options.python_rate_adapts >>
+          options.budget_ppm)) {
       throw std::invalid_argument(std::string(kRecordingVariable) + " is malformed: unset it");
     }
     options.level = parse_level(level);

@@ -27,6 +27,7 @@ struct Options {
   bool devices = true;
   StepRange steps = {};
   uint64_t every = 1;
+  uint32_t budget_ppm = 0;  // Millionths of the time that recording may add. Zero for no limit.
   uint64_t keep_bytes = kDefaultKeepBytes;
   uint32_t python_rate = kDefaultPythonRate;  // Samples a second. Zero takes none.
   /// Whether the rate may fall while modules account for nearly all the time.
@@ -53,6 +54,7 @@ struct Options {
 format::Level parse_level(std::string_view text);
 StepRange parse_steps(std::string_view text);
 uint64_t parse_size(std::string_view text);
+uint32_t parse_budget(std::string_view percent);
 void validate(const Options& options);
 
 std::string_view level_name(format::Level level);

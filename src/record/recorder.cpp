@@ -136,6 +136,7 @@ void Recorder::update_engine() {
     memory |= entry.second.memory;
   }
   if (engine_ == nullptr) return;
+  if (level == Level::kSteps) level = Level::kOff;
   if (level != engine_level_ && engine_->set_level(level)) engine_level_ = level;
   if (level > engine_level_) {
     keep_notice(

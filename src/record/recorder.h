@@ -87,6 +87,8 @@ class Recorder {
   /// A backward pass begins.
   void note_training();
 
+  void write_costs(Session& session);
+
   /// Written into the sessions that are running and those that start later.
   void set_property(format::Property property, uint64_t number, const std::string& text = {});
   void add_notice(const std::string& text);

@@ -23,6 +23,7 @@ std::optional<StepRecord> end_automatic_step(Session& session, StepEnd end, bool
 template <class EndStep>
 void Recorder::end_steps(EndStep end_step) {
   if (!is_active()) return;
+  const ShortTimer timer(Clock::get().kind, true);
   attach_thread();  // Attaching takes the lock, so it cannot wait until the mark is written.
   auto held = lock();
   bool has_ended = false;
@@ -33,15 +34,18 @@ void Recorder::end_steps(EndStep end_step) {
     if (!record) continue;
     has_ended = true;
     write_step(session, before, *record);
+    session.measure_machine(engine_);
     const format::StepState after = session.step_state();
     if (after.level != before.level) ++generation_;
-    if (after.level < session.options().level_in(after.step)) has_provisional_level_ = true;
+    if (record->definite_step_plus_one != 0 && after.level < session.options().level_in(after.step))
+      has_provisional_level_ = true;
   }
   if (!has_ended) return;
   const DeviceDemand demand = device_demand_;
   update_engine();
   held.unlock();
   if (demand != device_demand_) notify_devices();
+  add_timing(format::Cost::kStep, timer);
 }
 
 void Recorder::end_step(SessionId id, uint64_t samples, std::string_view kind) {
@@ -105,6 +109,11 @@ void Recorder::training_may_begin() {
   end_steps([](SessionId, Session& session) {
     return end_automatic_step(session, session.counter().training_may_begin(), false);
   });
+}
+
+void Recorder::write_costs(Session& session) {
+  const std::lock_guard held(mutex_);
+  session.write_costs();
 }
 
 void Recorder::note_training() {

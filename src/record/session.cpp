@@ -23,6 +23,8 @@ constexpr size_t kDefinitionChunkBytes = size_t{16} << 10U;
 constexpr size_t kMostContexts = size_t{1} << 16U;
 constexpr size_t kMostCallClasses = 4096;
 constexpr size_t kMostNamedKinds = 256;
+// After so many, provisional steps are taken for a job's own, which a budget must hold for too.
+constexpr uint64_t kMostStepsAtDefiniteLevel = 64;
 
 format::StartInfo make_start_info(const Options& options) {
   const Clock& clock = Clock::get();
@@ -34,6 +36,7 @@ format::StartInfo make_start_info(const Options& options) {
   start_info.first_step = options.steps.first;
   start_info.end_step = options.steps.end;
   start_info.every = options.every;
+  start_info.budget_ppm = options.budget_ppm;
   start_info.keep_bytes = options.keep_bytes;
   start_info.calibration = clock.calibration;
   start_info.start = clock.read_pair();
@@ -57,7 +60,8 @@ Session::Session(Options options, ModuleId last_older_module)
     guarded([&] { file_->publish_owner(workers_->owner_id()); });
   }
   const StepSource source = leader_word_ != nullptr ? StepSource::kParent : StepSource::kAutomatic;
-  set_step_state({0, options_.level_in(0), source});
+  if (options_.budget_ppm != 0) budget_.emplace(options_.budget_ppm * 1e-6);
+  set_step_state(definite_state_ = state_of(0, source));
   set_property(format::Property::kStepSource, static_cast<uint64_t>(source));
   set_property(format::Property::kDefinesContexts, 1);
   if (options_.memory) set_property(format::Property::kHasMemory, 1);
@@ -252,6 +256,44 @@ void Session::note_stepping_thread(bool by_optimizer) {
   }
 }
 
+void Session::measure_machine(const Engine* engine) {
+  if (step_state().level == Level::kOff) return;
+  if (machine_.measure_if_due(read_ticks(Clock::get().kind))) {
+    set_property(format::Property::kCalibrationPs, machine_.median_ps());
+  }
+  if (engine != nullptr && !std::exchange(has_torch_threads_, true)) {
+    set_property(format::Property::kTorchThreads, static_cast<uint64_t>(engine->threads()));
+  }
+}
+
+void Session::write_costs() {
+  for (const format::CostRecord& record : costs_.records()) define(record);
+}
+
+StepState Session::state_of(uint64_t step, StepSource source) const {
+  StepState state{step, options_.level_in(step), source};
+  if (!budget_ || state.level == Level::kOff) return state;
+  const StepChoice choice = budget_->choose(step - options_.steps.first);
+  if (choice == StepChoice::kPhasesOnly) state.level = Level::kSteps;
+  state.is_sample = choice == StepChoice::kSample;
+  return state;
+}
+
+void Session::charge_budget(uint64_t next_step) {
+  const Level level = step_state().level;
+  if (!budget_ || level == Level::kOff || next_step < options_.steps.first) return;
+  const Clock& clock = Clock::get();
+  const auto in_ns = [&](uint64_t ticks) {
+    return static_cast<double>(ticks) / clock.ticks_per_ns;
+  };
+  const uint64_t now_ticks = std::max(read_ticks(clock.kind), charged_until_ticks_);
+  const uint64_t since_ticks = std::exchange(charged_until_ticks_, now_ticks);
+  const double added_ns = in_ns(costs_.take_added_ticks());
+  if (since_ticks == 0) return;
+  budget_->end_step(level > Level::kSteps, in_ns(now_ticks - since_ticks), added_ns,
+                    next_step - options_.steps.first);
+}
+
 format::StepRecord Session::end_step(StepSource source, StepEnd end, bool by_optimizer) {
   uint64_t definite = step_state().step;
   if (source != step_state().source) {
@@ -261,21 +303,33 @@ format::StepRecord Session::end_step(StepSource source, StepEnd end, bool by_opt
     set_property(format::Property::kStepSource, static_cast<uint64_t>(source));
   }
   note_stepping_thread(by_optimizer);
-  StepState next{definite + end.steps, Level::kOff, source};
-  if (end.takes_own_level) next.level = options_.level_in(next.step);
-  if (end.keeps_definite_level) next.level = std::max(next.level, options_.level_in(definite));
+  if (definite + end.steps == options_.steps.first + 1) {
+    write_costs();
+    costs_.forget_samples();
+  }
+  if (budget_ && end.steps > kMostStepsAtDefiniteLevel) {
+    end.takes_own_level = true;
+    end.keeps_definite_level = false;
+  }
+  if (!end.keeps_definite_level) charge_budget(definite + end.steps);
+  StepState next = state_of(definite + end.steps, source);
+  if (!end.takes_own_level) next.level = Level::kOff;
+  if (end.keeps_definite_level && definite_state_.level >= next.level) {
+    next = {next.step, definite_state_.level, source, false, definite_state_.is_sample};
+  }
   if (end.is_provisional) {
-    set_step_state({definite, next.level, source});
+    set_step_state({definite, next.level, source, false, next.is_sample});
     return {.step_state = next.pack(), .definite_step_plus_one = definite + 1};
   }
   if (end.steps > 1) define(format::ConfirmedStepsRecord{definite});
-  set_step_state(next);
+  set_step_state(definite_state_ = next);
   return {next.pack()};
 }
 
 Level Session::engine_level() const {
   if (over_) return Level::kOff;
-  return leader_word_ != nullptr ? options_.level : step_state().level;
+  const Level level = step_state().level;
+  return leader_word_ != nullptr && level != Level::kSteps ? options_.level : level;
 }
 
 bool Session::follow_leader() {
@@ -286,13 +340,20 @@ bool Session::follow_leader() {
   if (leader.ended || !leader_->is_intact()) {
     stop();
   } else {
-    set_step_state({leader.step, options_.level_in(leader.step), StepSource::kParent});
+    const Level level = budget_ ? leader.level : options_.level_in(leader.step);
+    set_step_state({leader.step, level, StepSource::kParent, false, leader.is_sample});
   }
   return true;
 }
 
 void Session::stop() {
-  if (!over_) guarded([&] { file_->check(); });
+  if (!over_) {
+    guarded([&] {
+      file_->check();
+      write_costs();
+      set_property(format::Property::kCalibrationPs, machine_.median_ps());
+    });
+  }
   const StepState last{step_state().step, Level::kOff, step_state().source, true};
   if (options_.ends_followers) set_step_state(last);
   if (over_.exchange(true)) return;

@@ -9,7 +9,10 @@
 #include <string_view>
 
 #include "format/file_writer.h"
+#include "record/budget.h"
+#include "record/cost.h"
 #include "record/id_set.h"
+#include "record/machine_speed.h"
 #include "record/options.h"
 #include "record/regions.h"
 #include "record/step_counter.h"
@@ -92,6 +95,9 @@ class Session {
   /// Returns the record for it, without the figures of the step that ends.
   format::StepRecord end_step(format::StepSource source, StepEnd end, bool by_optimizer);
   void note_training();
+  /// Call when a step has ended. `engine` may be null.
+  void measure_machine(const Engine* engine);
+  void write_costs();
 
   /// The level that the engine must observe. A follower cannot know when its window will open.
   [[nodiscard]] format::Level engine_level() const;
@@ -114,6 +120,7 @@ class Session {
   [[nodiscard]] bool defines_contexts() const {
     return defines_contexts_.load(std::memory_order_relaxed);
   }
+  CostMeter& costs() { return costs_; }
   uint32_t new_stream() { return ++streams_; }
   /// Finishes `chunk`, if there is one, and opens the next. It is left null once the session is
   /// over.
@@ -131,6 +138,9 @@ class Session {
   void note_stepping_thread(bool by_optimizer);
   void note_rank(uint64_t rank);
   void set_step_state(format::StepState step_state);
+  /// With the level that the options and the budget give it.
+  [[nodiscard]] format::StepState state_of(uint64_t step, format::StepSource source) const;
+  void charge_budget(uint64_t next_step);
 
   std::atomic<uint64_t> step_state_{0};
   std::atomic<const uint64_t*> leader_word_{nullptr};
@@ -154,6 +164,12 @@ class Session {
   std::set<NameId> kinds_;
   std::set<uint64_t> regions_and_graphs_;
   StepCounter counter_;
+  format::StepState definite_state_;  // Of the definite step that is running.
+  CostMeter costs_;
+  std::optional<Budget> budget_;
+  uint64_t charged_until_ticks_ = 0;
+  MachineSpeed machine_;
+  bool has_torch_threads_ = false;
   bool trains_ = false;
   // Since the source of the steps last changed.
   uint64_t first_stepping_thread_ = 0;

@@ -86,11 +86,12 @@ void write_step(const Session& session, format::StepState before,
   ThreadWriter* writer = writer_of(session);
   if (writer == nullptr || (outside && before.source == next.source)) return;
   record.preempted_ns = take_preempted_ns(before.level == Level::kOff || next.step <= 1);
-  writer->write(record);
+  writer->for_steps().write(record);
 }
 
 void write_root_call(const Session& session, uint32_t call_class, const RootCall& call) noexcept {
-  if (ThreadWriter* writer = writer_of(session)) writer->write_root_call(call_class, call);
+  if (ThreadWriter* writer = writer_of(session))
+    writer->for_steps().write_root_call(call_class, call);
 }
 
 void detach_thread(const Session& session) noexcept {

@@ -15,6 +15,9 @@ struct ThreadState {
   // The usual case, kept short: one session, which counts its own steps.
   ThreadWriter* only_writer = nullptr;
   format::Level only_level = format::Level::kOff;
+  // Events until the next one is timed.
+  int32_t modules_to_timing = 0;
+  int32_t allocations_to_timing = 0;
   const Engine* engine = nullptr;
   uint64_t engine_thread = 0;
   std::vector<std::unique_ptr<ThreadWriter>> writers;
@@ -74,6 +77,20 @@ template <class Action>
   } catch (const std::exception&) {
     // Out of memory. The reader counts the span as unfinished, or never sees it.
   }
+}
+
+/// Gives a timing to the sessions that recorded its event. `cost_of(writer, level)` is its kind.
+/// Returns how many events the next one to time is away.
+template <class CostOf>
+[[gnu::noinline]] int32_t add_timing_at(format::Level level, uint64_t ticks,
+                                        CostOf cost_of) noexcept {
+  int32_t distance = 64;
+  at_level(level, [&](ThreadState&, ThreadWriter& writer) {
+    Session& session = writer.session();
+    distance = session.costs().add(cost_of(writer, session.step_state().level), ticks);
+    if (session.costs().take_turn_to_write()) Recorder::get().write_costs(session);
+  });
+  return distance;
 }
 
 template <class Action>

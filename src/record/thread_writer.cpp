@@ -14,11 +14,17 @@ constexpr size_t kUsualDepth = 64;
 
 }  // namespace
 
-ThreadWriter::ThreadWriter(std::shared_ptr<Session> session)
+ThreadWriter::ThreadWriter(const std::shared_ptr<Session>& session)
+    : ThreadWriter(session, session->new_stream()) {
+  if (session->options().budget_ppm == 0) return;
+  step_writer_ = std::make_unique<ThreadWriter>(session, stream_ | format::kStepStreamBit);
+}
+
+ThreadWriter::ThreadWriter(std::shared_ptr<Session> session, uint32_t stream)
     : clock_(Clock::get().kind),
       last_older_module_(session->last_older_module()),
       session_(std::move(session)),
-      stream_(session_->new_stream()) {
+      stream_(stream) {
   open_.reserve(kUsualDepth);
 }
 
@@ -43,6 +49,8 @@ bool ThreadWriter::next_chunk() {
        i < open_.size(); ++i) {
     out_.append(format::StillOpenRecord{open_[i].type, open_[i].id, open_[i].method}, 0);
   }
+  const uint64_t ready_ticks = read_now();
+  write_at(ready_ticks, format::RecorderTimeRecord{ready_ticks - now.ticks});
   return true;
 }
 
@@ -88,6 +96,24 @@ void ThreadWriter::begin_phase(const void* key, format::Phase phase, NameId name
   open_.push_back({key, static_cast<uint32_t>(phase), RecordType::kPhase, true});
 }
 
+void ThreadWriter::begin_forward(const void* key) {
+  if (open_.empty() || open_.back().id == static_cast<uint32_t>(format::Phase::kOptimizer)) {
+    begin_phase(key, format::Phase::kForward, {});
+  }
+}
+
+format::Cost ThreadWriter::cost_of(const void* key, format::Level level) const {
+  using format::Cost;
+  if (open_.empty() || open_.back().key != key) return Cost::kScope;
+  if (open_.back().type == RecordType::kNode) {
+    if (level == format::Level::kShapes) return Cost::kNodeRangeAtShapes;
+    return level == format::Level::kModules ? Cost::kNode : Cost::kNodeRange;
+  }
+  const bool is_nested = open_.size() > 1 && open_[open_.size() - 2].type <= RecordType::kNode;
+  if (level == format::Level::kShapes) return is_nested ? Cost::kNestedCall : Cost::kCall;
+  return is_nested ? Cost::kNestedOperator : Cost::kOperator;
+}
+
 void ThreadWriter::begin_region(const void* key, const Region& region) {
   const ContextId caller = calling_context();
   if (defined_.insert(mix(mix(region.id) ^ static_cast<uint64_t>(caller))).second) [[unlikely]] {
@@ -131,7 +157,7 @@ void ThreadWriter::begin_scope(const void* key, NameId name, bool asynchronous) 
 void ThreadWriter::end_scope(const void* key) {
   if (open_scopes_ > 0) {
     --open_scopes_;
-  } else if (session_->step_state().level == format::Level::kOff) {
+  } else if (session_->step_state().level < format::Level::kModules) {
     return;
   }
   write(format::ScopeEndRecord{reinterpret_cast<uintptr_t>(key)});

@@ -19,12 +19,19 @@ class ThreadWriter {
   using RecordType = format::RecordType;
 
  public:
-  explicit ThreadWriter(std::shared_ptr<Session> session);
+  explicit ThreadWriter(const std::shared_ptr<Session>& session);
+  ThreadWriter(std::shared_ptr<Session> session, uint32_t stream);
   ThreadWriter(const ThreadWriter&) = delete;
   ThreadWriter& operator=(const ThreadWriter&) = delete;
   ~ThreadWriter();
 
   [[nodiscard]] Session& session() const { return *session_; }
+
+  /// With a budget, a second writer has the steps and phases, so that they can outlast the rest.
+  /// Otherwise null.
+  [[nodiscard]] ThreadWriter* step_writer() const { return step_writer_.get(); }
+  /// The one for steps and root calls.
+  ThreadWriter& for_steps() { return step_writer_ ? *step_writer_ : *this; }
 
   template <class Record>
   [[gnu::always_inline]] void write(const Record& record) {
@@ -38,6 +45,8 @@ class ThreadWriter {
 
   void begin_module(const void* key, ModuleId module, NameId method);
   void begin_phase(const void* key, format::Phase phase, NameId name);
+  /// Does nothing inside a phase that modules are a part of.
+  void begin_forward(const void* key);
   void begin_region(const void* key, const Region& region);
   void write_root_call(uint32_t call_class, const RootCall& call);
 
@@ -105,8 +114,8 @@ class ThreadWriter {
 
   /// Whether the innermost span is an operator or a node, and the program has not moved since.
   [[nodiscard]] bool is_still_at(uint64_t position) const {
-    return !open_.empty() && open_.back().type <= RecordType::kNode &&
-           open_.size() <= positions_.size() && positions_[open_.size() - 1] == position;
+    return is_in_call() && open_.size() <= positions_.size() &&
+           positions_[open_.size() - 1] == position;
   }
 
   /// Ignores a span that began before the session or outside its window.
@@ -122,6 +131,14 @@ class ThreadWriter {
 
   /// Whether the innermost span is one that autograd nodes can belong to.
   [[nodiscard]] bool is_in_owner() const { return !open_.empty() && open_.back().owns_nodes; }
+
+  /// Whether the innermost span is an operator or a node.
+  [[nodiscard]] bool is_in_call() const {
+    return !open_.empty() && open_.back().type <= RecordType::kNode;
+  }
+
+  /// The kind of the event that has just begun with this key, at this level.
+  [[nodiscard]] format::Cost cost_of(const void* key, format::Level level) const;
 
   /// Scopes may overlap and may end on another thread, so the reader pairs them by key.
   void begin_scope(const void* key, NameId name, bool asynchronous);
@@ -175,6 +192,7 @@ class ThreadWriter {
   uint64_t last_node_ticks_ = 0;
   uint64_t last_graph_ = 0;
   std::shared_ptr<Session> session_;
+  std::unique_ptr<ThreadWriter> step_writer_;
   std::unique_ptr<format::Chunk> chunk_;
   uint64_t sequence_ = UINT64_MAX;
   uint64_t open_scopes_ = 0;

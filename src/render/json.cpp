@@ -27,6 +27,7 @@ struct JsonWriter {
   void operator()(std::monostate /*unknown*/) const { sink("null"); }
   void operator()(bool flag) const { sink(flag ? "true" : "false"); }
   void operator()(int64_t number) const { sink(std::to_string(number)); }
+  void operator()(views::NetTime time) const { (*this)(time.measured_ns); }
   void operator()(double number) const { sink(nlohmann::json(number).dump()); }
   void operator()(const std::string& text) const { write_text(text, sink); }
   void operator()(const views::List& list) const {

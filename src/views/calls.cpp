@@ -38,7 +38,8 @@ std::string argument_text(const analysis::MergedArgument& argument, bool with_ra
   return fmt::format("{}", fmt::join(choices, " | "));
 }
 
-Row call_row(const analysis::OperatorSite& site, const analysis::OverloadCalls& calls) {
+Row call_row(const analysis::OperatorSite& site, const analysis::OverloadCalls& calls,
+             const analysis::ReportOptions& options) {
   Fields arguments;
   Fields ranges;
   std::vector<std::string> shown;
@@ -51,9 +52,10 @@ Row call_row(const analysis::OperatorSite& site, const analysis::OverloadCalls& 
     shown.push_back(fmt::format("{}={}{}", name, merged, seen == merged ? "" : " (" + seen + ")"));
   }
   const analysis::CallTimes& times = calls.times;
-  Row row{{site.name, site.root, site.module, site.source, times.calls, times.total_ns,
-           times.self_ns, times.device_ns, std::move(arguments), std::move(ranges),
-           flops_cell(times.flops), flop_rate_cell(times.flops, times.flops_ns())}};
+  Row row{{site.name, site.root, site.module, site.source, times.calls, total_time(options, times),
+           self_time(options, times), times.device_ns, std::move(arguments), std::move(ranges),
+           flops_cell(times.flops), flop_rate_cell(times.flops, times.flops_ns()),
+           times.self_recorder_ns}};
   if (!site.source.empty()) row.details.push_back("at " + site.source);
   if (!shown.empty()) row.details.push_back(fmt::format("{}", fmt::join(shown, ", ")));
   return row;
@@ -77,11 +79,12 @@ void show_calls(const Results& results, Report& report) {
   bool has_flops = false;
   for (const auto& [site, overloads] : results.get<analysis::CallStats>().sites) {
     for (const analysis::OverloadCalls& calls : overloads) {
-      table.rows.push_back(call_row(site, calls));
+      table.rows.push_back(call_row(site, calls, results.options));
       has_flops |= calls.times.flops != 0;
     }
   }
   add_flop_columns(table, has_flops);
+  table.columns.push_back(recorder_column(overview, results.options));
   table.sort_by(overview.has_devices ? "device" : "self");
   if (table.rows.empty() && overview.is_imported) {
     report.warnings.emplace_back(

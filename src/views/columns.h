@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/overview.h"
+#include "analysis/times.h"
 #include "model/event.h"
 #include "views/table.h"
 
@@ -14,6 +15,28 @@ inline Column activity_column(size_t activity, bool shown, int dispensable) {
   return {std::string(activity_word(static_cast<Activity>(activity))) + "_ns",
           shown ? kActivityTitles.at(activity) : "", Unit::kNs, dispensable};
 }
+
+inline NetTime net_time(const analysis::ReportOptions& options, int64_t ns, int64_t recorder_ns) {
+  return {ns, options.net_ns(ns, recorder_ns)};
+}
+
+inline NetTime total_time(const analysis::ReportOptions& options,
+                          const analysis::CallTimes& times) {
+  return net_time(options, times.total_ns, times.total_recorder_ns);
+}
+
+inline NetTime self_time(const analysis::ReportOptions& options, const analysis::CallTimes& times) {
+  return net_time(options, times.self_ns, times.self_recorder_ns);
+}
+
+/// People are shown it beside the times that hold it.
+inline Column recorder_column(const analysis::Overview& overview,
+                              const analysis::ReportOptions& options) {
+  return {"recorder_ns", options.raw && !overview.is_imported ? "Recorder" : "", Unit::kNs, 2};
+}
+
+/// A wait that hid the recorder's time has none of it.
+inline JsonValue recorder_cell(int64_t recorder_ns) { return std::max<int64_t>(0, recorder_ns); }
 
 inline Column share_column() { return {"share", "Share", Unit::kShare, 0, true}; }
 

@@ -77,12 +77,65 @@ std::string describe_diff(const analysis::ProfileDiff& diff, bool names_kind) {
           : "No change stands out from the noise.");
 }
 
+bool is_notable(double scale) { return std::max(scale, 1 / scale) > kNotableSpeedChange; }
+
+void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
+  for (const size_t side : {0, 1}) {
+    const double share = diff.conditions.at(side).preempted_share;
+    if (share == 0) continue;
+    notes.push_back(
+        fmt::format("{}: the thread was preempted for {} of the time, while the machine ran "
+                    "something else. That "
+                    "is left out, and the times are means.",
+                    side == 0 ? "Before" : "After", format_share(share)));
+  }
+  if (is_notable(diff.machine_scale)) {
+    notes.push_back(
+        fmt::format("A fixed loop takes {:.2f} times as long, so a factor of {:.2f} is put down to "
+                    "the machine and "
+                    "left out of Change.",
+                    diff.calibration_scale(), diff.machine_scale));
+  }
+  if (!is_notable(diff.typical_scale / diff.machine_scale)) return;
+  const bool is_calibrated =
+      std::ranges::all_of(diff.conditions, [](auto& it) { return it.calibration_ns > 0; });
+  notes.push_back(fmt::format(
+      "Nearly everything takes {:.2f} times as long. {}", diff.typical_scale,
+      is_calibrated ? "The machine's speed does not explain that."
+                    : "A trace lacks the machine's speed, so that is put down to the code."));
+}
+
+void explain_program(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
+  const auto& [before, after] = diff.conditions;
+  if (!before.inputs.empty() && !after.inputs.empty() && before.inputs != after.inputs) {
+    notes.push_back(
+        fmt::format("The model's inputs changed from {} to {}.", before.inputs, after.inputs));
+  }
+  if (before.torch_threads * after.torch_threads != 0 &&
+      before.torch_threads != after.torch_threads) {
+    notes.push_back(fmt::format("torch's number of threads changed from {} to {}.",
+                                before.torch_threads, after.torch_threads));
+  }
+  std::array<double, 2> calls = {};
+  for (const DiffEntry& entry : diff.entries) {
+    for (const size_t side : {0, 1})
+      calls.at(side) += entry.region ? entry.sides.at(side).calls : 0;
+  }
+  if (calls[0] * calls[1] != 0 && is_notable(calls[1] / calls[0])) {
+    notes.push_back(fmt::format("A step's calls of modules changed from {:.0f} to {:.0f}.",
+                                calls[0], calls[1]));
+  }
+}
+
 Fields diff_facts(const analysis::ProfileDiff& diff) {
   return {{"before_step_ns", static_cast<int64_t>(diff.walls[0].median_ns)},
           {"after_step_ns", static_cast<int64_t>(diff.walls[1].median_ns)},
           {"machine_scale", diff.machine_scale},
           {"slowdown", diff.slowdown},
-          {"step_kind", diff.kind}};
+          {"step_kind", diff.kind},
+          {"calibration_scale", diff.calibration_scale()},
+          {"before_preempted_share", diff.conditions[0].preempted_share},
+          {"after_preempted_share", diff.conditions[1].preempted_share}};
 }
 
 void add_side(std::string_view side, const Results& results, uint64_t steps, Report& report) {
@@ -109,7 +162,7 @@ Report diff_report(const Results& before, const Results& after,
   report.view = "diff";
   add_side("Before", before, diff.steps[0], report);
   add_side("After", after, diff.steps[1], report);
-  if (before.overview().level != after.overview().level ||
+  if ((before.options.raw && before.overview().level != after.overview().level) ||
       before.overview().is_imported != after.overview().is_imported) {
     report.warnings.emplace_back(
         "The two were recorded at different levels or by different profilers, so the recording's "
@@ -121,12 +174,8 @@ Report diff_report(const Results& before, const Results& after,
     kinds.emplace_back(diff_facts(it));
   }
   report.table = diff_table(diffs, before.overview().has_devices || after.overview().has_devices);
-  if (std::max(diff.machine_scale, 1 / diff.machine_scale) > kNotableSpeedChange) {
-    report.table.notes.push_back(
-        fmt::format("Nearly everything takes {:.2f} times as long. That is put down to the machine "
-                    "and left out of Change, though a new batch size would look the same.",
-                    diff.machine_scale));
-  }
+  explain_machine(diff, report.table.notes);
+  explain_program(diff, report.table.notes);
   report.facts = diff_facts(diff);
   report.facts.emplace_back("kinds", std::move(kinds));
   return report;

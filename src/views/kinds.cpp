@@ -12,12 +12,13 @@ using analysis::quantile;
 
 Row kind_row(const std::string& name, const analysis::KindStats& kind, int64_t total_ns) {
   const auto step_ns = [&kind](double share) {
-    return known_if(!kind.walls_ns.empty(), quantile(kind.walls_ns, share));
+    return known_if(!kind.walls_ns.empty(), NetTime{quantile(kind.measured_walls_ns, share),
+                                                    quantile(kind.walls_ns, share)});
   };
   const bool is_warmup = kind.steady.ns == 0;
-  return {{name, kind.walls_ns.size(), kind.work().calls, kind.work().ns,
-           step_ns(analysis::kMedianShare), step_ns(0.95), step_ns(0.99), step_ns(1), is_warmup,
-           ratio(kind.work().ns, total_ns)},
+  return {{name, kind.walls_ns.size(), kind.work().calls,
+           NetTime{kind.work().measured_ns, kind.work().ns}, step_ns(analysis::kMedianShare),
+           step_ns(0.95), step_ns(0.99), step_ns(1), is_warmup, ratio(kind.work().ns, total_ns)},
           (name.empty() ? "(no model's call)" : name) + (is_warmup ? " (warm-up)" : "")};
 }
 

@@ -9,9 +9,10 @@ void show_module_operators(const Results& results, Report& report) {
                           {"self_ns"}, {"device_ns"}, {"weight"}};
   for (const auto& [key, times] : results.get<analysis::ModuleOperatorStats>().times) {
     const auto& [root, path, name] = key;
-    const int64_t weight = times.self_ns + times.device_ns;
+    const int64_t self_ns = times.net_self_ns(results.options);
+    const int64_t weight = self_ns + times.device_ns;
     report.table.rows.push_back(
-        {.cells = {root, path, name, times.calls, times.self_ns, times.device_ns, weight},
+        {.cells = {root, path, name, times.calls, self_ns, times.device_ns, weight},
          .weight = weight});
   }
 }

@@ -9,20 +9,22 @@ namespace opscope::views {
 namespace {
 
 Row module_row(const analysis::ModuleTotals& module, const std::string& root,
-               const std::string& path, int64_t total_ns, const analysis::Overview& overview) {
+               const std::string& path, int64_t total_ns, const analysis::Overview& overview,
+               const analysis::ReportOptions& options) {
   const analysis::ModuleTimes& times = module.times;
   const int64_t ns = times.total_ns();
+  const int64_t net_ns = times.net_ns(options);
   return {.cells = {root,
                     path,
                     module.type,
                     module.calls,
-                    times.forward_ns,
-                    times.backward_ns,
-                    times.recompute_ns,
-                    ns,
-                    module.self_ns,
+                    net_time(options, times.forward_ns, times.forward_recorder_ns),
+                    net_time(options, times.backward_ns, times.backward_recorder_ns),
+                    net_time(options, times.recompute_ns, times.recompute_recorder_ns),
+                    NetTime{ns, net_ns},
+                    net_time(options, module.self_ns, module.self_recorder_ns),
                     known_if(overview.samples != 0, ratio(ns, overview.samples) / 1000),
-                    ratio(ns, total_ns),
+                    ratio(net_ns, total_ns),
                     module.shared,
                     module.compiled,
                     times.device_forward_ns,
@@ -32,14 +34,16 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
                     times.device_fused_ns,
                     flops_cell(times.flops),
                     flop_rate_cell(times.flops, overview.has_devices ? times.device_ns() : ns),
-                    {}},
-          .weight = ns};
+                    {},
+                    recorder_cell(times.recorder_ns())},
+          .weight = net_ns};
 }
 
 }  // namespace
 
-Table modules_table(const analysis::Overview& overview, const analysis::ModuleStats& stats,
-                    std::span<const size_t> modules, const analysis::FunctionTimes& outside) {
+Table modules_table(const analysis::Overview& overview, const analysis::ReportOptions& options,
+                    const analysis::ModuleStats& stats, std::span<const size_t> modules,
+                    const analysis::FunctionTimes& outside) {
   const analysis::ModuleTimes total = stats.total();
   const bool recomputes = total.recompute_ns > 0;
   const bool fuses = std::ranges::any_of(stats.modules, [](const analysis::ModuleTotals& it) {
@@ -66,23 +70,27 @@ Table modules_table(const analysis::Overview& overview, const analysis::ModuleSt
           {"fused_ns", fuses && !overview.has_devices ? "Fused" : "", Unit::kNs, 1},
           {"device_fused_ns", fuses && overview.has_devices ? "GPU fused" : "", Unit::kNs, 1}}};
   add_flop_columns(table, total.flops != 0);
-  table.columns.push_back({"function"});
+  table.columns.insert(table.columns.end(), {{"function"}, recorder_column(overview, options)});
+  const int64_t total_ns = total.net_ns(options);
   const std::vector<analysis::ModuleTotals>& all = stats.modules;
   if (all.empty()) return table;
   for (const size_t index : modules) {
     const analysis::ModuleTotals& module = all[index];
     const auto [root, path] = stats.root_and_path(index);
-    Row& row = table.rows.emplace_back(module_row(module, root, path, total.total_ns(), overview));
+    Row& row = table.rows.emplace_back(module_row(module, root, path, total_ns, overview, options));
     for (size_t above = module.parent; above != kNoNode; above = all[above].parent) ++row.depth;
     row.label = (row.depth == 0 ? root : path) + (module.shared ? " (shared)" : "") +
                 (module.compiled ? " (compiled)" : "");
     row.is_leaf = index + 1 == all.size() || all[index + 1].parent != index;
   }
-  table.rows.push_back(module_row({.times = stats.outside, .self_ns = stats.outside.total_ns()}, "",
-                                  findings::region_name({}), total.total_ns(), overview));
+  table.rows.push_back(module_row({.times = stats.outside,
+                                   .self_ns = stats.outside.total_ns(),
+                                   .self_recorder_ns = stats.outside.recorder_ns()},
+                                  "", findings::region_name({}), total_ns, overview, options));
   table.rows.back().stays_last = true;
   if (const std::string functions = findings::describe_functions(outside, 3); !functions.empty()) {
-    table.rows.back().cells.back() = outside.largest().front().subject().name;
+    table.rows.back().cells[table.column_index("function")] =
+        outside.largest().front().subject().name;
     table.notes.push_back("Outside any module, Python spends " + functions + ".");
   }
   if (recomputes)
@@ -98,9 +106,10 @@ void show_modules(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::ModuleStats>();
   std::vector<size_t> all(stats.modules.size());
   std::iota(all.begin(), all.end(), 0);
-  report.table = modules_table(results.overview(), stats, all,
+  report.table = modules_table(results.overview(), results.options, stats, all,
                                results.get<analysis::FunctionStats>().whole().outside);
-  report.facts = {{"total_ns", stats.total().total_ns()}};
+  report.facts = {
+      {"total_ns", NetTime{stats.total().total_ns(), stats.total().net_ns(results.options)}}};
   for (const size_t module : all) {
     if (!stats.modules[module].compiled || !report.table.rows[module].is_leaf) continue;
     report.table.notes.emplace_back(

@@ -5,8 +5,10 @@
 
 namespace opscope::views {
 
-Table operators_table(const analysis::Overview& overview, const analysis::OperatorStats& stats,
+Table operators_table(const Results& results, const analysis::OperatorStats& stats,
                       std::span<const std::pair<std::string, analysis::CallTimes>> operators) {
+  const analysis::Overview& overview = results.overview();
+  const analysis::ReportOptions& options = results.options;
   Table table{.columns = {{"name", "Operator"},
                           {"kind"},
                           {"calls", "Calls", Unit::kCount},
@@ -19,22 +21,32 @@ Table operators_table(const analysis::Overview& overview, const analysis::Operat
                           share_column()}};
   add_flop_columns(table, stats.all.flops != 0);
   add_origin_columns(table);
+  table.columns.insert(table.columns.end(),
+                       {recorder_column(overview, options), {"total_recorder_ns", "", Unit::kNs}});
   for (const auto& [name, times] : operators) {
+    const auto of_one_call = [&, each_ns = times.total_recorder_ns /
+                                           static_cast<int64_t>(times.calls)](int64_t ns) {
+      return net_time(options, ns, each_ns);
+    };
     table.rows.push_back(
         {{name, std::string(kEventKindNames.at(static_cast<size_t>(times.kind))), times.calls,
-          times.total_ns, times.self_ns, times.min_ns, times.max_ns, times.mean_ns(),
-          times.device_ns, ratio(times.self_ns, stats.all.self_ns), flops_cell(times.flops),
-          flop_rate_cell(times.flops, times.flops_ns())}});
+          total_time(options, times), self_time(options, times), of_one_call(times.min_ns),
+          of_one_call(times.max_ns), of_one_call(times.mean_ns()), times.device_ns,
+          ratio(times.net_self_ns(options), stats.all.net_self_ns(options)),
+          flops_cell(times.flops), flop_rate_cell(times.flops, times.flops_ns())}});
     const auto origin = stats.origins.find(name);
     add_origin(origin != stats.origins.end() ? origin->second : analysis::OriginNames(),
                table.rows.back());
+    table.rows.back().cells.insert(table.rows.back().cells.end(),
+                                   {times.self_recorder_ns, times.total_recorder_ns});
   }
   return table;
 }
 
 void show_ops(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::OperatorStats>();
-  report.table = operators_table(results.overview(), stats, stats.ranked);
+  report.table = operators_table(results, stats, stats.ranked);
+  report.table.sort_by("self");
   if (results.overview().level < Level::kOps && !results.overview().is_imported) {
     report.warnings.emplace_back(
         "This recording holds backward nodes and scopes but no operators: record with --level "

@@ -68,6 +68,24 @@ void warn_of_ending(const analysis::ProcessSummary& summary, Warnings& warnings)
   warn_of_python_stacks(summary, warnings);
 }
 
+void warn_of_budget(const analysis::ProcessSummary& summary, Warnings& warnings) {
+  const Process& process = summary.process;
+  if (process.dropped_detail_ns > process.dropped_ns) {
+    warnings.push_back(fmt::format(
+        "To keep its file under {}, {} dropped the modules, operators and samples of its first {}.",
+        format_bytes(static_cast<double>(process.keep_bytes)), process.title(),
+        format_ns(process.dropped_detail_ns)));
+  }
+  if (summary.steps_with_modules == summary.steps || !process.takes_steps()) return;
+  warnings.push_back(fmt::format(
+      "With a budget of {:g}%, modules and operators rest on {} of these {}. {}",
+      process.budget * 100, format_count(static_cast<int64_t>(summary.steps_with_modules)),
+      count_of(summary.steps, "step"),
+      summary.sampled_steps != 0
+          ? "Their calls and times are scaled up to all of them."
+          : "Nothing is known of the others but their phases: ask for more steps."));
+}
+
 void warn_of_gaps(const analysis::ProcessSummary& summary, Warnings& warnings) {
   const Process& process = summary.process;
   const std::string keep = format_bytes(static_cast<double>(process.keep_bytes));
@@ -104,6 +122,7 @@ Warnings warnings_of(const Results& results) {
       warn_of_ending(summary, warnings);
     }
     warn_of_gaps(summary, warnings);
+    warn_of_budget(summary, warnings);
   }
   Warnings distinct;
   for (std::set<std::string_view> said; const std::string& warning : warnings) {
@@ -131,6 +150,9 @@ Report start_report(const Results& results) {
   if (report.wall_ns == 0) {
     report.warnings.emplace_back("No recorded step lies in the range of steps asked for.");
   }
+  constexpr std::array<std::string_view, 5> kNetViews = {"summary", "modules", "ops", "calls",
+                                                         "steps"};
+  const bool is_net = !results.options.raw && std::ranges::count(kNetViews, report.view) != 0;
   uint64_t windows = 0;
   for (const auto& summary : overview.processes) windows = std::max(windows, summary.windows);
   report.headline = fmt::format(
@@ -139,8 +161,9 @@ Report start_report(const Results& results) {
       count_of(overview.processes.size(), "process"),
       windows > 1 ? " in " + count_of(windows, "window") : "",
       overview.is_imported ? "The times include the cost of the profiler that wrote them."
-                           : fmt::format("The recorder itself took an estimated {} of that time.",
-                                         format_share(report.recorder_share)));
+                           : fmt::format("The recorder itself took an estimated {} of that time{}.",
+                                         format_share(report.recorder_share),
+                                         is_net ? ", which is taken out below" : ""));
   return report;
 }
 

@@ -12,8 +12,9 @@ namespace {
 
 using analysis::ProcessSteps;
 
-std::vector<Column> step_columns(const analysis::StepStats& stats,
-                                 const analysis::Overview& overview) {
+std::vector<Column> step_columns(const Results& results) {
+  const auto& stats = results.get<analysis::StepStats>();
+  const analysis::Overview& overview = results.overview();
   const bool has_several =
       std::ranges::count_if(stats.processes, [](auto& it) { return it.count != 0; }) > 1;
   const bool has_ranks =
@@ -39,23 +40,26 @@ std::vector<Column> step_columns(const analysis::StepStats& stats,
                   {"cause", "Slow because of"},
                   {"inputs"},
                   {"kind", std::ranges::count_if(stats.kinds, has_steps) > 1 ? "Kind" : ""},
-                  {"other_function"}});
+                  {"other_function"},
+                  recorder_column(overview, results.options),
+                  {"level"}});
   return columns;
 }
 
 void explain_steps(const analysis::StepStats& stats, const analysis::FunctionCauses& causes,
                    Report& report) {
   const auto& [kind, main] = stats.main_kind();
-  const auto quantile_ns = [&walls_ns = main.walls_ns](double share) {
-    return analysis::quantile(walls_ns, share);
+  const auto quantile_ns = [&of = main](double share) {
+    return NetTime{analysis::quantile(of.measured_walls_ns, share),
+                   analysis::quantile(of.walls_ns, share)};
   };
-  report.facts = {{"median_ns", main.median_ns()},
+  report.facts = {{"median_ns", quantile_ns(analysis::kMedianShare)},
                   {"p95_ns", quantile_ns(0.95)},
                   {"p99_ns", quantile_ns(0.99)},
                   {"max_ns", quantile_ns(1)},
                   {"main_kind", kind},
-                  {"steady_ns", stats.steady.total_ns()},
-                  {"warmup_ns", stats.warmup.total_ns()},
+                  {"steady_ns", NetTime{stats.measured_steady_ns, stats.steady.total_ns()}},
+                  {"warmup_ns", NetTime{stats.measured_warmup_ns, stats.warmup.total_ns()}},
                   {"workers", stats.workers},
                   {"worker_busy_share", known_if(stats.workers != 0, stats.worker_busy_share())}};
   std::vector<std::string> shares;
@@ -68,7 +72,7 @@ void explain_steps(const analysis::StepStats& stats, const analysis::FunctionCau
   std::vector<std::string>& notes = report.table.notes;
   notes.push_back(fmt::format(
       "Median {}, 95th percentile {}, slowest {}, of {}{}{}.", format_ns(main.median_ns()),
-      format_ns(quantile_ns(0.95)), format_ns(quantile_ns(1)),
+      format_ns(quantile_ns(0.95).shown_ns), format_ns(quantile_ns(1).shown_ns),
       count_of(main.walls_ns.size(), "step"),
       stats.kinds.size() > 1 && !kind.empty() ? " of " + kind : "",
       stats.warmup_steps == 0 ? ""
@@ -97,13 +101,18 @@ void explain_steps(const analysis::StepStats& stats, const analysis::FunctionCau
 
 Row step_row(const analysis::Overview& overview, const ProcessSteps& process, size_t index) {
   const analysis::StepTimes step = process.step(index);
-  Row row{.cells = {step.number, process.window.rank, uint64_t{process.window.pid}, step.wall_ns},
+  Row row{.cells = {step.number, process.window.rank, uint64_t{process.window.pid},
+                    NetTime{step.measured_ns(), step.wall_ns}},
           .weight = step.wall_ns};
-  row.cells.insert(row.cells.end(), step.activities.begin(), step.activities.end());
-  row.cells.insert(row.cells.end(), {step.device_ns, known_if(overview.has_memory, step.peak_bytes),
-                                     step.preempted_ns, step.excess_ns, step.warmup, step.slow,
-                                     step.cause, step.inputs, step.kind,
-                                     known_if(!step.other_function.empty(), step.other_function)});
+  for (size_t i = 0; i < kActivities; ++i) {
+    row.cells.emplace_back(NetTime{step.activities[i] + step.taken_out[i], step.activities[i]});
+  }
+  row.cells.insert(
+      row.cells.end(),
+      {step.device_ns, known_if(overview.has_memory, step.peak_bytes), step.preempted_ns,
+       step.excess_ns, step.warmup, step.slow, step.cause, step.inputs, step.kind,
+       known_if(!step.other_function.empty(), step.other_function), recorder_cell(step.recorder_ns),
+       std::string(level_word(step.level))});
   row.label = std::to_string(step.number) + (step.warmup ? " (warm-up)" : "");
   if (step.cause_type == analysis::CauseType::kShape) row.details = {"inputs: " + step.inputs};
   if (!step.function.empty()) row.details = {format_ns(step.function_ns) + " in " + step.function};
@@ -112,7 +121,7 @@ Row step_row(const analysis::Overview& overview, const ProcessSteps& process, si
 
 bool start_steps(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::StepStats>();
-  report.table.columns = step_columns(stats, results.overview());
+  report.table.columns = step_columns(results);
   if (stats.steady_steps == 0) {
     report.warnings.emplace_back(
         results.overview().is_imported

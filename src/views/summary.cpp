@@ -62,12 +62,13 @@ void add_start_up(const Results& results, Report& report) {
 /// The tree stays whole, since a parent has at least its child's time.
 Table top_modules(const Results& results, const analysis::FunctionCauses& causes) {
   const auto& stats = results.get<analysis::SteadyState>().modules;
-  const auto time_of = results.overview().has_devices ? &analysis::ModuleTimes::device_ns
-                                                      : &analysis::ModuleTimes::total_ns;
+  const auto time_of = [&results](const analysis::ModuleTimes& times) {
+    return results.overview().has_devices ? times.device_ns() : times.net_ns(results.options);
+  };
   std::vector<int64_t> times_ns;
   times_ns.reserve(stats.modules.size() + 1);
-  for (const auto& module : stats.modules) times_ns.push_back((module.times.*time_of)());
-  times_ns.push_back((stats.outside.*time_of)());
+  for (const auto& module : stats.modules) times_ns.push_back(time_of(module.times));
+  times_ns.push_back(time_of(stats.outside));
   const int64_t least_ns = least_shown_ns(times_ns, kModuleRows);
   std::vector<size_t> shown;
   for (size_t i = 0; i < stats.modules.size(); ++i) {
@@ -75,7 +76,7 @@ Table top_modules(const Results& results, const analysis::FunctionCauses& causes
   }
   analysis::Overview overview = results.overview();
   overview.samples = steady_samples(results);
-  Table table = modules_table(overview, stats, shown, causes.outside);
+  Table table = modules_table(overview, results.options, stats, shown, causes.outside);
   table.title = "Modules" + excerpt_count(table, times_ns.size(), kModuleRows, "modules");
   return table;
 }
@@ -83,15 +84,16 @@ Table top_modules(const Results& results, const analysis::FunctionCauses& causes
 Table top_operators(const Results& results) {
   const analysis::OperatorStats& stats = results.get<analysis::SteadyState>().operators;
   auto operators = stats.ranked;
-  const auto time_of = [on_device = results.overview().has_devices](const auto& it) {
-    return on_device ? it.second.device_ns : it.second.self_ns;
+  const auto time_of = [&results](const auto& it) {
+    return results.overview().has_devices ? it.second.device_ns
+                                          : it.second.net_self_ns(results.options);
   };
   std::ranges::stable_sort(operators, std::greater(), time_of);
   std::vector<int64_t> times_ns(operators.size());
   std::ranges::transform(operators, times_ns.begin(), time_of);
   const int64_t least_ns = least_shown_ns(times_ns, kOperatorRows);
   std::erase_if(operators, [&](const auto& it) { return time_of(it) < least_ns; });
-  Table table = operators_table(results.overview(), stats, operators);
+  Table table = operators_table(results, stats, operators);
   table.title = "Operators" + excerpt_count(table, times_ns.size(), kOperatorRows, "ops");
   return table;
 }

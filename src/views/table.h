@@ -22,9 +22,15 @@ struct LazyList {
   std::function<JsonValue(size_t)> item;
 };
 
+/// A time that programs get as it was measured, and people without the recorder's cost.
+struct NetTime {
+  int64_t measured_ns = 0;
+  int64_t shown_ns = 0;
+};
+
 /// The empty one means "not known", which is never shown as zero.
-struct JsonValue
-    : std::variant<std::monostate, bool, int64_t, double, std::string, List, Fields, LazyList> {
+struct JsonValue : std::variant<std::monostate, bool, int64_t, double, NetTime, std::string, List,
+                                Fields, LazyList> {
   using variant::variant;
   JsonValue(uint64_t count) : variant(static_cast<int64_t>(count)) {}  // NOLINT(*-explicit-*)
   template <class Known>
@@ -33,8 +39,8 @@ struct JsonValue
 
   [[nodiscard]] const variant& base() const { return *this; }
   [[nodiscard]] bool is_null() const { return index() == 0; }
-  [[nodiscard]] bool is_nested() const { return index() > 4; }
-  /// Zero unless it is a number.
+  [[nodiscard]] bool is_nested() const { return index() > 5; }
+  /// As people are shown it. Zero unless it is a number.
   [[nodiscard]] double number() const;
 };
 
@@ -73,6 +79,8 @@ struct Table {
   std::optional<LazyList> all_rows = {};
   std::vector<std::string> notes = {};
   std::string key = {};  // Of an excerpt whose rows JSON holds too.
+  /// Once it is sorted: the positions of `rows` as measured times would order them.
+  std::vector<size_t> measured_order = {};
 
   // The rows that JSON and CSV hold.
   [[nodiscard]] size_t size() const { return all_rows ? all_rows->size : rows.size(); }

@@ -42,11 +42,12 @@ Report diff_report(const Results& before, const Results& after,
 
 void request_summary_inputs(Results& results);
 /// With those modules alone, which are positions in the ModuleStats, and the time outside them all.
-Table modules_table(const analysis::Overview& overview, const analysis::ModuleStats& stats,
-                    std::span<const size_t> modules, const analysis::FunctionTimes& outside);
+Table modules_table(const analysis::Overview& overview, const analysis::ReportOptions& options,
+                    const analysis::ModuleStats& stats, std::span<const size_t> modules,
+                    const analysis::FunctionTimes& outside);
 /// The largest of a program's Python functions, none of which holds another.
 Table functions_table(const analysis::FunctionTimes& times, size_t most);
-Table operators_table(const analysis::Overview& overview, const analysis::OperatorStats& stats,
+Table operators_table(const Results& results, const analysis::OperatorStats& stats,
                       std::span<const std::pair<std::string, analysis::CallTimes>> operators);
 /// Adds the table of the kinds of work, and what holds of the steps' rule and of generation.
 void add_kinds(const Results& results, Report& report);

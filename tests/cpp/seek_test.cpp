@@ -70,7 +70,11 @@ class SeekTest : public Scratch {
                                                []() noexcept { return t_sequence; },
                                                []() noexcept {},
                                                []() noexcept { return 1.0; },
-                                               [](bool) noexcept {}};
+                                               [](bool) noexcept {},
+                                               nullptr,
+                                               nullptr,
+                                               nullptr,
+                                               []() noexcept { return 1; }};
     recorder.connect([](const record::EngineEvents*) { return &kEngine; });
   }
 

@@ -80,15 +80,17 @@ bool is_compilers_module(PyObject* module) {
   ThreadCallState& state = t_call_state;
   const ThreadCallState outer = state;
   const bool recorded = Recorder::is_active() && record::wants_modules();
+  if (outer_call != nullptr) record::begin_forward(&outer);
   if (recorded) {
+    const record::ShortTimer timer = record::time_module();
     ModuleRegistry& registry = ModuleRegistry::get();
     const record::ModuleId id = registry.id_of(args[0], outer.module);
     if (registry.is_new_graph_module(args[0])) [[unlikely]] {
       observe_graph_module(args[0]);
     }
-    record::begin_module(&outer, id);
+    record::begin_module(&outer, id, timer);
   }
-  if (recorded && outer_call != nullptr) {
+  if (outer_call != nullptr) {
     const auto count =
         PyVectorcall_NARGS(nargsf) + (names != nullptr ? PyTuple_GET_SIZE(names) : 0);
     note_arguments(*outer_call, {args + 1, args + count}, names);
@@ -96,7 +98,7 @@ bool is_compilers_module(PyObject* module) {
   state = {args[0], args[0], nullptr, true, outer.in_optimizer, 0, false};
   PyObject* result = g_call_function(function, args, nargsf, names);
   state = outer;
-  if (recorded) record::end_span(&outer);
+  if (recorded || outer_call != nullptr) record::end_span(&outer);
   return result;
 }
 
@@ -110,7 +112,9 @@ PyObject* call_export(PyObject* function, PyObject* const* args, size_t nargsf, 
 
 [[gnu::noinline]] PyObject* call_outer_module(PyObject* function, PyObject* const* args,
                                               size_t nargsf, PyObject* names) {
+  const record::ShortTimer timer(record::Clock::get().kind, true);
   OuterCall call = begin_outer_call(args[0], t_call_state.module, !t_call_state.in_optimizer);
+  record::add_timing(format::Cost::kRootCall, timer);
   // Python 3.11 passes over the probe on export itself if the program imported it by name.
   if (call.is_exporting) return call_export(function, args, nargsf, names);
   PyObject* result = call_in_span(function, args, nargsf, names, &call);
@@ -268,9 +272,10 @@ PyObject* call_region(CompiledRegion& region, PyObject* function, PyObject* cons
   try {
     Reference root;
     const bool is_own = state.compile_phases == 0;
+    recorded = is_own && Recorder::is_active();
+    if (recorded) record::begin_forward(&outer);
     if (const record::Region* call = is_own ? region.prepare_call(state.module, root) : nullptr) {
       record::begin_region(&outer, *call);
-      recorded = true;
     }
     if (!state.is_nested && t_compiled_call.depth != 0 && t_compiled_call.first_root == nullptr) {
       t_compiled_call.first_root = root.release();

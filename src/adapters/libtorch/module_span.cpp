@@ -137,10 +137,16 @@ void begin_root_call(const Module& module) {
 ModuleSpan::ModuleSpan(const Module& module)
     : module_(&module), caller_(t_active_calls.empty() ? nullptr : t_active_calls.back().module) {
   if (caller_ == module_) return;  // opscope::call on a module that opens its own span is one call.
-  if (Recorder::is_active() && caller_ == nullptr) begin_root_call(module);
+  if (Recorder::is_active() && caller_ == nullptr) {
+    const record::ShortTimer timer(record::Clock::get().kind, true);
+    begin_root_call(module);
+    record::add_timing(format::Cost::kRootCall, timer);
+    record::begin_forward(this);
+  }
   if (Recorder::is_active() && record::wants_modules()) {
+    const record::ShortTimer timer = record::time_module();
     ActiveCall* caller = caller_ != nullptr ? &t_active_calls.back() : nullptr;
-    record::begin_module(this, info_of(module, caller).definition.id);
+    record::begin_module(this, info_of(module, caller).definition.id, timer);
   }
   t_active_calls.push_back({module_});
 }

@@ -17,6 +17,7 @@ Session::Session(const Options& options) {
   parsed.steps = record::parse_steps(options.steps);
   parsed.every = options.every;
   parsed.keep_bytes = record::parse_size(options.keep);
+  if (!options.budget.empty()) parsed.budget_ppm = record::parse_budget(options.budget);
   record::validate(parsed);
   parsed.folder = options.output;
   Recorder& recorder = Recorder::get();

@@ -2,6 +2,7 @@
 // release, so this file ships as source and is compiled against the user's torch. Keep it thin.
 #include "adapters/torch/adapter.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/SequenceNumber.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
@@ -18,6 +19,7 @@
 
 #include "adapters/torch/allocator.h"
 #include "adapters/torch/arguments.h"
+#include "record/clock.h"
 
 #ifndef NDEBUG
 #error "Compile with -DNDEBUG, as torch is: RecordFunction has debug-only members."
@@ -33,6 +35,7 @@ using format::Level;
 record::EngineEvents g_events;
 at::CallbackHandle g_callback = 0;
 pid_t g_pid = 0;  // When the callback was last changed.
+thread_local int32_t t_callbacks_to_timing = 0;
 
 // Hooks run outside the node's own range. Knowing which nodes have them lets the reader charge
 // the time between two nodes to the right one.
@@ -187,7 +190,7 @@ template <bool kWithArguments>
 }
 
 template <bool kWithArguments>
-[[gnu::hot]] std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
+[[gnu::always_inline]] inline void begin_any(const RecordFunction& call) {
   const c10::FunctionSchema* schema = schema_of(call);
   if (schema == nullptr || is_scope(call)) [[unlikely]] {
     begin_named<kWithArguments>(call);
@@ -196,15 +199,24 @@ template <bool kWithArguments>
   } else {
     g_events.begin_schema_operator(&call, schema, name_of_schema);
   }
-  return nullptr;
 }
 
 // At level modules nearly every call is a node. Its code is cold by then, so it is kept in one run.
-[[gnu::hot]] std::unique_ptr<at::ObserverContext> on_node_start(const RecordFunction& call) {
+[[gnu::always_inline]] inline void begin_node_or_scope(const RecordFunction& call) {
   if (call.scope() != RecordScope::BACKWARD_FUNCTION) [[unlikely]] {
-    return on_start<false>(call);
+    return begin_named<false>(call);
   }
   begin_node_without_hooks(call);
+}
+
+// A call that is timed runs the same code as the others, which is then as warm as theirs.
+template <auto kBegin>
+[[gnu::hot]] std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
+  const record::ShortTimer timer(g_events.clock, --t_callbacks_to_timing <= 0);
+  kBegin(call);
+  if (timer.is_running()) [[unlikely]] {
+    t_callbacks_to_timing = g_events.timed(&call, timer.elapsed_ticks());
+  }
   return nullptr;
 }
 
@@ -223,13 +235,14 @@ void register_callback(Level level) {
   if (level == Level::kOff) return;
   if (level == Level::kModules) {
     g_callback = at::addGlobalCallback(
-        at::RecordFunctionCallback(on_node_start, on_end)
+        at::RecordFunctionCallback(on_start<begin_node_or_scope>, on_end)
             .scopes({RecordScope::BACKWARD_FUNCTION, RecordScope::USER_SCOPE}));
     return;
   }
   const bool with_arguments = level == Level::kShapes;
   g_callback = at::addGlobalCallback(
-      at::RecordFunctionCallback(with_arguments ? on_start<true> : on_start<false>, on_end)
+      at::RecordFunctionCallback(
+          with_arguments ? on_start<begin_any<true>> : on_start<begin_any<false>>, on_end)
           .needsInputs(with_arguments)
           .scopes({RecordScope::FUNCTION, RecordScope::USER_SCOPE}));
 }
@@ -312,7 +325,8 @@ constexpr record::Engine kEngine = {set_level,
                                     set_memory,
                                     track_existing_tensor,
                                     describe_tensors,
-                                    []() noexcept { return c10::GradMode::is_enabled(); }};
+                                    []() noexcept { return c10::GradMode::is_enabled(); },
+                                    []() noexcept { return at::get_num_threads(); }};
 
 }  // namespace
 }  // namespace opscope::torch_adapter

@@ -15,6 +15,12 @@ namespace {
 // Keeps a view's sums in range.
 bool is_in_range(int64_t amount) { return amount >= 0 && amount <= chrome::kLongestSpanNs; }
 
+bool are_in_range(std::initializer_list<int64_t> of_either_sign) {
+  return std::ranges::all_of(of_either_sign, [](int64_t amount) {
+    return amount >= -chrome::kLongestSpanNs && amount <= chrome::kLongestSpanNs;
+  });
+}
+
 }  // namespace
 
 bool ExportParser::read(auto&& fields) {
@@ -40,7 +46,7 @@ NameIndex ExportParser::add_name(std::string text) {
 
 bool ExportParser::send(const Event& event) {
   if (!has_valid_context(event) || event.end_ns < event.start_ns) return false;
-  out_.events.push_back(event);
+  out_.events.emplace_back(event).coverage = coverage_;
   if (out_.is_full()) sink_.add(out_);
   return true;
 }
@@ -136,7 +142,12 @@ bool ExportParser::parse_span() {
   Event span{.step = step_};
   uint64_t serial = 0;
   bool resumes = false;
-  if (!read(chrome::span_fields(span, serial, resumes)) || !span.is_span()) return false;
+  Event::RecorderTime recorder = {};
+  if (!read(chrome::span_fields(span, serial, resumes, recorder)) || !span.is_span() ||
+      !are_in_range({recorder.total_ns, recorder.self_ns})) {
+    return false;
+  }
+  if (span.is_call()) span.recorder = recorder;
   if (span.kind == EventKind::kModule) span.begin = {.resumes = resumes};
   const bool is_defined = span.kind == EventKind::kModule
                               ? span.id < process_.modules.size() && span.context != kOutside
@@ -147,9 +158,10 @@ bool ExportParser::parse_span() {
 }
 
 bool ExportParser::parse_slice() {
-  Event slice{.kind = EventKind::kSlice, .step = step_};
+  Event slice{.kind = EventKind::kSlice, .step = step_, .recorder = {}};
   uint64_t serial = 0;
-  if (!read(chrome::slice_fields(slice, serial))) return false;
+  if (!read(chrome::slice_fields(slice, serial)) || !are_in_range({slice.recorder.total_ns}))
+    return false;
   slice.signature = find_signature(serial);
   if (!translate(slice.source) || !send(slice)) return false;
   is_reordered_ |= slice.end_ns < last_step_end_ns_;
@@ -160,6 +172,7 @@ bool ExportParser::parse_step() {
   Event step{.kind = EventKind::kStep, .step_info = {}};
   if (!read(chrome::step_fields(step)) || step.step_info.level > Level::kShapes ||
       step.id >= process_.kinds.size() || !is_in_range(step.step_info.preempted_ns) ||
+      !are_in_range({step.step_info.recorder_ns, step.step_info.unsliced_recorder_ns}) ||
       wall_ns_ > chrome::kFarthestTimeNs || !send(step)) {
     return false;
   }
@@ -173,7 +186,10 @@ bool ExportParser::parse_work() {
   Event event{.step = step_};
   uint8_t kind = 0;
   uint64_t serial = 0;
-  if (!read(chrome::work_fields(event, kind, serial)) || kind >= kKinds.size()) return false;
+  bool has_launch = false;
+  if (!read(chrome::work_fields(event, kind, has_launch, serial)) || kind >= kKinds.size())
+    return false;
+  event.has_launch = has_launch;
   event.signature = find_signature(serial);
   event.kind = kKinds.at(kind);
   Event::Work& work = event.work;
@@ -187,9 +203,8 @@ bool ExportParser::parse_memory() {
   Event change{.kind = EventKind::kMemory, .step = step_, .memory = {}};
   if (!read(chrome::memory_fields(change))) return false;
   change.end_ns = change.start_ns;
-  const int64_t bytes = change.memory.bytes;
-  return bytes >= -chrome::kLongestSpanNs && bytes <= chrome::kLongestSpanNs &&
-         is_in_range(change.memory.live_bytes) && send(change);
+  return are_in_range({change.memory.bytes}) && is_in_range(change.memory.live_bytes) &&
+         send(change);
 }
 
 bool ExportParser::parse_compilation() {
@@ -227,7 +242,7 @@ bool ExportParser::parse_compilation() {
 bool ExportParser::parse_inputs() {
   Event call{.kind = EventKind::kInputs, .step = step_};
   std::string shapes;
-  if (!read(chrome::inputs_fields(call, shapes)) || call.context == kOutside) return false;
+  if (!read(chrome::inputs_fields(call, shapes))) return false;
   call.signature = out_.signatures.emplace_back(make_inputs(std::move(shapes))).get();
   call.end_ns = call.start_ns;
   return send(call);
@@ -296,8 +311,11 @@ void ExportParser::add(std::string_view payload, int64_t origin_ns) {
   step_ = 0;
   fields_json_ = {};
   origin_ns_ = origin_ns;
-  const bool is_valid = PayloadReader(0).read(payload, chrome::list(type, step_, fields_json_)) &&
-                        type <= UINT8_MAX && parse(static_cast<chrome::PayloadType>(type));
+  coverage_ = Coverage::kOwnStep;
+  const bool is_valid =
+      PayloadReader(0).read(payload, chrome::list(type, step_, fields_json_, coverage_)) &&
+      coverage_ <= Coverage::kPhasesOnly && type <= UINT8_MAX &&
+      parse(static_cast<chrome::PayloadType>(type));
   if (!is_valid) skip();
 }
 

@@ -59,6 +59,7 @@ class ExportParser {
   std::string_view fields_json_;
   int64_t origin_ns_ = 0;
   uint64_t step_ = 0;
+  Coverage coverage_ = Coverage::kOwnStep;
 
   std::vector<NameIndex> names_ = {0};  // The process's, by the export's. Compilations add more.
   std::array<std::shared_ptr<const Signature>, chrome::kSignatureSlots> signatures_;

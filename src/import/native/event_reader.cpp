@@ -18,19 +18,25 @@ EventReader::EventReader(const Recording& recording, uint64_t start_ticks)
       devices_(recording.file, recording.device_chunks, start_ticks),
       requests_(list_requests(recording)),
       samples_(recording, threads_, out_) {
-  for (const format::ChunkEntry& chunk : recording.file.chunks()) {
+  for (uint32_t stream = 0; const format::ChunkEntry& chunk : recording.file.chunks()) {
     if (chunk.header.stream == format::kDefinitionStream || is_device_chunk(chunk)) continue;
-    const bool is_new = cursors_.empty() || cursors_.back().thread != chunk.header.stream;
+    const bool is_new = std::exchange(stream, chunk.header.stream) != chunk.header.stream;
     Cursor& cursor = is_new ? cursors_.emplace_back() : cursors_.back();
     if (is_new || (start_ticks != 0 && chunk.header.opened.ticks <= start_ticks)) {
-      cursor.thread = chunk.header.stream;
+      cursor.thread = stream & ~format::kStepStreamBit;
+      cursor.has_steps = cursor.thread != stream;
+      cursor.has_detail =
+          recording.process.budget != 0 && !cursor.has_steps && stream != format::kSampleStream;
       cursor.ticks = chunk.header.opened.ticks;
       cursor.chunks = {&chunk, 1};
     } else {
       cursor.chunks = {cursor.chunks.data(), &chunk + 1};
     }
   }
-  for (Cursor& cursor : cursors_) waiting_.push(&cursor);
+  for (Cursor& cursor : cursors_) {
+    waiting_.push(&cursor);
+    ++open_streams_[cursor.thread];
+  }
 }
 
 bool EventReader::read(Batch& batch) {
@@ -86,6 +92,7 @@ void EventReader::fill() {
     if (cursor.thread == format::kSampleStream) samples_.send_waiting_samples();
     cursor.body = std::vector<uint8_t>();
     forget_calls(cursor);
+    if (--open_streams_[cursor.thread] != 0) continue;
     if (threads_[cursor.os_thread] == cursor.thread) threads_.erase(cursor.os_thread);
     out_.add(EventKind::kThreadEnd, cursor.thread, now_ns_);
   }
@@ -96,12 +103,15 @@ bool EventReader::read_until(Cursor& cursor, uint64_t limit_ticks) {
   while (cursor.ticks <= limit_ticks && !out_.is_full()) {
     now_ns_ = std::max(now_ns_, clock_.to_ns(cursor.ticks));
     steps_.advance(now_ns_);
-    if (cursor.has_record) [[likely]] {
-      add_record(cursor);
-    } else {
+    const bool may_skip = is_skipping(cursor) || !cursor.skipped.empty();
+    if (!cursor.has_record) [[unlikely]] {
       load_chunk(cursor);
+    } else if (!may_skip || !skip_record(cursor)) {
+      add_record(cursor);
     }
-    if (!steps_.is_in_dropped_time()) read_usual_records(cursor, limit_ticks);
+    if (!may_skip && !cursor.has_steps && !steps_.is_in_dropped_time()) {
+      read_usual_records(cursor, limit_ticks);
+    }
     cursor.has_record = cursor.decoder.next(cursor.record);
     if (cursor.has_record) [[likely]] {
       cursor.ticks += cursor.record.ticks;
@@ -112,13 +122,51 @@ bool EventReader::read_until(Cursor& cursor, uint64_t limit_ticks) {
       cursor.next_index = UINT32_MAX;
     }
     if (cursor.chunks.empty()) return false;
+    const bool has_skipped = skip_unwanted_chunks(cursor);
     cursor.ticks = cursor.chunks.front().header.opened.ticks;
     // Before other threads move time on, which would be charged to this one's stale spans.
     if (cursor.chunks.front().header.index != cursor.next_index) {
-      out_.add(EventKind::kGap, cursor.thread, now_ns_);
+      cursor.skipped.clear();
+      if (!has_skipped) out_.add(EventKind::kGap, cursor.thread, now_ns_);
     }
   }
   return true;
+}
+
+/// False if the record is to be read all the same.
+bool EventReader::skip_record(Cursor& cursor) {
+  const format::DecodedRecord& record = cursor.record;
+  const bool skips = is_skipping(cursor);
+  std::vector<bool>& skipped = cursor.skipped;
+  const bool begins = record.type <= RecordType::kPhase || record.type == RecordType::kCall ||
+                      (record.type == RecordType::kStillOpen && cursor.after_gap) ||
+                      (record.type == RecordType::kExtension && record.begins_span);
+  if (begins) {
+    skipped.push_back(skips);
+    return skips;
+  }
+  if (record.type == RecordType::kEnd || record.type == RecordType::kEndBelow) {
+    if (skipped.empty()) return false;
+    const bool was_skipped = skipped.back();
+    skipped.pop_back();
+    return was_skipped;
+  }
+  // The other stream has none of these. A later call of the chunk may refer to a signature.
+  return skips && record.type != RecordType::kStep && record.type != RecordType::kSignature &&
+         record.type != RecordType::kScopeEnd && !record.is(format::ExtensionType::kRootCall) &&
+         !(cursor.has_steps && record.is(format::ExtensionType::kRecorderTime));
+}
+
+bool EventReader::skip_unwanted_chunks(Cursor& cursor) {
+  const auto step_of = [&](size_t index) {
+    return format::StepState::unpack(cursor.chunks[index].header.step_state).step;
+  };
+  const size_t before = cursor.chunks.size();
+  while (cursor.has_detail && cursor.chunks.size() > 1 && !recording_.confirms(step_of(1)) &&
+         !recording_.detail.admits(step_of(0), step_of(1))) {
+    cursor.chunks = cursor.chunks.subspan(1);
+  }
+  return cursor.chunks.size() != before;
 }
 
 /// Most records begin an operator or end a span. This takes a run of them in a tight loop.
@@ -179,7 +227,7 @@ void EventReader::load_chunk(Cursor& cursor) {
   cursor.decoder = format::RecordDecoder(cursor.body);
   cursor.after_gap = chunk.header.index != std::exchange(cursor.next_index, chunk.header.index + 1);
   // Samples are written late, so their chunk's header may name a step that has not begun.
-  if (cursor.after_gap && !has_samples)
+  if (cursor.after_gap && !has_samples && !cursor.has_detail)
     steps_.resume(now_ns_, format::StepState::unpack(chunk.header.step_state));
 }
 
@@ -215,6 +263,11 @@ uint32_t EventReader::index_in(const IdIndex& ids, uint64_t id) {
     event.begin = {.method = optional_name(call.method)};
   } else if (const auto phase = record.as<format::PhaseRecord>();
              record.type == RecordType::kPhase &&
+             phase.phase == static_cast<uint64_t>(format::Phase::kForward)) {
+    event.kind = EventKind::kActivity;
+    event.activity = Activity::kForward;
+    event.begin = {};
+  } else if (record.type == RecordType::kPhase &&
              phase.phase <= static_cast<uint64_t>(Phase::kCompile)) {
     const bool compiles = phase.phase == static_cast<uint64_t>(Phase::kCompile);
     event.kind = compiles ? EventKind::kCompile : EventKind::kPhase;
@@ -344,6 +397,11 @@ void EventReader::add_extension(const Cursor& cursor) {
         site == 0 ? 0 : index_in(recording_.call_sites, site);
   } else if (record.is(ExtensionType::kRootCall)) {
     add_root_call(cursor);
+  } else if (record.is(ExtensionType::kRecorderTime)) {
+    const uint64_t ticks =
+        std::min<uint64_t>(record.as<format::RecorderTimeRecord>().ticks, cursor.ticks);
+    out_.add(EventKind::kRecorderTime, cursor.thread, now_ns_).self_ns =
+        std::max<int64_t>(0, clock_.to_ns(cursor.ticks) - clock_.to_ns(cursor.ticks - ticks));
   } else if (record.is(ExtensionType::kCompiledCall)) {
     out_.add(EventKind::kCompiledCall, cursor.thread, now_ns_).id =
         record.as<format::CompiledCallRecord>().begins != 0 ? 1 : 0;

@@ -36,6 +36,10 @@ class alignas(64) EventReader {
   struct Cursor {
     std::span<const format::ChunkEntry> chunks;  // Those not yet loaded.
     uint32_t thread = 0;
+    bool has_steps = false;   // It is a thread's second stream, which a budget adds.
+    bool has_detail = false;  // It is the first of those two.
+    /// For the open spans, from the outermost that was skipped on: whether each was.
+    std::vector<bool> skipped;
     uint32_t next_index = 0;
     uint64_t os_thread = 0;  // Zero until a chunk has been loaded.
     std::vector<uint8_t> body;
@@ -50,13 +54,20 @@ class alignas(64) EventReader {
 
   struct IsLater {
     bool operator()(const Cursor* a, const Cursor* b) const {
-      return std::pair(a->ticks, a->thread) > std::pair(b->ticks, b->thread);
+      return std::tuple(a->ticks, a->thread, a->has_steps) >
+             std::tuple(b->ticks, b->thread, b->has_steps);
     }
   };
 
   void fill();
   bool read_until(Cursor& cursor, uint64_t limit_ticks);
   void read_usual_records(Cursor& cursor, uint64_t limit_ticks);
+  /// Of a thread's two streams, one is read in each step.
+  [[nodiscard]] bool is_skipping(const Cursor& cursor) const {
+    return steps_.has_detail() ? cursor.has_steps : cursor.has_detail;
+  }
+  bool skip_record(Cursor& cursor);
+  bool skip_unwanted_chunks(Cursor& cursor);
   void load_chunk(Cursor& cursor);
   void keep(std::shared_ptr<const Signature>&& signature);
   void forget_calls(Cursor& cursor);
@@ -83,6 +94,7 @@ class alignas(64) EventReader {
   // A backward node may run on another thread than its forward did, so threads are read together.
   std::priority_queue<Cursor*, std::vector<Cursor*>, IsLater> waiting_;
   std::unordered_map<uint64_t, uint32_t> threads_;  // By the system's id.
+  std::unordered_map<uint32_t, int> open_streams_;  // By thread.
   SampleDecoder samples_;
   uint64_t signatures_ = 0;
   std::string input_bytes_;  // The latest.

@@ -3,6 +3,7 @@
 #include "format/codec.h"
 #include "format/write_error.h"
 #include "import/native/compiled_code.h"
+#include "import/native/costs.h"
 #include "import/native/python_code.h"
 #include "io/read_error.h"
 #include "model/kinds.h"
@@ -30,6 +31,7 @@ struct DefinitionsById {
   std::set<uint64_t> confirmed_steps;
   CompiledCodeDefinitions compiled_code;
   PythonDefinitions python;
+  CostTicks cost_ticks = {};
   bool has_all_contexts = false;
   bool trains = false;
 
@@ -86,6 +88,12 @@ bool DefinitionsById::set_property(format::PropertyRecord record, std::string_vi
       process.python_rate = number;
       process.host = text;
       return true;
+    case Property::kCalibrationPs:
+      process.calibration_ns = static_cast<double>(number) / 1000;
+      return true;
+    case Property::kTorchThreads:
+      process.torch_threads = number;
+      return true;
     case Property::kConcurrentSteps:
       process.has_concurrent_steps = number != 0;
       return true;
@@ -109,6 +117,8 @@ void DefinitionsById::add(const format::DecodedRecord& record, Process& process)
   } else if (record.is(format::ExtensionType::kCallClass)) {
     const auto call_class = record.as<format::CallClassRecord>();
     call_classes[call_class.id] = call_class;
+  } else if (record.is(format::ExtensionType::kCost) && id < format::kCosts) {
+    cost_ticks.at(id) = record.as<format::CostRecord>().ticks;
   } else if (record.is(format::ExtensionType::kNamedKind)) {
     kinds.insert(record.as<format::NamedKindRecord>().name);
   } else if (record.is(format::ExtensionType::kConfirmedSteps)) {
@@ -178,6 +188,8 @@ void read_definitions(Recording& recording, format::DamageCounts& damage) {
   }
   if (!is_whole || !by_id.has_all_contexts || damage.missing_bytes != 0) contexts.clear();
   define_kinds(by_id, recording);
+  process.costs =
+      event_costs(by_id.cost_ticks, recording.clock, file.start_info().start.ticks, process);
   recording.confirmed_steps = std::move(by_id.confirmed_steps);
 }
 
@@ -199,12 +211,17 @@ format::FileReader open_file(const std::filesystem::path& path) {
 }
 
 Recording::Recording(const std::filesystem::path& path)
-    : file(open_file(path)), clock(file), start_ns(clock.to_ns(file.start_info().start.ticks)) {
+    : file(open_file(path)),
+      clock(file),
+      detail(file),
+      start_ns(clock.to_ns(file.start_info().start.ticks)) {
   const format::StartInfo& start_info = file.start_info();
   process.file = path.string();
   process.pid = start_info.pid;
   // A later version's level holds at least what the highest of ours does.
-  process.level = static_cast<Level>(std::min(start_info.level, format::Level::kShapes));
+  process.level = static_cast<Level>(std::min<uint8_t>(static_cast<uint8_t>(start_info.level),
+                                                       static_cast<uint8_t>(Level::kShapes)));
+  process.budget = start_info.budget_ppm * 1e-6;
   process.every = start_info.every;
   process.keep_bytes = start_info.keep_bytes;
   process.unix_offset_ns =
@@ -218,6 +235,9 @@ Recording::Recording(const std::filesystem::path& path)
     if (chunk.header.dropped_until_ticks == 0) continue;
     process.dropped_ns =
         std::max(process.dropped_ns, clock.to_ns(chunk.header.dropped_until_ticks) - start_ns);
+  }
+  if (detail.kept_from_ticks() != 0) {
+    process.dropped_detail_ns = clock.to_ns(detail.kept_from_ticks()) - start_ns;
   }
   format::DamageCounts damage = file.damage();
   read_definitions(*this, damage);
@@ -255,8 +275,8 @@ void Recording::count(const format::DamageCounts& damage, Losses& lost) const {
   lost[Loss::kCutChunks] += damage.cut_chunks;
   lost[Loss::kMissingBytes] += damage.missing_bytes;
   lost[Loss::kDamagedHeaders] += damage.damaged_stop_info ? 1 : 0;
-  lost[process.dropped_ns > 0 ? Loss::kDroppedChunks : Loss::kMissingChunks] +=
-      damage.absent_chunks;
+  const bool has_dropped = process.dropped_ns > 0 || process.dropped_detail_ns > 0;
+  lost[has_dropped ? Loss::kDroppedChunks : Loss::kMissingChunks] += damage.absent_chunks;
 }
 
 }  // namespace opscope::native

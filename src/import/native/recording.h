@@ -9,6 +9,7 @@
 
 #include "format/file_reader.h"
 #include "format/records.h"
+#include "import/native/detail_filter.h"
 #include "import/native/devices.h"
 #include "import/native/id_index.h"
 #include "import/native/tick_converter.h"
@@ -32,6 +33,7 @@ struct Recording {
 
   format::FileReader file;
   TickConverter clock;
+  DetailFilter detail;
   Process process;
   IdIndex names;
   IdIndex modules;

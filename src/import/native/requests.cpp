@@ -69,7 +69,7 @@ std::vector<Request> list_requests(const Recording& recording) {
       continue;
     }
     if (!finder || header.stream != previous.stream || header.index != previous.index + 1) {
-      finder.emplace(recording, header.stream);
+      finder.emplace(recording, header.stream & ~format::kStepStreamBit);
     }
     previous = header;
     uint64_t ticks = header.opened.ticks;

@@ -14,17 +14,27 @@ StepTracker::StepTracker(const Recording& recording, Batch& out)
     : recording_(recording),
       out_(out),
       window_{recording.file.start_info().first_step, recording.file.start_info().end_step},
-      step_{
-          .kind = EventKind::kStep,
-          .start_ns = recording.start_ns,
-          .step_info = {0, 0, window_.first == 0 ? recording.process.level : Level::kOff, false}} {
+      step_{.kind = EventKind::kStep, .start_ns = recording.start_ns, .step_info = {}} {
+  const Level level = window_.first == 0 ? recording.process.level : Level::kOff;
+  set_level(step_.start_ns, {.level = static_cast<format::Level>(level)});
   if (recording.process.dropped_ns > 0)
     kept_from_ns_ = step_.start_ns + recording.process.dropped_ns;
-  begin_step();
+  begin_step(step_.start_ns);
 }
 
-void StepTracker::begin_step() {
+void StepTracker::set_level(int64_t now_ns, format::StepState state) {
+  const bool is_kept = now_ns - recording_.start_ns >= recording_.process.dropped_detail_ns &&
+                       recording_.detail.admits(step_.step, step_.step);
+  Level& level = step_.step_info.level = static_cast<Level>(state.level);
+  if (!is_kept) level = std::min(level, Level::kSteps);
+  step_.coverage = level == Level::kSteps ? Coverage::kPhasesOnly
+                   : state.is_sample      ? Coverage::kSample
+                                          : Coverage::kOwnStep;
+}
+
+void StepTracker::begin_step(int64_t now_ns) {
   Event& begin = out_.events.emplace_back(step_);
+  begin.start_ns = now_ns;
   begin.kind = EventKind::kStepBegin;
   if (kept_from_ns_ != INT64_MAX || !window_.admits(step_.step))
     begin.step_info.level = Level::kOff;
@@ -33,18 +43,16 @@ void StepTracker::begin_step() {
 void StepTracker::leave_dropped_time() {
   saw_start_ = false;
   step_.start_ns = std::exchange(kept_from_ns_, INT64_MAX);
-  begin_step();
+  begin_step(step_.start_ns);
 }
 
-void StepTracker::move_on(int64_t now_ns, uint64_t number, format::Level level, bool completes) {
+void StepTracker::move_on(int64_t now_ns, format::StepState next, bool completes) {
   step_.end_ns = now_ns;
   step_.step_info.complete = completes && saw_start_;
   out_.events.push_back(step_);
-  step_ = {.kind = EventKind::kStep,
-           .start_ns = now_ns,
-           .step = number,
-           .step_info = {0, 0, static_cast<Level>(level), false}};
-  begin_step();
+  step_ = {.kind = EventKind::kStep, .start_ns = now_ns, .step = next.step, .step_info = {}};
+  set_level(now_ns, next);
+  begin_step(now_ns);
 }
 
 void StepTracker::begin_request(int64_t now_ns, uint32_t thread, uint64_t step) {
@@ -52,6 +60,7 @@ void StepTracker::begin_request(int64_t now_ns, uint32_t thread, uint64_t step) 
   if (is_in_dropped_time() || step_.step_info.level == Level::kOff) return;
   Event& begin = out_.add(EventKind::kRequestBegin, thread, now_ns);
   begin.step = step;
+  begin.coverage = step_.coverage;
   begin.step_info = {.level = step_.step_info.level, .complete = true, .is_request = true};
   requests_[thread] = begin;
 }
@@ -64,9 +73,12 @@ void StepTracker::end_step(int64_t now_ns, uint32_t thread, format::StepRecord r
     // It ends no step; but the recorder did obey it.
     if (is_provisional) step_.step_info.preempted_ns += preempted_ns;
     if ((next.level == format::Level::kOff) != (step_.step_info.level == Level::kOff)) {
-      move_on(now_ns, step_.step, next.level, false);
-    } else if (is_provisional) {
-      step_.step_info.level = static_cast<Level>(next.level);
+      move_on(now_ns, {.step = step_.step, .level = next.level, .is_sample = next.is_sample},
+              false);
+    } else if (is_provisional || recording_.process.budget != 0) {
+      const Coverage before = step_.coverage;
+      set_level(now_ns, next);
+      if (step_.coverage != before) begin_step(now_ns);
     }
     return;
   }
@@ -85,19 +97,19 @@ void StepTracker::end_step(int64_t now_ns, uint32_t thread, format::StepRecord r
     ended.end_ns = now_ns;
     out_.events.push_back(ended);
   }
-  move_on(now_ns, next.step, next.level, next.step == step_.step + 1);
+  move_on(now_ns, next, next.step == step_.step + 1);
   saw_start_ = true;
 }
 
 void StepTracker::resume(int64_t now_ns, format::StepState step_state) {
   if (!recording_.counts({step_state.pack()}) || step_state.step <= step_.step) return;
-  move_on(now_ns, step_state.step, step_state.level, false);
+  move_on(now_ns, step_state, false);
   saw_start_ = false;
 }
 
 void StepTracker::finish(int64_t now_ns) {
   advance(now_ns);
-  move_on(now_ns, step_.step, format::Level::kOff, false);
+  move_on(now_ns, {.step = step_.step}, false);
 }
 
 }  // namespace opscope::native

@@ -20,6 +20,9 @@ class StepTracker {
 
   [[nodiscard]] bool is_in_dropped_time() const { return kept_from_ns_ != INT64_MAX; }
 
+  /// If not, the step is read from the streams of steps.
+  [[nodiscard]] bool has_detail() const { return step_.coverage != Coverage::kPhasesOnly; }
+
   void begin_request(int64_t now_ns, uint32_t thread, uint64_t step);
   void end_step(int64_t now_ns, uint32_t thread, format::StepRecord record);
   /// Catches up with the step that a chunk's header names, where records are missing before it.
@@ -27,9 +30,10 @@ class StepTracker {
   void finish(int64_t now_ns);
 
  private:
-  void begin_step();
+  void begin_step(int64_t now_ns);
+  void set_level(int64_t now_ns, format::StepState state);
   void leave_dropped_time();
-  void move_on(int64_t now_ns, uint64_t number, format::Level level, bool completes);
+  void move_on(int64_t now_ns, format::StepState next, bool completes);
 
   const Recording& recording_;
   Batch& out_;

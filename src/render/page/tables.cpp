@@ -19,7 +19,9 @@ using views::List;
 
 constexpr size_t kLongestCell = 1000;
 
+/// Also puts each time as people are shown it.
 void for_each_text(JsonValue& value, const auto& change) {
+  if (const auto* time = std::get_if<views::NetTime>(&value)) value = int64_t{time->shown_ns};
   if (auto* text = std::get_if<std::string>(&value)) *text = change(*text);
   if (auto* list = std::get_if<List>(&value)) {
     for (JsonValue& item : *list) for_each_text(item, change);
@@ -30,7 +32,7 @@ void for_each_text(JsonValue& value, const auto& change) {
 }
 
 JsonValue row_value(const views::Table& table, size_t index) {
-  views::Row row = table.row(index);
+  views::Row row = table.all_rows ? table.row(index) : table.rows[index];
   List& cells = row.cells;
   for (size_t i = 0; i < cells.size(); ++i) {
     // The row's details say the same for people.

@@ -1,0 +1,33 @@
+#include "import/native/costs.h"
+
+#include <cmath>
+
+namespace opscope::native {
+
+EventCosts event_costs(const CostTicks& ticks, TickConverter clock, uint64_t start_ticks,
+                       const Process& process) {
+  using enum format::Cost;
+  constexpr double kHighestCostNs = 1e6;  // Keeps a damaged file's sums in range.
+  const auto cost_ns = [&](format::Cost cost, double otherwise_ns) -> int64_t {
+    const uint64_t timed = ticks.at(static_cast<size_t>(cost));
+    const double ns =
+        timed == 0
+            ? otherwise_ns
+            : static_cast<double>(clock.to_ns(start_ticks + timed) - clock.to_ns(start_ticks));
+    return std::llround(std::clamp(ns, 0.0, kHighestCostNs));
+  };
+  const double call_ns = process.call_cost_ns;
+  return {
+      .operator_ns = {cost_ns(kOperator, call_ns), cost_ns(kNestedOperator, call_ns)},
+      .call_ns = {cost_ns(kCall, call_ns), cost_ns(kNestedCall, call_ns)},
+      .node_ns = cost_ns(kNode, process.node_cost_ns),
+      .node_range_ns = cost_ns(process.level == Level::kShapes ? kNodeRangeAtShapes : kNodeRange,
+                               process.node_cost_ns),
+      .scope_ns = cost_ns(kScope, call_ns),
+      .module_ns = cost_ns(kModule, process.module_cost_ns),
+      .root_call_ns = cost_ns(kRootCall, 0),
+      .step_ns = cost_ns(kStep, 0),
+      .allocation_ns = cost_ns(kAllocation, 0)};
+}
+
+}  // namespace opscope::native

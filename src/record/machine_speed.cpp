@@ -1,0 +1,63 @@
+#include "record/machine_speed.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "record/clock.h"
+#include "record/engine.h"
+
+namespace opscope::record {
+namespace {
+
+constexpr size_t kFewestTimings = 8;
+constexpr size_t kMostTimings = 256;
+constexpr double kFirstPauseNs = 10e6;
+constexpr double kLaterPauseNs = 100e6;  // Once there are kMostTimings.
+
+// Independent sums fill the core, so that they slow down when another thread shares it, and not
+// only with its frequency. They touch no memory, so the program's own code does not change their
+// time. Recordings are compared by it: never change the loop.
+[[gnu::noinline, gnu::aligned(64)]] uint64_t time_fixed_loop(int rounds) {
+  std::array<uint64_t, 8> sums = {};
+  const ShortTimer timer(Clock::get().kind, true);
+  for (int round = 0; round < rounds; ++round) {
+#pragma GCC unroll 8
+    for (uint64_t& sum : sums) {
+      sum += 3;
+      asm volatile("" : "+r"(sum));  // Keeps any compiler from merging them.
+    }
+  }
+  return timer.elapsed_ticks();
+}
+
+}  // namespace
+
+void MachineSpeed::measure() {
+  time_fixed_loop(256);  // Brings its code into the caches.
+  const uint64_t ticks = time_fixed_loop(4096);
+  ++timings_;
+  const uint64_t place = mix(timings_) % timings_;
+  if (ticks_.size() < kMostTimings) {
+    ticks_.push_back(ticks);
+  } else if (place < kMostTimings) {
+    ticks_[place] = ticks;
+  }
+}
+
+bool MachineSpeed::measure_if_due(uint64_t now_ticks) {
+  if (now_ticks < due_ticks_) return false;
+  const double pause_ns = timings_ < kMostTimings ? kFirstPauseNs : kLaterPauseNs;
+  due_ticks_ = now_ticks + static_cast<uint64_t>(pause_ns * Clock::get().ticks_per_ns);
+  measure();
+  return timings_ >= kFewestTimings && std::has_single_bit(timings_);
+}
+
+uint64_t MachineSpeed::median_ps() {
+  while (ticks_.size() < kFewestTimings) measure();
+  const auto middle = ticks_.begin() + std::ssize(ticks_) / 2;
+  std::ranges::nth_element(ticks_, middle);
+  return static_cast<uint64_t>(static_cast<double>(*middle) * 1000 / Clock::get().ticks_per_ns);
+}
+
+}  // namespace opscope::record

@@ -1,0 +1,25 @@
+// Times a fixed loop now and then, so that a comparison of two recordings can tell a slower machine
+// from slower code.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace opscope::record {
+
+class MachineSpeed {
+ public:
+  /// Takes some microseconds, if it is time to. True each time that the timings have doubled.
+  bool measure_if_due(uint64_t now_ticks);
+  /// The loop's median time. It is timed now if it has been too seldom.
+  uint64_t median_ps();
+
+ private:
+  void measure();
+
+  std::vector<uint64_t> ticks_;  // An even sample of the timings.
+  uint64_t timings_ = 0;
+  uint64_t due_ticks_ = 0;
+};
+
+}  // namespace opscope::record
