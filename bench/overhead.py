@@ -37,8 +37,8 @@ def _floor_library() -> ctypes.CDLL:
 
 
 @contextlib.contextmanager
-def empty_callback(operators: bool = True) -> Iterator[None]:
-    handle = _floor_library().add_empty_callback(operators)
+def empty_callback(operators: bool = True, inputs: bool = False) -> Iterator[None]:
+    handle = _floor_library().add_empty_callback(operators, inputs)
     yield
     _floor_library().remove_empty_callback(ctypes.c_uint64(handle))
 
@@ -79,7 +79,12 @@ def _release_memory() -> None:
 
 
 def added_shares(
-    step: Step, observers: dict[str, Observer], rounds: int, steps: int, warm_up: int = 8
+    step: Step,
+    observers: dict[str, Observer],
+    rounds: int,
+    steps: int,
+    warm_up: int = 8,
+    releases_memory: bool = True,
 ) -> tuple[float, dict[str, float]]:
     """The bare step's seconds, and the median share of that which each observer adds.
 
@@ -96,8 +101,12 @@ def added_shares(
             before = step_seconds(step, bare_steps, min(1, warm_up))
             with observers[name]():
                 observed = step_seconds(step, steps, warm_up)
-            if warm_up:  # Without one, the bare steps would pay to get the pages back.
+            if (
+                warm_up and releases_memory
+            ):  # Without one, the bare steps would pay to get the pages back.
                 _release_memory()
+            elif warm_up:
+                gc.collect()
             after = step_seconds(step, bare_steps, warm_up)
             bare_times.append((before + after) / 2)
             shares[name].append(observed / bare_times[-1] - 1)

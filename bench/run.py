@@ -41,9 +41,15 @@ def overhead() -> None:
     show("bare step", bare * 1e3, "ms")
     for name, share in added.items():
         show(name, share * 100, "%")
-    show("ops / empty callback", added["ops"] / added["empty callback"], "x", most=1.3)
+    show("ops / empty callback", added["ops"] / added["empty callback"], "x", most=1.15)
+    floor = added["empty callback, nodes and scopes only"]
+    show("modules / its empty callback", added["modules"] / floor, "x", most=1.3)
     show("ops / torch.profiler", added["ops"] / added["torch.profiler"], "x", most=0.65)
     show("modules / torch.profiler", added["modules"] / added["torch.profiler"], "x", most=0.2)
+    observers = {name: observers[name] for name in ("torch.profiler", "modules")}
+    warm = added_shares(step, observers, 60, ROUND_STEPS, releases_memory=False)[1]
+    ratio = warm["modules"] / warm["torch.profiler"]
+    show("modules / torch.profiler with warm pages", ratio, "x", most=0.2)
     for level in ("ops", "modules"):
         with tempfile.TemporaryDirectory() as folder:
             with opscope.profile(folder, level) as run:
@@ -73,6 +79,7 @@ def shapes() -> None:
     """Added time, size and memory at level shapes"""
     step = workloads.reference()
     observers = {
+        "empty callback that asks for inputs": lambda: empty_callback(inputs=True),
         "shapes": recorder(level="shapes"),
         "torch.profiler with shapes and stacks": torch_profiler(
             record_shapes=True, with_stack=True
@@ -81,7 +88,8 @@ def shapes() -> None:
     added = added_shares(step, observers, rounds=60, steps=ROUND_STEPS)[1]
     for name, share in added.items():
         show(name, share * 100, "%")
-    ours, theirs = added.values()
+    floor, ours, theirs = added.values()
+    show("shapes / its empty callback", ours / floor, "x", most=1.2)
     show("shapes / torch.profiler", ours / theirs, "x", most=0.4)
     with tempfile.TemporaryDirectory() as folder:
         with opscope.profile(folder, "shapes") as run:
@@ -153,7 +161,7 @@ def report() -> None:
     show("opscope", ours * 1e3, "ms")
     show("torch.profiler", theirs * 1e3, "ms")
     show("torch.profiler / opscope", theirs / ours, "x", least=300)
-    show("trace size an operator", size / operators, "bytes", most=12)
+    show("trace size an operator", size / operators, "bytes", most=6)
 
 
 def scaling() -> None:

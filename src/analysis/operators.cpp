@@ -27,7 +27,8 @@ class OperatorAnalysis : public AnalysisOf<OperatorAnalysis, OperatorStats> {
       auto& [origin, times] = kernel;
       if (!has_wanted_share(origin, is_wanted)) continue;
       for (int64_t* ns : {&times.total_ns, &times.self_ns, &times.min_ns, &times.max_ns,
-                          &times.device_ns, &times.total_recorder_ns, &times.self_recorder_ns}) {
+                          &times.device_ns, &times.total_recorder_ns, &times.self_recorder_ns,
+                          &times.net_min_ns, &times.net_max_ns}) {
         if (*ns != INT64_MAX) *ns = wanted_part(origin, *ns, is_wanted);
       }
       add_to_result(key.second, times);

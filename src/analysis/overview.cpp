@@ -28,8 +28,8 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
     const uint64_t nodes = count(EventKind::kNode);
     const uint64_t modules = count(EventKind::kModule) + count(EventKind::kPhase);
     summary_.calls = calls + nodes;
-    // The first exports have the estimates, but not where they fell.
     if (process().is_attributed && process().calibration_ns == 0 && summary_.recorder_ns == 0) {
+      summary_.has_net_times = false;
       summary_.recorder_ns = static_cast<double>(calls) * process().call_cost_ns +
                              static_cast<double>(nodes) * process().node_cost_ns +
                              static_cast<double>(modules) * process().module_cost_ns;
@@ -107,6 +107,7 @@ void Overview::finalize(const ReportOptions& options) {
     level = std::max(level, process.level);
     samples += summary.samples;
     python_rate = std::max(python_rate, process.python_rate);
+    has_net_times &= summary.has_net_times;
     has_engine |= process.has_engine;
     has_devices |= process.has_devices;
     has_memory |= process.has_memory;

@@ -36,6 +36,7 @@ struct ProcessSummary {
   uint64_t samples = 0;
   std::optional<uint64_t> first_step;
   double recorder_ns = 0;
+  bool has_net_times = true;
   bool has_module = false;  // The one that the options name, if they name any.
   std::vector<ThreadStack> open_threads;
   std::vector<LastPythonStack> python_stacks;
@@ -49,7 +50,7 @@ struct ProcessSummary {
             process.kinds_that_ran, calls, steps, steps_with_operators, samples, first_step,
             recorder_ns, has_module, open_threads, process.python_rate, python_stacks,
             process.budget, process.dropped_detail_ns, steps_with_modules, sampled_steps,
-            process.calibration_ns, process.torch_threads);
+            has_net_times);
   }
 };
 
@@ -63,6 +64,7 @@ struct Overview {
   uint64_t samples = 0;
   double recorder_share = 0;  // Of the process that it cost most.
   uint64_t python_rate = 0;
+  bool has_net_times = true;  // The first exports say what the recorder cost, but not where.
   bool has_engine = false;
   bool has_devices = false;
   bool has_memory = false;

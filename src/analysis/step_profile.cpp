@@ -136,7 +136,12 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   using AnalysisOf::AnalysisOf;
 
   void on_span(const Event& span) {
-    SampledStep& open = open_.of(process(), span.step);
+    // torch's range around the optimizer ends just after its step.
+    const bool is_late = span.kind == EventKind::kScope && span.step + 1 == next_step_;
+    SampledStep* sample =
+        is_late ? find_sample(span.step, span.start_ns) : &open_.of(process(), span.step);
+    if (sample == nullptr) return;
+    SampledStep& open = *sample;
     if (span.is_call()) {
       grown_to(open.by_name, span.id) += net_cost<float>(span.self_ns, span.recorder.self_ns, 1);
     } else if (span.is_module_call()) {
@@ -156,7 +161,8 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
 
   void on_work(const Event& work) {
     SampledStep* sample = &open_.of(process(), work.step);
-    if (work.has_launch && work.step < next_step_) sample = sample_with_launch(work);
+    if (work.has_launch && work.step < next_step_)
+      sample = find_sample(work.step, work.work.launch_start_ns);
     if (sample == nullptr) return;
     const auto ns = static_cast<float>(work.duration_ns());
     work.split(work.duration_ns(), [&](ContextIndex context, int64_t part_ns) {
@@ -217,11 +223,11 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     return "";
   }
 
-  SampledStep* sample_with_launch(const Event& work) {
+  SampledStep* find_sample(uint64_t step, int64_t at_ns) {
     for (auto& entry : kinds_) {
       std::vector<SampledStep>& samples = entry.second.second;
       const auto found = std::find_if(samples.rbegin(), samples.rend(), [&](const auto& it) {
-        return it.step.step == work.step && work.work.launch_start_ns < it.step.end_ns;
+        return it.step.step == step && at_ns < it.step.end_ns;
       });
       if (found != samples.rend()) return &*found;
     }

@@ -94,9 +94,12 @@ struct CallTimes {
   // The recorder's parts of the total and the self time.
   int64_t total_recorder_ns = 0;
   int64_t self_recorder_ns = 0;
+  int64_t net_min_ns = INT64_MAX;
+  int64_t net_max_ns = 0;
 
   void add(const Event& span) {
     const int64_t ns = span.duration_ns();
+    const int64_t net_ns = std::max<int64_t>(0, ns - span.recorder.total_ns);
     *this += {1,
               ns,
               span.self_ns,
@@ -108,7 +111,9 @@ struct CallTimes {
               0,
               0,
               span.recorder.total_ns,
-              span.recorder.self_ns};
+              span.recorder.self_ns,
+              net_ns,
+              net_ns};
   }
 
   [[gnu::always_inline]] CallTimes& operator+=(const CallTimes& other) {
@@ -124,6 +129,8 @@ struct CallTimes {
     flops_device_ns += other.flops_device_ns;
     total_recorder_ns += other.total_recorder_ns;
     self_recorder_ns += other.self_recorder_ns;
+    net_min_ns = std::min(net_min_ns, other.net_min_ns);
+    net_max_ns = std::max(net_max_ns, other.net_max_ns);
     return *this;
   }
 
@@ -148,7 +155,7 @@ struct CallTimes {
 
   void serialize(auto& archive) {
     archive(calls, total_ns, self_ns, min_ns, max_ns, first_end_ns, kind, flops, device_ns,
-            flops_device_ns, total_recorder_ns, self_recorder_ns);
+            flops_device_ns, total_recorder_ns, self_recorder_ns, net_min_ns, net_max_ns);
   }
 };
 

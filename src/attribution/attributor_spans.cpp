@@ -194,7 +194,7 @@ void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::ite
     span.self_ns = self_ns;
     span.recorder = {cost_ns, own_cost_ns};
     // A range around many steps is no sample of one.
-    if (span.step != step_) span.coverage = Coverage::kOwnStep;
+    if (span.step + 1 < step_) span.coverage = Coverage::kOwnStep;
   }
   if (is_innermost) [[likely]] {
     thread.calls.pop_back();

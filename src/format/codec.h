@@ -69,6 +69,20 @@ template <class Record>
   return out + text.size();
 }
 
+/// An EndRecord, in one byte if it comes soon enough. Whether it does is unpredictable, so nothing
+/// here branches on it.
+[[gnu::always_inline]] inline uint8_t* put_end(uint8_t* at, uint64_t ticks) {
+  const uint64_t long_mask = 0 - static_cast<uint64_t>(ticks >= kShortEndTicks);
+  const auto size =
+      static_cast<uint64_t>(put_varint_branchless(at + 1, ticks & long_mask) - at - 1);
+  const uint64_t short_tag =
+      (ticks >> 2U << 5U) + static_cast<uint64_t>(RecordType::kShortEnd) + (ticks & 3U);
+  const uint64_t tag =
+      (static_cast<uint64_t>(RecordType::kEnd) & long_mask) | (short_tag & ~long_mask);
+  __atomic_store_n(at, static_cast<uint8_t>(tag), __ATOMIC_RELEASE);
+  return at + 1 + (size & long_mask);
+}
+
 /// Gives small numbers of either sign short varints.
 constexpr uint64_t zigzag(int64_t value) {
   return static_cast<uint64_t>(value) << 1U ^ static_cast<uint64_t>(value >> 63U);
@@ -112,6 +126,10 @@ class RecordDecoder {
     const uint8_t tag = *at_++;
     record.type = static_cast<RecordType>(tag & 31U);
     record.fields = {};
+    if (is_short_end(tag, record.ticks)) {
+      record.type = RecordType::kEnd;
+      return true;
+    }
     if (!get_varint(record.ticks)) return false;
     for (size_t i = 0; i < size_t{tag} >> 5U; ++i) {
       if (!get_varint(record.fields[i])) return false;
@@ -127,6 +145,10 @@ class RecordDecoder {
   /// be anywhere.
   template <class Record>
   [[gnu::always_inline]] bool next_as(Record& record, uint64_t& ticks) {
+    if (Record::kType == RecordType::kEnd && at_ != end_ && is_short_end(*at_, ticks)) {
+      ++at_;
+      return true;
+    }
     auto fields = fields_of(record);
     if (at_ == end_ || *at_ != (fields.size() << 5U | static_cast<size_t>(Record::kType)))
       return false;
@@ -158,6 +180,13 @@ class RecordDecoder {
   }
 
  private:
+  static bool is_short_end(uint8_t tag, uint64_t& ticks) {
+    const unsigned low_bits = (tag & 31U) - static_cast<unsigned>(RecordType::kShortEnd);
+    if (low_bits > 3) return false;
+    ticks = tag >> 5U << 2U | low_bits;
+    return true;
+  }
+
   bool open_extension(DecodedRecord& record) {
     const auto frame = record.as<ExtensionRecord>();
     record.extension = frame.type;

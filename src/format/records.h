@@ -37,6 +37,7 @@ enum class RecordType : uint8_t {
   kFree,
   kRuntimeCall,
   kDeviceWork,
+  kShortEnd,  // And the next three: an EndRecord in one byte, whose other five bits are its ticks.
   kName = 24,
   kModuleDefinition,
   kProperty,
@@ -46,6 +47,7 @@ enum class RecordType : uint8_t {
 };
 
 inline constexpr RecordType kFirstTypeWithText = RecordType::kName;
+inline constexpr uint64_t kShortEndTicks = 32;
 inline constexpr size_t kMaxFields = 7;
 inline constexpr size_t kMaxVarintBytes = 10;
 /// Without its text. An extension has its three own fields, and a count, before the others.
@@ -129,6 +131,14 @@ struct NodeRecord {
   Field sequence_plus_one;
   Field pass_plus_one;
   Field hooks;
+};
+
+/// A NodeRecord whose span covers the node's hooks too.
+struct NodeRangeRecord {
+  static constexpr auto kType = RecordType::kNode;
+  Field name;
+  Field forward_thread;
+  Field sequence_plus_one;
 };
 
 struct ModuleRecord {
@@ -522,7 +532,7 @@ inline constexpr size_t kCosts = 12;
 struct CostRecord {
   static constexpr auto kType = ExtensionType::kCost;
   Field cost;
-  Field ticks;
+  Field ns;
   Field samples;
 };
 

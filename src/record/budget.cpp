@@ -40,7 +40,9 @@ void Budget::end_step(bool had_detail, double wall_ns, double added_ns, uint64_t
   usual_ns_.add(is_slow ? slow_ns : bare_ns, 16);
   (had_detail ? detail_cost_ns_ : phases_cost_ns_).add(added_ns, 64);
 
-  const double detail_ns = std::max(1.0, detail_cost_ns_.value - phases_cost_ns_.value);
+  // One costly step without detail must not make detail look free: there would be no other.
+  const double detail_ns = std::max({detail_cost_ns_.value - phases_cost_ns_.value,
+                                     detail_cost_ns_.value / 2, phases_cost_ns_.value / 2, 1.0});
   const double allowed_ns = share_ * bare_ns_.value;
   chance_ = std::max((1 - kShareForSlowSteps) * allowed_ns - phases_cost_ns_.value,
                      kLeastShareForSamples * allowed_ns) /

@@ -15,10 +15,15 @@ inline int64_t read_clock_ns(clockid_t clock) {
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
-inline uint64_t read_ticks([[maybe_unused]] format::ClockKind kind) {
+/// A tick is 32 counts of the TSC, or about 10 ns, so that most times between records fit a byte.
+inline constexpr unsigned kTscTickBits = 5;
+
+/// With `dropped_bits` of zero, it gives the clock's own counts instead.
+inline uint64_t read_ticks([[maybe_unused]] format::ClockKind kind,
+                           [[maybe_unused]] unsigned dropped_bits = kTscTickBits) {
 #if defined(__x86_64__)
   if (kind == format::ClockKind::kTsc) [[likely]] {
-    return __builtin_ia32_rdtsc();
+    return __builtin_ia32_rdtsc() >> dropped_bits;
   }
 #endif
   return static_cast<uint64_t>(read_clock_ns(CLOCK_MONOTONIC));
@@ -29,23 +34,23 @@ class ShortTimer {
  public:
   /// One that is not due costs a branch.
   [[gnu::always_inline]] ShortTimer(format::ClockKind kind, bool is_due)
-      : kind_(kind), start_ticks_(is_due ? read_in_order() : 0) {}
+      : kind_(kind), start_counts_(is_due ? read_in_order() : 0) {}
 
-  [[nodiscard]] bool is_running() const { return start_ticks_ != 0; }
+  [[nodiscard]] bool is_running() const { return start_counts_ != 0; }
 
-  [[gnu::always_inline, nodiscard]] uint64_t elapsed_ticks() const {
-    const uint64_t end_ticks = read_in_order();
-    const uint64_t reading_ticks = read_in_order() - end_ticks;
-    return std::max(end_ticks - start_ticks_, reading_ticks) - reading_ticks;
+  [[gnu::always_inline, nodiscard]] uint64_t elapsed_counts() const {
+    const uint64_t end_counts = read_in_order();
+    const uint64_t reading_counts = read_in_order() - end_counts;
+    return std::max(end_counts - start_counts_, reading_counts) - reading_counts;
   }
 
  private:
   // The processor would otherwise read the counter while the code before it still runs.
   [[gnu::always_inline, nodiscard]] uint64_t read_in_order() const {
     fence();
-    const uint64_t ticks = read_ticks(kind_);
+    const uint64_t counts = read_ticks(kind_, 0);
     fence();
-    return ticks;
+    return counts;
   }
 
   static void fence() {
@@ -55,7 +60,7 @@ class ShortTimer {
   }
 
   format::ClockKind kind_;
-  uint64_t start_ticks_;
+  uint64_t start_counts_;
 };
 
 struct Clock {
@@ -65,6 +70,11 @@ struct Clock {
 
   /// The first call waits a millisecond, so that any later pair gives the tick rate.
   static const Clock& get();
+
+  [[nodiscard]] double counts_to_ns(uint64_t counts) const {
+    const unsigned bits = kind == format::ClockKind::kTsc ? kTscTickBits : 0;
+    return static_cast<double>(counts) / (ticks_per_ns * (1U << bits));
+  }
 
   [[nodiscard]] format::ClockPair read_pair() const;
 };

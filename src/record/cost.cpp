@@ -44,20 +44,19 @@ uint64_t span_cost_ps(double hook_ns) {
 
 }  // namespace
 
-int32_t CostMeter::add(format::Cost cost, uint64_t ticks) {
+int32_t CostMeter::add(format::Cost cost, double ns) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   const bool is_always_timed = cost == format::Cost::kRootCall || cost == format::Cost::kStep;
   const uint64_t sample = samples_.fetch_add(1, kRelaxed);
   const uint64_t period =
       is_always_timed ? 1 : std::clamp(sample / 8, kShortestPeriod, kLongestPeriod);
   const double longest_ns = is_always_timed ? kLongestStepEndNs : kLongestCallbackNs;
-  if (static_cast<double>(ticks) < longest_ns * Clock::get().ticks_per_ns) {
+  if (ns < longest_ns) {
     const auto index = static_cast<size_t>(cost);
-    const auto whole =
-        static_cast<uint64_t>(static_cast<double>(ticks) * kWholeOverTimed.at(index));
-    sums_.at(index).ticks.fetch_add(whole, kRelaxed);
+    const auto whole = static_cast<uint64_t>(ns * kWholeOverTimed.at(index));
+    sums_.at(index).ns.fetch_add(whole, kRelaxed);
     sums_.at(index).samples.fetch_add(1, kRelaxed);
-    added_ticks_.fetch_add(whole * period, kRelaxed);
+    added_ns_.fetch_add(whole * period, kRelaxed);
   }
   // A fixed distance could meet the same few operators in every step.
   return static_cast<int32_t>(1 + mix(sample + 1) % (2 * period - 1));
@@ -73,13 +72,13 @@ std::vector<format::CostRecord> CostMeter::records() const {
   std::vector<format::CostRecord> all;
   for (size_t cost = 0; cost < sums_.size(); ++cost) {
     const uint64_t samples = sums_.at(cost).samples;
-    if (samples >= kFewestSamples) all.push_back({cost, sums_.at(cost).ticks / samples, samples});
+    if (samples >= kFewestSamples) all.push_back({cost, sums_.at(cost).ns / samples, samples});
   }
   return all;
 }
 
 void CostMeter::forget_samples() {
-  for (Sum& sum : sums_) sum.ticks = sum.samples = 0;
+  for (Sum& sum : sums_) sum.ns = sum.samples = 0;
   samples_ = 0;
   samples_to_write_ = kSamplesToWriteFirst;
 }

@@ -12,8 +12,8 @@ namespace opscope::record {
 /// Adds up the timings of a sample of one session's callbacks. Thread-safe.
 class CostMeter {
  public:
-  /// `ticks` is the time in opscope's own code. Returns how many events the next sample is away.
-  int32_t add(format::Cost cost, uint64_t ticks);
+  /// `ns` is the time in opscope's own code. Returns how many events the next sample is away.
+  int32_t add(format::Cost cost, double ns);
   /// True once each time that the samples have doubled.
   bool take_turn_to_write();
   /// For the kinds that have enough samples.
@@ -21,11 +21,11 @@ class CostMeter {
   /// The first step meets every name and module for the first time, and is like no other.
   void forget_samples();
   /// What all the events since the last call have added, as their samples tell.
-  uint64_t take_added_ticks() { return added_ticks_.exchange(0, std::memory_order_relaxed); }
+  uint64_t take_added_ns() { return added_ns_.exchange(0, std::memory_order_relaxed); }
 
  private:
   struct Sum {
-    std::atomic<uint64_t> ticks = 0;
+    std::atomic<uint64_t> ns = 0;
     std::atomic<uint64_t> samples = 0;
   };
 
@@ -34,7 +34,7 @@ class CostMeter {
   std::array<Sum, format::kCosts> sums_;
   std::atomic<uint64_t> samples_ = 0;
   std::atomic<uint64_t> samples_to_write_ = kSamplesToWriteFirst;
-  std::atomic<uint64_t> added_ticks_ = 0;
+  std::atomic<uint64_t> added_ns_ = 0;
 };
 
 // For kinds of event that a recording has too few of to time. These take about a millisecond.

@@ -59,9 +59,9 @@ struct EngineEvents {
   /// Device -1 is the CPU. Report an allocation after it, and a free before it.
   void (*allocated)(const void* address, size_t bytes, int device, bool predates) noexcept;
   void (*freed)(const void* address, int device) noexcept;
-  /// The callback that began this span took so many ticks of `clock`. Returns how many callbacks
+  /// The callback that began this span took so many counts of `clock`. Returns how many callbacks
   /// the next one to time is away.
-  int32_t (*timed)(const void* key, uint64_t ticks) noexcept;
+  int32_t (*timed)(const void* key, uint64_t counts) noexcept;
   format::ClockKind clock;
 };
 

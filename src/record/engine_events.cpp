@@ -124,7 +124,7 @@ void allocated(const void* address, size_t bytes, int device, bool predates) noe
                                         predates || level == Level::kOff});
   });
   if (!is_due) return;
-  const int32_t distance = add_timing_at(Level::kModules, timer.elapsed_ticks(),
+  const int32_t distance = add_timing_at(Level::kModules, timer.elapsed_counts(),
                                          [](auto&&...) { return format::Cost::kAllocation; });
   if (t_state != nullptr) t_state->allocations_to_timing = distance;
 }
@@ -135,8 +135,8 @@ void freed(const void* address, int device) noexcept {
   });
 }
 
-int32_t timed(const void* key, uint64_t ticks) noexcept {
-  return add_timing_at(Level::kModules, ticks, [key](const ThreadWriter& writer, Level level) {
+int32_t timed(const void* key, uint64_t counts) noexcept {
+  return add_timing_at(Level::kModules, counts, [key](const ThreadWriter& writer, Level level) {
     return writer.cost_of(key, level);
   });
 }

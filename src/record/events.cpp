@@ -48,7 +48,7 @@ bool wants(Level level) noexcept {
 }
 
 void add_timing(format::Cost cost, const ShortTimer& timer) noexcept {
-  add_timing_at(Level::kSteps, timer.elapsed_ticks(), [=](auto&&...) { return cost; });
+  add_timing_at(Level::kSteps, timer.elapsed_counts(), [=](auto&&...) { return cost; });
 }
 
 void begin_forward(const void* key) noexcept {
@@ -64,7 +64,7 @@ void begin_forward(const void* key) noexcept {
   if (!timer.is_running()) [[likely]] {
     return;
   }
-  const int32_t distance = add_timing_at(Level::kModules, timer.elapsed_ticks(),
+  const int32_t distance = add_timing_at(Level::kModules, timer.elapsed_counts(),
                                          [](auto&&...) { return format::Cost::kModule; });
   if (t_state != nullptr) t_state->modules_to_timing = distance;
 }

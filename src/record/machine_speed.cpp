@@ -28,20 +28,20 @@ constexpr double kLaterPauseNs = 100e6;  // Once there are kMostTimings.
       asm volatile("" : "+r"(sum));  // Keeps any compiler from merging them.
     }
   }
-  return timer.elapsed_ticks();
+  return timer.elapsed_counts();
 }
 
 }  // namespace
 
 void MachineSpeed::measure() {
   time_fixed_loop(256);  // Brings its code into the caches.
-  const uint64_t ticks = time_fixed_loop(4096);
+  const uint64_t counts = time_fixed_loop(4096);
   ++timings_;
   const uint64_t place = mix(timings_) % timings_;
-  if (ticks_.size() < kMostTimings) {
-    ticks_.push_back(ticks);
+  if (counts_.size() < kMostTimings) {
+    counts_.push_back(counts);
   } else if (place < kMostTimings) {
-    ticks_[place] = ticks;
+    counts_[place] = counts;
   }
 }
 
@@ -54,10 +54,10 @@ bool MachineSpeed::measure_if_due(uint64_t now_ticks) {
 }
 
 uint64_t MachineSpeed::median_ps() {
-  while (ticks_.size() < kFewestTimings) measure();
-  const auto middle = ticks_.begin() + std::ssize(ticks_) / 2;
-  std::ranges::nth_element(ticks_, middle);
-  return static_cast<uint64_t>(static_cast<double>(*middle) * 1000 / Clock::get().ticks_per_ns);
+  while (counts_.size() < kFewestTimings) measure();
+  const auto middle = counts_.begin() + std::ssize(counts_) / 2;
+  std::ranges::nth_element(counts_, middle);
+  return static_cast<uint64_t>(Clock::get().counts_to_ns(*middle) * 1000);
 }
 
 }  // namespace opscope::record

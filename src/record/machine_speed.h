@@ -17,7 +17,7 @@ class MachineSpeed {
  private:
   void measure();
 
-  std::vector<uint64_t> ticks_;  // An even sample of the timings.
+  std::vector<uint64_t> counts_;  // An even sample of the timings.
   uint64_t timings_ = 0;
   uint64_t due_ticks_ = 0;
 };

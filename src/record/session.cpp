@@ -283,14 +283,12 @@ void Session::charge_budget(uint64_t next_step) {
   const Level level = step_state().level;
   if (!budget_ || level == Level::kOff || next_step < options_.steps.first) return;
   const Clock& clock = Clock::get();
-  const auto in_ns = [&](uint64_t ticks) {
-    return static_cast<double>(ticks) / clock.ticks_per_ns;
-  };
   const uint64_t now_ticks = std::max(read_ticks(clock.kind), charged_until_ticks_);
   const uint64_t since_ticks = std::exchange(charged_until_ticks_, now_ticks);
-  const double added_ns = in_ns(costs_.take_added_ticks());
+  const double added_ns = static_cast<double>(costs_.take_added_ns());
   if (since_ticks == 0) return;
-  budget_->end_step(level > Level::kSteps, in_ns(now_ticks - since_ticks), added_ns,
+  budget_->end_step(level > Level::kSteps,
+                    static_cast<double>(now_ticks - since_ticks) / clock.ticks_per_ns, added_ns,
                     next_step - options_.steps.first);
 }
 

@@ -82,12 +82,13 @@ template <class Action>
 /// Gives a timing to the sessions that recorded its event. `cost_of(writer, level)` is its kind.
 /// Returns how many events the next one to time is away.
 template <class CostOf>
-[[gnu::noinline]] int32_t add_timing_at(format::Level level, uint64_t ticks,
+[[gnu::noinline]] int32_t add_timing_at(format::Level level, uint64_t counts,
                                         CostOf cost_of) noexcept {
+  const double ns = Clock::get().counts_to_ns(counts);
   int32_t distance = 64;
   at_level(level, [&](ThreadState&, ThreadWriter& writer) {
     Session& session = writer.session();
-    distance = session.costs().add(cost_of(writer, session.step_state().level), ticks);
+    distance = session.costs().add(cost_of(writer, session.step_state().level), ns);
     if (session.costs().take_turn_to_write()) Recorder::get().write_costs(session);
   });
   return distance;

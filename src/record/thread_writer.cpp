@@ -11,6 +11,7 @@ namespace {
 // are large, since each change of chunk costs system calls.
 constexpr std::array<size_t, 4> kChunkBytes = {4 << 10, 16 << 10, 64 << 10, 256 << 10};
 constexpr size_t kUsualDepth = 64;
+constexpr double kLateNodeNs = 20'000;
 
 }  // namespace
 
@@ -23,6 +24,7 @@ ThreadWriter::ThreadWriter(const std::shared_ptr<Session>& session)
 ThreadWriter::ThreadWriter(std::shared_ptr<Session> session, uint32_t stream)
     : clock_(Clock::get().kind),
       last_older_module_(session->last_older_module()),
+      late_node_ticks_(static_cast<uint64_t>(kLateNodeNs * Clock::get().ticks_per_ns)),
       session_(std::move(session)),
       stream_(stream) {
   open_.reserve(kUsualDepth);

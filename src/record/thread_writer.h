@@ -63,16 +63,20 @@ class ThreadWriter {
   [[gnu::always_inline]] void begin_node(const void* key, NameId name, const NodeOrigin& origin) {
     if (make_room()) {
       const uint64_t now = read_now();
-      const bool is_late = now - std::exchange(last_node_ticks_, now) > kLateNodeTicks;
+      const bool is_late = now - std::exchange(last_node_ticks_, now) > late_node_ticks_;
       const uint8_t hooks =
           origin.hooks != nullptr && (is_late || has_seen_hooks_) ? origin.hooks() : 0;
       has_seen_hooks_ |= hooks != 0;
       // After a compiled backward, which is one node, only its parameter tells whose a node is.
       const bool needs_parameter =
           origin.sequence == -1 && last_graph_ != 0 && origin.parameter != nullptr;
-      write_at(now, format::NodeRecord{
-                        name, needs_parameter ? origin.parameter() : origin.forward_thread,
-                        static_cast<uint64_t>(origin.sequence) + 1, origin.pass + 1, hooks});
+      const uint64_t made_by = needs_parameter ? origin.parameter() : origin.forward_thread;
+      const uint64_t sequence_plus_one = static_cast<uint64_t>(origin.sequence) + 1;
+      if (origin.pass == -1 && hooks == 0) {
+        write_at(now, format::NodeRangeRecord{name, made_by, sequence_plus_one});
+      } else {
+        write_at(now, format::NodeRecord{name, made_by, sequence_plus_one, origin.pass + 1, hooks});
+      }
     }
     open_.push_back({key, static_cast<uint32_t>(name), RecordType::kNode, origin.makes_nodes});
   }
@@ -162,8 +166,6 @@ class ThreadWriter {
     ContextId context = ContextId::kUndefined;
   };
 
-  static constexpr uint64_t kLateNodeTicks = 50'000;  // 10 to 50 µs, by the clock.
-
   // Clamped, since a thread that changes core may see the TSC step back a few ticks.
   [[nodiscard]] uint64_t read_now() const { return std::max(read_ticks(clock_), last_ticks_); }
 
@@ -190,6 +192,7 @@ class ThreadWriter {
   bool has_seen_hooks_ = false;
   ModuleId last_older_module_;
   uint64_t last_node_ticks_ = 0;
+  uint64_t late_node_ticks_;
   uint64_t last_graph_ = 0;
   std::shared_ptr<Session> session_;
   std::unique_ptr<ThreadWriter> step_writer_;

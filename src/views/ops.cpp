@@ -24,14 +24,13 @@ Table operators_table(const Results& results, const analysis::OperatorStats& sta
   table.columns.insert(table.columns.end(),
                        {recorder_column(overview, options), {"total_recorder_ns", "", Unit::kNs}});
   for (const auto& [name, times] : operators) {
-    const auto of_one_call = [&, each_ns = times.total_recorder_ns /
-                                           static_cast<int64_t>(times.calls)](int64_t ns) {
-      return net_time(options, ns, each_ns);
-    };
+    const int64_t each_ns = times.total_recorder_ns / static_cast<int64_t>(times.calls);
     table.rows.push_back(
         {{name, std::string(kEventKindNames.at(static_cast<size_t>(times.kind))), times.calls,
-          total_time(options, times), self_time(options, times), of_one_call(times.min_ns),
-          of_one_call(times.max_ns), of_one_call(times.mean_ns()), times.device_ns,
+          total_time(options, times), self_time(options, times),
+          net_time(options, times.min_ns, times.min_ns - times.net_min_ns),
+          net_time(options, times.max_ns, times.max_ns - times.net_max_ns),
+          net_time(options, times.mean_ns(), each_ns), times.device_ns,
           ratio(times.net_self_ns(options), stats.all.net_self_ns(options)),
           flops_cell(times.flops), flop_rate_cell(times.flops, times.flops_ns())}});
     const auto origin = stats.origins.find(name);

@@ -82,7 +82,7 @@ void warn_of_budget(const analysis::ProcessSummary& summary, Warnings& warnings)
       process.budget * 100, format_count(static_cast<int64_t>(summary.steps_with_modules)),
       count_of(summary.steps, "step"),
       summary.sampled_steps != 0
-          ? "Their calls and times are scaled up to all of them."
+          ? "Reports scale their calls and times up to all of them."
           : "Nothing is known of the others but their phases: ask for more steps."));
 }
 
@@ -152,7 +152,8 @@ Report start_report(const Results& results) {
   }
   constexpr std::array<std::string_view, 5> kNetViews = {"summary", "modules", "ops", "calls",
                                                          "steps"};
-  const bool is_net = !results.options.raw && std::ranges::count(kNetViews, report.view) != 0;
+  const bool is_net = overview.has_net_times && !results.options.raw &&
+                      std::ranges::count(kNetViews, report.view) != 0;
   uint64_t windows = 0;
   for (const auto& summary : overview.processes) windows = std::max(windows, summary.windows);
   report.headline = fmt::format(

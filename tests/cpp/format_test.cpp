@@ -53,7 +53,7 @@ class FormatTest : public Scratch {
     std::map<std::string, std::pair<int64_t, int64_t>> times;
     for (const views::Row& row : ops.table.rows) {
       const auto ns = [&](const char* key) {
-        return std::get<int64_t>(row.cells[ops.table.column_index(key)]);
+        return std::get<views::NetTime>(row.cells[ops.table.column_index(key)]).measured_ns;
       };
       times[std::get<std::string>(row.cells[0])] = {ns("total"), ns("self")};
     }

@@ -266,8 +266,15 @@ TEST_F(Import, ForgedTracesHarmNoViewAndExportAsValidJson) {
 
 TEST_F(Import, TheFirstExportFormatStillReads) {
   const auto recording = data / "format-1.opscope";
+  // It does not say where the recorder's cost fell.
+  const auto measured = [](const std::filesystem::path& file, const char* view) {
+    const views::Report report = query::make_report({&file, 1}, {.view = view, .raw = true});
+    auto all = nlohmann::json::parse(render::to_json(report))["rows"];
+    for (auto& row : all) row["recorder_ns"] = row["total_recorder_ns"] = nullptr;
+    return all;
+  };
   for (const char* view : {"ops", "modules", "steps"}) {
-    EXPECT_EQ(rows(data / "export-1.json.gz", view), rows(recording, view)) << view;
+    EXPECT_EQ(measured(data / "export-1.json.gz", view), measured(recording, view)) << view;
     EXPECT_EQ(rows(exported(recording), view), rows(recording, view)) << view;
   }
 }

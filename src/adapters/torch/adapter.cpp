@@ -215,7 +215,7 @@ template <auto kBegin>
   const record::ShortTimer timer(g_events.clock, --t_callbacks_to_timing <= 0);
   kBegin(call);
   if (timer.is_running()) [[unlikely]] {
-    t_callbacks_to_timing = g_events.timed(&call, timer.elapsed_ticks());
+    t_callbacks_to_timing = g_events.timed(&call, timer.elapsed_counts());
   }
   return nullptr;
 }

@@ -1,20 +1,16 @@
 #include "import/native/costs.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace opscope::native {
 
-EventCosts event_costs(const CostTicks& ticks, TickConverter clock, uint64_t start_ticks,
-                       const Process& process) {
+EventCosts event_costs(const TimedCosts& timed_ns, const Process& process) {
   using enum format::Cost;
   constexpr double kHighestCostNs = 1e6;  // Keeps a damaged file's sums in range.
   const auto cost_ns = [&](format::Cost cost, double otherwise_ns) -> int64_t {
-    const uint64_t timed = ticks.at(static_cast<size_t>(cost));
-    const double ns =
-        timed == 0
-            ? otherwise_ns
-            : static_cast<double>(clock.to_ns(start_ticks + timed) - clock.to_ns(start_ticks));
-    return std::llround(std::clamp(ns, 0.0, kHighestCostNs));
+    const auto ns = static_cast<double>(timed_ns.at(static_cast<size_t>(cost)));
+    return std::llround(std::clamp(ns != 0 ? ns : otherwise_ns, 0.0, kHighestCostNs));
   };
   const double call_ns = process.call_cost_ns;
   return {

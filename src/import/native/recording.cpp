@@ -31,7 +31,7 @@ struct DefinitionsById {
   std::set<uint64_t> confirmed_steps;
   CompiledCodeDefinitions compiled_code;
   PythonDefinitions python;
-  CostTicks cost_ticks = {};
+  TimedCosts costs_ns = {};
   bool has_all_contexts = false;
   bool trains = false;
 
@@ -118,7 +118,7 @@ void DefinitionsById::add(const format::DecodedRecord& record, Process& process)
     const auto call_class = record.as<format::CallClassRecord>();
     call_classes[call_class.id] = call_class;
   } else if (record.is(format::ExtensionType::kCost) && id < format::kCosts) {
-    cost_ticks.at(id) = record.as<format::CostRecord>().ticks;
+    costs_ns.at(id) = record.as<format::CostRecord>().ns;
   } else if (record.is(format::ExtensionType::kNamedKind)) {
     kinds.insert(record.as<format::NamedKindRecord>().name);
   } else if (record.is(format::ExtensionType::kConfirmedSteps)) {
@@ -188,8 +188,7 @@ void read_definitions(Recording& recording, format::DamageCounts& damage) {
   }
   if (!is_whole || !by_id.has_all_contexts || damage.missing_bytes != 0) contexts.clear();
   define_kinds(by_id, recording);
-  process.costs =
-      event_costs(by_id.cost_ticks, recording.clock, file.start_info().start.ticks, process);
+  process.costs = event_costs(by_id.costs_ns, process);
   recording.confirmed_steps = std::move(by_id.confirmed_steps);
 }
 

@@ -18,13 +18,13 @@
 namespace {
 
 constexpr int64_t kSecond = 1'000'000'000;
-constexpr int64_t kReadingNs = 1000;
 // Ten years, and so ahead of the real clock: a deadline given to the kernel has not passed already.
 constexpr int64_t kStartNs = kSecond * 3600 * 24 * 3650;
 
 std::atomic<int64_t> g_own_now_ns = kStartNs;
 std::atomic<int64_t>* g_now_ns = &g_own_now_ns;
 std::atomic<int64_t> g_preempted_ns = 0;
+std::atomic<int64_t> g_reading_ns = 1000;
 
 bool uses_virtual_clock(void* caller) {
   // Not dladdr(), which takes the loader's lock and searches all of a library's symbols.
@@ -46,6 +46,8 @@ void virtual_clock_advance(int64_t ns, bool is_preempted) {
   if (is_preempted) g_preempted_ns += ns;
 }
 
+void virtual_clock_set_reading(int64_t ns) { g_reading_ns = ns; }
+
 void virtual_clock_share_with_children() {
   void* page =
       mmap(nullptr, sizeof *g_now_ns, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -57,7 +59,7 @@ int clock_gettime(clockid_t clock, timespec* time) noexcept {
   if (clock == CLOCK_REALTIME || !uses_virtual_clock(__builtin_return_address(0))) {
     return real(clock, time);
   }
-  int64_t ns = *g_now_ns += kReadingNs;
+  int64_t ns = *g_now_ns += g_reading_ns;
   if (clock == CLOCK_THREAD_CPUTIME_ID) ns -= g_preempted_ns;
   *time = {ns / kSecond, ns % kSecond};
   return 0;

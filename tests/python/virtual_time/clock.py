@@ -1,5 +1,6 @@
 """Moves the virtual clock of clock.cpp, which must be preloaded."""
 
+import contextlib
 import ctypes
 
 _library = ctypes.CDLL(None)
@@ -13,6 +14,16 @@ def advance(seconds, preempted=False):
 def taking(seconds, **options):
     """A function, for a module or a hook to call, that takes that long."""
     return lambda *_: advance(seconds, **options)
+
+
+@contextlib.contextmanager
+def slower(factor):
+    """As if the machine were slower at the recorder's own code too."""
+    _library.virtual_clock_set_reading(ctypes.c_int64(1000 * factor))
+    try:
+        yield
+    finally:
+        _library.virtual_clock_set_reading(ctypes.c_int64(1000))
 
 
 def share_with_children():

@@ -57,12 +57,51 @@ def test_a_recording_does_not_differ_from_itself(recorded):
     assert not any(row["significant"] for row in report["rows"])
 
 
-def test_a_uniformly_slower_machine_is_allowed_for(recorded):
-    code, report = diff(recorded(scale=5), recorded(scale=10), "--fail-over", "20")
+def test_a_machine_that_is_shown_to_be_slower_is_allowed_for(recorded):
+    before = recorded(scale=5)
+    with clock.slower(2):
+        same, changed, doubled = recorded(10), recorded(10, extra=4e-3), recorded(20)
+    code, report = diff(before, same, "--fail-over", "20")
     assert code == 0
     assert report["machine_scale"] == pytest.approx(2, rel=0.15)
-    _, report = diff(recorded(scale=5), recorded(scale=10, extra=4e-3))
-    assert [row["name"] for row in report["rows"] if row["verdict"] == "slower"][:1] == ["1.1"]
+    rows = diff(before, changed)[1]["rows"]
+    assert [row["name"] for row in rows if row["verdict"] == "slower"][:1] == ["1.1"]
+    assert diff(before, doubled, "--fail-over", "20")[0] == 1
+
+
+def test_without_evidence_for_the_machine_the_gate_trips(recorded):
+    code, report = diff(recorded(scale=5), recorded(scale=10), "--fail-over", "80")
+    assert (code, report["machine_scale"]) == (1, 1)
+
+
+def test_a_slower_machine_excuses_nothing_that_it_did_not_slow(recorded):
+    before = recorded(scale=5)
+    with clock.slower(3):
+        after = recorded(scale=5, extra=4e-3)
+    assert diff(before, after, "--fail-over", "30")[0] == 1
+
+
+@pytest.mark.parametrize("slice_seconds", [1e-3, 3e-3])
+def test_a_busy_neighbour_is_no_change_and_hides_none(record, slice_seconds):
+    def recorded(is_shared, extra=0):
+        def work(seconds):
+            clock.advance(seconds)
+            for _ in range(round(seconds / 1e-4) * is_shared):
+                if chance.random() < 1e-4 / slice_seconds:
+                    clock.advance(slice_seconds, preempted=True)
+
+        layers = (Slow(lambda i=i: work(1e-3 + extra * (i == 3))) for i in range(10))
+        with record(level="modules") as run:
+            train(nn.Sequential(*layers), 60)
+        return run.path
+
+    chance = random.Random(0)
+    alone, shared = recorded(False), recorded(True)
+    for pair in ((alone, shared), (shared, alone)):
+        assert not any(row["significant"] for row in diff(*pair)[1]["rows"])
+    assert "After: the thread was preempted for" in cli("diff", alone, shared).stdout
+    code, report = diff(alone, recorded(True, extra=4e-3), "--fail-over", "20")
+    assert (code, report["rows"][0]["name"]) == (1, "3")
 
 
 def test_a_new_layer_shows_with_its_calls(recorded):

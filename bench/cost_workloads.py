@@ -1,0 +1,151 @@
+"""Two sets of workloads for the recorder's cost: those that its ratios were fitted to, and those
+that check the result and have had no part in it."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import workloads
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from workloads import Step
+
+
+def _training(model: Any, batch: Any) -> Step:
+    optimizer = torch.optim.SGD(model.parameters(), 1e-5)
+
+    def step() -> None:
+        model(batch).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def _inference(model: Any, *batch: Any, **named: Any) -> Step:
+    def step() -> None:
+        with torch.no_grad():
+            model(*batch, **named)
+
+    return step
+
+
+class Repeated(nn.Module):  # type: ignore[misc]
+    """Applies `function(layer, x)` many times."""
+
+    def __init__(self, layer: Any, function: Callable[[Any, Any], Any], count: int) -> None:
+        super().__init__()
+        self.layer, self.function, self.count = layer, function, count
+
+    def forward(self, x: Any) -> Any:
+        for _ in range(self.count):
+            x = self.function(self.layer, x)
+        return x
+
+
+def _stack(count: int, layers: Callable[[], list[Any]]) -> Any:
+    return nn.Sequential(*(layer for _ in range(count) for layer in layers()))
+
+
+def fitted() -> dict[str, Step]:
+    def mlp(width: int, count: int) -> Any:
+        return _stack(count, lambda: [nn.Linear(width, width), nn.Tanh()])
+
+    gpt2, batch = workloads.reference_model()
+    gru = Repeated(nn.GRUCell(8, 8), lambda cell, x: cell(x, x), 40)
+    convolutions = _stack(12, lambda: [nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU()])
+    return {
+        "GPT-2, training": workloads.reference(),
+        "GPT-2, inference": _inference(gpt2.eval(), **batch),
+        "GRU, training": _training(gru, torch.ones(1, 8)),
+        "GRU, inference": _inference(gru, torch.ones(1, 8)),
+        "one operator": _inference(Repeated(None, lambda _, x: x * x, 1500), torch.ones(4)),
+        "narrow MLP, training": _training(mlp(16, 50), torch.ones(4, 16)),
+        "narrow MLP, inference": _inference(mlp(16, 200), torch.ones(4, 16)),
+        "wide MLP, training": _training(mlp(128, 20), torch.ones(16, 128)),
+        "small convolutions": _training(convolutions, torch.ones(2, 4, 6, 6)),
+    }
+
+
+class SelfTimed(nn.ModuleDict):  # type: ignore[misc]
+    """Runs its parts in a row, and times the forward and backward of each by its own clock."""
+
+    def __init__(self, batch: Any, **parts: Any) -> None:
+        super().__init__(parts)
+        self.marks: list[tuple[str, int]] = []
+        self.train_step = _training(self, batch.requires_grad_())
+
+    def _mark(self, owner: str) -> None:
+        self.marks.append((owner, time.perf_counter_ns()))
+
+    def forward(self, x: Any) -> Any:
+        x = x.clone()
+        x.register_hook(lambda _: self._mark(""))
+        for name, part in self.items():
+            self._mark(name)
+            x = part(x)
+            self._mark("")
+            x.register_hook(lambda _, name=name: self._mark(name))
+        return x
+
+    def timed_step(self) -> dict[str, int]:
+        """The nanoseconds of each part, and under "step" of the whole."""
+        self.marks.clear()
+        self._mark("")
+        self.train_step()
+        self._mark("")
+        times: dict[str, int] = defaultdict(int, step=self.marks[-1][1] - self.marks[0][1])
+        for (owner, start), (_, end) in zip(self.marks, self.marks[1:], strict=False):
+            times[owner] += end - start
+        del times[""]
+        return times
+
+
+def _wide(width: int, inner: int) -> Any:
+    return nn.Sequential(nn.Linear(width, inner), nn.GELU(), nn.Linear(inner, width))
+
+
+def _count_words(layer: Any, x: Any) -> Any:
+    counts: dict[str, int] = defaultdict(int)
+    for number in range(400):
+        counts[f"word{number % 37}"] += 1
+    return layer(x) / len(counts)
+
+
+def held_out() -> dict[str, SelfTimed]:
+    def encoder() -> Any:
+        return nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
+
+    def recomputed(layer: Any, x: Any) -> Any:
+        return checkpoint(layer, x, use_reentrant=False)
+
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    return {
+        "tiny operators": SelfTimed(
+            torch.randn(16, 16),
+            cell=Repeated(nn.LSTMCell(16, 16), lambda cell, x: cell(x, (x, x))[0], 20),
+            wide=_wide(16, 8192),
+        ),
+        "large operators": SelfTimed(
+            torch.randn(2, 32, 24, 24),
+            first=nn.Conv2d(32, 64, 3, padding=1),
+            norm=nn.GroupNorm(8, 64),
+            second=nn.Conv2d(64, 64, 3, padding=1),
+        ),
+        "backward-heavy": SelfTimed(
+            torch.randn(2, 8, 32),
+            recomputed=Repeated(encoder(), recomputed, 2),
+            plain=encoder(),
+            wide=_wide(32, 2048),
+        ),
+        "Python-heavy": SelfTimed(
+            torch.randn(4, 16),
+            counting=Repeated(nn.LayerNorm(16), _count_words, 25),
+            gated=Repeated(nn.Linear(16, 32), lambda layer, x: nn.functional.glu(layer(x)), 15),
+        ),
+    }

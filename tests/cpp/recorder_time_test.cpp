@@ -1,0 +1,201 @@
+// Where the recorder's cost goes, and which steps a budget chooses. The sums are worked by hand.
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+#include "attribution/attributor.h"
+#include "record/budget.h"
+
+namespace opscope {
+namespace {
+
+constexpr int64_t kMs = 1'000'000;
+
+class RecorderTimeTest : public testing::Test {
+ protected:
+  enum : NameIndex { kOp = 1, kCollective };
+
+  RecorderTimeTest() {
+    process.names.insert(process.names.end(), {"op", "gloo:all_reduce"});
+    process.modules.push_back({kOp});
+    process.costs = {.operator_ns = {400, 200}};
+    feed.add(EventKind::kStepBegin, 0, 0).step_info = {.level = Level::kOps};
+  }
+
+  void begin(EventKind kind, int64_t now_ns, auto id, uint32_t thread = 1) {
+    feed.add(kind, thread, now_ns).id = static_cast<uint32_t>(id);
+  }
+  void end(int64_t now_ns, uint32_t thread = 1) { feed.add(EventKind::kEnd, thread, now_ns); }
+
+  /// A module runs for a millisecond, of which a thousand operators have added 0.4.
+  void forward(int64_t start_ns, uint32_t thread = 1) {
+    begin(EventKind::kModule, start_ns, 1, thread);
+    for (int64_t ns = start_ns; ns < start_ns + kMs; ns += 1000) {
+      begin(EventKind::kOperator, ns, kOp, thread);
+      end(ns + 500, thread);
+    }
+    end(start_ns + kMs, thread);
+  }
+
+  void add_whole(EventKind kind, int64_t start_ns, int64_t end_ns) {
+    feed.add(kind, 1, start_ns).end_ns = end_ns;
+  }
+
+  /// Ends the step, and returns what the recorder added to it.
+  int64_t end_step(int64_t end_ns) {
+    Event& step = feed.add(EventKind::kStep, 1, 0);
+    step.end_ns = end_ns;
+    step.step_info = {.level = Level::kOps, .complete = true};
+    attribution::Attributor(process, {}).attribute(feed, out);
+    return out.events.back().step_info.recorder_ns;
+  }
+
+  Process process = {};
+  Batch feed;
+  Batch out;
+};
+
+TEST_F(RecorderTimeTest, MostOfACallsCostIsInItsCaller) {
+  begin(EventKind::kOperator, 1000, kOp);
+  begin(EventKind::kOperator, 2000, kOp);
+  end(3000);
+  begin(EventKind::kOperator, 4000, kOp);
+  end(4020);  // Shorter than its quarter of the cost.
+  end(5000);
+  EXPECT_EQ(end_step(6000), 400 + 200 + 200);
+  EXPECT_EQ(out.events[0].recorder.self_ns, 50);
+  EXPECT_EQ(out.events[1].recorder.self_ns, 20);
+  EXPECT_EQ(out.events[2].recorder.self_ns, 100 + 150 + 150);
+  EXPECT_EQ(out.events[2].recorder.total_ns, 400 + 50 + 20);
+}
+
+TEST_F(RecorderTimeTest, AWaitForWorkersHidesWhatCameBefore) {
+  forward(0);
+  begin(EventKind::kPhase, kMs, Phase::kDataWait);
+  end(5 * kMs);
+  forward(5 * kMs);
+  EXPECT_EQ(end_step(6 * kMs), 400'000);
+}
+
+TEST_F(RecorderTimeTest, LoadingInTheSameThreadHidesNothing) {
+  forward(0);
+  begin(EventKind::kPhase, kMs, Phase::kDataWait);
+  begin(EventKind::kPhase, kMs, Phase::kDataFetch);
+  end(5 * kMs);
+  end(5 * kMs);
+  EXPECT_EQ(end_step(6 * kMs), 400'000);
+}
+
+TEST_F(RecorderTimeTest, AWaitForTheGpuHidesOnlyWhatCameWhileItWasBusy) {
+  forward(0);
+  add_whole(EventKind::kKernel, kMs, 9 * kMs);
+  forward(kMs);
+  forward(2 * kMs);
+  add_whole(EventKind::kRuntime, 3 * kMs, 9 * kMs);
+  EXPECT_EQ(end_step(9 * kMs), 400'000);
+}
+
+TEST_F(RecorderTimeTest, ALongCallBesideAnIdleGpuHidesNothing) {
+  add_whole(EventKind::kKernel, 0, 1000);
+  forward(0);
+  add_whole(EventKind::kRuntime, kMs, 9 * kMs);
+  EXPECT_EQ(end_step(9 * kMs), 400'000);
+}
+
+TEST_F(RecorderTimeTest, AWaitForAnotherRankHidesWhatCameBefore) {
+  forward(0);
+  begin(EventKind::kAsyncScope, kMs, kCollective);
+  feed.add(EventKind::kScopeEnd, 2, 5 * kMs);
+  EXPECT_EQ(end_step(5 * kMs), 0);
+}
+
+TEST_F(RecorderTimeTest, AStepHasTheCostOfThePassThatItWaitsFor) {
+  forward(0);
+  forward(kMs, 2);
+  EXPECT_EQ(end_step(2 * kMs), 800'000);
+}
+
+TEST_F(RecorderTimeTest, NoTimeFallsBelowZeroWhateverTheCosts) {
+  std::mt19937 random(0);
+  process.costs = {.operator_ns = {900, 700}, .module_ns = 2000, .step_ns = 50'000};
+  int64_t now_ns = 0;
+  for (int event = 0, depth = 0; event < 5000 || depth > 0; ++event) {
+    now_ns += static_cast<int64_t>(random() % 1200);
+    const bool begins = event < 5000 && (depth == 0 || random() % 2 == 0);
+    depth += begins ? 1 : -1;
+    begins ? begin(random() % 4 == 0 ? EventKind::kModule : EventKind::kOperator, now_ns, 1)
+           : end(now_ns);
+  }
+  EXPECT_LE(end_step(now_ns), now_ns);
+  for (const Event& event : out.events) {
+    if (!event.is_call() && event.kind != EventKind::kSlice) continue;
+    ASSERT_GE(event.recorder.total_ns, event.recorder.self_ns);
+    ASSERT_LE(event.recorder.total_ns, event.duration_ns());
+    ASSERT_LE(event.recorder.self_ns, event.self_ns);
+  }
+}
+
+/// Steps of 10 ms, to which detail adds 2 ms and phases 0.02. Returns those with detail.
+std::set<uint64_t> spend(double share, auto is_slow, double& added_share) {
+  record::Budget budget(share);
+  std::set<uint64_t> chosen;
+  double all_bare_ns = 0;
+  double all_added_ns = 0;
+  for (uint64_t step = 0; step < 20'000; ++step) {
+    const bool has_detail = budget.choose(step) != record::StepChoice::kPhasesOnly;
+    const double bare_ns = is_slow(step) ? 40e6 : 10e6;
+    const double added_ns = has_detail ? 2e6 : 0.02e6;
+    if (has_detail) chosen.insert(step);
+    all_bare_ns += bare_ns;
+    all_added_ns += added_ns;
+    budget.end_step(has_detail, bare_ns + added_ns, added_ns, step + 1);
+  }
+  added_share = all_added_ns / all_bare_ns;
+  return chosen;
+}
+
+TEST(Budget, IsUsedAndNotExceededHoweverManyStepsAreSlow) {
+  for (const double share : {0.005, 0.01, 0.05}) {
+    for (const uint64_t period : {7, 100, 100'000}) {
+      double added = 0;
+      spend(
+          share, [=](uint64_t step) { return step % period == 5; }, added);
+      EXPECT_LT(added, 1.03 * share) << period;
+      EXPECT_GT(added, 0.85 * share) << period;
+    }
+  }
+}
+
+TEST(Budget, MeetsWorkOfAnyPeriodEvenly) {
+  double added = 0;
+  const std::set<uint64_t> chosen = spend(
+      0.01, [](uint64_t) { return false; }, added);
+  for (const uint64_t period : {2, 3, 4, 5, 8, 10, 16, 21, 32, 50}) {
+    std::vector<double> counts(period);
+    for (const uint64_t step : chosen) ++counts[step % period];
+    const double even = static_cast<double>(chosen.size()) / static_cast<double>(period);
+    for (const double count : counts) EXPECT_NEAR(count, even, even / 3) << period;
+  }
+}
+
+TEST(Budget, OneCostlyStepWithoutDetailDoesNotLiftIt) {
+  record::Budget budget(0.01);
+  budget.end_step(true, 1e6, 1e5, 4);
+  budget.end_step(false, 1e6, 2e5, 5);
+  int chosen = 0;
+  for (uint64_t step = 5; step < 105; ++step) {
+    chosen += budget.choose(step) != record::StepChoice::kPhasesOnly ? 1 : 0;
+  }
+  EXPECT_LE(chosen, 10);
+}
+
+TEST(Budget, ASlowStepBuysDetailForTheNext) {
+  double added = 0;
+  const std::set<uint64_t> chosen = spend(
+      0.01, [](uint64_t step) { return step == 900; }, added);
+  for (uint64_t step = 901; step < 905; ++step) EXPECT_TRUE(chosen.contains(step));
+}
+
+}  // namespace
+}  // namespace opscope
