@@ -19,7 +19,7 @@ def show(
         mark = f"{'ok' if holds else 'MISSED'} ({target})"
         if not holds:
             _missed.append(name)
-    print(f"  {name:<52}{value:>9.2f} {unit:<6}{mark}", flush=True)
+    print(f"  {name:<52}{value:>9.2f} {unit:<7}{mark}", flush=True)
 
 
 def verdict() -> int:

@@ -10,6 +10,11 @@ namespace opscope::analysis {
 class CoveredTime {
  public:
   void add(int64_t start_ns, int64_t end_ns) {
+    if (!recent_.empty() && recent_.back().end_ns == start_ns) [[likely]] {
+      recent_.back().end_ns = end_ns;
+      total_ns_ += end_ns - start_ns;
+      return;
+    }
     while (!recent_.empty() && recent_.back().end_ns >= start_ns) {
       start_ns = std::min(start_ns, recent_.back().start_ns);
       total_ns_ -= recent_.back().end_ns - recent_.back().start_ns;

@@ -44,7 +44,7 @@ int64_t MeasuredStep::nested_ns(KindIndex other) const {
              : std::min(times.net_ns(found->ns), times.wall_ns);
 }
 
-void SlowStepDetector::add(MeasuredStep step, const Process& process) {
+void SlowStepDetector::add(MeasuredStep&& step, const Process& process) {
   saw_start_ |= step.times.number == 0;
   window_.push_back(std::move(step));
   if (window_.size() == kWindowSteps) release(kWindowSteps / 2, process);
@@ -93,12 +93,15 @@ void SlowStepDetector::release(size_t count, const Process& process) {
       measured.times.cause = process.kinds[kEval];
     }
   }
-  for (MeasuredStep& step : released) {
-    take_(step);
-    if (step.times.warmup) continue;
-    std::deque<MeasuredStep>& earlier = earlier_[step.kind];
-    earlier.push_back(std::move(step));
-    if (earlier.size() > kEarlierSteps) earlier.pop_front();
+  for (const MeasuredStep& step : released) take_(step);
+  for (auto& [kind, steps] : by_kind) {
+    std::erase_if(steps,
+                  [&](auto* it) { return it >= released.data() + count || it->times.warmup; });
+    std::deque<MeasuredStep>& earlier = earlier_[kind];
+    for (MeasuredStep* step : std::span(steps).last(std::min(steps.size(), kEarlierSteps))) {
+      earlier.push_back(std::move(*step));
+      if (earlier.size() > kEarlierSteps) earlier.pop_front();
+    }
   }
   window_.erase(window_.begin(), window_.begin() + static_cast<ptrdiff_t>(count));
 }

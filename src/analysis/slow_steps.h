@@ -84,7 +84,7 @@ class SlowStepDetector {
   explicit SlowStepDetector(std::function<void(const MeasuredStep&)> take)
       : take_(std::move(take)) {}
 
-  void add(MeasuredStep step, const Process& process);
+  void add(MeasuredStep&& step, const Process& process);
   void flush(const Process& process) { release(window_.size(), process); }
 
   /// The earliest step from `number` on that has not come out yet, or null.

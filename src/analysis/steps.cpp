@@ -65,7 +65,42 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
 
   void on_step(const Event& event) {
     last_ns_ = event.end_ns;
-    auto [ended, threads, samples] = open_.take(process(), event);
+    open_.finish(process(), event, [&](OpenStep& it) { end_step(event, it); });
+  }
+
+  void finish(const ModuleTree& tree) override {
+    steps_.short_windows = process().marked_steps && whole_steps_ < kFewestStepsToCompare ? 1 : 0;
+    detector_.flush(process());
+    for (StepTimes& step : latest_) steps_.kept.push_back(std::move(step));
+    for (auto& [context, label] : steps_.cause_labels) label = tree.label(tree.node_of(context));
+    if (!process().takes_steps()) {
+      result_ = {};
+      steps_ = {};
+    }
+    steps_.window = process().window();
+    result_.processes.push_back(std::move(steps_));
+    if (process().role == kDataWorkerRole && fetch_ns_ > 0) {
+      result_.workers = 1;
+      result_.worker_ns = last_ns_ - first_fetch_ns_;
+      result_.worker_busy_ns = std::min(fetch_ns_, result_.worker_ns);
+    }
+  }
+
+ private:
+  struct OpenStep {
+    MeasuredStep measured;
+    ThreadActivities threads;
+    std::map<std::pair<uint32_t, StackIndex>, SampledTime> other_samples;  // By thread and stack.
+
+    void clear() {
+      measured = {};
+      threads.clear();
+      other_samples.clear();
+    }
+  };
+
+  void end_step(const Event& event, OpenStep& open) {
+    auto& [ended, threads, samples] = open;
     if (!event.step_info.complete) {
       if (process().has_concurrent_steps && event.step == 0 && next_step_ == 0) {
         result_.start_up_ns += event.duration_ns();  // Up to the first request.
@@ -111,31 +146,6 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
       ended.times.other_function = ended.other.largest().front().subject().name;
     detector_.add(std::move(ended), process());
   }
-
-  void finish(const ModuleTree& tree) override {
-    steps_.short_windows = process().marked_steps && whole_steps_ < kFewestStepsToCompare ? 1 : 0;
-    detector_.flush(process());
-    for (StepTimes& step : latest_) steps_.kept.push_back(std::move(step));
-    for (auto& [context, label] : steps_.cause_labels) label = tree.label(tree.node_of(context));
-    if (!process().takes_steps()) {
-      result_ = {};
-      steps_ = {};
-    }
-    steps_.window = process().window();
-    result_.processes.push_back(std::move(steps_));
-    if (process().role == kDataWorkerRole && fetch_ns_ > 0) {
-      result_.workers = 1;
-      result_.worker_ns = last_ns_ - first_fetch_ns_;
-      result_.worker_busy_ns = std::min(fetch_ns_, result_.worker_ns);
-    }
-  }
-
- private:
-  struct OpenStep {
-    MeasuredStep measured;
-    ThreadActivities threads;
-    std::map<std::pair<uint32_t, StackIndex>, SampledTime> other_samples;  // By thread and stack.
-  };
 
   OpenStep& open(const Event& event) { return open_.of(process(), event.step); }
 
@@ -266,8 +276,8 @@ void StepStats::merge(StepStats&& later) {
 
 void StepStats::finalize(const ReportOptions& /*options*/) {
   for (auto& entry : kinds) {
-    std::ranges::sort(entry.second.walls_ns);
-    std::ranges::sort(entry.second.measured_walls_ns);
+    order_for_usual_quantiles(entry.second.walls_ns);
+    order_for_usual_quantiles(entry.second.measured_walls_ns);
   }
   join_windows(processes, &ProcessSteps::window, [](ProcessSteps& steps, ProcessSteps& later) {
     steps.count += later.count;

@@ -41,8 +41,8 @@ struct KindWork {
 };
 
 struct KindStats {
-  /// Of its steps after the warm-up, each without an evaluation that most of them lack. Ascending,
-  /// once it is finalized.
+  /// Of its steps after the warm-up, each without an evaluation that most of them lack. Ordered for
+  /// the usual quantiles once it is finalized.
   std::vector<int64_t> walls_ns;
   std::vector<int64_t> measured_walls_ns;
   KindWork steady;

@@ -44,6 +44,8 @@ class ThreadActivities {
     thread.recorder[slice.activity] += slice.recorder.total_ns;
   }
 
+  void clear() { threads_.clear(); }
+
   /// The times of the step's own thread, which add up to its length, and those of all the others.
   [[nodiscard]] std::pair<ActivityTimes, ActivityTimes> end_step(const Event& step) const {
     ActivityTimes own = {};

@@ -60,6 +60,7 @@ class alignas(64) Attributor {
     uint64_t pass = 0;
     bool has_post_hooks = false;
     bool is_unknown = false;  // Its forward came before the first event.
+    int64_t end_ns = 0;
   };
 
   /// An open span that owns the thread's time: a module, a phase, a region or a node.

@@ -20,6 +20,9 @@ Activity within(Activity outer, Activity own) {
   return kept ? outer : own;
 }
 
+// It may hold the freeing of the node's saved tensors. Two passes lie further apart.
+constexpr int64_t kLongestNodeGapNs = 100'000;
+
 /// Most of a call's cost is torch's, which comes before the call's first timestamp or after its
 /// last.
 constexpr int64_t part_inside(int64_t cost_ns) { return cost_ns / 4; }
@@ -228,7 +231,8 @@ void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   }
   charge(thread, now_ns);
   const auto owner = find_last(thread.owners, [&](Owner& it) { return it.serial == serial; });
-  if (owner->kind == EventKind::kNode) std::prev(owner)->last_node = owner->as_node;
+  if (owner->kind == EventKind::kNode)
+    (std::prev(owner)->last_node = owner->as_node).end_ns = now_ns;
   if (owner->reported) {
     const auto span = thread.reported_owners.end() -
                       std::count_if(owner, thread.owners.end(), std::mem_fn(&Owner::reported));
@@ -292,9 +296,15 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
   const Activity activity = within(outer.activity, Activity::kBackward);
   const int64_t cost_ns = cost_of(event, false);
   thread.recorder.unplaced_ns += cost_ns - part_inside(cost_ns);
-  if (node.pass != 0 && node.pass == previous.pass) {
-    // These spans cover the nodes alone. The gap between two holds the first one's post hooks and
-    // the accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
+  // A span that covers its hooks names no pass. A short gap before it is the engine's own work.
+  const bool follows = node.pass != 0
+                           ? node.pass == previous.pass
+                           : process_.nodes_own_gaps && previous.owner.context != kOutside &&
+                                 event.start_ns - thread.owner_since_ns < kLongestNodeGapNs &&
+                                 thread.owner_since_ns == previous.end_ns;
+  if (follows) {
+    // Where spans cover the nodes alone, the gap also holds the first one's post hooks and the
+    // accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
     ContextIndex gap_owner = previous.owner.context;
     if (event.begin.has_pre_hooks && context != gap_owner) {
       gap_owner = previous.has_post_hooks ? outer.context : context;

@@ -26,6 +26,16 @@ class OpenSteps {
     return request ? std::move(request.mapped()) : State();
   }
 
+  /// The same without a copy, for a state that has a member `clear`.
+  void finish(const Process& process, const Event& step, auto use) {
+    if (process.has_concurrent_steps) {
+      State ended = take(process, step);
+      return use(ended);
+    }
+    use(current_);
+    current_.clear();
+  }
+
  private:
   State current_ = {};
   std::map<uint64_t, State> requests_;

@@ -103,9 +103,10 @@ struct Process {
   Level level = Level::kOps;
   bool has_engine = true;
   bool has_memory = false;
-  bool has_devices = false;    // Device work was being recorded.
-  bool is_imported = false;    // From another profiler's file.
-  bool is_attributed = false;  // From opscope's export, whose events the attributor only filters.
+  bool has_devices = false;     // Device work was being recorded.
+  bool is_imported = false;     // From another profiler's file.
+  bool is_attributed = false;   // From opscope's export, whose events the attributor only filters.
+  bool nodes_own_gaps = false;  // At every level, a node's module has the time up to the next node.
   StepSource step_source = StepSource::kAutomatic;
   bool has_concurrent_steps = false;  // Its steps are requests, which several threads serve.
   std::optional<std::pair<uint64_t, uint64_t>> marked_steps;  // As in ProcessWindow.

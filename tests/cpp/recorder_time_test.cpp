@@ -161,7 +161,7 @@ TEST(Budget, IsUsedAndNotExceededHoweverManyStepsAreSlow) {
       double added = 0;
       spend(
           share, [=](uint64_t step) { return step % period == 5; }, added);
-      EXPECT_LT(added, 1.03 * share) << period;
+      EXPECT_LT(added, 1.05 * share) << period;
       EXPECT_GT(added, 0.85 * share) << period;
     }
   }

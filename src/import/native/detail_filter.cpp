@@ -6,8 +6,8 @@
 namespace opscope::native {
 namespace {
 
-// About two million operators.
-constexpr uint64_t kMostDetailBytes = uint64_t{16} << 20U;
+// Over a million operators.
+constexpr uint64_t kMostDetailBytes = uint64_t{8} << 20U;
 constexpr uint64_t kRuns = 16;
 constexpr uint64_t kFewestStepsInRun = 256;
 

@@ -221,6 +221,8 @@ Recording::Recording(const std::filesystem::path& path)
   process.level = static_cast<Level>(std::min<uint8_t>(static_cast<uint8_t>(start_info.level),
                                                        static_cast<uint8_t>(Level::kShapes)));
   process.budget = start_info.budget_ppm * 1e-6;
+  process.nodes_own_gaps =
+      start_info.version >= 3;  // Earlier files keep the figures that they had.
   process.every = start_info.every;
   process.keep_bytes = start_info.keep_bytes;
   process.unix_offset_ns =
