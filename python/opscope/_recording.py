@@ -148,14 +148,16 @@ class Recording:
 
         return Table(report_on_ray(ray, self._traces(), options))
 
-    def export(self, path: StrPath, *, steps: Steps | None = None, force: bool = False) -> Path:
+    def export(
+        self, path: StrPath, *, steps: Steps | None = None, force: bool = False, raw: bool = False
+    ) -> Path:
         """Writes a file as `opscope export` does, in the format that its ending names.
 
         recording.export("report.html")
         recording.export("slow.pftrace", steps=(37, 38))
         """
         encoder = ParquetEncoder() if _core.is_parquet(path) else None
-        _warn(_core.export(self._traces(), path, steps_text(steps), force, encoder))
+        _warn(_core.export(self._traces(), path, steps_text(steps), force, encoder, raw))
         return Path(path)
 
     def sql(self, query: str, *, steps: Steps | None = None) -> list[dict[str, Any]]:

@@ -5,20 +5,21 @@
 
 namespace opscope::analysis {
 
-struct GenerationStats {
-  // Ascending, once it is finalized.
-  std::vector<int64_t> first_token_ns;  // A prefill, from the start of its encoder if it has one.
-  std::vector<int64_t> between_tokens_ns;  // From the end of a call to the end of the next decode.
+/// Each is ascending, once it is finalized.
+struct TokenTimes {
+  std::vector<int64_t> measured_ns;
+  std::vector<int64_t> net_ns;  // Less the recorder's share of their steps.
 
-  void merge(GenerationStats&& later) {
-    append(first_token_ns, later.first_token_ns);
-    append(between_tokens_ns, later.between_tokens_ns);
-  }
-  void serialize(auto& archive) { archive(first_token_ns, between_tokens_ns); }
-  void finalize(const ReportOptions& /*options*/) {
-    std::ranges::sort(first_token_ns);
-    std::ranges::sort(between_tokens_ns);
-  }
+  void serialize(auto& archive) { archive(measured_ns, net_ns); }
+};
+
+struct GenerationStats {
+  TokenTimes first_token;     // A prefill, from the start of its encoder if it has one.
+  TokenTimes between_tokens;  // From the end of a call to the end of the next decode.
+
+  void merge(GenerationStats&& later);
+  void serialize(auto& archive) { archive(first_token, between_tokens); }
+  void finalize(const ReportOptions& options);
 };
 
 std::unique_ptr<Analysis> make_analysis(GenerationStats& result, const ReportOptions& options);

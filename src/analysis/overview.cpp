@@ -84,6 +84,7 @@ void add_window(ProcessSummary& summary, ProcessSummary& later) {
   summary.calls += later.calls;
   summary.steps += later.steps;
   summary.steps_with_operators += later.steps_with_operators;
+  summary.steps_with_modules += later.steps_with_modules;
   summary.has_module |= later.has_module;
   Process& process = summary.process;
   process.wall_ns += later.process.wall_ns;

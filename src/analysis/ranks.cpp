@@ -31,7 +31,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
     if (collective_names_.matches(process(), span.id)) {
       collectives_.push_back({span.start_ns, span.start_ns, span.duration_ns(), span.id});
     } else {
-      open_self_.calls[span.id] += span.self_ns;
+      open_self_.calls[span.id] += options_.net_ns(span.self_ns, span.recorder.self_ns);
     }
   }
 
@@ -39,7 +39,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
     threads_.of(process(), slice.step).add(slice);
     if (slice.context == kOutside) return;
     open_self_.slices[uint64_t{slice.context} << 8U | static_cast<uint8_t>(slice.activity)] +=
-        slice.duration_ns();
+        options_.net_ns(slice.duration_ns(), slice.recorder.total_ns);
   }
 
   void on_step(const Event& step) {
@@ -49,6 +49,9 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
                     threads_.take(process(), step).end_step(step).first});
     const bool is_start_up = is_complete && step.step == 0 && !process().is_imported;
     has_start_up_ |= is_start_up;
+    if (is_complete && !is_start_up) {
+      ++(step.coverage == Coverage::kPhasesOnly ? steps_without_detail_ : steps_with_detail_);
+    }
     (is_start_up ? start_up_self_ : is_complete ? steady_self_ : partial_self_).take(open_self_);
   }
 
@@ -77,11 +80,12 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
     }
     assign_collectives_to_steps();
     if (times_.steps.empty() || (!process().takes_steps() && times_.collectives.empty())) return;
+    const Extrapolation to_all{1, 1 + ratio(steps_without_detail_, steps_with_detail_)};
     for (const auto& [key, ns] : self->slices) {
       const size_t node = tree.node_of(static_cast<ContextIndex>(key >> 8U));
-      times_.module_ns[{tree.label(node), static_cast<Activity>(key & 0xffU)}] += ns;
+      times_.module_ns[{tree.label(node), static_cast<Activity>(key & 0xffU)}] += to_all.ns(ns);
     }
-    for (const auto& [id, ns] : self->calls) times_.call_ns[name(id)] += ns;
+    for (const auto& [id, ns] : self->calls) times_.call_ns[name(id)] += to_all.ns(ns);
     result_.ranks.push_back(std::move(times_));
   }
 
@@ -116,6 +120,8 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   PackedVector<RankStep> partial_steps_;
   OpenSteps<ThreadActivities> threads_;
   bool has_start_up_ = false;
+  uint64_t steps_with_detail_ = 0;
+  uint64_t steps_without_detail_ = 0;
   SelfTimes open_self_;
   SelfTimes start_up_self_;
   SelfTimes steady_self_;

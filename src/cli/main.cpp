@@ -177,6 +177,7 @@ void add_export(CLI::App& app, ReadArguments& arguments) {
   add_traces(command, arguments);
   add_output(command, arguments, "The file to write")->required();
   add_steps(command, arguments);
+  add_raw(command, arguments);
   command.callback([&] { export_file(arguments); });
 }
 

@@ -51,7 +51,7 @@ views::Report write_format(FileFormat format, const ExportRequest& request,
   };
   switch (format) {
     case FileFormat::kPage:
-      return write_page(request.traces, request.steps, out);
+      return write_page(request.traces, request.steps, request.raw, out);
     case FileFormat::kPerfetto:
       return run(exporter::make_perfetto_exporter(out));
     case FileFormat::kChrome:

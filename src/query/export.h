@@ -27,6 +27,7 @@ struct ExportRequest {
   std::filesystem::path target;
   StepFilter steps = {};
   bool replaces = false;
+  bool raw = false;  // For the page. Every other format is as measured.
 };
 
 /// Either the whole file appears, or this throws. The report has no rows, and holds the warnings.

@@ -8,8 +8,8 @@
 
 namespace opscope::query {
 
-views::Report write_page(Traces traces, StepFilter steps, io::OutputFile& out) {
-  analysis::Results results({.steps = steps});
+views::Report write_page(Traces traces, StepFilter steps, bool raw, io::OutputFile& out) {
+  analysis::Results results({.steps = steps, .raw = raw});
   render::request_page_inputs(results);
   analysis::StepSizes sizes;
   analyze_in_order(traces, results, sizes);

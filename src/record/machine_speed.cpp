@@ -20,7 +20,8 @@ constexpr double kLaterPauseNs = 100e6;  // Once there are kMostTimings.
 // time. Recordings are compared by it: never change the loop.
 [[gnu::noinline, gnu::aligned(64)]] uint64_t time_fixed_loop(int rounds) {
   std::array<uint64_t, 8> sums = {};
-  const ShortTimer timer(Clock::get().kind, true);
+  const format::ClockKind clock = Clock::get().kind;
+  const uint64_t start_counts = read_ticks(clock, 0);
   for (int round = 0; round < rounds; ++round) {
 #pragma GCC unroll 8
     for (uint64_t& sum : sums) {
@@ -28,7 +29,7 @@ constexpr double kLaterPauseNs = 100e6;  // Once there are kMostTimings.
       asm volatile("" : "+r"(sum));  // Keeps any compiler from merging them.
     }
   }
-  return timer.elapsed_counts();
+  return read_ticks(clock, 0) - start_counts;
 }
 
 }  // namespace

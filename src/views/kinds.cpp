@@ -42,16 +42,19 @@ Table kinds_table(const analysis::StepStats& stats) {
 }
 
 void add_generation(const analysis::GenerationStats& stats, Table& kinds, Fields& facts) {
-  const auto add = [&](const char* key, const char* what, const std::vector<int64_t>& times_ns) {
+  const auto add = [&](const char* key, const char* what, const analysis::TokenTimes& times) {
+    const std::vector<int64_t>& times_ns = times.net_ns;
     const int64_t median_ns = quantile(times_ns, analysis::kMedianShare);
-    facts.emplace_back(key, known_if(!times_ns.empty(), median_ns));
+    facts.emplace_back(
+        key, known_if(!times_ns.empty(),
+                      NetTime{quantile(times.measured_ns, analysis::kMedianShare), median_ns}));
     if (times_ns.empty()) return;
     kinds.notes.push_back(fmt::format("Time {}: median {}, 95th percentile {}, of {}.", what,
                                       format_ns(median_ns), format_ns(quantile(times_ns, 0.95)),
                                       format_count(std::ssize(times_ns))));
   };
-  add("first_token_ns", "to the first token", stats.first_token_ns);
-  add("between_tokens_ns", "between tokens", stats.between_tokens_ns);
+  add("first_token_ns", "to the first token", stats.first_token);
+  add("between_tokens_ns", "between tokens", stats.between_tokens);
 }
 
 void add_step_rule(const analysis::StepStats& stats, Table& kinds, Fields& facts) {

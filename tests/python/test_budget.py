@@ -118,6 +118,18 @@ def test_the_oldest_steps_go_last_and_the_newest_keep_their_detail(record):
     assert detailed(run)
 
 
+def test_a_long_recording_is_reported_from_a_part_of_its_detail(record):
+    model = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(100))).requires_grad_(False)
+    with record(budget=100) as run:
+        for _ in range(4500):
+            model(torch.ones(1, 2))
+    table = run.report("ops")
+    assert 1000 < len(detailed(run)) < 3000
+    assert (table.steps, table.lost) == (4500, {})
+    assert calls(run)["aten::addmm"] == 100 * 4500
+    assert len(detailed(run, steps="300:400")) == 100
+
+
 def test_a_killed_job_keeps_its_steps():
     source = """
         import os, torch

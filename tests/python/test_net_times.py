@@ -79,6 +79,13 @@ def test_text_is_net_unless_raw_is_asked_for(run):
     assert cli_json(run.path, "--view", "ops", "--raw")["rows"] == run.report("ops", raw=True).rows
 
 
+def test_the_page_is_net_unless_raw_is_asked_for(run):
+    row = modules(run)["0.cell"]
+    measured, net = (f",{ns}," for ns in (row["total_ns"], row["total_ns"] - row["recorder_ns"]))
+    pages = [run.export(f"{raw}.html", raw=raw).read_text() for raw in (False, True)]
+    assert [(net in page, measured in page) for page in pages] == [(True, False), (False, True)]
+
+
 def test_shapes_and_memory_have_their_own_cost(record):
     def cost(**options):
         with record(**options) as run:

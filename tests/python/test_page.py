@@ -79,6 +79,7 @@ from support import Slow, mlp, train
 from virtual_time import clock
 calls = iter(range(30))
 model = torch.nn.Sequential(mlp(), Slow(lambda: clock.advance(0.3 if next(calls) == 20 else 0.002)))
+model[0][0].register_forward_hook(clock.taking(1e-4))
 with opscope.profile(sys.argv[1], level="shapes", memory=True):
     train(model, 30)
 """
@@ -105,6 +106,7 @@ def test_findings_come_first_and_lead_to_their_evidence(stalled, visit):
     expect(page.locator("#steps h2")).to_be_in_viewport()
     links.nth(subjects.index(("modules", "1"))).click()
     expect(page.locator("#modules .details h3").first).to_have_text("1")
+    page.locator("#modules .details").get_by_role("button", name="Show more").last.click()
     details = page.locator("#modules .details").inner_text()
     assert "aten::mul" in details and "float32[2, 4]" in details and "support.py:" in details
     assert "aten::addmm" not in details
@@ -200,7 +202,7 @@ def test_the_mouse_chooses_zooms_and_pans(stalled, visit):
 
 def test_tables_sort_and_search(stalled, visit):
     page = visit(stalled.export("report.html"))
-    rows = stalled.report("ops").rows
+    rows = sorted(stalled.report("ops").rows, key=lambda row: -row["share"])
     assert column(page, "ops").all_inner_texts() == [row["name"] for row in rows[:12]]
     counts = sorted(row["calls"] for row in rows)
     for wanted in counts[::-1], counts:

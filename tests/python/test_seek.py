@@ -1,6 +1,7 @@
 """Some steps of a long recording, against an export for which the whole file was read."""
 
 import signal
+import struct
 import sys
 from pathlib import Path
 
@@ -66,7 +67,13 @@ def test_steps_that_are_sought_read_as_in_the_whole_file(level, ending):
 
     (file,) = Path("trace").glob("*.opscope")
     data = bytearray(file.read_bytes())
-    middle = len(data) * 2 // 5 // 4096 * 4096 + 1000
+    chunks = [at for at in range(4096, len(data), 4096) if data[at : at + 4] == b"CHNK"]
+    streams_and_steps = [struct.unpack_from("<16xI29xI", data, at) for at in chunks]
+    middle = 1000 + next(
+        at
+        for at, (stream, step) in zip(chunks, streams_and_steps, strict=True)
+        if stream == 1 and step >= 10
+    )
     data[middle : middle + 8] = b"\xff" * 8
     file.write_bytes(data)
     assert recording.report("ops").lost["damaged_chunks"] == 1
