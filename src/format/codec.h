@@ -69,19 +69,46 @@ template <class Record>
   return out + text.size();
 }
 
-/// An EndRecord, in one byte if it comes soon enough. Whether it does is unpredictable, so nothing
-/// here branches on it.
-[[gnu::always_inline]] inline uint8_t* put_end(uint8_t* at, uint64_t ticks) {
-  const uint64_t long_mask = 0 - static_cast<uint64_t>(ticks >= kShortEndTicks);
+template <class Record>
+concept HasShortForm = std::is_same_v<Record, OperatorRecord> || std::is_same_v<Record, EndRecord>;
+
+/// The same for the two usual records, whose ticks are in the tag if they are few. Whether they are
+/// is unpredictable, so nothing here branches on it.
+template <HasShortForm Record>
+[[gnu::always_inline]] inline uint8_t* put_record(uint8_t* at, const Record& record, uint64_t ticks,
+                                                  std::string_view /*text*/ = {}) {
+  const auto fields = fields_of(record);
+  const uint64_t long_mask = 0 - static_cast<uint64_t>(ticks >= kShortTicks);
   const auto size =
       static_cast<uint64_t>(put_varint_branchless(at + 1, ticks & long_mask) - at - 1);
-  const uint64_t short_tag =
-      (ticks >> 2U << 5U) + static_cast<uint64_t>(RecordType::kShortEnd) + (ticks & 3U);
-  const uint64_t tag =
-      (static_cast<uint64_t>(RecordType::kEnd) & long_mask) | (short_tag & ~long_mask);
-  __atomic_store_n(at, static_cast<uint8_t>(tag), __ATOMIC_RELEASE);
-  return at + 1 + (size & long_mask);
+  uint8_t* end = put_fields(at + 1 + (size & long_mask), fields);
+  const uint64_t long_tag = fields.size() << 5U | static_cast<uint64_t>(Record::kType);
+  const uint32_t types = Record::kType == RecordType::kEnd ? kShortEndTypes : kShortOperatorTypes;
+  const uint64_t short_tag = ticks >> 2U << 5U | types >> (ticks & 3U) * 8;
+  __atomic_store_n(at, static_cast<uint8_t>((long_tag & long_mask) | (short_tag & ~long_mask)),
+                   __ATOMIC_RELEASE);
+  return end;
 }
+
+/// What a tag stands for: the tag of the long form, and the ticks plus one if it is a short form.
+struct ExpandedTag {
+  uint8_t tag;
+  uint8_t ticks_plus_one;
+};
+
+inline constexpr std::array<ExpandedTag, 256> kExpandedTags = [] {
+  std::array<ExpandedTag, 256> all{};
+  for (unsigned tag = 0; tag < all.size(); ++tag) all[tag].tag = static_cast<uint8_t>(tag);
+  for (unsigned ticks = 0; ticks < kShortTicks; ++ticks) {
+    const auto at = [&](uint32_t types) -> ExpandedTag& {
+      return all[static_cast<uint8_t>(ticks >> 2U << 5U | types >> (ticks & 3U) * 8)];
+    };
+    const auto plus_one = static_cast<uint8_t>(ticks + 1);
+    at(kShortEndTypes) = {static_cast<uint8_t>(RecordType::kEnd), plus_one};
+    at(kShortOperatorTypes) = {1U << 5U | static_cast<uint8_t>(RecordType::kOperator), plus_one};
+  }
+  return all;
+}();
 
 /// Gives small numbers of either sign short varints.
 constexpr uint64_t zigzag(int64_t value) {
@@ -123,14 +150,10 @@ class RecordDecoder {
   /// False at the end of the records, or at one that is incomplete.
   [[gnu::always_inline]] bool next(DecodedRecord& record) {
     if (at_ == end_ || *at_ == 0) return false;
-    const uint8_t tag = *at_++;
+    const auto [tag, short_ticks] = kExpandedTags[*at_++];
     record.type = static_cast<RecordType>(tag & 31U);
     record.fields = {};
-    if (is_short_end(tag, record.ticks)) {
-      record.type = RecordType::kEnd;
-      return true;
-    }
-    if (!get_varint(record.ticks)) return false;
+    if (!get_ticks(short_ticks, record.ticks)) return false;
     for (size_t i = 0; i < size_t{tag} >> 5U; ++i) {
       if (!get_varint(record.fields[i])) return false;
     }
@@ -145,15 +168,12 @@ class RecordDecoder {
   /// be anywhere.
   template <class Record>
   [[gnu::always_inline]] bool next_as(Record& record, uint64_t& ticks) {
-    if (Record::kType == RecordType::kEnd && at_ != end_ && is_short_end(*at_, ticks)) {
-      ++at_;
-      return true;
-    }
     auto fields = fields_of(record);
-    if (at_ == end_ || *at_ != (fields.size() << 5U | static_cast<size_t>(Record::kType)))
-      return false;
+    if (at_ == end_) return false;
+    const auto [tag, short_ticks] = kExpandedTags[*at_];
+    if (tag != (fields.size() << 5U | static_cast<size_t>(Record::kType))) return false;
     ++at_;
-    bool is_whole = get_varint(ticks);
+    bool is_whole = get_ticks(short_ticks, ticks);
     for (uint64_t& field : fields) is_whole &= get_varint(field);
     if constexpr (!std::is_empty_v<Record>) record = std::bit_cast<Record>(fields);
     return is_whole;
@@ -180,10 +200,9 @@ class RecordDecoder {
   }
 
  private:
-  static bool is_short_end(uint8_t tag, uint64_t& ticks) {
-    const unsigned low_bits = (tag & 31U) - static_cast<unsigned>(RecordType::kShortEnd);
-    if (low_bits > 3) return false;
-    ticks = tag >> 5U << 2U | low_bits;
+  [[gnu::always_inline]] bool get_ticks(uint8_t short_plus_one, uint64_t& ticks) {
+    if (short_plus_one == 0) return get_varint(ticks);
+    ticks = short_plus_one - 1U;
     return true;
   }
 

@@ -31,11 +31,7 @@ class Appender {
   template <class Record>
   [[gnu::always_inline]] void append(const Record& record, uint64_t ticks,
                                      std::string_view text = {}) {
-    if constexpr (std::is_same_v<Record, EndRecord>) {
-      cursor_ = put_end(cursor_, ticks);
-    } else {
-      cursor_ = put_record(cursor_, record, ticks, text);
-    }
+    cursor_ = put_record(cursor_, record, ticks, text);
     published_->store(cursor_, std::memory_order_release);
   }
 

@@ -37,7 +37,6 @@ enum class RecordType : uint8_t {
   kFree,
   kRuntimeCall,
   kDeviceWork,
-  kShortEnd,  // And the next three: an EndRecord in one byte, whose other five bits are its ticks.
   kName = 24,
   kModuleDefinition,
   kProperty,
@@ -47,7 +46,11 @@ enum class RecordType : uint8_t {
 };
 
 inline constexpr RecordType kFirstTypeWithText = RecordType::kName;
-inline constexpr uint64_t kShortEndTicks = 32;
+/// An operator's begin or an end with fewer ticks has them in its tag: the low two bits choose one
+/// of four types, which are the bytes of these from the lowest on, and the rest replace the count.
+inline constexpr uint64_t kShortTicks = 32;
+inline constexpr uint32_t kShortEndTypes = 21U << 24U | 20U << 16U | 19U << 8U | 18U;
+inline constexpr uint32_t kShortOperatorTypes = 30U << 24U | 29U << 16U | 23U << 8U | 22U;
 inline constexpr size_t kMaxFields = 7;
 inline constexpr size_t kMaxVarintBytes = 10;
 /// Without its text. An extension has its three own fields, and a count, before the others.
@@ -553,7 +556,7 @@ enum class Property : uint8_t {
   kTrains,                // 1 once a backward pass or an optimizer has run
   kConcurrentSteps,       // 1 if several threads end steps, each its own
   kPythonRate,            // samples a second, once Python is sampled; text: the host
-  kCalibrationPs,         // the median time of a fixed loop, which tells the machine's speed
+  kCalibrationPs,         // the mean time of a fixed loop, which tells the machine's speed
   kTorchThreads,          // how many threads an operator may use
 };
 

@@ -54,11 +54,15 @@ bool MachineSpeed::measure_if_due(uint64_t now_ticks) {
   return timings_ >= kFewestTimings && std::has_single_bit(timings_);
 }
 
-uint64_t MachineSpeed::median_ps() {
+uint64_t MachineSpeed::mean_ps() {
   while (counts_.size() < kFewestTimings) measure();
   const auto middle = counts_.begin() + std::ssize(counts_) / 2;
   std::ranges::nth_element(counts_, middle);
-  return static_cast<uint64_t>(Clock::get().counts_to_ns(*middle) * 1000);
+  // A step is slowed by a neighbour that is busy a third of the time, which a median would not
+  // show. A timing far above the median was interrupted.
+  uint64_t sum = 0;
+  for (const uint64_t counts : counts_) sum += std::min(counts, *middle * 5 / 2);
+  return static_cast<uint64_t>(Clock::get().counts_to_ns(sum) * 1000) / counts_.size();
 }
 
 }  // namespace opscope::record

@@ -11,8 +11,8 @@ class MachineSpeed {
  public:
   /// Takes some microseconds, if it is time to. True each time that the timings have doubled.
   bool measure_if_due(uint64_t now_ticks);
-  /// The loop's median time. It is timed now if it has been too seldom.
-  uint64_t median_ps();
+  /// The loop's mean time. It is timed now if it has been too seldom.
+  uint64_t mean_ps();
 
  private:
   void measure();

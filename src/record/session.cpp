@@ -259,7 +259,7 @@ void Session::note_stepping_thread(bool by_optimizer) {
 void Session::measure_machine(const Engine* engine) {
   if (step_state().level == Level::kOff) return;
   if (machine_.measure_if_due(read_ticks(Clock::get().kind))) {
-    set_property(format::Property::kCalibrationPs, machine_.median_ps());
+    set_property(format::Property::kCalibrationPs, machine_.mean_ps());
   }
   if (engine != nullptr && !std::exchange(has_torch_threads_, true)) {
     set_property(format::Property::kTorchThreads, static_cast<uint64_t>(engine->threads()));
@@ -349,7 +349,7 @@ void Session::stop() {
     guarded([&] {
       file_->check();
       write_costs();
-      set_property(format::Property::kCalibrationPs, machine_.median_ps());
+      set_property(format::Property::kCalibrationPs, machine_.mean_ps());
     });
   }
   const StepState last{step_state().step, Level::kOff, step_state().source, true};

@@ -37,6 +37,23 @@ TEST(Codec, TheLayoutIsTheDocumentedOne) {
   EXPECT_EQ(bytes, (std::vector<uint8_t>{0x21, 0xac, 0x02, 0x05}));
 }
 
+TEST(Codec, ShortFormsTakeNoByteForTheirTicksAndReadAsTheLongOnes) {
+  for (uint64_t ticks = 0; ticks < 40; ++ticks) {
+    std::vector<uint8_t> bytes(2 * kMaxRecordBytes);
+    uint8_t* end =
+        put_record(put_record(bytes.data(), OperatorRecord{5}, ticks), EndRecord{}, ticks);
+    EXPECT_EQ(end - bytes.data(), ticks < 32 ? 3 : 5);
+    RecordDecoder decoder(bytes);
+    DecodedRecord record;
+    for (const RecordType type : {RecordType::kOperator, RecordType::kEnd}) {
+      ASSERT_TRUE(decoder.next(record));
+      EXPECT_EQ(std::tuple(record.type, record.ticks, record.fields[0]),
+                std::tuple(type, ticks, type == RecordType::kEnd ? 0 : 5));
+    }
+    EXPECT_FALSE(decoder.next(record));
+  }
+}
+
 TEST(Options, SizesParseAsPeopleTypeThem) {
   EXPECT_EQ(record::parse_size("0"), 0);
   EXPECT_EQ(record::parse_size("500M"), 500U << 20U);
