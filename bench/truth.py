@@ -127,8 +127,9 @@ def million() -> None:
                 model(batch).sum().backward()
                 optimizer.step()
         show("size of a step", sum(it.stat().st_size for it in run.path.iterdir()) / 1e6, "bytes")
+        program = str(Path(sys.executable).with_name("opscope"))
         for view in ("summary", "steps", "modules"):
-            report = [Path(sys.executable).with_name("opscope"), "report", folder, "--view", view]
+            report = [program, "report", folder, "--view", view]
             seconds = []
             for _ in range(3):
                 start = time.perf_counter()

@@ -191,9 +191,11 @@ class alignas(64) Attributor {
   const Process& process_;
   const std::vector<std::string>& names_;
   NameIndex guards_name_;  // Of the range that Dynamo checks them in.
-  StepFilter filter_;
   bool is_attributed_;
   bool may_stop_early_;
+  bool reporting_ = false;
+  bool needs_earlier_ = false;
+  StepFilter filter_;
   Batch* out_ = nullptr;
   Losses lost_;
   ContextTree contexts_;
@@ -217,8 +219,6 @@ class alignas(64) Attributor {
   uint64_t step_ = 0;
   int64_t reported_since_ns_ = 0;
   WallTime wall_;
-  bool reporting_ = false;
-  bool needs_earlier_ = false;
   bool is_done_ = false;
 };
 

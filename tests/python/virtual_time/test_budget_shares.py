@@ -15,7 +15,7 @@ def test_shares_hold_for_periodic_work_and_a_slow_start(record):
 
     steps = itertools.count()
     model = nn.Sequential(Slow(clock.taking(0.002), clock.taking(0.004)), Slow(periodic))
-    with record(budget=0.5) as run:
+    with record(budget=0.25) as run:
         train(model, 4000)
     assert sum(row["level"] != "steps" for row in run.report("steps").rows) < 2000
     rows = modules(run)
