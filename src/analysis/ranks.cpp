@@ -26,6 +26,14 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
  public:
   using AnalysisOf::AnalysisOf;
 
+  // A step that a budget left without detail shows no collectives, and so no waiting.
+  void on_events(std::span<const Event> events) override {
+    if (process().budget == 0) return AnalysisOf::on_events(events);
+    for (const Event& event : events) {
+      if (event.coverage != Coverage::kPhasesOnly) AnalysisOf::on_events({&event, 1});
+    }
+  }
+
   void on_span(const Event& span) {
     if (!span.is_call()) return;
     if (collective_names_.matches(process(), span.id)) {
@@ -49,9 +57,6 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
                     threads_.take(process(), step).end_step(step).first});
     const bool is_start_up = is_complete && step.step == 0 && !process().is_imported;
     has_start_up_ |= is_start_up;
-    if (is_complete && !is_start_up) {
-      ++(step.coverage == Coverage::kPhasesOnly ? steps_without_detail_ : steps_with_detail_);
-    }
     (is_start_up ? start_up_self_ : is_complete ? steady_self_ : partial_self_).take(open_self_);
   }
 
@@ -80,12 +85,11 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
     }
     assign_collectives_to_steps();
     if (times_.steps.empty() || (!process().takes_steps() && times_.collectives.empty())) return;
-    const Extrapolation to_all{1, 1 + ratio(steps_without_detail_, steps_with_detail_)};
     for (const auto& [key, ns] : self->slices) {
       const size_t node = tree.node_of(static_cast<ContextIndex>(key >> 8U));
-      times_.module_ns[{tree.label(node), static_cast<Activity>(key & 0xffU)}] += to_all.ns(ns);
+      times_.module_ns[{tree.label(node), static_cast<Activity>(key & 0xffU)}] += ns;
     }
-    for (const auto& [id, ns] : self->calls) times_.call_ns[name(id)] += to_all.ns(ns);
+    for (const auto& [id, ns] : self->calls) times_.call_ns[name(id)] += ns;
     result_.ranks.push_back(std::move(times_));
   }
 
@@ -120,8 +124,6 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   PackedVector<RankStep> partial_steps_;
   OpenSteps<ThreadActivities> threads_;
   bool has_start_up_ = false;
-  uint64_t steps_with_detail_ = 0;
-  uint64_t steps_without_detail_ = 0;
   SelfTimes open_self_;
   SelfTimes start_up_self_;
   SelfTimes steady_self_;
@@ -136,7 +138,8 @@ class EarlyRankAnalysis : public RankAnalysis {
     if (!process().rank) return;
     size_t count = 0;
     while (count < events.size() && steps_ < kEarlySteps) {
-      steps_ += events[count++].kind == EventKind::kStep ? 1 : 0;
+      const Event& event = events[count++];
+      steps_ += event.kind == EventKind::kStep && event.coverage != Coverage::kPhasesOnly ? 1 : 0;
     }
     RankAnalysis::on_events(events.first(count));
   }

@@ -130,6 +130,27 @@ def test_a_long_recording_is_reported_from_a_part_of_its_detail(record):
     assert len(detailed(run, steps="300:400")) == 100
 
 
+def test_a_straggler_is_found_in_the_steps_that_have_detail():
+    source = """
+        import gc, time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        layer = torch.nn.Linear(2, 2)
+        layer.register_forward_hook(lambda *_: time.sleep(0.02 * dist.get_rank()))
+        model = torch.nn.parallel.DistributedDataParallel(layer)
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for _ in range(60):
+            model(torch.ones(2)).sum().backward()
+            optimizer.step()
+        del model
+        gc.collect()
+        dist.destroy_process_group()
+    """
+    ranks = ("-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2)
+    result = cli("run", "-o", "trace", "--budget", 0.02, *ranks, script(source))
+    assert result.returncode == 0, result.stderr
+    assert "The straggler is rank 1" in one_line(result.stderr)
+
+
 def test_a_killed_job_keeps_its_steps():
     source = """
         import os, torch
