@@ -1,6 +1,7 @@
 """With a budget, every step has its phases and some have modules and operators."""
 
 import gc
+import socket
 import threading
 import time
 
@@ -145,8 +146,14 @@ def test_a_straggler_is_found_in_the_steps_that_have_detail():
         gc.collect()
         dist.destroy_process_group()
     """
-    ranks = ("-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2)
-    result = cli("run", "-o", "trace", "--budget", 0.02, *ranks, script(source))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    result = cli(
+        *("run", "-o", "trace", "--budget", 0.02, "-m", "torch.distributed.run"),
+        *("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port),
+        script(source),
+        env={"GLOO_SOCKET_IFNAME": "lo"},
+    )
     assert result.returncode == 0, result.stderr
     assert "The straggler is rank 1" in one_line(result.stderr)
 
