@@ -51,7 +51,9 @@ def output_in_little_memory(*command):
 
 def test_text_shows_the_last_steps_of_a_long_run(long_run):
     text = output_in_little_memory(OPSCOPE, "report", long_run, "--view", "steps")
-    shown = [int(number) for number in re.findall(r"^(\d+) (?!\S+ recorded)", text, re.M)]
+    shown = [
+        int(number) for number in re.findall(r"^(\d+) (?!\S+ recorded|steps? took)", text, re.M)
+    ]
     assert shown[0] == 0 and shown[-5:] == list(range(STEPS - 5, STEPS))
     assert len(shown) < 1000
 
