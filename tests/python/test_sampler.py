@@ -1,5 +1,6 @@
 """The sampler reads the right stacks, in every thread and process, and harms nothing."""
 
+import contextlib
 import platform
 import random
 import sys
@@ -91,8 +92,11 @@ def test_a_thread_that_wakes_among_many_idle_ones_is_seen(record):
 
 def test_rate_zero_starts_no_thread_and_none_outlives_a_recording(record):
     def own_threads():
-        names = (task / "comm" for task in Path("/proc/self/task").iterdir())
-        return [name for name in names if name.read_text().startswith("opscope-")]
+        names = []
+        for task in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+                names.append((task / "comm").read_text())
+        return [name for name in names if name.startswith("opscope-")]
 
     with record():
         while len(own_threads()) < 2:  # Each gives itself its name.
