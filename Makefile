@@ -65,7 +65,7 @@ format: setup
 	scripts/lint_page.sh $(VENV) --fix
 
 bench: setup
-	@failed=0; for part in run truth sampling inductor importer export tracer; do \
+	@failed=0; for part in run truth predictions sampling inductor importer export tracer; do \
 		$(VENV)/bin/python bench/$$part.py || failed=1; done; exit $$failed
 
 clean:

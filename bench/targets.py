@@ -15,7 +15,8 @@ def show(
     mark = ""
     if most is not None or least is not None:
         holds = (most is None or value <= most) and (least is None or value >= least)
-        target = f"at most {most:g}" if most is not None else f"at least {least:g}"
+        bounds = {"at least": least, "at most": most}
+        target = ", ".join(f"{words} {it:g}" for words, it in bounds.items() if it is not None)
         mark = f"{'ok' if holds else 'MISSED'} ({target})"
         if not holds:
             _missed.append(name)

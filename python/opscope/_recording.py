@@ -125,6 +125,8 @@ class Recording:
         kind: str | None = None,
         libraries: bool = False,
         raw: bool = False,
+        peak_tflops: float | None = None,
+        peak_bandwidth: float | None = None,
         ray: str | None = None,
     ) -> Table:
         """Answers one question. The arguments are the options of `opscope report`.
@@ -141,6 +143,8 @@ class Recording:
             "kind": kind,
             "libraries": libraries,
             "raw": raw,
+            "peak_tflops": peak_tflops,
+            "peak_bandwidth": peak_bandwidth,
         }
         if ray is None:
             return Table(_core.make_report(self._traces(), _core.ReportOptions(**options)))

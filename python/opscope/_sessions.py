@@ -70,7 +70,7 @@ def prepare() -> None:
 
 
 def _sessions_changed() -> None:
-    from opscope import _custom_ops
+    from opscope import _custom_ops, _settings
 
     for failure in _compiled.failures:
         _core.add_notice(failure)
@@ -79,6 +79,7 @@ def _sessions_changed() -> None:
         gc.callbacks.remove(_core.gc_callback)
     if _core.is_recording():
         gc.callbacks.append(_core.gc_callback)
+        _settings.describe()
     export_to_children(_core.recordings_for_children())
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from opscope import _adapter, _compiles, _core, _exported, _gpu
+from opscope import _adapter, _compiles, _core, _exported, _gpu, _settings
 from opscope._core import Probe
 
 
@@ -73,6 +73,7 @@ def _hook_optimizers() -> None:
     def patch_step_and_track(optimizer: Any) -> None:
         patch_step(optimizer)
         track(optimizer)
+        _settings.note_construction(optimizer)
 
     base._patch_step_function = patch_step_and_track
 
@@ -89,11 +90,21 @@ def _hook_data_loading() -> None:
     from torch.utils.data import dataloader
     from torch.utils.data._utils import fetch, worker
 
-    _probe(dataloader.DataLoader.__iter__, Probe.DATA_WAIT)  # Starts the workers.
+    _probe(dataloader.DataLoader.__iter__, Probe.LOADER)  # Starts the workers.
     _probe(dataloader._BaseDataLoaderIter.__next__, Probe.DATA_WAIT)
     _probe(worker._worker_loop, Probe.DATA_WORKER)
     for fetcher in (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher):
         fetcher.fetch = _core.as_method(_probed_wrapper(fetcher.fetch, Probe.DATA_FETCH))
+
+
+def _hook_settings() -> None:
+    from torch.fx import traceback
+
+    _core.observe_settings(_settings.describe, _settings.note_construction)
+    autograd = torch.autograd
+    for made in (torch.utils.data.DataLoader, autograd.detect_anomaly, autograd.set_detect_anomaly):
+        _probe(made.__init__, Probe.CONSTRUCTOR)
+    _probe(traceback.format_stack, Probe.FORMAT_STACK)
 
 
 def _hook_tensors() -> None:
@@ -169,6 +180,7 @@ _HOOKS: dict[str, Callable[[], None]] = {
     "Source lines are": _hook_source_lines,
     "Compilations are": lambda: _compiles.install(torch._logging),
     "The layers of exported modules are": _hook_exports,
+    "Settings, and the cost of anomaly mode, are": _hook_settings,
     "GPU work is": _gpu.install,
     "Ranks are": _hook_ranks,
     "Changes of signal handlers are": _hook_signal_handlers,

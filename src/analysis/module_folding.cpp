@@ -1,5 +1,7 @@
 #include "analysis/module_folding.h"
 
+#include "analysis/statistics.h"
+
 namespace opscope::analysis {
 namespace {
 
@@ -8,6 +10,7 @@ struct ModuleGroup {
   std::string segment;
   std::string type;
   std::vector<size_t> members;
+  bool stays_apart = false;
 };
 
 bool is_index(const std::string& text) {
@@ -42,18 +45,35 @@ std::vector<ModuleGroup> join_groups(std::vector<ModuleGroup> groups, auto key_o
   return joined;
 }
 
-std::vector<ModuleGroup> fold_siblings(std::vector<ModuleGroup> siblings) {
+/// A quarter above the median of its type, and by enough of the whole to matter.
+void mark_outliers(std::vector<ModuleGroup>& siblings, int64_t whole_ns, auto time_of) {
+  std::map<std::string, std::vector<int64_t>> times_ns;  // By type.
+  for (const ModuleGroup& group : siblings) {
+    if (is_index(group.segment)) times_ns[group.type].push_back(time_of(group));
+  }
+  std::map<std::string, int64_t> medians_ns;
+  for (auto& [type, all] : times_ns) medians_ns[type] = median(std::move(all));
+  for (ModuleGroup& group : siblings) {
+    const int64_t median_ns = medians_ns[group.type];
+    group.stays_apart = time_of(group) - median_ns > std::max(median_ns / 4, whole_ns / 50);
+  }
+}
+
+std::vector<ModuleGroup> fold_siblings(std::vector<ModuleGroup> siblings, int64_t whole_ns,
+                                       auto time_of) {
   siblings = join_groups(std::move(siblings),
                          [](const ModuleGroup& it) { return std::pair(it.segment, it.type); });
+  mark_outliers(siblings, whole_ns, time_of);
+  const auto folds = [](const ModuleGroup& it) { return is_index(it.segment) && !it.stays_apart; };
   std::map<std::string, std::vector<int>> numbers;  // By type.
   for (const ModuleGroup& group : siblings) {
-    if (is_index(group.segment)) numbers[group.type].push_back(std::stoi(group.segment));
+    if (folds(group)) numbers[group.type].push_back(std::stoi(group.segment));
   }
-  siblings = join_groups(std::move(siblings), [](const ModuleGroup& it) {
-    return std::pair(is_index(it.segment) ? "0" : it.segment, it.type);
+  siblings = join_groups(std::move(siblings), [&](const ModuleGroup& it) {
+    return std::pair(folds(it) ? "[]" : it.segment, it.type);
   });
   for (ModuleGroup& group : siblings) {
-    if (is_index(group.segment) && numbers[group.type].size() > 1) {
+    if (folds(group) && numbers[group.type].size() > 1) {
       group.segment = number_ranges(numbers[group.type]);
     }
   }
@@ -62,7 +82,14 @@ std::vector<ModuleGroup> fold_siblings(std::vector<ModuleGroup> siblings) {
 
 }  // namespace
 
-std::vector<ModuleTotals> fold_numbered_siblings(std::span<const ModuleTotals> modules) {
+std::vector<ModuleTotals> fold_numbered_siblings(std::span<const ModuleTotals> modules,
+                                                 int64_t (*time_of)(const ModuleTotals&)) {
+  const auto time_of_group = [&](const ModuleGroup& group) {
+    int64_t ns = 0;
+    for (const size_t member : group.members)
+      ns += time_of != nullptr ? time_of(modules[member]) : 0;
+    return ns;
+  };
   std::vector<ModuleGroup> roots;
   std::vector<std::vector<ModuleGroup>> children(modules.size());
   for (size_t i = 0; i < modules.size(); ++i) {
@@ -81,9 +108,33 @@ std::vector<ModuleTotals> fold_numbered_siblings(std::span<const ModuleTotals> m
       }
     }
   };
+  int64_t whole_ns = 0;
+  for (const ModuleGroup& root : roots) whole_ns += time_of_group(root);
   add(roots, kNoNode);
-  for (size_t i = 0; i < folded.size(); ++i) add(fold_siblings(std::move(folded_children[i])), i);
+  for (size_t i = 0; i < folded.size(); ++i)
+    add(fold_siblings(std::move(folded_children[i]), whole_ns, time_of_group), i);
   return folded;
+}
+
+std::optional<std::string> fold_paths(std::span<const std::string> paths) {
+  const std::string& first = paths.front();
+  if (paths.size() == 1) return first;
+  size_t common = first.size();
+  for (const std::string& path : paths) {
+    common = std::min<size_t>(common, std::ranges::mismatch(first, path).in1 - first.begin());
+  }
+  const size_t start = first.substr(0, common).find_last_of(".:") + 1;
+  const auto end_in = [start](const std::string& path) {
+    return std::min(path.find('.', start), path.size());
+  };
+  const std::string rest = first.substr(end_in(first));
+  std::vector<int> numbers;
+  for (const std::string& path : paths) {
+    const std::string segment = path.substr(start, end_in(path) - start);
+    if (!is_index(segment) || path.substr(end_in(path)) != rest) return std::nullopt;
+    numbers.push_back(std::stoi(segment));
+  }
+  return first.substr(0, start) + number_ranges(std::move(numbers)) + rest;
 }
 
 }  // namespace opscope::analysis

@@ -97,6 +97,23 @@ void add_window(ProcessSummary& summary, ProcessSummary& later) {
 
 }  // namespace
 
+std::vector<Settings> Overview::settings_of(std::string_view subject) const {
+  std::vector<Settings> found;
+  for (const ProcessSummary& summary : processes) {
+    if (summary.process.role == kDataWorkerRole) continue;
+    std::ranges::copy_if(summary.process.settings, std::back_inserter(found),
+                         [subject](const Settings& it) { return it.text("subject") == subject; });
+  }
+  return found;
+}
+
+Settings Overview::main_settings(std::string_view subject, const std::string& key) const {
+  const std::vector<Settings> all = settings_of(subject);
+  const auto largest = std::ranges::max_element(all.rbegin(), all.rend(), {},
+                                                [&](const Settings& it) { return it.number(key); });
+  return largest != all.rend() ? *largest : Settings();
+}
+
 void Overview::finalize(const ReportOptions& options) {
   join_windows(
       processes, [](const ProcessSummary& it) { return it.process.window(); }, add_window);

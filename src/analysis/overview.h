@@ -50,7 +50,7 @@ struct ProcessSummary {
             process.kinds_that_ran, calls, steps, steps_with_operators, samples, first_step,
             recorder_ns, has_module, open_threads, process.python_rate, python_stacks,
             process.budget, process.dropped_detail_ns, steps_with_modules, sampled_steps,
-            has_net_times);
+            has_net_times, process.settings, process.torch_threads);
   }
 };
 
@@ -72,6 +72,11 @@ struct Overview {
   bool is_imported = true;  // So flags of `opscope run` are no remedy.
   Losses lost;
   std::set<std::string> kinds_that_ran;  // Only if one kind was asked for.
+
+  /// Of every process, in the order they were recorded.
+  [[nodiscard]] std::vector<Settings> settings_of(std::string_view subject) const;
+  /// The one with the highest number under `key`, or else the last. Empty if there is none.
+  [[nodiscard]] Settings main_settings(std::string_view subject, const std::string& key = {}) const;
 
   void merge(Overview&& later) { append(processes, later.processes); }
   void serialize(auto& archive) { archive(processes); }

@@ -26,6 +26,9 @@ struct ReportOptions {
   std::optional<std::string> kind = {};    // Only work of this kind.
   bool libraries = false;                  // Show their Python frames.
   bool raw = false;                        // Leave the recorder's cost in the times.
+  // In place of the device's own, for every dtype and in GB/s.
+  std::optional<double> peak_tflops = {};
+  std::optional<double> peak_bandwidth = {};
 
   /// What people are shown of a time, and what shares and findings rest on.
   [[nodiscard]] int64_t net_ns(int64_t measured_ns, int64_t recorder_ns) const {
@@ -43,6 +46,8 @@ struct ReportOptions {
     visit("kind", kind);
     visit("libraries", libraries);
     visit("raw", raw);
+    visit("peak_tflops", peak_tflops);
+    visit("peak_bandwidth", peak_bandwidth);
   }
 
   // No user sets the rest directly.

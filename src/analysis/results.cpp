@@ -22,6 +22,9 @@ void Results::finalize() {
   if (const auto& steady = std::get<std::shared_ptr<SteadyState>>(slots_)) {
     steady->finalize(options, get<StepStats>(), overview().wall_ns);
   }
+  if (const auto& patterns = std::get<std::shared_ptr<PatternStats>>(slots_)) {
+    patterns->finalize(get<StepStats>());
+  }
 }
 
 void Analyzer::restart() {

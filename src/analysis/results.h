@@ -21,8 +21,10 @@
 #include "analysis/modules.h"
 #include "analysis/operators.h"
 #include "analysis/overview.h"
+#include "analysis/patterns.h"
 #include "analysis/python.h"
 #include "analysis/ranks.h"
+#include "analysis/roofline.h"
 #include "analysis/stalls.h"
 #include "analysis/steady_state.h"
 #include "analysis/step_profile.h"
@@ -38,8 +40,8 @@ using ResultSlots =
     SharedResults<CallStats, CompileStats, CpuUsageStats, EarlyRankStats, EventStats, FunctionStats,
                   GenerationStats, GpuStats, GraphBreakStats, KernelLog, KernelStats, MemoryCurves,
                   MemoryStats, MethodStats, ModuleOperatorStats, ModuleStats, OperatorStats,
-                  Overview, PythonStats, RankStats, StallStats, SteadyState, StepProfiles,
-                  StepStats>;
+                  Overview, PatternStats, PythonStats, RankStats, RooflineStats, StallStats,
+                  SteadyState, StepProfiles, StepStats>;
 
 class Results {
  public:

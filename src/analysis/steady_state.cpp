@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "analysis/module_folding.h"
+
 namespace opscope::analysis {
 namespace {
 
@@ -63,6 +65,11 @@ void SteadyState::finalize(const ReportOptions& options, const StepStats& steps,
   has_several_roots = roots.size() > 1;
   modules.outside.forward_ns = modules.outside_in_steps_ns;
   modules.outside.forward_recorder_ns = modules.outside_in_steps_recorder_ns;
+  if (!options.fold) {
+    modules.modules = fold_numbered_siblings(modules.modules, [](const ModuleTotals& it) {
+      return it.times.device_ns() != 0 ? it.times.device_ns() : it.times.total_ns();
+    });
+  }
   modules.finalize(options);
   operators.finalize(options);
   total_ns = modules.total().net_ns(options);
@@ -70,6 +77,8 @@ void SteadyState::finalize(const ReportOptions& options, const StepStats& steps,
     total_ns = options.net_ns(std::max<int64_t>(0, wall_ns - steps.start_up_ns),
                               operators.all.self_recorder_ns);
   }
+  self_total_ns = std::max(total_ns, operators.all.net_self_ns(options));
+  device_total_ns = std::max({total_ns, modules.total().device_ns(), operators.all.device_ns});
 }
 
 std::unique_ptr<Analysis> make_analysis(SteadyState& result, const ReportOptions& options) {

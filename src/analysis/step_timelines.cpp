@@ -99,12 +99,14 @@ void StepTimelineCollector::on_events(std::span<const Event> events) {
     if (event.kind == EventKind::kStep) {
       step->second.intervals.emplace_back(event.start_ns, event.end_ns);
     } else if (event.is_span() || event.is_work() || event.kind == EventKind::kCompile) {
+      if (event.is_span()) backward_modules_.add(*process_, event, module_adder());
       add(step->second, event);
     }
   }
 }
 
 void StepTimelineCollector::end_process(const Process& process) {
+  backward_modules_.end_all(module_adder());
   if (!std::exchange(process_has_events_, false)) return;
   const size_t index = result_.process_titles.size();
   result_.process_titles.push_back(process.title());

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/backward_modules.h"
 #include "model/observer.h"
 #include "model/string_pool.h"
 #include "model/track.h"
@@ -22,7 +23,10 @@ class StepSizes : public EventHandler<StepSizes> {
     uncounted_ = 0;
     are_requests_ = process.has_concurrent_steps;
   }
-  void on_span(const Event& span) { are_requests_ ? add(span.step, 1) : void(++uncounted_); }
+  void on_span(const Event& span) {
+    const uint64_t bars = span.kind == EventKind::kModule ? 2 : 1;  // It may have one in backward.
+    are_requests_ ? add(span.step, bars) : void(uncounted_ += bars);
+  }
   void on_work(const Event& work) { work.has_launch ? add(work.step, 1) : void(++uncounted_); }
   void on_step(const Event& step) { add(step.step, std::exchange(uncounted_, 0)); }
 
@@ -84,6 +88,7 @@ class StepTimelineCollector : public Observer {
   /// If not, the trace need not be read again.
   [[nodiscard]] bool has_steps() const { return !steps_.empty(); }
 
+  void begin_process(const Process& process) override { process_ = &process; }
   void on_events(std::span<const Event> events) override;
   void end_process(const Process& process) override;
   [[nodiscard]] bool needs_memory() const override { return false; }
@@ -118,7 +123,12 @@ class StepTimelineCollector : public Observer {
   };
 
   void add(KeptStep& step, const Event& event);
+  [[nodiscard]] auto module_adder() {
+    return [this](const Event& module) { add(steps_.at(module.step), module); };
+  }
 
+  const Process* process_ = nullptr;
+  BackwardModules backward_modules_;
   std::vector<uint64_t> order_;
   std::map<uint64_t, KeptStep> steps_;
   std::map<std::pair<size_t, Track>, std::string> track_names_;  // Behind the process's index.

@@ -22,6 +22,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
       return;
     first_fetch_ns_ = std::min(first_fetch_ns_, span.start_ns);
     fetch_ns_ += span.duration_ns();
+    ++fetches_;
     last_ns_ = span.end_ns;
   }
 
@@ -81,6 +82,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     result_.processes.push_back(std::move(steps_));
     if (process().role == kDataWorkerRole && fetch_ns_ > 0) {
       result_.workers = 1;
+      result_.worker_batches = fetches_;
       result_.worker_ns = last_ns_ - first_fetch_ns_;
       result_.worker_busy_ns = std::min(fetch_ns_, result_.worker_ns);
     }
@@ -225,6 +227,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   ProcessSteps steps_;
   int64_t first_fetch_ns_ = INT64_MAX;
   int64_t fetch_ns_ = 0;
+  uint64_t fetches_ = 0;
   int64_t last_ns_ = 0;
 };
 
@@ -270,6 +273,7 @@ void StepStats::merge(StepStats&& later) {
   steady += later.steady;
   preempted_steps += later.preempted_steps;
   workers += later.workers;
+  worker_batches += later.worker_batches;
   worker_ns += later.worker_ns;
   worker_busy_ns += later.worker_busy_ns;
 }

@@ -76,6 +76,7 @@ struct StepStats {
   uint64_t preempted_steps = 0;
   // Of the DataLoader's workers.
   uint64_t workers = 0;
+  uint64_t worker_batches = 0;
   int64_t worker_ns = 0;
   int64_t worker_busy_ns = 0;
 
@@ -91,7 +92,7 @@ struct StepStats {
   void serialize(auto& archive) {
     archive(processes, kinds, rules, has_requests, warmup_steps, warmup.values(), first_steady_step,
             start_up_ns, steady_steps, steady.values(), preempted_steps, workers, worker_ns,
-            worker_busy_ns, measured_warmup_ns, measured_steady_ns);
+            worker_busy_ns, measured_warmup_ns, measured_steady_ns, worker_batches);
   }
   void finalize(const ReportOptions& options);
 };

@@ -82,11 +82,8 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       return end_scope(thread, event);
     case EventKind::kArguments:
       return describe(thread, event);
-    case EventKind::kSequence: {
-      const bool is_known = !std::exchange(thread.after_gap, false);
-      return sequences_[event.begin.forward_thread].advance(
-          event.begin.sequence, is_known ? owner_of_new_nodes(thread) : SequenceMap::Owner());
-    }
+    case EventKind::kSequence:
+      return note_sequence(thread, event);
     case EventKind::kCallSite:
       return enter_call_site(thread, event);
     case EventKind::kCompiledCall:
@@ -119,7 +116,7 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       return launches_.finish(out_->events);
     case EventKind::kRootCall:
       add_cost(thread, costs_.root_call_ns);
-      return add_root_call(event);
+      return add_root_call(thread, event);
     case EventKind::kSample:
       add_sample(event);
       return enter_step_of(thread);
@@ -208,7 +205,19 @@ void Attributor::begin_request(Thread& thread, const Event& event) {
   enter_step_of(thread);
 }
 
-void Attributor::add_root_call(Event call) {
+void Attributor::note_sequence(Thread& thread, const Event& event) {
+  const uint64_t next = event.begin.sequence;
+  const bool is_known = !std::exchange(thread.after_gap, false);
+  sequences_[event.begin.forward_thread].advance(
+      next, is_known ? owner_of_new_nodes(thread) : SequenceMap::Owner());
+  const uint64_t previous = std::exchange(thread.sequence, next).value_or(next);
+  if (is_known && previous < next && thread.compiling.empty()) {
+    thread.nodes_made += static_cast<uint32_t>(next - previous);
+  }
+}
+
+void Attributor::add_root_call(Thread& thread, Event call) {
+  call.root_call.nodes = std::exchange(thread.nodes_made, 0);
   call.step = step_;
   if (reporting_ && kinds_.add_call(call)) out_->events.push_back(call);
 }

@@ -53,6 +53,7 @@ class alignas(64) Attributor {
     Event span = {};
     uint64_t key = 0;  // A scope's own; otherwise the serial of its StackEntry.
     bool reported = false;
+    bool runs_tangents = false;  // The products in it are forward-mode AD's, beside its own.
   };
 
   struct NodeOwner {
@@ -109,7 +110,9 @@ class alignas(64) Attributor {
     int64_t data_wait_since_ns = INT64_MAX;  // Unless the thread loads the data itself.
     NameIndex source = 0;                    // Of the latest call that had arguments.
     bool after_gap = false;
-    std::optional<uint64_t> request;  // The step that it serves.
+    std::optional<uint64_t> sequence;  // Autograd's, as last recorded.
+    uint32_t nodes_made = 0;           // Since its last root call.
+    std::optional<uint64_t> request;   // The step that it serves.
     std::vector<OpenGraph> graphs;
     int64_t compiled_since_ns = 0;  // When it last entered or left what torch.compile returned.
     int64_t guards_since_ns = INT64_MIN;
@@ -133,7 +136,8 @@ class alignas(64) Attributor {
   void begin_step(const Event& event);
   void end_step(Event step);
   void begin_request(Thread& thread, const Event& event);
-  void add_root_call(Event call);
+  void note_sequence(Thread& thread, const Event& event);
+  void add_root_call(Thread& thread, Event call);
   void add_sample(Event sample);
   /// Sets step_ and reporting_, which depend on the thread where steps are requests.
   void enter_step_of(const Thread& thread);
@@ -146,6 +150,7 @@ class alignas(64) Attributor {
   void begin_phase(Thread& thread, const Event& event, Phase phase);
   void begin_async_scope(const Thread& thread, const Event& event);
   void describe(Thread& thread, const Event& event);
+  void count_flops(Thread& thread);
   void end(Thread& thread, const Event& event);
   void end_scope(Thread& thread, const Event& event);
   void skip_gap(Thread& thread);
@@ -211,7 +216,7 @@ class alignas(64) Attributor {
   std::map<uint32_t, uint64_t> os_threads_;
   std::unordered_map<uint64_t, SequenceMap> sequences_;
   std::unordered_map<uint64_t, Call> asynchronous_;
-  std::vector<std::optional<FlopFormula>> formulas_;          // By name, once looked up.
+  std::vector<std::optional<FlopRule>> flop_rules_;           // By name, once looked up.
   std::vector<std::shared_ptr<const Signature>> signatures_;  // Of the calls that are open.
   size_t sent_contexts_ = 1;
   uint64_t serial_ = 0;

@@ -251,18 +251,32 @@ void Attributor::describe(Thread& thread, const Event& event) {
   }
   thread.source = span.source;
   span.signature = event.signature;
-  if (span.signature == nullptr) return;
+  if (span.signature != nullptr) count_flops(thread);
+}
 
-  if (span.id >= formulas_.size()) formulas_.resize(span.id + 1);
-  std::optional<FlopFormula>& formula = formulas_[span.id];
-  if (!formula) formula = flop_formula_of(names_[span.id]);
-  const auto is_counted = [](const Call& call) {
+// Of products that nest, one counts: as a rule the outermost.
+void Attributor::count_flops(Thread& thread) {
+  Event& span = thread.calls.back().span;
+  if (span.id >= flop_rules_.size()) flop_rules_.resize(span.id + 1);
+  std::optional<FlopRule>& rule = flop_rules_[span.id];
+  if (!rule) rule = flop_rule_of(names_[span.id]);
+  if (rule->formula == nullptr && rule->evidence == FlopEvidence::kNone) return;
+  const auto counted = find_last(thread.calls, [](const Call& call) {
     return call.span.flops != 0 && call.span.kind != EventKind::kScope;
-  };
-  const double flops = *formula == nullptr || std::ranges::any_of(thread.calls, is_counted)
-                           ? 0
-                           : (*formula)(span.signature->arguments);
-  span.flops = flops > 0 && flops < 0x1p62 ? static_cast<int64_t>(flops) : 0;
+  });
+  if (counted != thread.calls.end()) {
+    const bool is_caller = counted + 2 == thread.calls.end();
+    counted->runs_tangents |= is_caller && rule->evidence == FlopEvidence::kTangent;
+    const bool dispatches_again =
+        is_caller && !counted->runs_tangents &&
+        (rule->evidence == FlopEvidence::kEntry || counted->span.id == span.id);
+    if (dispatches_again || rule->evidence == FlopEvidence::kSparse) {
+      counted->span.flops = 0;
+    } else if (!counted->runs_tangents) {
+      return;
+    }
+  }
+  span.flops = rule->count(span.signature->arguments);
 }
 
 Attributor::NodeOwner Attributor::owner_of_node(const Event::Begin& node,

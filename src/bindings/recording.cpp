@@ -15,6 +15,7 @@
 #include "adapters/cpython/probes.h"
 #include "adapters/cpython/root_calls.h"
 #include "adapters/cpython/sampling.h"
+#include "adapters/cpython/settings.h"
 #include "adapters/cpython/source_lines.h"
 #include "adapters/cpython/tensors.h"
 #include "adapters/cupti/adapter.h"
@@ -228,7 +229,16 @@ void bind_probes(nb::module_& module) {
       .value("DATA_FETCH", Probe::kDataFetch)
       .value("DATA_WORKER", Probe::kDataWorker)
       .value("EXPORT", Probe::kExport)
-      .value("EXPORTED_FORWARD", Probe::kExportedForward);
+      .value("EXPORTED_FORWARD", Probe::kExportedForward)
+      .value("LOADER", Probe::kLoader)
+      .value("CONSTRUCTOR", Probe::kConstructor)
+      .value("FORMAT_STACK", Probe::kFormatStack);
+  module.def("observe_settings", [](nb::object describe, nb::object note_construction) {
+    cpython::set_settings_observers(describe.release().ptr(), note_construction.release().ptr());
+  });
+  module.def("add_settings", [](const nb::bytes& text) {
+    Recorder::get().add_settings({text.c_str(), text.size()});
+  });
   module.def("load_adapter", load_adapter);
   module.def(
       "install_probe",

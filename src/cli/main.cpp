@@ -125,6 +125,10 @@ void add_report(CLI::App& app, ReadArguments& arguments) {
   command.add_flag("--libraries", options.libraries,
                    "Show the frames of torch and other libraries in the python view");
   add_raw(command, arguments);
+  command.add_option("--peak-tflops", options.peak_tflops, "The device's peak, for the roofline")
+      ->type_name("TFLOP/S");
+  command.add_option("--peak-bandwidth", options.peak_bandwidth, "The same for its memory")
+      ->type_name("GB/S");
   add_parsed(command, "--ray", "ADDRESS", "Read the files on this running Ray cluster",
              [&](const std::string& text) { arguments.ray_address = text; });
   command.callback([&] { report(arguments); });

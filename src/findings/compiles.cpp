@@ -1,8 +1,8 @@
 // Compiling takes a large part of the time.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
 #include "findings/sentences.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 
 namespace opscope::findings {
@@ -21,13 +21,17 @@ void find_compiles(const analysis::Results& results, Findings& found) {
   const std::vector<analysis::CompileRun>& runs = results.get<analysis::CompileStats>().runs;
   int64_t ns = 0;
   size_t repeats = 0;
+  bool varies = false;
   const std::string options = view_options(results.options, "compiles");
   std::string advice =
       "It is paid once: keep the compiler's cache between runs. See the phases with " + options;
   for (const analysis::CompileRun& run : runs) {
     ns += run.whole.total_ns;
     if (!run.reason.empty() && ++repeats == 1) advice = "See the reasons with " + options;
-    if (const std::string marks = mark_dynamic_advice(run); !marks.empty()) advice = marks;
+    if (const std::string marks = mark_dynamic_advice(run); !marks.empty()) {
+      advice = marks;
+      varies = true;
+    }
   }
   int64_t compiling_ns = 0;  // The time of the processes that compile.
   for (const analysis::ProcessSummary& it : results.overview().processes) {
@@ -42,6 +46,14 @@ void find_compiles(const analysis::Results& results, Findings& found) {
                    format_ns(ns), format_share(share),
                    repeats == 0 ? "" : ", with " + count_of(repeats, "recompile")),
        share, advice, "compiles"});
+  if (repeats == 0) return;
+  const int64_t steady_ns = results.get<analysis::StepStats>().steady[Activity::kCompile];
+  const SteadyStep step(results);
+  if (steady_ns != 0) {
+    found.back().remedy = step.remedy({0, step.mean_ns(steady_ns)},
+                                      "the compilations after the warm-up, spread over the steps");
+  }
+  if (varies) found.back().remedy.fix = "torch.compile(model, dynamic=True)";
 }
 
 }  // namespace opscope::findings

@@ -1,7 +1,7 @@
 // The job waits for cores, which makes whatever it runs meanwhile look slow.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 
 namespace opscope::findings {
@@ -84,6 +84,15 @@ void find_contention(const analysis::Results& results, Findings& found) {
                    "of modules and operators, and unevenly.",
                    format_share(share_of(*worst)), cause),
        share_of(*worst), advice, "steps", subject});
+  const SteadyStep step(results);
+  // With too many threads of its own, the job would still have their work to do.
+  if (subject == "threads") {
+    found.back().remedy.fix = fmt::format(
+        "torch.set_num_threads({})",
+        std::max<uint64_t>(1, times.cores / std::max<uint64_t>(1, host.busy_processes)));
+  } else {
+    found.back().remedy = step.remedy({0, share_of(*worst) * step.ns}, "the wait for a core");
+  }
 }
 
 }  // namespace opscope::findings

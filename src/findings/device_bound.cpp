@@ -1,14 +1,14 @@
 // What limits a job on a GPU: the GPU itself, data, synchronisation or launches.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 
 namespace opscope::findings {
 namespace {
 
-Finding sync_bound(const analysis::StallStats& stats, const std::string& load,
-                   const std::string& options) {
+Finding sync_bound(const analysis::StallStats& stats, const SteadyStep& step,
+                   const std::string& load, const std::string& options) {
   const auto& [site, times] =
       *std::ranges::max_element(stats.stalls, {}, [](auto& it) { return it.second.total_ns; });
   return {"sync_bound",
@@ -21,7 +21,17 @@ Finding sync_bound(const analysis::StallStats& stats, const std::string& load,
           1 - stats.busy_share(),
           "Keep values on the GPU, and read them less often. See every wait with " + options,
           "stalls",
-          site.name};
+          site.name,
+          true,
+          {},
+          step.remedy({0, step.gpu_wait_ns},
+                      "the GPU's idle time, as far as the CPU has waited as long",
+                      site.name == "aten::item" || site.name == "aten::is_nonzero"
+                          ? "total += loss.detach()  # And total.item() once in many steps"
+                      : site.name == "aten::to" || site.name == "aten::copy_"
+                          ? "tensor.to(device, non_blocking=True)"
+                          : "",
+                      site.source)};
 }
 
 }  // namespace
@@ -40,7 +50,8 @@ void find_device_bound(const analysis::Results& results, Findings& found) {
   } else if (Finding* data = find_kind(found, "data"); data && 2 * data->share >= 1 - busy) {
     data->text += fmt::format(" The job is bound by data: {}.", load);
   } else if (stats.wait_share() >= kSyncBoundShare) {
-    found.push_back(sync_bound(stats, load, view_options(results.options, "stalls")));
+    found.push_back(
+        sync_bound(stats, SteadyStep(results), load, view_options(results.options, "stalls")));
   } else {
     found.push_back(
         {"launch_bound",

@@ -8,6 +8,14 @@
 
 namespace opscope::findings {
 
+/// Any of these may be missing.
+struct Remedy {
+  std::optional<int64_t> saving_ns = {};  // In a steady step.
+  std::string estimate = {};              // How that was worked out.
+  std::string fix = {};                   // As code.
+  std::string source = {};                // The line to change.
+};
+
 struct Finding {
   std::string kind;
   std::string text;
@@ -17,6 +25,7 @@ struct Finding {
   std::string subject = {};
   bool is_alarm = true;       // If not, it only says where the time goes.
   std::string function = {};  // A Python function whose time it accounts for.
+  Remedy remedy = {};
 };
 
 using Findings = std::vector<Finding>;
@@ -24,14 +33,17 @@ using Findings = std::vector<Finding>;
 /// Requests the results that the rules read.
 void request_inputs(analysis::Results& results);
 
-/// At most five, the most time at stake first. Contention precedes them all, since it distorts
-/// them.
+/// At most five: alarms by their saving, then those that say where the time goes. Contention
+/// precedes them all, since it distorts them.
 Findings run_rules(const analysis::Results& results);
 
 // For the rules.
 
 /// From this share of the time on, a busy GPU is what limits the job.
 inline constexpr double kGpuBoundShare = 0.8;
+
+/// A change that saves less of a step is worth no alarm.
+inline constexpr double kLeastSavingShare = 0.03;
 
 /// What an earlier rule found, or null.
 inline Finding* find_kind(Findings& found, std::string_view kind) {

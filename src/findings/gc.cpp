@@ -1,8 +1,8 @@
 // Python's garbage collection takes a large part of the steps, though none stands out.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
 #include "findings/sentences.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 
 namespace opscope::findings {
@@ -18,6 +18,8 @@ void find_gc(const analysis::Results& results, Findings& found) {
                    fmt::format("Python's garbage collection (gc) took {} of the steps' time.",
                                format_share(share)),
                    share, std::string(kGcAdvice), "steps"});
+  const SteadyStep step(results);
+  found.back().remedy = step.remedy({0, share * step.ns}, "the time of the collections", kGcFix);
 }
 
 }  // namespace opscope::findings

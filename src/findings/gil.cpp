@@ -1,7 +1,7 @@
 // The thread that runs the loop waits for the GIL, which another thread holds.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 
 namespace opscope::findings {
@@ -22,6 +22,7 @@ void find_gil(const analysis::Results& results, Findings& found) {
   analysis::FunctionTimes held;
   for (const auto& entry : causes.gil_holders) held += entry.second;
   std::string subject;
+  std::string source;
   if (!held.chains.empty()) {
     const analysis::FunctionTime holder = held.largest().front();
     std::map<std::string, int64_t> threads_ns;
@@ -34,6 +35,7 @@ void find_gil(const analysis::Results& results, Findings& found) {
     const std::string& thread =
         std::ranges::max_element(threads_ns, {}, [](auto& it) { return it.second; })->first;
     subject = holder.subject().name;
+    source = holder.subject().source;
     text +=
         fmt::format(" For {} of that, the thread {}{} held it, in {}.",
                     format_share(analysis::ratio(holder.time.ns, causes.gil_wait.ns)), thread,
@@ -45,6 +47,10 @@ void find_gil(const analysis::Results& results, Findings& found) {
                    "every thread with " +
                        view_options(results.options, "python"),
                    "python", subject});
+  const SteadyStep step(results);
+  found.back().remedy =
+      step.remedy({0, share * step.ns}, "the sampled wait for the GIL",
+                  "concurrent.futures.ProcessPoolExecutor().submit(work)", source);
 }
 
 }  // namespace opscope::findings

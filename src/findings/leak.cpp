@@ -38,6 +38,7 @@ void find_leak(const analysis::Results& results, Findings& found) {
                      "Look for tensors kept from step to step, such as losses stored without "
                      ".item() or .detach().",
                      "memory", leak_allocator(*memory.leak)});
+    found.back().remedy.fix = "kept.append(loss.item())  # Or loss.detach()";
     return;
   }
 }

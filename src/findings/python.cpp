@@ -1,8 +1,8 @@
 // One Python function takes a large part of the time.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
 #include "findings/sentences.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 
 namespace opscope::findings {
@@ -79,6 +79,9 @@ void find_python(const analysis::Results& results, Findings& found) {
                                 : "See its calls and its busiest line with ") +
                          view_options(results.options, "python"),
                      "python", subject.name, has_steps});
+    const SteadyStep step(results);
+    found.back().remedy = step.remedy(
+        {0, share * step.ns}, "all of its sampled time, if it leaves the loop", "", subject.source);
   }
 }
 

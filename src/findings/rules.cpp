@@ -1,20 +1,30 @@
 #include "findings/finding.h"
 
 // The rules, in the order they run. Each sees what those before it found.
-#define OPSCOPE_RULES(RULE) \
-  RULE(find_contention)     \
-  RULE(find_gil)            \
-  RULE(find_input_bound)    \
-  RULE(find_slow_steps)     \
-  RULE(find_gc)             \
-  RULE(find_compiles)       \
-  RULE(find_leak)           \
-  RULE(find_device_bound)   \
-  RULE(find_cuda_graphs)    \
-  RULE(find_straggler)      \
-  RULE(find_python)         \
-  RULE(find_top_module)     \
-  RULE(find_top_operator)   \
+#define OPSCOPE_RULES(RULE)   \
+  RULE(find_contention)       \
+  RULE(find_gil)              \
+  RULE(find_input_bound)      \
+  RULE(find_slow_steps)       \
+  RULE(find_gc)               \
+  RULE(find_compiles)         \
+  RULE(find_leak)             \
+  RULE(find_device_bound)     \
+  RULE(find_cuda_graphs)      \
+  RULE(find_straggler)        \
+  RULE(find_pageable_copies)  \
+  RULE(find_optimizer)        \
+  RULE(find_anomaly_mode)     \
+  RULE(find_unused_gradients) \
+  RULE(find_double_precision) \
+  RULE(find_float32_products) \
+  RULE(find_attention)        \
+  RULE(find_copies)           \
+  RULE(find_growing_tensor)   \
+  RULE(find_tiny_operators)   \
+  RULE(find_python)           \
+  RULE(find_top_module)       \
+  RULE(find_top_operator)     \
   RULE(find_time_outside)
 
 namespace opscope::findings {
@@ -25,7 +35,7 @@ OPSCOPE_RULES(OPSCOPE_DECLARE_RULE)
 void request_inputs(analysis::Results& results) {
   using namespace analysis;
   results.request<CompileStats, CpuUsageStats, EarlyRankStats, FunctionStats, KernelStats,
-                  MemoryStats, StallStats, SteadyState, StepStats>();
+                  MemoryStats, PatternStats, StallStats, SteadyState, StepStats>();
 }
 
 Findings run_rules(const analysis::Results& results) {
@@ -33,13 +43,11 @@ Findings run_rules(const analysis::Results& results) {
   Findings found;
 #define OPSCOPE_RUN_RULE(rule) rule(results, found);
   OPSCOPE_RULES(OPSCOPE_RUN_RULE)
-  const auto rest = found.begin() + (find_kind(found, "contention") != nullptr ? 1 : 0);
-  std::ranges::stable_sort(rest, found.end(), std::greater(),
-                           [](const Finding& it) { return std::pair(it.is_alarm, it.share); });
-  const size_t count = std::min(found.size(), kMostFindings);
-  std::ranges::stable_sort(rest, found.begin() + static_cast<ptrdiff_t>(count), std::greater(),
-                           &Finding::share);
-  found.resize(count);
+  std::ranges::stable_sort(found, std::greater(), [](const Finding& it) {
+    return std::tuple(it.kind == "contention", it.is_alarm,
+                      it.is_alarm ? it.remedy.saving_ns.value_or(-1) : -1, it.share);
+  });
+  found.resize(std::min(found.size(), kMostFindings));
   return found;
 }
 

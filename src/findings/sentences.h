@@ -27,6 +27,8 @@ std::string describe_loading(const analysis::FunctionCauses& causes);
 inline constexpr std::string_view kGcAdvice =
     "Call gc.freeze() once the model is built, or gc.disable() and collect when it suits.";
 
+inline constexpr const char* kGcFix = "gc.freeze()  # Once the model is built";
+
 /// Empty unless the shape of an input caused the run.
 std::string mark_dynamic_advice(const analysis::CompileRun& run);
 

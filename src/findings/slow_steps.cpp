@@ -1,8 +1,8 @@
 // Some steps take much longer than the rest. There is a finding for each cause.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
 #include "findings/sentences.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 
 namespace opscope::findings {
@@ -94,6 +94,12 @@ void find_slow_steps(const analysis::Results& results, Findings& found) {
                                                   format_ns(worst.function_ns), worst.function)),
          share, advice_for(worst, results.options), "steps", std::to_string(worst.number),
          !has_long_prompt(worst), worst.function.empty() ? "" : worst.cause});
+    // A larger input is more work, which no change takes away.
+    if (worst.cause_type == CauseType::kShape) continue;
+    const SteadyStep step(results);
+    found.back().remedy = {std::llround(step.mean_ns(excess_ns)),
+                           "the excess of those steps over the median, spread over all",
+                           activity == "gc" ? kGcFix : ""};
   }
 }
 

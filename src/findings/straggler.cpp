@@ -48,6 +48,8 @@ void find_straggler(const analysis::Results& results, Findings& found) {
                    "Every rank waits for it. Compare it with the others: " +
                        view_options(results.options, "ranks"),
                    "ranks"});
+  found.back().remedy = {stats.comparison.ranks[straggler->index].late_ns,
+                         "the time by which it is late"};
 }
 
 }  // namespace opscope::findings

@@ -12,7 +12,7 @@ void find_top_operator(const analysis::Results& results, Findings& found) {
   const analysis::OperatorStats& stats = steady.operators;
   const Level level = results.overview().level;
   if (stats.ranked.empty() || level < Level::kOps) return;
-  const bool on_device = results.get<analysis::StallStats>().work_count != 0;
+  const bool on_device = stats.all.device_ns != 0;
   const auto time_of = [&](const CallTimes& it) {
     return on_device ? it.device_ns : it.net_self_ns(results.options);
   };
@@ -20,9 +20,7 @@ void find_top_operator(const analysis::Results& results, Findings& found) {
       *std::ranges::max_element(stats.ranked, {}, [&](auto& it) { return time_of(it.second); });
   const int64_t ns = time_of(times);
   if (ns == 0 || (find_kind(found, "data") && name.starts_with("enumerate(DataLoader)"))) return;
-  // Threads and workers together may be busy for longer than the run took.
-  const double share =
-      std::min(on_device ? 1 : analysis::ratio(ns, time_of(stats.all)), steady.share(ns));
+  const double share = on_device ? steady.device_share(ns) : steady.self_share(ns);
   found.push_back(
       {"operator",
        fmt::format("{} has the most {} time: {} in {}, {} of the total.", name,

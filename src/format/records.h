@@ -539,7 +539,8 @@ struct CostRecord {
   Field samples;
 };
 
-/// Facts about the process. The last record of each counts, except that notices accumulate.
+/// Facts about the process. The last record of each counts, except that notices and settings
+/// accumulate.
 enum class Property : uint8_t {
   kRole,                  // text
   kRank,                  // number
@@ -558,9 +559,11 @@ enum class Property : uint8_t {
   kPythonRate,            // samples a second, once Python is sampled; text: the host
   kCalibrationPs,         // the mean time of a fixed loop, which tells the machine's speed
   kTorchThreads,          // how many threads an operator may use
+  kSettings,              // text: keys and values in turn, each followed by a zero byte
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";
+inline constexpr std::string_view kAnomalyScope = "anomaly mode: stack trace";
 
 struct PropertyRecord {
   static constexpr auto kType = RecordType::kProperty;

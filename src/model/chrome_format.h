@@ -111,6 +111,7 @@ inline auto fields(PythonThread& it) {
 inline auto fields(NewDefinitions& it) {
   return list(it.names, it.modules, it.contexts, it.functions, it.stacks);
 }
+inline auto fields(Settings& it) { return list(it.values); }
 inline auto fields(TensorType& it) { return list(it.dtype, it.sizes); }
 inline auto fields(Argument& it) { return list(it.name, it.kind, it.value, it.tensors); }
 inline auto fields(KernelOrigin::Share& it) { return list(it.context, it.weight); }
@@ -135,7 +136,7 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
               it.node_cost_ns, it.module_cost_ns, it.notices, it.thread_names, it.state,
               it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error,
               it.has_concurrent_steps, it.kinds, it.python_rate, it.host, it.python_threads,
-              it.budget, it.calibration_ns, it.torch_threads, it.dropped_detail_ns);
+              it.budget, it.calibration_ns, it.torch_threads, it.dropped_detail_ns, it.settings);
 }
 
 inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes,
@@ -184,7 +185,7 @@ inline auto inputs_fields(Event& it, std::string& shapes) {
 inline auto root_call_fields(Event& it) {
   Event::RootCall& call = it.root_call;
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.id, it.thread, call.lead_ns,
-              call.with_gradients, call.is_auxiliary, call.is_encoder);
+              call.with_gradients, call.is_auxiliary, call.is_encoder, call.nodes);
 }
 
 inline auto sample_fields(Event& it) {

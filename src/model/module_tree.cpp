@@ -250,7 +250,14 @@ bool ModuleTree::is_own_call(ContextIndex context) const {
   return call.method == 0 && !is_wrapped;
 }
 
+std::string ModuleTree::short_label(size_t node) const {
+  const bool is_short = process_.is_imported && node != kNoNode && nodes_[node].parent != kNoNode;
+  return is_short ? nodes_[node].segment : label(node);
+}
+
 bool ModuleTree::is_named(size_t node, std::string_view name) const {
+  if (process_.is_imported && nodes_[node].path_size != 0 && name == nodes_[node].segment)
+    return true;
   const std::string& root = nodes_[node].root;
   const size_t size = nodes_[node].path_size;
   if (name.size() == size) return name == path(node);

@@ -54,6 +54,8 @@ class ModuleTree {
   /// "GPT2Model" for a root, else the path; with several roots, the path behind its root's name.
   /// Empty for kNoNode.
   [[nodiscard]] std::string label(size_t node) const;
+  /// The same, but where modules are imported: their own names, such as "Linear_7", are unique.
+  [[nodiscard]] std::string short_label(size_t node) const;
   /// False for a method, and for the inner one of a wrapper and what it wraps, which make one call.
   [[nodiscard]] bool is_own_call(ContextIndex context) const;
 
@@ -75,7 +77,7 @@ class ModuleTree {
     return by_node;
   }
 
-  /// By context, whether it ran inside `module`: a path, a root's name, or "root:path". Without a
+  /// By context, whether it ran inside `module`: a path, a short label, or "root:path". Without a
   /// module, every context did.
   [[nodiscard]] std::vector<bool> contexts_in(const std::optional<std::string>& module) const;
 

@@ -8,6 +8,7 @@
 #include "model/compiled_code.h"
 #include "model/event.h"
 #include "model/losses.h"
+#include "model/settings.h"
 
 namespace opscope {
 
@@ -124,6 +125,7 @@ struct Process {
   double node_cost_ns = 0;
   double module_cost_ns = 0;
   std::vector<std::string> notices;
+  std::vector<Settings> settings;
   /// Added to an event's time, this gives nanoseconds since 1970, by the process's own machine.
   int64_t unix_offset_ns = 0;
 

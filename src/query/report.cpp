@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <stdexcept>
 
 #include "query/analyze.h"
@@ -34,6 +35,7 @@ constexpr auto kViews = std::to_array<ViewEntry>({
      needs<analysis::FunctionStats, analysis::GenerationStats, analysis::StepStats>},
     {"python", views::show_python, needs<analysis::PythonStats>, ViewUse::kPublicWithModule},
     {"calls", views::show_calls, needs<analysis::CallStats>, ViewUse::kPublicWithModule},
+    {"roofline", views::show_roofline, needs<analysis::RooflineStats>, ViewUse::kPublicWithModule},
     {"compiles", views::show_compiles, needs<analysis::CompileStats, analysis::GraphBreakStats>},
     {"memory", views::show_memory, needs<analysis::MemoryStats>},
     {"stalls", views::show_stalls, needs<analysis::StallStats>},
@@ -55,6 +57,12 @@ const ViewEntry& find_view(const ReportOptions& options, bool may_be_internal = 
   if (options.module && entry->use != ViewUse::kPublicWithModule) {
     throw std::invalid_argument(
         fmt::format("the {} view cannot be limited to one module: use the ops view", options.view));
+  }
+  for (const std::optional<double>& peak : {options.peak_tflops, options.peak_bandwidth}) {
+    if (peak && (std::isnan(*peak) || *peak < 1e-6 || *peak > 1e9)) {
+      throw std::invalid_argument(fmt::format(
+          "a peak is a positive number of TFLOP/s or of GB/s, such as 312 or 1555, not {}", *peak));
+    }
   }
   return *entry;
 }

@@ -105,6 +105,7 @@ void Recorder::open_session(SessionId id, const Options& options) {
   for (const std::string& notice : notices_) session->add_notice(notice);
   session->make_room_among_workers();
   ++names_version_;  // Its file lacks the names that threads have cached.
+  ++sessions_opened_;
   ids_.push_back(id);
   sessions_.push_back(std::move(session));
 }
@@ -247,6 +248,11 @@ void Recorder::add_passing_notice(const std::string& text) {
   bool is_news = false;
   for (const auto& session : sessions_) is_news |= session->add_notice(text);
   if (is_news) warn("warning: " + text);
+}
+
+void Recorder::add_settings(const std::string& text) {
+  const std::lock_guard held(mutex_);
+  for (const auto& session : sessions_) session->add_settings(text);
 }
 
 void Recorder::note_device_records(uint64_t dropped) {

@@ -46,6 +46,7 @@ class Recorder {
   static uint64_t generation() { return generation_.load(std::memory_order_acquire); }
   /// Changes whenever the numbers of names and modules start again.
   static uint64_t epoch() { return epoch_.load(std::memory_order_acquire); }
+  static uint64_t sessions_opened() { return sessions_opened_.load(std::memory_order_relaxed); }
   static bool is_active() { return active_.load(std::memory_order_relaxed); }
 
   void connect(ConnectEngine connect);
@@ -94,6 +95,8 @@ class Recorder {
   void add_notice(const std::string& text);
   /// The same for the sessions that are running alone.
   void add_passing_notice(const std::string& text);
+  /// For the sessions that are running. The text is as format::Property::kSettings has it.
+  void add_settings(const std::string& text);
 
   NameId intern(std::string_view text);
   ModuleId new_module();
@@ -152,6 +155,7 @@ class Recorder {
   static inline std::atomic<uint64_t> generation_{1};
   static inline std::atomic<uint64_t> epoch_{1};
   static inline std::atomic<uint64_t> names_version_{1};
+  static inline std::atomic<uint64_t> sessions_opened_{0};
   static inline std::atomic<bool> active_{false};
 
   std::mutex mutex_;

@@ -227,6 +227,13 @@ bool Session::add_notice(const std::string& text) {
   return true;
 }
 
+void Session::add_settings(const std::string& text) {
+  constexpr size_t kMostSettings = 128;
+  if (settings_.size() < kMostSettings && settings_.insert(text).second) {
+    set_property(format::Property::kSettings, 0, text);
+  }
+}
+
 void Session::note_device_records(uint64_t dropped) {
   if (!dropped_device_records_) set_property(format::Property::kHasDevices, 1);
   dropped_device_records_ = dropped_device_records_.value_or(0) + dropped;

@@ -85,6 +85,8 @@ class Session {
 
   /// False if it has this one already.
   bool add_notice(const std::string& text);
+  /// Each text is written once, up to a limit.
+  void add_settings(const std::string& text);
   void note_device_records(uint64_t dropped);
 
   /// Whether a step from this source counts: the user's own calls override the automatic ones.
@@ -176,6 +178,7 @@ class Session {
   bool has_optimizer_steps_ = false;
   bool has_concurrent_steps_ = false;
   std::set<std::string> notices_;
+  std::set<std::string> settings_;
   std::optional<uint64_t> dropped_device_records_;  // Set once it has any device records.
 };
 

@@ -53,8 +53,10 @@ bool has_rows_for_people(const views::Table& table) {
 
 std::string cell_text(const views::Table& table, const views::Row& row, size_t column) {
   const bool is_label = !row.label.empty() && column == titled_columns(table).front();
-  return printable(is_label ? row.label
-                            : value_text(row.cells[column], table.columns[column].unit));
+  if (is_label) return printable(row.label);
+  const std::string text = value_text(row.cells[column], table.columns[column].unit);
+  return printable(table.columns[column].shows_last_segment ? text.substr(text.rfind('.') + 1)
+                                                            : text);
 }
 
 std::string describe_losses(const views::Report& report) {

@@ -51,6 +51,7 @@ std::string grid(const views::Table& table, const std::vector<size_t>& columns) 
 std::string table_html(const views::Table& table) {
   if (!has_rows_for_people(table) && table.notes.empty()) return "";
   std::string out = table.title.empty() ? "" : fmt::format("<h4>{}</h4>\n", escape(table.title));
+  if (!table.preface.empty()) out += paragraph(table.preface);
   if (const std::vector<size_t> columns = titled_columns(table); !columns.empty()) {
     if (has_rows_for_people(table)) out += grid(table, columns);
   } else {

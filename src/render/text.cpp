@@ -191,6 +191,7 @@ std::string table_text(const Table& table, const Terminal& terminal) {
   if (!has_rows_for_people(table) && table.notes.empty()) return "";
   std::string out = "\n";
   if (!table.title.empty()) out += paragraph("", table.title, kBold, terminal);
+  if (!table.preface.empty()) out += paragraph("", table.preface, "", terminal);
   if (has_rows_for_people(table)) {
     out += titled_columns(table).empty() ? numbered_list(table, terminal)
                                          : Grid(table, terminal).render();

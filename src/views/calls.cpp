@@ -68,7 +68,7 @@ void show_calls(const Results& results, Report& report) {
   Table& table = report.table;
   table.columns = {{"name", "Operator"},
                    {"root"},
-                   {"module", "Module"},
+                   module_column(overview),
                    {"source"},
                    {"calls", "Calls", Unit::kCount},
                    {"total_ns", "Total", Unit::kNs},

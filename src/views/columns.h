@@ -40,6 +40,17 @@ inline JsonValue recorder_cell(int64_t recorder_ns) { return std::max<int64_t>(0
 
 inline Column share_column() { return {"share", "Share", Unit::kShare, 0, true}; }
 
+/// Where there is work on a device, people are shown the second as the share.
+inline std::array<Column, 2> share_columns(bool on_device) {
+  return {Column{"share", on_device ? "" : "Share", Unit::kShare, 0, !on_device},
+          Column{"device_share", on_device ? "GPU share" : "", Unit::kShare, 0, on_device}};
+}
+
+inline Column module_column(const analysis::Overview& overview, std::string key = "module",
+                            int dispensable = 0) {
+  return {std::move(key), "Module", Unit::kText, dispensable, false, overview.is_imported};
+}
+
 /// People are shown them only if some row has FLOPs.
 inline void add_flop_columns(Table& table, bool shown) {
   table.columns.push_back({"flops", shown ? "FLOPs" : "", Unit::kFlops, 5});

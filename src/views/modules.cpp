@@ -9,8 +9,8 @@ namespace opscope::views {
 namespace {
 
 Row module_row(const analysis::ModuleTotals& module, const std::string& root,
-               const std::string& path, int64_t total_ns, const analysis::Overview& overview,
-               const analysis::ReportOptions& options) {
+               const std::string& path, int64_t total_ns, int64_t device_ns,
+               const analysis::Overview& overview, const analysis::ReportOptions& options) {
   const analysis::ModuleTimes& times = module.times;
   const int64_t ns = times.total_ns();
   const int64_t net_ns = times.net_ns(options);
@@ -35,7 +35,8 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
                     flops_cell(times.flops),
                     flop_rate_cell(times.flops, overview.has_devices ? times.device_ns() : ns),
                     {},
-                    recorder_cell(times.recorder_ns())},
+                    recorder_cell(times.recorder_ns()),
+                    ratio(times.device_ns(), device_ns)},
           .weight = net_ns};
 }
 
@@ -43,12 +44,13 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
 
 Table modules_table(const analysis::Overview& overview, const analysis::ReportOptions& options,
                     const analysis::ModuleStats& stats, std::span<const size_t> modules,
-                    const analysis::FunctionTimes& outside) {
+                    const analysis::FunctionTimes& outside, const analysis::SteadyState* steady) {
   const analysis::ModuleTimes total = stats.total();
   const bool recomputes = total.recompute_ns > 0;
   const bool fuses = std::ranges::any_of(stats.modules, [](const analysis::ModuleTotals& it) {
     return it.times.fused_ns != 0 || it.times.device_fused_ns != 0;
   });
+  const auto [share, device_share] = share_columns(total.device_ns() != 0);
   Table table{
       .columns = {
           {"root"},
@@ -61,7 +63,7 @@ Table modules_table(const analysis::Overview& overview, const analysis::ReportOp
           {"total_ns", "", Unit::kNs},
           {"self_ns", "Self", Unit::kNs, 4},
           {"us_per_sample", overview.samples != 0 ? "µs/sample" : "", Unit::kDecimal},
-          share_column(),
+          share,
           {"shared"},
           {"compiled"},
           {"device_forward_ns", overview.has_devices ? "GPU forward" : "", Unit::kNs},
@@ -70,23 +72,27 @@ Table modules_table(const analysis::Overview& overview, const analysis::ReportOp
           {"fused_ns", fuses && !overview.has_devices ? "Fused" : "", Unit::kNs, 1},
           {"device_fused_ns", fuses && overview.has_devices ? "GPU fused" : "", Unit::kNs, 1}}};
   add_flop_columns(table, total.flops != 0);
-  table.columns.insert(table.columns.end(), {{"function"}, recorder_column(overview, options)});
+  table.columns.insert(table.columns.end(),
+                       {{"function"}, recorder_column(overview, options), device_share});
   const int64_t total_ns = total.net_ns(options);
+  const int64_t device_ns = steady != nullptr ? steady->device_total_ns : total.device_ns();
   const std::vector<analysis::ModuleTotals>& all = stats.modules;
   if (all.empty()) return table;
   for (const size_t index : modules) {
     const analysis::ModuleTotals& module = all[index];
     const auto [root, path] = stats.root_and_path(index);
-    Row& row = table.rows.emplace_back(module_row(module, root, path, total_ns, overview, options));
+    Row& row = table.rows.emplace_back(
+        module_row(module, root, path, total_ns, device_ns, overview, options));
     for (size_t above = module.parent; above != kNoNode; above = all[above].parent) ++row.depth;
-    row.label = (row.depth == 0 ? root : path) + (module.shared ? " (shared)" : "") +
-                (module.compiled ? " (compiled)" : "");
+    row.label = (row.depth == 0 || overview.is_imported ? module.segment : path) +
+                (module.shared ? " (shared)" : "") + (module.compiled ? " (compiled)" : "");
     row.is_leaf = index + 1 == all.size() || all[index + 1].parent != index;
   }
   table.rows.push_back(module_row({.times = stats.outside,
                                    .self_ns = stats.outside.total_ns(),
                                    .self_recorder_ns = stats.outside.recorder_ns()},
-                                  "", findings::region_name({}), total_ns, overview, options));
+                                  "", findings::region_name({}), total_ns, device_ns, overview,
+                                  options));
   table.rows.back().stays_last = true;
   if (const std::string functions = findings::describe_functions(outside, 3); !functions.empty()) {
     table.rows.back().cells[table.column_index("function")] =

@@ -8,7 +8,7 @@ void show_stalls(const Results& results, Report& report) {
   const auto& stats = results.get<analysis::StallStats>();
   Table& table = report.table;
   table.columns = {{"name", "Operator"},
-                   {"module", "Module"},
+                   module_column(results.overview()),
                    {"source"},
                    {"call", "Waits in", Unit::kText, 1},
                    {"calls", "Calls", Unit::kCount},

@@ -1,7 +1,7 @@
 // What should I do first? A few findings, the largest first, then the top modules and operators.
 #include <fmt/format.h>
 
-#include "findings/finding.h"
+#include "findings/steady_step.h"
 #include "model/units.h"
 #include "views/views.h"
 
@@ -27,6 +27,49 @@ uint64_t steady_samples(const Results& results) {
   const analysis::Overview& overview = results.overview();
   const uint64_t left_out = results.get<analysis::StepStats>().first_steady_step;
   return overview.samples - std::llround(ratio(overview.samples * left_out, overview.steps));
+}
+
+Row finding_row(const findings::Finding& it, const findings::SteadyStep& step) {
+  const auto& [saving_ns, estimate, fix, source] = it.remedy;
+  Row row{{it.text, it.share, it.advice, it.kind, it.is_alarm, it.view, it.subject, saving_ns,
+           known_if(!estimate.empty(), estimate), known_if(!fix.empty(), fix),
+           known_if(!source.empty(), source)},
+          it.text};
+  if (!source.empty()) row.details.push_back("Line: " + source);
+  if (!fix.empty()) row.details.push_back("Fix: " + fix);
+  if (saving_ns) {
+    row.details.push_back(fmt::format("Saves: about {} a step, {} ({}).", format_ns(*saving_ns),
+                                      format_share(step.share(static_cast<double>(*saving_ns))),
+                                      estimate));
+  }
+  row.details.push_back(it.advice);
+  return row;
+}
+
+void add_verdict(const Results& results, const findings::Findings& found,
+                 const findings::SteadyStep& step, Report& report) {
+  const bool is_healthy = std::ranges::none_of(found, &findings::Finding::is_alarm);
+  const bool can_tell = step.count != 0 && !found.empty();
+  if (can_tell && is_healthy) {
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < kActivities; ++i) {
+      const auto activity = static_cast<Activity>(i);
+      const double share = results.get<analysis::StepStats>().share(activity);
+      if (share >= 0.01)
+        parts.push_back(fmt::format("{} {}", activity_word(activity), format_share(share)));
+    }
+    report.table.preface = fmt::format(
+        "The loop looks healthy: no rule finds a change that is worth 3% of a step{}. A step of {} "
+        "goes to {}.",
+        results.get<analysis::PatternStats>().level < Level::kOps ? ", though most need --level ops"
+                                                                  : "",
+        format_ns(step.ns), fmt::join(parts, ", "));
+  }
+  report.facts.insert(
+      report.facts.end(),
+      {{"steady_step_ns", known_if(step.count != 0, int64_t{std::llround(step.ns)})},
+       {"healthy", known_if(can_tell, is_healthy)},
+       {"verdict", known_if(can_tell && is_healthy, report.table.preface)}});
 }
 
 void add_start_up(const Results& results, Report& report) {
@@ -76,7 +119,8 @@ Table top_modules(const Results& results, const analysis::FunctionCauses& causes
   }
   analysis::Overview overview = results.overview();
   overview.samples = steady_samples(results);
-  Table table = modules_table(overview, results.options, stats, shown, causes.outside);
+  Table table = modules_table(overview, results.options, stats, shown, causes.outside,
+                              &results.get<analysis::SteadyState>());
   table.title = "Modules" + excerpt_count(table, times_ns.size(), kModuleRows, "modules");
   return table;
 }
@@ -93,7 +137,16 @@ Table top_operators(const Results& results) {
   std::ranges::transform(operators, times_ns.begin(), time_of);
   const int64_t least_ns = least_shown_ns(times_ns, kOperatorRows);
   std::erase_if(operators, [&](const auto& it) { return time_of(it) < least_ns; });
-  Table table = operators_table(results, stats, operators);
+  // One that launches all of a product's work, as flash attention's inner call does, shows its
+  // FLOPs.
+  for (auto& [name, times] : operators) {
+    const auto outer = std::ranges::find(stats.ranked, times.device_ns,
+                                         [](auto& it) { return it.second.flops_device_ns; });
+    if (times.flops != 0 || times.device_ns == 0 || outer == stats.ranked.end()) continue;
+    times.flops = outer->second.flops;
+    times.flops_device_ns = times.device_ns;
+  }
+  Table table = operators_table(results, stats, operators, &results.get<analysis::SteadyState>());
   table.title = "Operators" + excerpt_count(table, times_ns.size(), kOperatorRows, "ops");
   return table;
 }
@@ -113,15 +166,18 @@ void show_summary(const Results& results, Report& report) {
                    {"kind"},
                    {"alarm"},
                    {"view"},
-                   {"subject"}}};
-  for (const findings::Finding& it : findings::run_rules(results)) {
-    report.table.rows.push_back(
-        {.cells = {it.text, it.share, it.advice, it.kind, it.is_alarm, it.view, it.subject},
-         .label = it.text,
-         .details = {it.advice}});
-  }
+                   {"subject"},
+                   {"saving_ns", "", Unit::kNs},
+                   {"estimate"},
+                   {"fix"},
+                   {"source"}}};
+  const findings::Findings found = findings::run_rules(results);
+  const findings::SteadyStep step(results);
+  for (const findings::Finding& it : found) report.table.rows.push_back(finding_row(it, step));
+  add_verdict(results, found, step, report);
   if (report.table.rows.empty())
     report.warnings.emplace_back("No module or operator was recorded.");
+  add_flop_utilization(results, report);
   add_start_up(results, report);
   add_kinds(results, report);
   const analysis::FunctionCauses causes = results.get<analysis::FunctionStats>().steady(

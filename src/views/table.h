@@ -58,6 +58,7 @@ struct Column {
   /// A narrow terminal drops columns, the highest number first. Zero always stays.
   int dispensable = 0;
   bool has_bar = false;
+  bool shows_last_segment = false;  // Of a module's path, where that alone names it.
 };
 
 struct Row {
@@ -78,7 +79,8 @@ struct Table {
   /// Of a table with a row for each step: every row's cells. Then `rows` are only those for people.
   std::optional<LazyList> all_rows = {};
   std::vector<std::string> notes = {};
-  std::string key = {};  // Of an excerpt whose rows JSON holds too.
+  std::string preface = {};  // A sentence between the title and the rows.
+  std::string key = {};      // Of an excerpt whose rows JSON holds too.
   /// Once it is sorted: the positions of `rows` as measured times would order them.
   std::vector<size_t> measured_order = {};
 

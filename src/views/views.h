@@ -31,6 +31,7 @@ void show_ops(const Results& results, Report& report);
 void show_processes(const Results& results, Report& report);
 void show_python(const Results& results, Report& report);
 void show_ranks(const Results& results, Report& report);
+void show_roofline(const Results& results, Report& report);
 void show_stalls(const Results& results, Report& report);
 void show_steps(const Results& results, Report& report);
 void show_summary(const Results& results, Report& report);
@@ -44,11 +45,16 @@ void request_summary_inputs(Results& results);
 /// With those modules alone, which are positions in the ModuleStats, and the time outside them all.
 Table modules_table(const analysis::Overview& overview, const analysis::ReportOptions& options,
                     const analysis::ModuleStats& stats, std::span<const size_t> modules,
-                    const analysis::FunctionTimes& outside);
+                    const analysis::FunctionTimes& outside,
+                    const analysis::SteadyState* steady = nullptr);
 /// The largest of a program's Python functions, none of which holds another.
 Table functions_table(const analysis::FunctionTimes& times, size_t most);
+/// Shares are of the stats' own sums, unless they are the steady state's.
 Table operators_table(const Results& results, const analysis::OperatorStats& stats,
-                      std::span<const std::pair<std::string, analysis::CallTimes>> operators);
+                      std::span<const std::pair<std::string, analysis::CallTimes>> operators,
+                      const analysis::SteadyState* steady = nullptr);
+/// Adds the model's FLOP utilisation, where its FLOPs and the device's peak are known.
+void add_flop_utilization(const Results& results, Report& report);
 /// Adds the table of the kinds of work, and what holds of the steps' rule and of generation.
 void add_kinds(const Results& results, Report& report);
 /// The steps view without its rows. False if there is no step to show.

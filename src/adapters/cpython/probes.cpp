@@ -9,6 +9,7 @@
 #include "adapters/cpython/module_registry.h"
 #include "adapters/cpython/root_calls.h"
 #include "adapters/cpython/sampling.h"
+#include "adapters/cpython/settings.h"
 #include "record/events.h"
 #include "record/recorder.h"
 
@@ -44,14 +45,6 @@ vectorcallfunc g_call_function = nullptr;  // CPython's own entry to Python func
 PyObject* g_observe_graph_module = nullptr;
 PyObject* g_get_eval_frame_callback = nullptr;
 bool g_is_data_worker = false;
-
-/// Dynamo would then compile any Python that runs here. Its evaluator alone does not tell, since
-/// that serves all threads, and stays after a compilation has failed.
-bool is_evaluated_by_compiler() {
-  const Reference callback(PyObject_CallNoArgs(g_get_eval_frame_callback));
-  if (!callback) PyErr_Clear();
-  return callback.get() != Py_None;
-}
 
 PyObject* self_of(PyObject* const* args, size_t nargsf) {
   return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
@@ -112,6 +105,7 @@ PyObject* call_export(PyObject* function, PyObject* const* args, size_t nargsf, 
 
 [[gnu::noinline]] PyObject* call_outer_module(PyObject* function, PyObject* const* args,
                                               size_t nargsf, PyObject* names) {
+  if (!describe_once(SettingsOf::kModel, args[0])) return nullptr;
   const record::ShortTimer timer(record::Clock::get().kind, true);
   OuterCall call = begin_outer_call(args[0], t_call_state.module, !t_call_state.in_optimizer);
   record::add_timing(format::Cost::kRootCall, timer);
@@ -172,11 +166,33 @@ PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, P
 
 PyObject* call_optimizer(PyObject* function, PyObject* const* args, size_t nargsf,
                          PyObject* names) {
+  if (!describe_once(SettingsOf::kOptimizer, self_of(args, nargsf))) return nullptr;
   PyObject* result = call_phase<Phase::kOptimizer>(function, args, nargsf, names);
   // An optimizer may call its base class's step, or that of another which it wraps.
   if (result != nullptr && !t_call_state.in_optimizer) {
     Recorder::get().optimizer_stepped(self_of(args, nargsf));
   }
+  return result;
+}
+
+PyObject* call_loader(PyObject* function, PyObject* const* args, size_t nargsf, PyObject* names) {
+  if (!describe_once(SettingsOf::kLoader, self_of(args, nargsf))) return nullptr;
+  return call_phase<Phase::kDataWait>(function, args, nargsf, names);
+}
+
+PyObject* call_constructor(PyObject* function, PyObject* const* args, size_t nargsf,
+                           PyObject* names) {
+  PyObject* result = g_call_function(function, args, nargsf, names);
+  if (result != nullptr && !note_construction(self_of(args, nargsf))) Py_CLEAR(result);
+  return result;
+}
+
+PyObject* call_format_stack(PyObject* function, PyObject* const* args, size_t nargsf,
+                            PyObject* names) {
+  const char key = 0;
+  record::begin_scope(&key, format::kAnomalyScope);
+  PyObject* result = g_call_function(function, args, nargsf, names);
+  record::end_scope(&key);
   return result;
 }
 
@@ -228,11 +244,26 @@ vectorcallfunc handler_of(Probe probe) {
       return call_exported_forward;
     case Probe::kThread:
       return call_thread;
+    case Probe::kLoader:
+      return call_loader;
+    case Probe::kConstructor:
+      return call_constructor;
+    case Probe::kFormatStack:
+      return call_format_stack;
   }
   return nullptr;
 }
 
 }  // namespace
+
+// Its evaluator alone does not tell, since that serves all threads, and stays after a compilation
+// has failed.
+bool is_evaluated_by_compiler() {
+  if (g_get_eval_frame_callback == nullptr) return true;
+  const Reference callback(PyObject_CallNoArgs(g_get_eval_frame_callback));
+  if (!callback) PyErr_Clear();
+  return callback.get() != Py_None;
+}
 
 bool install_probe(PyObject* function, Probe probe) {
   if (!PyFunction_Check(function)) return false;

@@ -27,6 +27,9 @@ enum class Probe : uint8_t {
   kExport,           // torch.export.export
   kExportedForward,  // Runs the function that its attribute kCopyWithSpans holds, while recording.
   kThread,           // Thread._bootstrap
+  kLoader,           // DataLoader.__iter__
+  kConstructor,      // The `__init__` of an object whose line a finding may name
+  kFormatStack,      // What anomaly mode calls for each node that autograd makes
 };
 
 inline constexpr const char* kCopyWithSpans = "_opscope_copy_with_spans";
@@ -53,6 +56,9 @@ void replay_returned(PyObject* module, uint64_t start_ticks);
 /// It gets each GraphModule before its first recorded call. The other is Dynamo's function of that
 /// name. Both must stay alive.
 void set_graph_module_observer(PyObject* function, PyObject* get_eval_frame_callback);
+
+/// Whether Dynamo would compile any Python that this thread runs now.
+bool is_evaluated_by_compiler();
 
 void begin_compile_phase(const void* key, std::string_view name);
 void end_compile_phase(const void* key);

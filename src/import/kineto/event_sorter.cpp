@@ -140,6 +140,11 @@ void EventSorter::add_member(std::string_view key, std::string_view json) {
   if (key == chrome::kBaseTimeKey) {
     const int64_t base_ns = json::to_integer(json).value_or(0);
     process.unix_offset_ns = base_ns >= 0 && base_ns <= kLatestBaseNs ? base_ns : 0;
+  } else if (key == "deviceProperties" && json.starts_with('[')) {
+    const std::vector<std::string_view> devices = json::items(json);
+    if (devices.empty()) return;
+    process.settings.push_back(
+        {{{"subject", "torch"}, {"gpu", json::to_text(json::member(devices.front(), "name"))}}});
   } else if (key == "distributedInfo") {
     const std::optional<int64_t> rank = json::to_integer(json::member(json, "rank"));
     if (rank && *rank >= 0) process.rank = *rank;

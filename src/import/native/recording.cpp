@@ -1,5 +1,7 @@
 #include "import/native/recording.h"
 
+#include <sstream>
+
 #include "format/codec.h"
 #include "format/write_error.h"
 #include "import/native/compiled_code.h"
@@ -20,6 +22,17 @@ static_assert(static_cast<int>(Phase::kCompile) == static_cast<int>(format::Phas
 static_assert(static_cast<int>(StepSource::kManual) ==
               static_cast<int>(format::StepSource::kManual));
 static_assert(kDataWorkerRole == format::kDataWorkerRole);
+static_assert(kAnomalyScope == format::kAnomalyScope);
+
+Settings decode_settings(std::string_view text) {
+  Settings settings;
+  std::istringstream words{std::string(text)};
+  for (std::string key, value;
+       std::getline(words, key, '\0') && std::getline(words, value, '\0');) {
+    settings.values[key] = value;
+  }
+  return settings;
+}
 
 /// The definition stream, by id. A later definition replaces an earlier one.
 struct DefinitionsById {
@@ -93,6 +106,9 @@ bool DefinitionsById::set_property(format::PropertyRecord record, std::string_vi
       return true;
     case Property::kTorchThreads:
       process.torch_threads = number;
+      return true;
+    case Property::kSettings:
+      process.settings.push_back(decode_settings(text));
       return true;
     case Property::kConcurrentSteps:
       process.has_concurrent_steps = number != 0;

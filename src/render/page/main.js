@@ -7,6 +7,7 @@ import { memorySection } from "./memory.js";
 import { modulesSection } from "./modules.js";
 import { pythonSection } from "./python.js";
 import { ranksSection } from "./ranks.js";
+import { rooflineSection } from "./roofline.js";
 import { stepsSection } from "./steps.js";
 import { unpack, viewTables } from "./table.js";
 import { countOf, formatCount, formatNs, formatShare } from "./units.js";
@@ -34,6 +35,7 @@ const SECTIONS = [
     plainSection("ops", "Self time leaves out the calls nested in it.", { what: "operator" }),
   ],
   ["calls", "Call sites", plainSection("calls", "", { what: "call site", page: 6 })],
+  ["roofline", "Roofline", rooflineSection],
   ["gpu", "GPU", plainSection("gpu", "What each device did with its time.")],
   ["kernels", "Kernels", plainSection("kernels", "", { what: "kernel" })],
   ["stalls", "Stalls", plainSection("stalls", "Where the CPU waited for a device.", { page: 6 })],

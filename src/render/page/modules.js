@@ -85,6 +85,7 @@ function moduleDetails(node, data, operators, choose) {
       node.fused_ns > 0 && ["Estimated from fused kernels", formatNs(node.fused_ns)],
       node.self_ns > 0 && ["Its own", formatNs(node.self_ns)],
       node.device_ns > 0 && ["GPU", formatNs(node.device_ns)],
+      node.device_share > 0 && ["Of all GPU time", formatShare(node.device_share)],
       node.share > 0 && ["Of all CPU time", formatShare(node.share)],
     ]),
     own.length > 0 && dataTable(
@@ -109,7 +110,7 @@ export function modulesSection(data) {
   const details = element("div.stack.inset.details");
   const hasDevices = top.device_forward_ns + top.device_backward_ns > 0;
   let chosen = top;
-  let prefix = "";
+  let prefix = hasDevices ? "device_" : "";
 
   function choose(node, focusedSide) {
     chosen = node;
@@ -130,8 +131,8 @@ export function modulesSection(data) {
 
   return {
     about: "Width is time, and a deeper colour is more time of its own. Choose one to zoom in.",
-    controls: hasDevices && switcher("Time", ["CPU time", "Device time"], (index) => {
-      prefix = index ? "device_" : "";
+    controls: hasDevices && switcher("Time", ["Device time", "CPU time"], (index) => {
+      prefix = index ? "" : "device_";
       choose(chosen);
     }),
     content: [

@@ -22,6 +22,7 @@ constexpr auto kPageViews = std::to_array<PageView>({
     {"python", views::show_python, 200},
     {"ops", views::show_ops, 700},
     {"calls", views::show_calls, 700},
+    {"roofline", views::show_roofline, 100},
     {"kernels", views::show_kernels, 600},
     {"gpu", views::show_gpu, 100},
     {"stalls", views::show_stalls, 100},
@@ -108,7 +109,7 @@ void request_page_inputs(analysis::Results& results) {
   views::request_summary_inputs(results);
   results.request<CallStats, CompileStats, GpuStats, GraphBreakStats, KernelStats, MemoryCurves,
                   MemoryStats, ModuleOperatorStats, ModuleStats, OperatorStats, PythonStats,
-                  RankStats, StallStats, StepStats>();
+                  RankStats, RooflineStats, StallStats, StepStats>();
 }
 
 views::Report write_page(std::span<const std::filesystem::path> traces,

@@ -50,14 +50,15 @@ export function dataTable(table, { what = "row", page = 12, choose } = {}) {
 
   function cell(row, column, isTree) {
     const whole = formatCell(valueOf(row, column), column.unit);
-    const text = whole.length > LONGEST_CELL ? `${whole.slice(0, LONGEST_CELL)}…` : whole;
+    const short = column.last_segment ? whole.split(".").at(-1) : whole;
+    const text = short.length > LONGEST_CELL ? `${short.slice(0, LONGEST_CELL)}…` : short;
     const isFirst = column === columns[0];
     const onclick = (event) => {
       event.preventDefault();
       choose(row);
     };
     return element(
-      column.unit !== "text" ? "td.number" : whole.length > 24 ? "td.long" : "td",
+      column.unit !== "text" ? "td.number" : short.length > 24 ? "td.long" : "td",
       {
         title: whole === text ? undefined : whole,
         style: isFirst && isTree

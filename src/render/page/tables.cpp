@@ -70,7 +70,8 @@ Fields table_fields(const views::Table& table, const std::string& view, size_t& 
     columns.emplace_back(Fields{{"key", column.key},
                                 {"title", column.title},
                                 {"unit", std::string(kUnits.at(static_cast<size_t>(column.unit)))},
-                                {"bar", column.has_bar}});
+                                {"bar", column.has_bar},
+                                {"last_segment", column.shows_last_segment}});
   }
   List rows;
   List looks;

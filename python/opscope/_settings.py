@@ -1,0 +1,123 @@
+"""Writes into the trace what findings need to know of torch, models, optimizers and loaders."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from opscope import _core
+
+_SKIPPED_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+
+_sources: dict[int, str] = {}  # The lines that made the objects that are alive.
+
+
+def _write(subject: str, **values: object) -> None:
+    words = (f"{key}\0{value}\0" for key, value in {"subject": subject, **values}.items())
+    _core.add_settings("".join(words).encode(errors="backslashreplace"))
+
+
+def _calling_line() -> str:
+    """The user's innermost, or else that of a library."""
+    lines = []
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith((*_SKIPPED_FOLDERS, "<frozen")):
+            lines.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+        frame = frame.f_back
+    return min(lines, key=lambda line: "-packages/" in line, default="")
+
+
+def _source_of(it: object) -> str:
+    return _sources.get(id(it)) or _calling_line()
+
+
+@functools.cache
+def _processor() -> str:
+    with open("/proc/cpuinfo", errors="replace") as lines:
+        return next((it.partition(":")[2].strip() for it in lines if "model name" in it), "")
+
+
+def _describe_torch() -> None:
+    _write(
+        "torch",
+        threads=torch.get_num_threads(),
+        cpu=_processor(),
+        gpu=torch.cuda.get_device_name() if torch.cuda.is_initialized() else "",
+        anomaly_mode=torch.is_anomaly_enabled(),
+        autocast=torch._C._is_any_autocast_enabled(),
+        matmul_precision=torch.backends.cuda.matmul.fp32_precision,
+    )
+
+
+def _parameters(model: Any) -> Iterator[Any]:
+    """Without the model's methods, which may be the user's code."""
+    modules, seen = [model], {id(model)}
+    for module in modules:
+        yield from (it for it in vars(module).get("_parameters", {}).values() if it is not None)
+        children = vars(module).get("_modules", {}).values()
+        modules += (it for it in children if it is not None and id(it) not in seen)
+        seen.update(map(id, children))
+
+
+def _describe_model(model: Any) -> None:
+    sizes = [(it.numel(), it.dtype) for it in _parameters(model)]
+    _write(
+        "model",
+        source=_calling_line(),
+        parameters=sum(size for size, _ in sizes),
+        float64_parameters=sum(size for size, dtype in sizes if dtype is torch.float64),
+    )
+
+
+def _describe_optimizer(optimizer: Any) -> None:
+    groups = optimizer.param_groups
+    stepping_class = next(
+        it for it in type(optimizer).__mro__ if it.__module__.startswith("torch.")
+    )
+    _write(
+        "optimizer",
+        source=_source_of(optimizer),
+        type=type(optimizer).__name__,
+        torch_type=stepping_class.__name__,
+        tensors=sum(len(group["params"]) for group in groups),
+        **{key: groups[0].get(key) for key in ("fused", "foreach", "momentum", "differentiable")},
+    )
+
+
+def _describe_loader(loader: Any) -> None:
+    keys = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
+    _write("loader", source=_source_of(loader), **{key: vars(loader).get(key) for key in keys})
+
+
+def describe(it: object = None) -> None:
+    """Describes torch, and the object if it is of a kind that findings know."""
+    try:
+        with torch._C.DisableTorchFunction():
+            _describe_torch()
+            if isinstance(it, torch.optim.Optimizer):
+                _describe_optimizer(it)
+            elif isinstance(it, torch.nn.Module):
+                _describe_model(it)
+            elif isinstance(it, DataLoader):
+                _describe_loader(it)
+    except Exception as error:
+        _core.add_notice(f"Findings lack the settings of a {type(it).__name__}: {error!r}.")
+
+
+def note_construction(it: object) -> None:
+    if isinstance(it, torch.autograd.detect_anomaly) or (
+        isinstance(it, torch.autograd.set_detect_anomaly) and torch.is_anomaly_enabled()
+    ):
+        _write("anomaly_mode", source=_calling_line())
+    elif isinstance(it, torch.optim.Optimizer | DataLoader) and id(it) not in _sources:
+        _sources[id(it)] = _calling_line()
+        weakref.finalize(it, _sources.pop, id(it)).atexit = False
