@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, SequentialSampler
 
 from opscope import _core
 
@@ -95,7 +95,9 @@ def _describe_optimizer(optimizer: Any) -> None:
 
 def _describe_loader(loader: Any) -> None:
     keys = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
-    _write("loader", source=_source_of(loader), **{key: vars(loader).get(key) for key in keys})
+    options = {key: vars(loader).get(key) for key in keys}
+    shuffles = not isinstance(vars(loader).get("sampler"), SequentialSampler)
+    _write("loader", source=_source_of(loader), shuffles=int(shuffles), **options)
 
 
 def describe(it: object = None) -> None:

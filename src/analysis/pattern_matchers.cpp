@@ -35,7 +35,7 @@ CallRole role_of_work(std::string_view name) {
   if (has_any("HtoD (Pageable")) return CallRole::kPageableCopy;
   if (has_any("HtoD", "DtoH", "PtoP")) return CallRole::kOtherTransfer;
   if (has_any("dgemm", "f64f64", "_d884")) return CallRole::kFloat64Kernel;
-  if (has_any("f16", "__half", "bfloat")) return CallRole::kOther;
+  if (has_any("f16", "fp16", "__half", "bfloat")) return CallRole::kOther;
   if (has_any("tf32", "tensorop_s1688")) return CallRole::kTf32Kernel;
   return has_any("sgemm", "_scudnn", "f32f32_f32f32", "grad_engine<float",
                  "wgrad_alg0_engine<float")

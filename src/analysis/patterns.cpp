@@ -57,6 +57,8 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     }
     if (self_ns > kEmptyCallNs) {
       open_[Pattern::kArithmetic].host_ns += as_real(self_ns - kEmptyCallNs);
+      if (span.activity == Activity::kOptimizer)
+        open_[Pattern::kOptimizerArithmetic].host_ns += as_real(self_ns - kEmptyCallNs);
       if (span.signature != nullptr && has_float64(*span.signature)) {
         add_float64(span, {1, as_real(self_ns - kEmptyCallNs)});
       }
@@ -94,11 +96,7 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     if (work.work.with_flops == 0 && products_.matches(process(), work.id)) {
       sums[Pattern::kUncountedProducts] += times;
     }
-    if (work.activity == Activity::kOptimizer) {
-      sums[launcher == CallRole::kListCall ? Pattern::kOptimizerListCalls
-                                           : Pattern::kOptimizerCalls]
-          .device_ns += times.device_ns;
-    }
+    if (work.activity == Activity::kOptimizer) sums[Pattern::kOptimizerArithmetic] += times;
     if (launcher == CallRole::kCopy) add_copy(sums, work, {0, 0, times.device_ns});
     if (launcher == CallRole::kCat) {
       sums.sites[IndexedSite::of(Pattern::kGrowingCat, work)].device_ns += times.device_ns;

@@ -28,6 +28,7 @@ enum class Pattern : uint8_t {
   kPageableCopies,
   kOptimizerCalls,  // That take one tensor at a time.
   kOptimizerListCalls,
+  kOptimizerArithmetic,  // Its part of kArithmetic.
   kLoaderRestarts,
   kNodesMade,
 };

@@ -77,8 +77,6 @@ void SteadyState::finalize(const ReportOptions& options, const StepStats& steps,
     total_ns = options.net_ns(std::max<int64_t>(0, wall_ns - steps.start_up_ns),
                               operators.all.self_recorder_ns);
   }
-  self_total_ns = std::max(total_ns, operators.all.net_self_ns(options));
-  device_total_ns = std::max({total_ns, modules.total().device_ns(), operators.all.device_ns});
 }
 
 std::unique_ptr<Analysis> make_analysis(SteadyState& result, const ReportOptions& options) {

@@ -22,15 +22,11 @@ struct SteadyState {
   // Repeated layers are folded.
   ModuleStats modules;
   OperatorStats operators;
-  int64_t total_ns = 0;  // Net. Processes count side by side.
-  // The same, unless threads or streams together were busy for longer than the steps took.
-  int64_t self_total_ns = 0;
-  int64_t device_total_ns = 0;
+  int64_t total_ns = 0;            // Net. Processes count side by side.
   bool has_several_roots = false;  // With those of the warm-up.
 
-  [[nodiscard]] double share(int64_t ns) const { return ratio(ns, total_ns); }
-  [[nodiscard]] double self_share(int64_t ns) const { return ratio(ns, self_total_ns); }
-  [[nodiscard]] double device_share(int64_t ns) const { return ratio(ns, device_total_ns); }
+  /// Threads and streams together may be busy for longer than the steps took.
+  [[nodiscard]] double share(int64_t ns) const { return std::min(1.0, ratio(ns, total_ns)); }
 
   void merge(SteadyState&& later);
   void serialize(auto& archive) { archive(parts); }

@@ -33,8 +33,8 @@ using Findings = std::vector<Finding>;
 /// Requests the results that the rules read.
 void request_inputs(analysis::Results& results);
 
-/// At most five: alarms by their saving, then those that say where the time goes. Contention
-/// precedes them all, since it distorts them.
+/// At most five: those that call for a change by their saving, then those that say where the time
+/// goes. Contention precedes them all, since it distorts them.
 Findings run_rules(const analysis::Results& results);
 
 // For the rules.

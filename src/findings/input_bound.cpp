@@ -112,8 +112,8 @@ void find_input_bound(const analysis::Results& results, Findings& found) {
   // While the GPU stays busy, the wait is hidden behind its work.
   if (results.get<analysis::StallStats>().busy_share() >= kGpuBoundShare) return;
   const SteadyStep step(results);
-  const std::vector<Settings> loaders = results.overview().settings_of("loader");
-  const Settings loader = loaders.empty() ? Settings() : loaders.front();
+  // Of several, that which shuffles is the one for training.
+  const Settings loader = results.overview().main_settings("loader", "shuffles");
   LoaderRemedy best = more_workers(results, step, loader);
   // Waits for workers to start would pass for too few of them.
   if (LoaderRemedy other = persistent_workers(results, step, loader);
@@ -122,14 +122,13 @@ void find_input_bound(const analysis::Results& results, Findings& found) {
   }
   const double saving_share = step.share(static_cast<double>(best.remedy.saving_ns.value_or(0)));
   if (share < kLeastShare && saving_share < kLeastSavingShare) return;
-  found.push_back(
-      {"data",
-       fmt::format(
-           "The loop is input-bound: it waited for data from the DataLoader {} of the time{}.{}",
-           format_share(share), describe_workers(steps),
-           describe_loading(
-               results.get<analysis::FunctionStats>().steady(steps.first_steady_step))),
-       share, std::move(best.advice), "steps"});
+  found.push_back({"data",
+                   fmt::format("{} waited for data from the DataLoader {} of the time{}.{}",
+                               share >= kLeastShare ? "The loop is input-bound: it" : "The loop",
+                               format_share(share), describe_workers(steps),
+                               describe_loading(results.get<analysis::FunctionStats>().steady(
+                                   steps.first_steady_step))),
+                   share, std::move(best.advice), "steps", "", share >= kLeastShare});
   found.back().remedy = std::move(best.remedy);
 }
 

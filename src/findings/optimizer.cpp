@@ -44,6 +44,7 @@ void find_optimizer(const analysis::Results& results, Findings& found) {
   const std::string type = settings.text("torch_type");
   const PatternTimes single = patterns[Pattern::kOptimizerCalls];
   const PatternTimes lists = patterns[Pattern::kOptimizerListCalls];
+  const PatternTimes arithmetic = patterns[Pattern::kOptimizerArithmetic];
   const auto& operators = results.get<analysis::SteadyState>().operators.by_name;
   const bool is_fused = settings.is_on("fused") || operators.contains("aten::_fused_adam_") ||
                         operators.contains("aten::_fused_adamw_") ||
@@ -52,7 +53,7 @@ void find_optimizer(const analysis::Results& results, Findings& found) {
   if (type.empty() || is_fused || settings.is_on("differentiable")) return;
   const PatternTimes all{
       0, step.mean_ns(results.get<analysis::StepStats>().steady[Activity::kOptimizer]),
-      single.device_ns + lists.device_ns};
+      arithmetic.device_ns};
   const bool is_loop = single.calls > lists.calls * 4;
   const auto* passes = std::ranges::find(kOptimizerPasses, type, &OptimizerPasses::type);
   const bool can_fuse =
@@ -61,10 +62,17 @@ void find_optimizer(const analysis::Results& results, Findings& found) {
   Remedy remedy;
   if (can_fuse) {
     const double part = 1 - passes->fused / passes->unfused;
-    remedy = step.remedy({0, all.host_ns * part, all.device_ns * part},
-                         fmt::format("a fused kernel makes {} of its {} passes over memory",
-                                     passes->fused, passes->unfused),
-                         name + "(..., fused=True)", settings.text("source"));
+    // A fused step still makes two small calls for each tensor, which count its steps.
+    const double calls_part =
+        std::max(part, 1 - analysis::ratio(2 * settings.number("tensors"), single.calls));
+    const double calling_ns = is_loop && settings.number("tensors") != 0
+                                  ? std::max(0.0, all.host_ns - arithmetic.host_ns)
+                                  : 0;
+    remedy = step.remedy(
+        {0, calling_ns * calls_part + (all.host_ns - calling_ns) * part, all.device_ns * part},
+        fmt::format("a fused kernel makes {} of its {} passes over memory, and fewer calls",
+                    passes->fused, passes->unfused),
+        name + "(..., fused=True)", settings.text("source"));
   } else if (step.on_gpu && is_loop) {
     remedy = step.remedy({0, all.host_ns}, "at most the CPU's time in its loop",
                          settings.text("foreach") == "False" || passes != kOptimizerPasses.end()

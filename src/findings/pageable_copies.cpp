@@ -9,7 +9,7 @@ namespace opscope::findings {
 void find_pageable_copies(const analysis::Results& results, Findings& found) {
   const SteadyStep step(results);
   const PatternTimes cost = results.get<analysis::PatternStats>()[Pattern::kPageableCopies];
-  const Settings loader = results.overview().main_settings("loader");
+  const Settings loader = results.overview().main_settings("loader", "shuffles");
   const bool has_loader = results.get<analysis::StepStats>().has_time_in(Activity::kData) &&
                           !loader.is_on("pin_memory");
   step.add_if_worthwhile(

@@ -1,4 +1,4 @@
-#include "findings/finding.h"
+#include "findings/steady_step.h"
 
 // The rules, in the order they run. Each sees what those before it found.
 #define OPSCOPE_RULES(RULE)   \
@@ -43,9 +43,12 @@ Findings run_rules(const analysis::Results& results) {
   Findings found;
 #define OPSCOPE_RUN_RULE(rule) rule(results, found);
   OPSCOPE_RULES(OPSCOPE_RUN_RULE)
-  std::ranges::stable_sort(found, std::greater(), [](const Finding& it) {
-    return std::tuple(it.kind == "contention", it.is_alarm,
-                      it.is_alarm ? it.remedy.saving_ns.value_or(-1) : -1, it.share);
+  const SteadyStep step(results);
+  std::ranges::stable_sort(found, std::greater(), [&step](const Finding& it) {
+    const bool calls_for_change = step.calls_for_change(it);
+    return std::tuple(it.kind == "contention", calls_for_change,
+                      calls_for_change ? it.remedy.saving_ns.value_or(-1) : -1,
+                      it.kind == "cuda_graphs", it.share);
   });
   found.resize(std::min(found.size(), kMostFindings));
   return found;

@@ -40,7 +40,7 @@ void SteadyStep::add_if_worthwhile(Finding finding, Remedy remedy, Findings& fou
 }
 
 std::string SteadyStep::describe(const PatternTimes& times) const {
-  const bool is_device = on_gpu && times.device_ns != 0;
+  const bool is_device = shortening_ns(0, times.device_ns) > shortening_ns(times.host_ns);
   const double part_ns = is_device ? times.device_ns : times.host_ns;
   return fmt::format("{} a step{} ({})", format_ns(part_ns), is_device ? " on the GPU" : "",
                      format_share(share(part_ns)));

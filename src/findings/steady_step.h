@@ -20,6 +20,10 @@ struct SteadyStep {
   /// A step's part of a time that was summed over them all.
   [[nodiscard]] double mean_ns(int64_t sum_ns) const { return analysis::ratio(sum_ns, count); }
   [[nodiscard]] double share(double part_ns) const { return analysis::ratio(part_ns, ns); }
+  [[nodiscard]] bool calls_for_change(const Finding& it) const {
+    return it.is_alarm ||
+           share(static_cast<double>(it.remedy.saving_ns.value_or(0))) >= kLeastSavingShare;
+  }
   /// How much shorter it is without this time. The CPU's counts only where the GPU idles, and the
   /// GPU's only where the CPU waits for it.
   [[nodiscard]] double shortening_ns(double host_ns, double device_ns = 0) const;
@@ -29,7 +33,7 @@ struct SteadyStep {
   /// Adds the finding with its saving for a share, unless that is below `least_share`.
   void add_if_worthwhile(Finding finding, Remedy remedy, Findings& found,
                          double least_share = kLeastSavingShare) const;
-  /// "12.0 ms a step (40.0%)", on the GPU if there is one and it has a part.
+  /// "12.0 ms a step (40.0%)", on the GPU if that matters more.
   [[nodiscard]] std::string describe(const PatternTimes& times) const;
 };
 

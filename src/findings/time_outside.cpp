@@ -19,6 +19,7 @@ void find_time_outside(const analysis::Results& results, Findings& found) {
     const bool is_outside = it.kind == "data" || it.kind == "gc" || it.kind == "straggler" ||
                             it.kind == "python" || it.kind == "gil";
     if (is_outside || (it.kind == "slow_steps" && it.is_alarm)) explained += it.share;
+    if (it.kind == "optimizer") explained += steps.share(Activity::kOptimizer);
   }
   if (share - explained < kLeastShare) return;
   std::vector<std::string> parts;

@@ -12,6 +12,7 @@ void find_tiny_operators(const analysis::Results& results, Findings& found) {
   const auto& steady = results.get<analysis::SteadyState>();
   const auto& patterns = results.get<analysis::PatternStats>();
   const bool is_compiled =
+      !results.overview().settings_of("graph").empty() ||
       std::ranges::any_of(steady.modules.modules, &analysis::ModuleTotals::compiled) ||
       !results.get<analysis::CompileStats>().runs.empty() ||
       steady.operators.by_name.contains("TorchDynamo Cache Lookup");
@@ -26,9 +27,9 @@ void find_tiny_operators(const analysis::Results& results, Findings& found) {
       results.get<analysis::StepStats>().kinds.contains(std::string(kKindNames[kDecode]));
   step.add_if_worthwhile(
       {"tiny_operators",
-       fmt::format(
-           "The loop is bound by dispatch: around its {} a step, Python and autograd take {}.",
-           count_of(static_cast<uint64_t>(std::llround(cost.calls)), "call"), step.describe(cost)),
+       fmt::format("The loop is bound by dispatch: around its {}, Python and autograd take {}.",
+                   count_of(static_cast<uint64_t>(std::llround(cost.calls)), "call"),
+                   step.describe(cost)),
        0,
        "A larger batch also spreads that cost. See the operators with " +
            view_options(results.options, "ops"),

@@ -49,9 +49,6 @@ void find_top_module(const analysis::Results& results, Findings& found) {
   // Beside replays, the modules that do run are a small part of the model.
   if (modules.empty() || find_kind(found, "cuda_graphs") != nullptr) return;
   const bool on_device = steady.modules.total().device_ns() > steady.modules.outside.device_ns();
-  const auto share_of = [&](int64_t ns) {
-    return on_device ? steady.device_share(ns) : steady.share(ns);
-  };
   const auto times = module_times(results, on_device);
   const auto top = static_cast<size_t>(
       std::ranges::max_element(times, {}, [](auto& it) { return it.second; }) - times.begin());
@@ -59,7 +56,7 @@ void find_top_module(const analysis::Results& results, Findings& found) {
   std::string text =
       fmt::format("Module {} ({}) has the most {}time of its own: {}, {} of the total.",
                   module_label(results, top), modules[top].type, on_device ? "GPU " : "",
-                  format_ns(ns), format_share(share_of(ns)));
+                  format_ns(ns), format_share(steady.share(ns)));
   size_t part = top;
   for (size_t i = 0; i < modules.size(); ++i) {
     const bool is_repeated =
@@ -68,14 +65,14 @@ void find_top_module(const analysis::Results& results, Findings& found) {
   }
   if (part != top) {
     text += fmt::format(" The largest part of the repeated layers is {}, with {}.",
-                        module_label(results, part), format_share(share_of(times[part].first)));
+                        module_label(results, part), format_share(steady.share(times[part].first)));
   }
   const auto [root, path] = steady.modules.root_and_path(top);
   const std::string subject = path.empty()           ? root
                               : results.options.fold ? path
                                                      : first_of_folded(path);
   found.push_back(
-      {"module", text, share_of(ns),
+      {"module", text, steady.share(ns),
        "See what it runs with " +
            view_options(results.options, "ops", first_of_folded(module_label(results, top))),
        "modules", subject, false});

@@ -10,7 +10,7 @@
 namespace opscope {
 
 struct Settings {
-  /// "subject" is one of "torch", "model", "optimizer", "loader" and "anomaly_mode".
+  /// "subject" is one of "torch", "model", "optimizer", "loader", "anomaly_mode" and "graph".
   std::map<std::string, std::string> values;
 
   /// Empty if it is not known.

@@ -36,7 +36,7 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
                     flop_rate_cell(times.flops, overview.has_devices ? times.device_ns() : ns),
                     {},
                     recorder_cell(times.recorder_ns()),
-                    ratio(times.device_ns(), device_ns)},
+                    std::min(1.0, ratio(times.device_ns(), device_ns))},
           .weight = net_ns};
 }
 
@@ -75,7 +75,7 @@ Table modules_table(const analysis::Overview& overview, const analysis::ReportOp
   table.columns.insert(table.columns.end(),
                        {{"function"}, recorder_column(overview, options), device_share});
   const int64_t total_ns = total.net_ns(options);
-  const int64_t device_ns = steady != nullptr ? steady->device_total_ns : total.device_ns();
+  const int64_t device_ns = steady != nullptr ? total_ns : total.device_ns();
   const std::vector<analysis::ModuleTotals>& all = stats.modules;
   if (all.empty()) return table;
   for (const size_t index : modules) {

@@ -14,7 +14,7 @@ using analysis::Peaks;
 using analysis::RooflineWork;
 
 constexpr size_t kRooflineRowsShown = 20;
-// A call on a CPU that is shorter than this is mostly torch's own work.
+// Dispatching an operator or launching a kernel takes about as long.
 constexpr double kShortCallNs = 10'000;
 
 /// The least time that some work can take.
@@ -54,8 +54,7 @@ Row roofline_row(const std::string& name, const RooflineWork& work, const Peaks&
   const bool has_roof = roof.has_peaks && flops + bytes != 0 && ns != 0;
   // Data that is in a cache moves faster than the memory's peak.
   const double least_ns = std::min(ns, roof.compute_ns + roof.memory_ns);
-  const bool is_dispatch = on_gpu ? all.host_ns > all.device_ns
-                                  : all_ns < kShortCallNs * all.calls && 2 * least_ns <= all_ns;
+  const bool is_dispatch = all_ns < kShortCallNs * all.calls && 2 * least_ns <= all_ns;
   JsonValue bound;
   if (has_roof) bound = std::string(roof.compute_ns > roof.memory_ns ? "compute" : "memory");
   if (is_dispatch) bound = std::string("dispatch");

@@ -48,7 +48,8 @@ Row finding_row(const findings::Finding& it, const findings::SteadyStep& step) {
 
 void add_verdict(const Results& results, const findings::Findings& found,
                  const findings::SteadyStep& step, Report& report) {
-  const bool is_healthy = std::ranges::none_of(found, &findings::Finding::is_alarm);
+  const bool is_healthy =
+      std::ranges::none_of(found, [&](auto& it) { return step.calls_for_change(it); });
   const bool can_tell = step.count != 0 && !found.empty();
   if (can_tell && is_healthy) {
     std::vector<std::string> parts;

@@ -46,6 +46,12 @@ def test_hugging_faces_trainer():
     assert all(row["data_ns"] > 0 for row in recording.report("steps").rows[:-1])
 
 
+def test_from_a_finding_to_its_fix_and_a_diff():
+    assert "optimizer" in run_example("fine_tune.py")
+    fixes = [[row["fix"] for row in opscope.load(it).report().rows] for it in ("before", "after")]
+    assert ["AdamW(..., fused=True)" in it for it in fixes] == [True, False]
+
+
 def test_lightning():
     run_example("lightning_trainer.py")
     recording = only_recording()

@@ -95,7 +95,15 @@ def stalled(virtual_clock, tmp_path_factory):
 
 def test_findings_come_first_and_lead_to_their_evidence(stalled, visit):
     page = visit(stalled.export("report.html"))
-    assert sections(page) == ["Findings", "Steps", "Modules", "Operators", "Call sites", "Memory"]
+    assert sections(page) == [
+        "Findings",
+        "Steps",
+        "Modules",
+        "Operators",
+        "Call sites",
+        "Roofline",
+        "Memory",
+    ]
     findings = stalled.report().rows
     assert page.locator(".finding").all_inner_texts() == [row["finding"] for row in findings]
     subjects = [(row["view"], row["subject"]) for row in findings]
@@ -198,6 +206,32 @@ def test_the_mouse_chooses_zooms_and_pans(stalled, visit):
     assert pixels(timeline) != zoomed
     page.get_by_role("button", name="Fit").click()
     expect(page.locator(".range")).to_have_text(whole)
+
+
+def test_a_finding_shows_its_fix_and_saving_and_the_roofline_its_products(record, visit):
+    model = torch.nn.Linear(256, 256).double()
+    with record(level="shapes") as run:
+        for _ in range(8):
+            model(torch.ones(256, 256).double()).sum().backward()
+    (finding,) = (row for row in run.report().rows if row["kind"] == "double_precision")
+    page = visit(run.export("report.html"))
+    shown = page.locator(".findings li", has_text="float64")
+    expect(shown.locator(".fix")).to_have_text(finding["fix"])
+    expect(shown).to_contain_text(finding["source"])
+    expect(shown.locator(".saving")).to_contain_text(f"a step, {finding['share']:.1%}")
+    assert "aten::addmm" in column(page, "roofline").all_inner_texts()
+    dot_pixels = """canvas => new Promise(requestAnimationFrame).then(() => {
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.filter((alpha, at) => at % 4 == 3 && Math.abs(alpha - 0.7 * 255) < 1).length;
+    })"""
+    assert page.locator("#roofline canvas").evaluate(dot_pixels) > 100
+
+
+def test_the_timeline_names_modules_in_backward(stalled, visit):
+    page = visit(stalled.export("report.html"))
+    search = page.get_by_label("Find in this step")
+    search.fill("Sequential")  # The model and its first child, in each direction.
+    expect(page.locator("#steps .details")).to_contain_text("4 found")
 
 
 def test_tables_sort_and_search(stalled, visit):

@@ -35,9 +35,8 @@ def test_json_csv_and_python_agree(run, view):
     assert (report["view"], report["warnings"], report["lost"]) == (view, [], {})
     assert report["rows"] == table.rows != []
     assert 0 < report["recorder_share"] == table.recorder_share <= 1
-    assert all(
-        type(v) is int for row in table.rows for key, v in row.items() if key.endswith("_ns")
-    )
+    times = [(key, v) for row in table.rows for key, v in row.items() if key.endswith("_ns")]
+    assert all(type(v) is int or (key, v) == ("saving_ns", None) for key, v in times)
     result = cli("report", run.path, "--view", view, "--format", "csv")
     rows = list(csv.DictReader(io.StringIO(result.stdout.replace("\0", ""))))
     assert [list(row) for row in rows] == [list(row) for row in table.rows]

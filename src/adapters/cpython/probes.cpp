@@ -337,6 +337,7 @@ void end_compiled_call() {
 void replay_returned(PyObject* module, uint64_t start_ticks) {
   const ThreadCallState& state = t_call_state;
   if (state.is_nested || g_is_data_worker || !Recorder::is_active()) return;
+  note_graph_call();
   end_replayed_call(module, start_ticks, !state.in_optimizer);
 }
 

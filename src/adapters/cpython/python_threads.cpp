@@ -123,7 +123,8 @@ void PythonThreads::update(Thread& thread, sampling::Sample& sample) {
     if (last.status == ThreadStatus::kBlocked) ++thread.idle_samples;
     return;
   }
-  is_alive = cpu_ns && (!is_known || read_frames(thread));
+  // A stack that was read before the clock could pass for that of a sleep which has begun since.
+  is_alive = cpu_ns && read_frames(thread);
   ThreadStatus status = ThreadStatus::kBlocked;
   if (is_alive) {
     const int64_t used_ns = is_known ? *cpu_ns - thread.cpu_ns : 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "adapters/cpython/probes.h"
 #include "record/recorder.h"
@@ -48,5 +49,13 @@ bool describe_once(SettingsOf kind, PyObject* object) {
 }
 
 bool note_construction(PyObject* object) { return call_observer(g_note_construction, object); }
+
+void note_graph_call() {
+  using namespace std::string_literals;
+  static uint64_t noted_sessions = 0;
+  const uint64_t opened = record::Recorder::sessions_opened();
+  if (std::exchange(noted_sessions, opened) != opened)
+    record::Recorder::get().add_settings("subject\0graph\0"s);
+}
 
 }  // namespace opscope::cpython

@@ -18,4 +18,7 @@ void set_settings_observers(PyObject* describe, PyObject* note_construction);
 bool describe_once(SettingsOf kind, PyObject* object);
 bool note_construction(PyObject* object);
 
+/// A model has run as a graph, of torch.compile's or of the tracer's.
+void note_graph_call();
+
 }  // namespace opscope::cpython

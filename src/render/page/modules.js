@@ -110,7 +110,7 @@ export function modulesSection(data) {
   const details = element("div.stack.inset.details");
   const hasDevices = top.device_forward_ns + top.device_backward_ns > 0;
   let chosen = top;
-  let prefix = hasDevices ? "device_" : "";
+  let prefix = "";
 
   function choose(node, focusedSide) {
     chosen = node;
@@ -131,8 +131,8 @@ export function modulesSection(data) {
 
   return {
     about: "Width is time, and a deeper colour is more time of its own. Choose one to zoom in.",
-    controls: hasDevices && switcher("Time", ["Device time", "CPU time"], (index) => {
-      prefix = index ? "" : "device_";
+    controls: hasDevices && switcher("Time", ["CPU time", "Device time"], (index) => {
+      prefix = index ? "device_" : "";
       choose(chosen);
     }),
     content: [

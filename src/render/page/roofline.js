@@ -50,7 +50,9 @@ function rooflineChart(points, { peak_flops_per_s, peak_bytes_per_s: bandwidth }
   });
   return withTip(canvas, ({ offsetX, offsetY }) => {
     const distance = ({ x, y }) => Math.hypot(x - offsetX, y - offsetY);
-    const [near] = dots.filter((dot) => distance(dot) < 12).sort((a, b) => distance(a) - distance(b));
+    const [near] = dots.filter((dot) => distance(dot) < 12).sort((a, b) =>
+      distance(a) - distance(b)
+    );
     if (!near) return null;
     const { name, time_ns, attainable_share } = near.row;
     const share = attainable_share === null ? "" : `, at ${formatShare(attainable_share)} of peak`;
@@ -65,7 +67,7 @@ export function rooflineSection({ views: { roofline } }) {
     ...roofline.rows.map((row) => ({ ...row, tone: "forward" })),
   ].filter((row) => row.intensity > 0 && row.flops_per_s > 0);
   const excerpts = roofline.excerpts.map((table) => ({ ...table, title: "By module" }));
-  const tables = viewTables({ ...roofline, excerpts }, { what: "operator", page: 8 });
+  const tables = viewTables({ ...roofline, excerpts }, { what: "row", page: 8 });
   return {
     about: "How near each operator and module comes to the machine's limit. Area is time.",
     controls: tables.box,

@@ -189,7 +189,7 @@ def test_workers_that_keep_up_raise_no_alarm(record):
     assert run.report("steps").facts["worker_busy_share"] == pytest.approx(0.25, abs=0.02)
 
 
-def test_the_summary_has_at_most_five_findings_by_the_time_at_stake(record):
+def test_the_summary_has_at_most_five_findings_by_their_saving(record):
     kept = []
     model = nn.Sequential(
         Slow(on_call(5, clock.taking(0.1))), Slow(lambda: kept.append(torch.ones(99999)))
@@ -198,6 +198,6 @@ def test_the_summary_has_at_most_five_findings_by_the_time_at_stake(record):
         train_on(model, loader(20, lambda _: 0.02))
     rows = run.report().rows
     assert len(rows) <= 5
-    assert [row["share"] for row in rows] == sorted((row["share"] for row in rows), reverse=True)
-    assert {"data", "slow_steps", "leak"} <= set(alarms(run))
+    assert [row["kind"] for row in rows[:3]] == ["data", "slow_steps", "leak"] == list(alarms(run))
+    assert rows[0]["saving_ns"] > rows[1]["saving_ns"] == pytest.approx(0.1e9 / 19, rel=0.01)
     assert all(row["advice"] for row in rows)
