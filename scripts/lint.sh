@@ -23,7 +23,7 @@ for folder in (sysconfig.get_path("include"), nanobind.include_dir(), torch, tor
     print(f"-idirafter{folder}")
 PY
 )
-flags=(-std=c++20 -DNDEBUG -DOPSCOPE_VERSION='"0"' -I. -Isrc -Iinclude "${foreign[@]}")
+flags=(-std=c++20 -DNDEBUG -DOPSCOPE_DISTRIBUTED -DOPSCOPE_VERSION='"0"' -I. -Isrc -Iinclude "${foreign[@]}")
 "$venv/bin/python" scripts/check_includes.py "${flags[@]}"
 
 # clang-tidy spends most of its time in other people's headers, so it reads a folder as one unit.

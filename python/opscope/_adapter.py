@@ -55,6 +55,7 @@ ADAPTER = Library(
         *("adapters/torch/*.h", "record/clock.h", "record/engine.h"),
         *("format/format.h", "format/records.h"),
     ],
+    flags=["-DOPSCOPE_DISTRIBUTED"] if torch.distributed.is_available() else [],
 )
 
 

@@ -70,7 +70,7 @@ def prepare() -> None:
 
 
 def _sessions_changed() -> None:
-    from opscope import _custom_ops, _settings
+    from opscope import _custom_ops, _distributed, _settings
 
     for failure in _compiled.failures:
         _core.add_notice(failure)
@@ -80,6 +80,7 @@ def _sessions_changed() -> None:
     if _core.is_recording():
         gc.callbacks.append(_core.gc_callback)
         _settings.describe()
+        _distributed.note_groups()
     export_to_children(_core.recordings_for_children())
 
 

@@ -20,7 +20,7 @@ _SKIPPED_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (torch.__fil
 _sources: dict[int, str] = {}  # The lines that made the objects that are alive.
 
 
-def _write(subject: str, **values: object) -> None:
+def write(subject: str, **values: object) -> None:
     words = (f"{key}\0{value}\0" for key, value in {"subject": subject, **values}.items())
     _core.add_settings("".join(words).encode(errors="backslashreplace"))
 
@@ -47,7 +47,7 @@ def _processor() -> str:
 
 
 def _describe_torch() -> None:
-    _write(
+    write(
         "torch",
         threads=torch.get_num_threads(),
         cpu=_processor(),
@@ -70,7 +70,7 @@ def _parameters(model: Any) -> Iterator[Any]:
 
 def _describe_model(model: Any) -> None:
     sizes = [(it.numel(), it.dtype) for it in _parameters(model)]
-    _write(
+    write(
         "model",
         source=_calling_line(),
         parameters=sum(size for size, _ in sizes),
@@ -83,7 +83,7 @@ def _describe_optimizer(optimizer: Any) -> None:
     stepping_class = next(
         it for it in type(optimizer).__mro__ if it.__module__.startswith("torch.")
     )
-    _write(
+    write(
         "optimizer",
         source=_source_of(optimizer),
         type=type(optimizer).__name__,
@@ -97,7 +97,7 @@ def _describe_loader(loader: Any) -> None:
     keys = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
     options = {key: vars(loader).get(key) for key in keys}
     shuffles = not isinstance(vars(loader).get("sampler"), SequentialSampler)
-    _write("loader", source=_source_of(loader), shuffles=int(shuffles), **options)
+    write("loader", source=_source_of(loader), shuffles=int(shuffles), **options)
 
 
 def describe(it: object = None) -> None:
@@ -119,7 +119,7 @@ def note_construction(it: object) -> None:
     if isinstance(it, torch.autograd.detect_anomaly) or (
         isinstance(it, torch.autograd.set_detect_anomaly) and torch.is_anomaly_enabled()
     ):
-        _write("anomaly_mode", source=_calling_line())
+        write("anomaly_mode", source=_calling_line())
     elif isinstance(it, torch.optim.Optimizer | DataLoader) and id(it) not in _sources:
         _sources[id(it)] = _calling_line()
         weakref.finalize(it, _sources.pop, id(it)).atexit = False

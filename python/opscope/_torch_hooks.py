@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from opscope import _adapter, _compiles, _core, _exported, _gpu, _settings
+from opscope import _adapter, _compiles, _core, _distributed, _exported, _gpu, _settings
 from opscope._core import Probe
 
 
@@ -127,26 +127,6 @@ def _hook_exports() -> None:
     torch.export.export = _probed_wrapper(export, Probe.EXPORT)
 
 
-def _hook_ranks() -> None:
-    """For ranks that were not started with RANK set, as those of multiprocessing.spawn are not."""
-    if not torch.distributed.is_available():
-        return
-    groups = torch.distributed.distributed_c10d
-    update = groups._update_default_pg
-
-    def record_rank(group: Any) -> None:
-        if isinstance(group, torch.distributed.ProcessGroup):
-            _core.set_rank(group.rank())
-
-    @functools.wraps(update)
-    def update_and_record_rank(group: Any) -> None:
-        update(group)
-        record_rank(group)
-
-    groups._update_default_pg = update_and_record_rank
-    record_rank(groups.GroupMember.WORLD)
-
-
 def _hook_signal_handlers() -> None:
     """The recorder's handler for SIGBUS must stay in front of those that these install."""
     from torch.utils.data._utils import signal_handling
@@ -182,7 +162,7 @@ _HOOKS: dict[str, Callable[[], None]] = {
     "The layers of exported modules are": _hook_exports,
     "Settings, and the cost of anomaly mode, are": _hook_settings,
     "GPU work is": _gpu.install,
-    "Ranks are": _hook_ranks,
+    "Ranks and collectives are": _distributed.install,
     "Changes of signal handlers are": _hook_signal_handlers,
 }
 

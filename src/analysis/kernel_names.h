@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "model/collectives.h"
 #include "model/event.h"
 
 namespace opscope::analysis {
@@ -18,10 +19,5 @@ std::string_view kernel_category(EventKind kind, std::string_view name);
 /// The operators that Inductor has named a kernel after, as "add_mul" in
 /// "triton_poi_fused_add_mul_3". Empty for any other name.
 std::string_view fused_operators(std::string_view name);
-
-/// NCCL's or RCCL's.
-inline bool is_communication_kernel(std::string_view name) {
-  return name.find("nccl") != name.npos || name.find("rccl") != name.npos;
-}
 
 }  // namespace opscope::analysis

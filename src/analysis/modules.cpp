@@ -31,6 +31,13 @@ class ModuleAnalysis : public AnalysisOf<ModuleAnalysis, ModuleStats> {
     });
   }
 
+  void on_collective(const Event& event) {
+    if (event.collective.state != CollectiveState::kFinished) return;
+    // Every step has its collectives, so those that lack modules are left to the sample.
+    if (event.coverage != Coverage::kPhasesOnly)
+      grown_to(sums_of(event).own, event.context).comm_ns += event.duration_ns();
+  }
+
   void on_slice(const Event& slice) {
     const bool is_forward = slice.direction == Direction::kForward;
     const bool has_modules = slice.coverage != Coverage::kPhasesOnly;
@@ -209,6 +216,7 @@ ModuleTimes& ModuleTimes::operator+=(const ModuleTimes& other) {
   forward_recorder_ns += other.forward_recorder_ns;
   backward_recorder_ns += other.backward_recorder_ns;
   recompute_recorder_ns += other.recompute_recorder_ns;
+  comm_ns += other.comm_ns;
   return *this;
 }
 
@@ -223,7 +231,8 @@ ModuleTimes ModuleTimes::extrapolated(const Extrapolation& to_all) const {
           to_all.device_ns(device_fused_ns),
           forward_recorder_ns,
           backward_recorder_ns,
-          recompute_recorder_ns};
+          recompute_recorder_ns,
+          to_all.device_ns(comm_ns)};
 }
 
 ModuleTotals& ModuleTotals::operator+=(const ModuleTotals& other) {

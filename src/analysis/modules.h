@@ -20,6 +20,7 @@ struct ModuleTimes {
   int64_t forward_recorder_ns = 0;
   int64_t backward_recorder_ns = 0;
   int64_t recompute_recorder_ns = 0;
+  int64_t comm_ns = 0;  // Of the collectives that are for it.
 
   [[nodiscard]] int64_t recorder_ns() const { return forward_recorder_ns + backward_recorder_ns; }
   [[nodiscard]] int64_t net_ns(const ReportOptions& options) const {
@@ -33,7 +34,7 @@ struct ModuleTimes {
   void serialize(auto& archive) {
     archive(forward_ns, backward_ns, recompute_ns, device_forward_ns, device_backward_ns, flops,
             fused_ns, device_fused_ns, forward_recorder_ns, backward_recorder_ns,
-            recompute_recorder_ns);
+            recompute_recorder_ns, comm_ns);
   }
 };
 

@@ -62,14 +62,8 @@ class OverviewAnalysis : public AnalysisOf<OverviewAnalysis, Overview> {
   void add_python_stacks() {
     for (const auto& [index, thread] : process().python_threads) {
       if (thread.last_stack == 0) continue;
-      std::vector<StackIndex> frames = shown_frames(process(), thread.last_stack);
-      if (frames.back() != thread.last_stack) frames.push_back(thread.last_stack);
-      LastPythonStack stack{python_thread_name(process(), index), thread.last_status, {}};
-      for (const StackIndex frame : frames) {
-        stack.frames.push_back(
-            frame_label(function_of(process(), frame), process().stacks[frame].line));
-      }
-      summary_.python_stacks.push_back(std::move(stack));
+      summary_.python_stacks.push_back({python_thread_name(process(), index), thread.last_status,
+                                        frame_labels(process(), thread.last_stack)});
     }
   }
 

@@ -15,6 +15,7 @@ CallRole role_of_call(std::string_view name) {
   if (is_any("mm", "addmm", "convolution", "convolution_backward")) return CallRole::kOtherProduct;
   if (is_any("_softmax", "_softmax_backward_data")) return CallRole::kSoftmax;
   if (is_any("bernoulli_", "native_dropout")) return CallRole::kDropout;
+  if (name == "_scaled_dot_product_attention_math") return CallRole::kMathAttention;
   if (name == "copy_") return CallRole::kCopy;
   if (name == "cat") return CallRole::kCat;
   if (name == "isnan") return CallRole::kNanCheck;

@@ -20,6 +20,7 @@ enum class CallRole : uint8_t {
   kNanCheck,
   kAnyTrue,
   kListCall,
+  kMathAttention,
   // Of outermost calls.
   kCast,
   kLayoutChange,

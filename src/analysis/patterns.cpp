@@ -119,6 +119,10 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
       next_step_ = std::max(next_step_, step.step + 1);
       levels_.at(step.step % levels_.size()) = step.step_info.level;
       open_.steps = 1;
+      if (open_[Pattern::kLoaderRestarts].calls != 0) {
+        open_[Pattern::kFirstStepsOfEpochs] = {
+            1, as_real(options_.net_ns(step.duration_ns(), step.step_info.recorder_ns))};
+      }
       open_[Pattern::kDispatchOutside].host_ns -= recorder_ns(step.step_info.unsliced_recorder_ns);
       part_of(step.step) += open_;
     }
@@ -208,6 +212,10 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
       const bool has_sizes = span.signature != nullptr && !span.signature->arguments.empty();
       cats_[site].add(has_sizes ? elements_in(span.signature->arguments.front()) : times.host_ns,
                       has_sizes);
+    } else if (role == CallRole::kMathAttention) {
+      // It frees the scores, and ends after the second product.
+      open_[Pattern::kAttention].host_ns +=
+          as_real(options_.net_ns(span.self_ns, span.recorder.self_ns));
     } else if (role == CallRole::kNanCheck) {
       thread.nan_check_ns = net_ns(span);
     } else if (role == CallRole::kAnyTrue && span.activity == Activity::kBackward) {

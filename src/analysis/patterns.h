@@ -30,6 +30,7 @@ enum class Pattern : uint8_t {
   kOptimizerListCalls,
   kOptimizerArithmetic,  // Its part of kArithmetic.
   kLoaderRestarts,
+  kFirstStepsOfEpochs,
   kNodesMade,
 };
 inline constexpr size_t kPatterns = static_cast<size_t>(Pattern::kNodesMade) + 1;

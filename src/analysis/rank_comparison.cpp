@@ -25,8 +25,10 @@ struct RankCursor {
   size_t next_collective = 0;
   // Of the step that it is at.
   RankStep step = {};
-  std::map<std::string, Intervals> collectives = {};
+  std::map<std::pair<std::string_view, std::string>, Intervals> collectives =
+      {};  // By group and name.
   Intervals waits = {};
+  std::map<std::string_view, Intervals> group_waits = {};
 
   /// False if the rank lacks that step.
   bool seek(uint64_t number) {
@@ -39,10 +41,13 @@ struct RankCursor {
     }
     collectives.clear();
     waits.clear();
+    group_waits.clear();
     for (; next_collective < times->collectives.size(); ++next_collective) {
       const CollectiveCall call = times->collectives[next_collective];
       if (call.step > number) break;
-      if (call.step == number) collectives[call.name].emplace_back(call.start_ns, call.duration_ns);
+      if (call.step == number)
+        collectives[{times->groups.at(call.group), call.name}].emplace_back(call.start_ns,
+                                                                            call.duration_ns);
     }
     return is_found;
   }
@@ -58,6 +63,7 @@ struct RankCursor {
     rank.means.step_ns += step.wall_ns;
     rank.means.comm_ns += union_ns(calls);
     rank.means.wait_ns += wait_ns;
+    for (auto& [group, own] : group_waits) rank.means.group_waits_ns[group] += union_ns(own);
     rank.means.activities += step.activities;
     const auto work = std::ranges::lower_bound(times->device_ns, std::pair(step.number, INT64_MIN));
     if (work != times->device_ns.end() && work->first == step.number) {
@@ -67,27 +73,34 @@ struct RankCursor {
 };
 
 void match_collectives(std::span<RankCursor> cursors, RankComparison& comparison) {
-  std::map<std::string, std::vector<const Intervals*>> by_name;
-  for (const RankCursor& cursor : cursors) {
-    for (const auto& [name, calls] : cursor.collectives) by_name[name].push_back(&calls);
+  using RankCalls = std::pair<size_t, const Intervals*>;
+  std::map<std::pair<std::string_view, std::string_view>, std::vector<RankCalls>> by_name;
+  for (size_t rank = 0; rank < cursors.size(); ++rank) {
+    for (const auto& [key, calls] : cursors[rank].collectives)
+      by_name[key].emplace_back(rank, &calls);
   }
-  for (const auto& [name, lists] : by_name) {
-    const auto [fewest, most] = std::ranges::minmax(lists, {}, [](auto* it) { return it->size(); });
-    if (lists.size() != cursors.size() || fewest->size() != most->size()) {
-      comparison.unmatched += most->size();
+  for (const auto& [key, lists] : by_name) {
+    const auto [group, name] = key;
+    const auto [fewest, most] =
+        std::ranges::minmax(lists, {}, [](auto& it) { return it.second->size(); });
+    const size_t count = most.second->size();
+    // A group that is not known is taken for that of all ranks.
+    if (fewest.second->size() != count || lists.size() < (group.empty() ? cursors.size() : 1)) {
+      comparison.unmatched += count;
       continue;
     }
-    comparison.matched += most->size();
-    for (size_t call = 0; call < most->size(); ++call) {
-      const Intervals* last =
-          std::ranges::min(lists, {}, [call](auto* it) { return (*it)[call].second; });
-      for (size_t rank = 0; rank < cursors.size(); ++rank) {
-        const auto [start_ns, duration_ns] = (*lists[rank])[call];
-        const int64_t wait_ns = duration_ns - (*last)[call].second;
+    comparison.matched += count;
+    for (size_t call = 0; call < count; ++call) {
+      const RankCalls last =
+          std::ranges::min(lists, {}, [call](auto& it) { return (*it.second)[call].second; });
+      for (const auto& [rank, calls] : lists) {
+        const auto [start_ns, duration_ns] = (*calls)[call];
+        const int64_t wait_ns = duration_ns - (*last.second)[call].second;
         cursors[rank].waits.emplace_back(start_ns, wait_ns);
-        CollectiveTimes& times = comparison.ranks[rank].collectives[name];
+        cursors[rank].group_waits[group].emplace_back(start_ns, wait_ns);
+        CollectiveTimes& times = comparison.ranks[rank].collectives[std::string(name)];
         ++times.calls;
-        times.came_last += lists[rank] == last ? 1 : 0;
+        times.came_last += rank == last.first ? 1 : 0;
         times.total_ns += duration_ns;
         times.wait_ns += wait_ns;
       }
@@ -118,6 +131,7 @@ void match_steps(std::span<const RankTimes> all, RankComparison& comparison) {
       *sum /= summed_steps;
     }
     for (int64_t& sum : means.activities) sum /= summed_steps;
+    for (auto& entry : means.group_waits_ns) entry.second /= summed_steps;
   }
 }
 
@@ -150,6 +164,27 @@ std::pair<Key, int64_t> largest_excess(std::span<const RankTimes> all, size_t in
   return largest;
 }
 
+/// A rank that has waited in another group is late through no fault of its own, so all its waits
+/// count.
+void measure_lateness(std::span<ComparedRank> ranks) {
+  std::map<std::string_view, std::vector<int64_t>> waits_ns;  // By group, ascending.
+  for (const ComparedRank& rank : ranks) {
+    for (const auto& [group, ns] : rank.means.group_waits_ns) waits_ns[group].push_back(ns);
+  }
+  for (auto& entry : waits_ns) std::ranges::sort(entry.second);
+  for (ComparedRank& rank : ranks) {
+    for (const auto& [group, ns] : rank.means.group_waits_ns) {
+      const std::vector<int64_t>& all = waits_ns[group];
+      if (all.size() < 2) continue;
+      const auto own = static_cast<size_t>(std::ranges::lower_bound(all, ns) - all.begin());
+      const auto other = [&](size_t index) { return all[index + (index >= own ? 1 : 0)]; };
+      const int64_t median_ns =
+          std::midpoint(other((all.size() - 2) / 2), other((all.size() - 1) / 2));
+      rank.late_ns = std::max(rank.late_ns, median_ns - rank.means.wait_ns);
+    }
+  }
+}
+
 // The others' waits hide an excess in the activity that they wait in, but not one in a module.
 Straggler measure_straggler(std::span<const RankTimes> all, std::span<const ComparedRank> ranks,
                             size_t index) {
@@ -159,6 +194,7 @@ Straggler measure_straggler(std::span<const RankTimes> all, std::span<const Comp
   }
   std::tie(found.module, found.module_ns) = largest_excess(all, index, &RankTimes::module_ns);
   std::tie(found.call, found.call_ns) = largest_excess(all, index, &RankTimes::call_ns);
+  std::tie(found.function, found.function_ns) = largest_excess(all, index, &RankTimes::function_ns);
   found.device_ns = excess(ranks, index, [](auto& it) { return it.means.device_ns; });
   return found;
 }
@@ -170,11 +206,11 @@ RankComparison compare_ranks(std::span<const RankTimes> all) {
   comparison.ranks.resize(all.size());
   match_steps(all, comparison);
   const std::span<const ComparedRank> ranks = comparison.ranks;
-  for (size_t i = 0; i < all.size(); ++i) {
-    comparison.ranks[i].late_ns = excess(ranks, i, [&](const ComparedRank& it) {
-      return comparison.matched != 0 ? -it.means.wait_ns : it.means.step_ns;
-    });
+  for (size_t i = 0; i < all.size() && comparison.matched == 0; ++i) {
+    comparison.ranks[i].late_ns =
+        excess(ranks, i, [](const ComparedRank& it) { return it.means.step_ns; });
   }
+  measure_lateness(comparison.ranks);
   const auto latest = std::ranges::max_element(ranks, {}, &ComparedRank::late_ns);
   if (latest->late_share() >= kStragglingShare) {
     comparison.straggler = measure_straggler(all, ranks, latest - ranks.begin());

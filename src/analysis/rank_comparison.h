@@ -23,10 +23,11 @@ struct RankStep {
 struct CollectiveCall {
   uint64_t step = 0;
   std::string name;
+  uint32_t group = 0;  // An index into RankTimes::groups.
   int64_t start_ns = 0;
   int64_t duration_ns = 0;
 
-  void serialize(auto& archive) { archive(step, name, start_ns, duration_ns); }
+  void serialize(auto& archive) { archive(step, name, group, start_ns, duration_ns); }
 };
 
 /// What is kept of one process.
@@ -35,6 +36,7 @@ struct RankTimes {
   uint32_t pid = 0;
   std::optional<std::pair<uint64_t, uint64_t>> marked_steps;
   std::string file;
+  std::vector<std::string> groups;  // Their names and members. Empty where those are not known.
   // These three are in the order of the steps.
   PackedVector<RankStep> steps;  // The complete ones, if there are any.
   PackedVector<CollectiveCall> collectives;
@@ -43,10 +45,12 @@ struct RankTimes {
   bool skips_first = false;
   std::map<std::pair<std::string, Activity>, int64_t> module_ns;  // Without children.
   std::map<std::string, int64_t> call_ns;                         // Self time.
+  std::map<std::string, int64_t>
+      function_ns;  // Sampled, in the loop's own code and in loading data.
 
   void serialize(auto& archive) {
     archive(rank, pid, marked_steps, file, steps, collectives, device_ns, skips_first, module_ns,
-            call_ns);
+            call_ns, groups, function_ns);
   }
 };
 
@@ -71,13 +75,15 @@ struct RankMeans {
   int64_t wait_ns = 0;
   int64_t device_ns = 0;
   ActivityTimes activities = {};
+  std::map<std::string_view, int64_t> group_waits_ns = {};  // The keys are the rank's own.
 };
 
 struct ComparedRank {
   PackedVector<StepWait> steps;  // Those that every rank has.
   std::map<std::string, CollectiveTimes> collectives;
   RankMeans means;  // Of a step.
-  /// How much less it waits than the others' median; without collectives, how much longer it takes.
+  /// How much less it waits than the median of the others in a group of its own; without
+  /// collectives, how much longer it takes.
   int64_t late_ns = 0;
 
   [[nodiscard]] double late_share() const { return ratio(late_ns, means.step_ns); }
@@ -91,6 +97,8 @@ struct Straggler {
   int64_t module_ns = 0;
   std::string call = {};  // Likewise.
   int64_t call_ns = 0;
+  std::string function = {};
+  int64_t function_ns = 0;
   int64_t device_ns = 0;
 };
 

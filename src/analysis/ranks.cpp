@@ -2,9 +2,11 @@
 
 #include <unordered_map>
 
+#include "analysis/function_times.h"
 #include "analysis/kernel_names.h"
 #include "model/collectives.h"
 #include "model/open_steps.h"
+#include "model/python_stacks.h"
 
 namespace opscope::analysis {
 namespace {
@@ -14,10 +16,12 @@ constexpr size_t kEarlySteps = 500;
 struct SelfTimes {
   std::unordered_map<uint64_t, int64_t> slices;  // The context, then a byte for the activity.
   std::unordered_map<NameIndex, int64_t> calls;
+  std::unordered_map<StackIndex, int64_t> stacks;
 
   void take(SelfTimes& other) {
     for (const auto& [key, ns] : other.slices) slices[key] += ns;
     for (const auto& [name, ns] : other.calls) calls[name] += ns;
+    for (const auto& [stack, ns] : other.stacks) stacks[stack] += ns;
     other = SelfTimes();  // Cleared, it would keep its buckets, and every step would walk them.
   }
 };
@@ -36,11 +40,25 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
 
   void on_span(const Event& span) {
     if (!span.is_call()) return;
-    if (collective_names_.matches(process(), span.id)) {
-      collectives_.push_back({span.start_ns, span.start_ns, span.duration_ns(), span.id});
-    } else {
-      open_self_.calls[span.id] += options_.net_ns(span.self_ns, span.recorder.self_ns);
-    }
+    if (collective_names_.matches(process(), span.id)) return;
+    open_self_.calls[span.id] += options_.net_ns(span.self_ns, span.recorder.self_ns);
+  }
+
+  void on_collective(const Event& event) {
+    const CollectiveType& type = *event.signature->collective;
+    if (event.collective.state != CollectiveState::kFinished ||
+        (is_point_to_point(type.kind) && !event.collective.is_inferred))
+      return;
+    const auto [group, is_new] = groups_.try_emplace(
+        type.ranks.empty() ? "" : type.group + ":" + type.ranks, groups_.size());
+    if (is_new) times_.groups.push_back(group->first);
+    collectives_.push_back({event.collective.issued_ns, event.start_ns, event.duration_ns(),
+                            event.id, group->second, event.collective.is_inferred});
+  }
+
+  void on_sample(const Event& sample) {
+    const bool is_plain = sample.activity == Activity::kOther || sample.activity == Activity::kData;
+    if (is_plain && sample.sample.is_main_thread) open_self_.stacks[sample.id] += sample.sample.ns;
   }
 
   void on_slice(const Event& slice) {
@@ -61,10 +79,9 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   }
 
   void on_work(const Event& work) {
-    if (work.kind == EventKind::kKernel && communication_.matches(process(), work.id)) {
-      collectives_.push_back({work.has_launch ? work.work.launch_start_ns : work.start_ns,
-                              work.start_ns, work.duration_ns(), work.id});
-    } else if (work.has_launch) {
+    const bool communicates =
+        work.kind == EventKind::kKernel && communication_.matches(process(), work.id);
+    if (!communicates && work.has_launch) {
       auto& sums = times_.device_ns;
       auto sum = std::ranges::lower_bound(sums, std::pair(work.step, INT64_MIN));
       if (sum == sums.end() || sum->first != work.step) sum = sums.emplace(sum, work.step, 0);
@@ -90,6 +107,12 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
       times_.module_ns[{tree.label(node), static_cast<Activity>(key & 0xffU)}] += ns;
     }
     for (const auto& [id, ns] : self->calls) times_.call_ns[name(id)] += ns;
+    FunctionNamer functions(process());
+    for (const auto& [stack, ns] : self->stacks) {
+      const FunctionName function = FunctionTime{functions.chain_of(stack), {}}.subject();
+      if (function.type == FunctionType::kOwn)
+        times_.function_ns[function.name + " (" + without_folder(function.source) + ")"] += ns;
+    }
     result_.ranks.push_back(std::move(times_));
   }
 
@@ -99,6 +122,8 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
     int64_t start_ns;
     int64_t duration_ns;
     NameIndex name;
+    uint32_t group;
+    bool is_inferred;
   };
 
   void assign_collectives_to_steps() {
@@ -110,9 +135,15 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
       for (; call != collectives_.end() && call->issued_ns < step.start_ns + step.wall_ns; ++call) {
         if (call->issued_ns < step.start_ns) continue;
         const auto [found, is_new] = short_names.try_emplace(call->name);
-        if (is_new) found->second = short_kernel_name(name(call->name));
+        if (is_new) {
+          // As the backend names its range.
+          const std::string& own = name(call->name);
+          found->second = call->is_inferred
+                              ? short_kernel_name(own)
+                              : own.substr(0, own.find(':') + 1) + collective_kind(own);
+        }
         times_.collectives.push_back(
-            {step.number, found->second, call->start_ns, call->duration_ns});
+            {step.number, found->second, call->group, call->start_ns, call->duration_ns});
       }
     }
   }
@@ -120,6 +151,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
   NameFilter collective_names_{is_cpu_collective};
   NameFilter communication_{is_communication_kernel};
   RankTimes times_;
+  std::map<std::string, uint32_t> groups_;
   std::vector<IssuedCollective> collectives_;
   PackedVector<RankStep> partial_steps_;
   OpenSteps<ThreadActivities> threads_;
@@ -158,7 +190,12 @@ void RankStats::finalize(const ReportOptions& /*options*/) {
       },
       [](RankTimes& times, RankTimes& later) {
         times.steps.append(later.steps);
-        times.collectives.append(later.collectives);
+        for (size_t i = 0; i < later.collectives.size(); ++i) {
+          CollectiveCall call = later.collectives[i];
+          call.group += static_cast<uint32_t>(times.groups.size());
+          times.collectives.push_back(std::move(call));
+        }
+        append(times.groups, later.groups);
         append(times.device_ns, later.device_ns);
         std::ranges::sort(times.device_ns);
         add_by_key(times.module_ns, later.module_ns);

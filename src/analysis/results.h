@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/calls.h"
+#include "analysis/collectives.h"
 #include "analysis/compiles.h"
 #include "analysis/cpu_usage.h"
 #include "analysis/events.h"
@@ -12,6 +13,7 @@
 #include "analysis/generation.h"
 #include "analysis/gpu.h"
 #include "analysis/graph_breaks.h"
+#include "analysis/hang.h"
 #include "analysis/kernel_log.h"
 #include "analysis/kernels.h"
 #include "analysis/memory.h"
@@ -37,11 +39,12 @@ using SharedResults = std::tuple<std::shared_ptr<Result>...>;
 
 /// Every kind of result. Those that were not requested are null.
 using ResultSlots =
-    SharedResults<CallStats, CompileStats, CpuUsageStats, EarlyRankStats, EventStats, FunctionStats,
-                  GenerationStats, GpuStats, GraphBreakStats, KernelLog, KernelStats, MemoryCurves,
-                  MemoryStats, MethodStats, ModuleOperatorStats, ModuleStats, OperatorStats,
-                  Overview, PatternStats, PythonStats, RankStats, RooflineStats, StallStats,
-                  SteadyState, StepProfiles, StepStats>;
+    SharedResults<CallStats, CollectiveStats, CompileStats, CpuUsageStats, EarlyRankStats,
+                  EventStats, FunctionStats, GenerationStats, GpuStats, GraphBreakStats, HangStats,
+                  KernelLog, KernelStats, MemoryCurves, MemoryStats, MethodStats,
+                  ModuleOperatorStats, ModuleStats, OperatorStats, Overview, PatternStats,
+                  PythonStats, RankStats, RooflineStats, StallStats, SteadyState, StepProfiles,
+                  StepStats>;
 
 class Results {
  public:

@@ -26,6 +26,7 @@ struct StepTimes {
   Level level = Level::kOps;
   int64_t preempted_ns = 0;
   int64_t device_ns = 0;
+  int64_t comm_ns = 0;  // Of the collectives that it issued.
   int64_t peak_bytes = 0;
   std::string inputs;
   std::string kind;
@@ -55,7 +56,7 @@ struct StepTimes {
   void serialize(auto& archive) {
     archive(number, wall_ns, activities.values(), taken_out.values(), recorder_ns, level,
             preempted_ns, device_ns, peak_bytes, inputs, kind, warmup, slow, excess_ns, cause_type,
-            cause, cause_context, other_function, function, function_ns);
+            cause, cause_context, other_function, function, function_ns, comm_ns);
   }
 };
 

@@ -55,6 +55,13 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     (step != nullptr ? *step : open(work).measured.times).device_ns += work.duration_ns();
   }
 
+  void on_collective(const Event& event) {
+    if (event.collective.state != CollectiveState::kFinished) return;
+    StepTimes* step = event.step < next_step_ ? detector_.find(event.step) : nullptr;
+    (step != nullptr ? *step : open(event).measured.times).comm_ns += event.duration_ns();
+    result_.has_collectives = true;
+  }
+
   void on_memory(const Event& event) {
     const Event::Memory& change = event.memory;
     // Where there is an accelerator, its memory is the one that runs out.
@@ -266,6 +273,7 @@ void StepStats::merge(StepStats&& later) {
     kind.warmup += more.warmup;
   }
   add_by_key(rules, later.rules);
+  has_collectives |= later.has_collectives;
   has_requests |= later.has_requests;
   first_steady_step = std::max(first_steady_step, later.first_steady_step);
   start_up_ns = std::max(start_up_ns, later.start_up_ns);

@@ -63,6 +63,7 @@ struct StepStats {
   std::map<std::string, KindStats> kinds;
   std::map<StepRule, uint64_t> rules;  // With their counts of steps.
   bool has_requests = false;
+  bool has_collectives = false;
   uint64_t warmup_steps = 0;
   ActivityTimes warmup = {};
   int64_t measured_warmup_ns = 0;
@@ -92,7 +93,8 @@ struct StepStats {
   void serialize(auto& archive) {
     archive(processes, kinds, rules, has_requests, warmup_steps, warmup.values(), first_steady_step,
             start_up_ns, steady_steps, steady.values(), preempted_steps, workers, worker_ns,
-            worker_busy_ns, measured_warmup_ns, measured_steady_ns, worker_batches);
+            worker_busy_ns, measured_warmup_ns, measured_steady_ns, worker_batches,
+            has_collectives);
   }
   void finalize(const ReportOptions& options);
 };

@@ -32,12 +32,13 @@ void Attributor::attribute(const Batch& in, Batch& out) {
   } else {
     add(in.events);
   }
+  collectives_.infer(out);
   if (kind_filter_ != nullptr) kind_filter_->apply(out.events);
 
   const std::span<const Context> contexts = contexts_.all();
   out.contexts.assign(contexts.begin() + static_cast<ptrdiff_t>(sent_contexts_), contexts.end());
   sent_contexts_ = contexts.size();
-  out.signatures.swap(signatures_);
+  std::ranges::move(std::exchange(signatures_, {}), std::back_inserter(out.signatures));
   for (const auto& entry : threads_) {
     for (const Call& call : entry.second.calls) {
       if (call.span.signature != nullptr)
@@ -45,7 +46,7 @@ void Attributor::attribute(const Batch& in, Batch& out) {
     }
   }
   is_done_ = may_stop_early_ && step_ >= filter_.end && !has_reported_spans() &&
-             !launches_.awaits_reported_work();
+             !launches_.awaits_reported_work() && !collectives_.awaits_reported();
 }
 
 void Attributor::filter_attributed(const Event& event) {
@@ -74,7 +75,7 @@ Attributor::Thread& Attributor::thread_of(const Event& event) {
 void Attributor::add_other(Thread& thread, const Event& event) {
   switch (event.kind) {
     case EventKind::kScope:
-      if (thread.compiling.empty()) push_call(thread, event, event.correlation);
+      if (thread.compiling.empty()) begin_scope(thread, event);
       return;
     case EventKind::kAsyncScope:
       return begin_async_scope(thread, event);
@@ -96,10 +97,17 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       if (reporting_ && thread.compiling.empty())
         out_->events.push_back(with_context(thread, event));
       return;
+    case EventKind::kCollectiveBegin:
+      return begin_collective(thread, event);
+    case EventKind::kCollectiveEnd:
+      return end_collective(event);
+    case EventKind::kCollectiveWait:
+      return collectives_.wait(event, *out_);
     case EventKind::kRecorderTime:
       return add_cost(thread, event.self_ns);
     case EventKind::kRuntime:
       thread.recorder.unplaced_ns -= hidden_.hide_behind_device(event.start_ns, event.end_ns);
+      collectives_.note_launch(event);
       return launches_.call(with_context(thread, event), reporting_, out_->events);
     case EventKind::kMemory:
       add_cost(thread, costs_.allocation_ns);
@@ -265,7 +273,9 @@ Event Attributor::with_context(const Thread& thread, Event event) const {
   // No operator replays a CUDA graph, so the range around the replay stands in for one.
   const bool replays = !thread.calls.empty() && is_graph_launch(names_[event.id]);
   for (const Call& call : thread.calls) {
-    if (call.span.kind == EventKind::kScope && !replays) continue;
+    const std::string_view name = names_[call.span.id];
+    if (call.span.kind == EventKind::kScope && !replays && !name.starts_with("nccl:")) continue;
+    if (name == "record_param_comms" && event.outermost != 0) continue;  // It only carries details.
     if (event.outermost == 0) event.outermost = call.span.id;
     event.source = call.span.source;
     event.work.innermost = call.span.id;
@@ -302,6 +312,7 @@ void Attributor::finish(int64_t now_ns, Process& process, Batch& out) {
     process.thread_names.try_emplace(index, "thread " + std::to_string(os_thread));
   }
   reporting_ = filter_.admits(step_);
+  collectives_.finish(now_ns, out);
   for (auto& [index, thread] : threads_) {
     if (is_done_ || (thread.stack.empty() && thread.calls.empty())) continue;
     if (!thread.compiling.empty()) {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "attribution/allocation_tracker.h"
+#include "attribution/collective_tracker.h"
 #include "attribution/context_tree.h"
 #include "attribution/flops.h"
 #include "attribution/kind_filter.h"
@@ -53,6 +54,7 @@ class alignas(64) Attributor {
     Event span = {};
     uint64_t key = 0;  // A scope's own; otherwise the serial of its StackEntry.
     bool reported = false;
+    uint64_t owner_serial = 0;   // Of a scope that gives its time to a module.
     bool runs_tangents = false;  // The products in it are forward-mode AD's, beside its own.
   };
 
@@ -123,6 +125,12 @@ class alignas(64) Attributor {
     std::vector<Event> graph_breaks;
     std::vector<size_t> compiling;  // The open ones among the phases.
 
+    [[nodiscard]] bool is_between_nodes() const {
+      return owners.back().kind == EventKind::kPhase &&
+             owners.back().activity == Activity::kBackward &&
+             (calls.empty() || calls.back().span.kind == EventKind::kScope);
+    }
+
     /// Whether the innermost owner is the last of the graphs.
     [[nodiscard]] bool is_in_graph() const {
       return !graphs.empty() && graphs.back().serial == owners.back().serial;
@@ -177,6 +185,12 @@ class alignas(64) Attributor {
   /// The event, with where the thread is now.
   [[nodiscard]] Event with_context(const Thread& thread, Event event) const;
 
+  [[gnu::noinline]] void begin_scope(Thread& thread, const Event& event);
+  ContextIndex context_named_by(NameIndex scope);
+  [[nodiscard]] ContextIndex data_parallel_context() const;
+  void begin_collective(Thread& thread, const Event& event);
+  void end_collective(const Event& event);
+
   void note_compiled_call(Thread& thread, const Event& event);
   [[gnu::noinline]] void begin_region(Thread& thread, const Event& event);
   void enter_call_site(Thread& thread, const Event& event);
@@ -208,6 +222,11 @@ class alignas(64) Attributor {
   AllocationTracker allocations_;
   LaunchTracker launches_;
   KindTracker kinds_;
+  CollectiveTracker collectives_{process_};
+  std::unordered_map<NameIndex, ContextIndex> named_contexts_;  // By scope.
+  ContextIndex data_parallel_ = kOutside;
+  uint64_t data_parallel_step_ = UINT64_MAX;  // That of the last collective.
+  uint32_t buckets_ = 0;                      // So far in that step.
   EventCosts costs_;
   HiddenTime hidden_;
   ThreadRecorderTime of_ended_threads_;  // The most of any that ended in this step.

@@ -403,7 +403,9 @@ bool Attributor::end_scope_on(Thread& thread, const Event& event) {
     return call.key == event.correlation && call.span.kind == EventKind::kScope;
   });
   if (scope == thread.calls.end()) return false;
+  const uint64_t owner = scope->owner_serial;
   pop_call(thread, event.start_ns, scope);
+  if (owner != 0) pop_owner(thread, event.start_ns, owner);
   return true;
 }
 

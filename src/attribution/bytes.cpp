@@ -1,21 +1,18 @@
 #include "attribution/bytes.h"
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
+
+#include "model/collectives.h"
 
 namespace opscope::attribution {
 namespace {
 
 constexpr double kUnknownBytes = std::numeric_limits<double>::quiet_NaN();  // It spoils any sum.
 
-/// torch names a type by its bits, as in "bfloat16" and "float8_e5m2".
 double element_bytes(std::string_view dtype) {
-  if (dtype == "bool") return 1;
-  dtype.remove_prefix(std::min(dtype.size(), dtype.find_first_of("0123456789")));
-  int bits = 0;
-  std::from_chars(dtype.begin(), dtype.end(), bits);
-  return bits >= 8 && bits <= 128 ? bits / 8.0 : kUnknownBytes;
+  const int64_t bytes = element_size(dtype);
+  return bytes != 0 ? static_cast<double>(bytes) : kUnknownBytes;
 }
 
 /// A scalar is passed with the call.

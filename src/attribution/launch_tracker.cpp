@@ -44,7 +44,7 @@ void LaunchTracker::Launch::pass_on_origin(Event& work) const {
   work.context = context;
   work.outermost = outermost;
   work.source = source;
-  work.signature = signature;
+  if (work.signature == nullptr || !work.signature->collective) work.signature = signature;
   work.work.innermost = innermost;
   work.work.with_flops = with_flops;
 }

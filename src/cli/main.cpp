@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "cli/commands.h"
+#include "cli/live_job.h"
 #include "cli/supervisor.h"
 #include "format/descriptor.h"
 
@@ -199,6 +200,26 @@ void add_sql(CLI::App& app, ReadArguments& arguments) {
   command.callback([&] { sql(arguments); });
 }
 
+void add_set(CLI::App& app, SetArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("set", "Change the level of a job that is running");
+  command.footer("Example:\n  opscope set trace --level shapes --for 20");
+  command.add_option("TRACE", arguments.folder, "The recording's folder")->required();
+  add_parsed(command, "--level", "LEVEL", "modules, ops or shapes",
+             [&](const std::string& text) { arguments.level = record::parse_level(text); });
+  command.get_option("--level")->required();
+  add_parsed(command, "--for", "STEPS", "Go back to the job's own level after this many steps",
+             [&](const std::string& text) { arguments.steps = parse_positive("--for", text); });
+  command.callback([&] { set(arguments); });
+}
+
+void add_top(CLI::App& app, TopArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("top", "Watch the latest steps of a job that is running");
+  command.footer("Example:\n  opscope top trace");
+  command.add_option("TRACE", arguments.folder, "The recording's folder")->required();
+  command.add_flag("--once", arguments.once, "Print one frame");
+  command.callback([&] { top(arguments); });
+}
+
 /// Takes the program and its own arguments off the end of "run ...", so that none is read as ours.
 Words split_program(const CLI::App& run_command, Words& words) {
   auto word = words.begin() + 1;
@@ -230,11 +251,15 @@ int parse_and_run(std::span<char*> command_line) {
   ReadArguments diff_arguments;
   ReadArguments export_arguments;
   ReadArguments sql_arguments;
+  SetArguments set_arguments;
+  TopArguments top_arguments;
   const CLI::App* run_command = add_run(app, run_arguments);
   add_report(app, report_arguments);
   add_diff(app, diff_arguments);
   add_export(app, export_arguments);
   add_sql(app, sql_arguments);
+  add_set(app, set_arguments);
+  add_top(app, top_arguments);
   app.add_subcommand("doctor", "Check the installation, and build the torch adapter ahead of time")
       ->footer("Example:\n  opscope doctor")
       ->callback([] { exec_command(python_command({"doctor"})); });

@@ -316,6 +316,14 @@ void ChromeWriter::write_step(Event step) {
   close_event(PayloadType::kStep, chrome::step_fields(step), step.step, step.start_ns);
 }
 
+void ChromeWriter::write_collective(Event event) {
+  if (event.collective.is_inferred) return;  // A reader infers it again.
+  uint64_t serial = write_signature_of(event);
+  open_metadata(event.start_ns);
+  close_event(PayloadType::kCollective, chrome::collective_fields(event, serial), event.step,
+              event.start_ns);
+}
+
 void ChromeWriter::write_work(Event event) {
   uint64_t serial = write_signature_of(event);
   const Event::Work& work = event.work;
@@ -468,6 +476,8 @@ void ChromeWriter::on_events(std::span<const Event> events) {
       write_root_call(event);
     } else if (event.kind == EventKind::kSample || event.kind == EventKind::kCpuUsage) {
       write_sample(event);
+    } else if (event.kind == EventKind::kCollective) {
+      write_collective(event);
     } else {
       add_to_compilation(event);
     }

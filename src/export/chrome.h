@@ -108,6 +108,7 @@ class ChromeWriter : public Observer {
   void write_inputs(Event call);
   void write_root_call(Event call);
   void write_sample(Event event);
+  void write_collective(Event event);
   void add_to_compilation(const Event& event);
   void write_compilation();
   void write_track_names();

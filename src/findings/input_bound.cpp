@@ -83,9 +83,13 @@ LoaderRemedy persistent_workers(const analysis::Results& results, const SteadySt
   if (loader.number("num_workers") == 0 || loader.is_on("persistent_workers")) return {};
   const PatternTimes restarts = results.get<analysis::PatternStats>()[Pattern::kLoaderRestarts];
   const double batch_ns = analysis::ratio(steps.worker_busy_ns, steps.worker_batches);
+  // A fork also slows the loop's next work, which must copy each page that it writes to.
+  const PatternTimes first = results.get<analysis::PatternStats>()[Pattern::kFirstStepsOfEpochs];
+  const double usual_ns = analysis::ratio(step.ns - first.host_ns, 1 - first.calls);
+  const double excess_ns = first.calls < 1 ? first.host_ns - first.calls * usual_ns : 0;
   return {"The workers start anew in every epoch: set persistent_workers=True.",
-          step.remedy({0, restarts.host_ns - restarts.calls * batch_ns},
-                      "the waits for workers to stop and to start",
+          step.remedy({0, std::max(restarts.host_ns, excess_ns) - restarts.calls * batch_ns},
+                      "what it takes to stop and to start them",
                       "DataLoader(..., persistent_workers=True)", loader.text("source"))};
 }
 

@@ -45,4 +45,14 @@ std::string straggler_cause(const analysis::RankStats& stats, const analysis::St
 std::string describe_straggler(const analysis::RankStats& stats,
                                const analysis::Straggler& straggler);
 
+/// "all_reduce 12 of 4.00 MiB in group 0 (ranks 0-3)". The rank must have a collective.
+std::string describe_last_collective(const analysis::RankEnding& rank);
+std::string_view verdict_word(analysis::RankVerdict verdict);
+/// Ranks that have the same verdict, collective and stack, with the culprits first.
+std::vector<std::vector<const analysis::RankEnding*>> fold_alike_ranks(
+    const analysis::HangStats& stats);
+/// "rank 3" or "ranks 0-2".
+std::string name_ranks(const std::vector<const analysis::RankEnding*>& ranks);
+std::string describe_hang(const analysis::HangStats& stats);
+
 }  // namespace opscope::findings

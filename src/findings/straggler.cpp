@@ -26,6 +26,7 @@ std::string straggler_cause(const analysis::RankStats& stats,
   const auto& [module, activity] = straggler.module;
   consider(fmt::format("module {} ({})", module, activity_word(activity)), straggler.module_ns);
   consider(straggler.call, straggler.call_ns);
+  consider(straggler.function, straggler.function_ns);
   consider("its device's kernels", straggler.device_ns);
   if (places.empty()) return "No one place stands out against the other ranks.";
   return fmt::format("Against the other ranks' median, a step spends {}.", fmt::join(places, "; "));

@@ -81,6 +81,9 @@ enum class ExtensionType : uint32_t {
   kCpuUsage,
   kCost,
   kRecorderTime,
+  kCollective,
+  kCollectiveEnd,
+  kCollectiveWait,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -251,6 +254,39 @@ struct GraphNodeRecord {
 struct RecorderTimeRecord {
   static constexpr auto kType = ExtensionType::kRecorderTime;
   Field ticks;
+};
+
+enum CollectiveFlags : uint8_t { kSynchronous = 1, kOnDevice = 2 };
+inline constexpr unsigned kCollectiveFlagBits = 2;
+
+/// The thread is about to issue a collective, a send or a receive.
+struct CollectiveRecord {
+  static constexpr auto kType = ExtensionType::kCollective;
+  Field key;       // No other of the process has it.
+  Field name;      // Such as "gloo:all_reduce".
+  Field group;     // Its name.
+  Field sequence;  // From one, in the group. Sends and receives count apart for each peer.
+  Field bytes;
+  Field dtype;           // A name.
+  Field peer_and_flags;  // The peer's rank in the group plus one, above the CollectiveFlags.
+};
+
+/// kIssued: the call has returned, and nothing but a wait or a kernel will tell when it finishes.
+enum class CollectiveOutcome : uint8_t { kFinished, kFailed, kTimedOut, kIssued };
+
+/// On any thread.
+struct CollectiveEndRecord {
+  static constexpr auto kType = ExtensionType::kCollectiveEnd;
+  Field key;
+  Field outcome;
+  Field work;  // With kIssued: the address of its c10d::Work.
+};
+
+/// The thread begins or ends a wait for a collective.
+struct CollectiveWaitRecord {
+  static constexpr auto kType = ExtensionType::kCollectiveWait;
+  Field work;              // Zero if it is not known.
+  Field outcome_plus_one;  // Zero at the beginning.
 };
 
 struct SequenceRecord {
@@ -560,6 +596,7 @@ enum class Property : uint8_t {
   kCalibrationPs,         // the mean time of a fixed loop, which tells the machine's speed
   kTorchThreads,          // how many threads an operator may use
   kSettings,              // text: keys and values in turn, each followed by a zero byte
+  kRaisedLevel,           // a Level that `opscope set` has asked for; the highest counts
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";

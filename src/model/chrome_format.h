@@ -50,6 +50,7 @@ enum class PayloadType : uint8_t {
   kRootCall,
   kSample,
   kCpuUsage,
+  kCollective,
 };
 
 /// Appended to the process's own.
@@ -116,7 +117,12 @@ inline auto fields(TensorType& it) { return list(it.dtype, it.sizes); }
 inline auto fields(Argument& it) { return list(it.name, it.kind, it.value, it.tensors); }
 inline auto fields(KernelOrigin::Share& it) { return list(it.context, it.weight); }
 inline auto fields(KernelOrigin& it) { return list(it.shares, it.operators, it.sources); }
-inline auto fields(Signature& it) { return list(it.serial, it.arguments, it.origin); }
+inline auto fields(CollectiveType& it) {
+  return list(it.kind, it.group, it.ranks, it.dtype, it.bytes, it.peer);
+}
+inline auto fields(Signature& it) {
+  return list(it.serial, it.arguments, it.origin, it.collective);
+}
 
 inline auto fields(OpenThread& it) {
   return list(it.os_thread, it.context, it.direction, it.activity, it.calls);
@@ -136,7 +142,8 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
               it.node_cost_ns, it.module_cost_ns, it.notices, it.thread_names, it.state,
               it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error,
               it.has_concurrent_steps, it.kinds, it.python_rate, it.host, it.python_threads,
-              it.budget, it.calibration_ns, it.torch_threads, it.dropped_detail_ns, it.settings);
+              it.budget, it.calibration_ns, it.torch_threads, it.dropped_detail_ns, it.settings,
+              it.has_changed_level);
 }
 
 inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes,
@@ -193,6 +200,14 @@ inline auto sample_fields(Event& it) {
   return list(TimeField{it.start_ns}, it.id, it.thread, it.context, it.direction, it.activity,
               it.outermost, sample.ns, sample.count, sample.status, sample.is_main_thread,
               sample.holder_stack, sample.holder_thread);
+}
+
+inline auto collective_fields(Event& it, uint64_t& signature_serial) {
+  Event::Collective& own = it.collective;
+  return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.id, it.thread, it.context,
+              it.direction, it.activity, signature_serial, own.sequence, TimeField{own.issued_ns},
+              own.exposed_ns, own.bucket_plus_one, own.device, own.state, own.is_on_device,
+              own.is_awaited);
 }
 
 inline auto cpu_usage_fields(Event& it) {

@@ -70,6 +70,10 @@ enum class EventKind : uint8_t {
   kSample,
   /// What the process got of the machine, between the event's start and its end.
   kCpuUsage,
+  /// A collective, a send or a receive, from its issue to its end, or on a device its kernel's
+  /// time.
+  /// It comes when it has ended or the records have, and its signature says what it was.
+  kCollective,
 
   // Only importers send these, and the attributor uses them up.
   kEnd,         // Of a span other than a scope. `id` counts the later spans that stay open.
@@ -92,10 +96,13 @@ enum class EventKind : uint8_t {
   kGraphNodeCopy,  // The node in `correlation` is a copy of that in `begin.sequence`.
   kThreadBegin,    // `correlation` is the system's id of the thread.
   kThreadEnd,
-  kGap,           // Records of the thread are missing here.
-  kUnknownSpan,   // Begins a span that is skipped, up to its kEnd.
-  kRecorderTime,  // The thread has just spent `self_ns` on the recorder's own work.
-  kLastRecord,    // No more runtime calls will come, though a step may still end.
+  kGap,              // Records of the thread are missing here.
+  kUnknownSpan,      // Begins a span that is skipped, up to its kEnd.
+  kRecorderTime,     // The thread has just spent `self_ns` on the recorder's own work.
+  kCollectiveBegin,  // These three are as in format/records.h, with the key in `correlation`.
+  kCollectiveEnd,
+  kCollectiveWait,
+  kLastRecord,  // No more runtime calls will come, though a step may still end.
 };
 
 inline constexpr std::array<std::string_view, 12> kEventKindNames = {
@@ -182,12 +189,28 @@ struct KernelOrigin {
   }
 };
 
+struct CollectiveType {
+  std::string kind;        // "all_reduce".
+  std::string group = {};  // Its name. Empty if it is not known.
+  std::string ranks = {};  // "0,2", by their ranks in the group. Likewise.
+  std::string dtype = {};  // Likewise.
+  std::optional<int64_t> bytes = {};
+  std::optional<uint64_t> peer = {};  // Of a send or a receive, as a rank of the job.
+
+  auto operator<=>(const CollectiveType&) const = default;
+  void serialize(auto& archive) { archive(kind, group, ranks, dtype, bytes, peer); }
+};
+
+/// kIssued: nothing tells whether it has finished.
+enum class CollectiveState : uint8_t { kFinished, kFailed, kTimedOut, kIssued, kUnfinished };
+
 /// What one call received, or what its kernel came from. Calls that received the same may share
 /// one. Make it with make_shared.
 struct Signature : std::enable_shared_from_this<Signature> {
   uint64_t serial = 0;  // Not zero, and no other signature of the process has it.
   std::vector<Argument> arguments;
   std::optional<KernelOrigin> origin;
+  std::optional<CollectiveType> collective;
 };
 
 /// For a kInputs event.
@@ -280,6 +303,20 @@ struct Event {
     uint32_t quota_millicores;
   };
 
+  struct Collective {
+    uint64_t sequence;  // Zero if it is not known.
+    uint64_t work;      // Only from an importer.
+    int64_t issued_ns;
+    int64_t exposed_ns;        // On a CPU: for how long its thread waited for it.
+    uint32_t bucket_plus_one;  // Of DDP's gradients.
+    uint32_t device;
+    CollectiveState state;
+    bool is_synchronous;  // Of a kCollectiveWait: it begins.
+    bool is_on_device;
+    bool is_awaited;   // Its thread was waiting when the records ended.
+    bool is_inferred;  // From a range or a kernel alone.
+  };
+
   struct Compile {
     uint32_t depth;
     // Of the first phase.
@@ -319,6 +356,7 @@ struct Event {
     Compile compile;
     Sample sample;
     CpuUsage cpu_usage;
+    Collective collective;
     Begin begin;
     RecorderTime recorder;
   };

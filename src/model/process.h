@@ -1,6 +1,7 @@
 // A traced process: what its events' indices stand for, and what is known of it as a whole.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -33,6 +34,8 @@ struct Context {
 enum class StepSource : uint8_t { kParent, kAutomatic, kManual };
 
 enum class ProcessState : uint8_t { kStopped, kRunning, kAbrupt, kWriteError };
+inline constexpr std::array<std::string_view, 4> kProcessStateNames = {"stopped", "running",
+                                                                       "abrupt", "write error"};
 
 /// Where a thread was when its records ended.
 struct OpenThread {
@@ -102,6 +105,7 @@ struct Process {
   std::string role = "unknown";
   std::optional<uint64_t> rank;
   Level level = Level::kOps;
+  bool has_changed_level = false;  // By `opscope set`. Then `level` is the highest.
   bool has_engine = true;
   bool has_memory = false;
   bool has_devices = false;     // Device work was being recorded.
@@ -153,6 +157,12 @@ struct Process {
   std::vector<OpenThread> open_threads;
   Losses lost;
   std::set<std::string> kinds_that_ran;  // Only if one kind was asked for.
+
+  /// Whether its collectives were recorded as such, and need not be inferred from ranges.
+  [[nodiscard]] bool has_groups() const {
+    return std::ranges::any_of(settings,
+                               [](const Settings& it) { return it.text("subject") == "group"; });
+  }
 
   [[nodiscard]] ProcessWindow window() const { return {pid, rank, marked_steps}; }
 

@@ -35,6 +35,16 @@ std::vector<StackIndex> shown_frames(const Process& process, StackIndex stack) {
   return {own != all.end() ? *own : stack};
 }
 
+std::vector<std::string> frame_labels(const Process& process, StackIndex stack) {
+  std::vector<StackIndex> frames = shown_frames(process, stack);
+  if (frames.back() != stack) frames.push_back(stack);
+  std::vector<std::string> labels(frames.size());
+  std::ranges::transform(frames, labels.begin(), [&process](StackIndex it) {
+    return frame_label(function_of(process, it), process.stacks[it].line);
+  });
+  return labels;
+}
+
 bool enters_torch(const PythonFunction& function) {
   constexpr auto kEntries = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"_call_impl", "/torch/nn/modules/module.py"},

@@ -47,6 +47,9 @@ inline std::string function_label(const PythonFunction& function) {
   return frame_label(function, function.first_line);
 }
 
+/// The user's frames and the innermost, outermost first.
+std::vector<std::string> frame_labels(const Process& process, StackIndex stack);
+
 /// "MainThread", or as its program named it.
 std::string python_thread_name(const Process& process, uint32_t thread);
 

@@ -10,7 +10,8 @@
 namespace opscope {
 
 struct Settings {
-  /// "subject" is one of "torch", "model", "optimizer", "loader", "anomaly_mode" and "graph".
+  /// "subject" is one of "torch", "model", "optimizer", "loader", "anomaly_mode", "graph" and
+  /// "group".
   std::map<std::string, std::string> values;
 
   /// Empty if it is not known.

@@ -42,6 +42,8 @@ constexpr auto kViews = std::to_array<ViewEntry>({
     {"gpu", views::show_gpu, needs<analysis::GpuStats>},
     {"kernels", views::show_kernels, needs<analysis::KernelStats>, ViewUse::kPublicWithModule},
     {"ranks", views::show_ranks, needs<analysis::RankStats>},
+    {"collectives", views::show_collectives, needs<analysis::CollectiveStats>},
+    {"hang", views::show_hang, needs<analysis::HangStats>},
     {"processes", views::show_processes, needs<>},
     {"events", views::show_events, needs<analysis::EventStats>, ViewUse::kInternal},
     {"kernel_log", views::show_kernel_log, needs<analysis::KernelLog>, ViewUse::kInternal},

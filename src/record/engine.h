@@ -43,6 +43,16 @@ struct DescribedCall {
   size_t (*arguments)(const void* key, char* out);
 };
 
+/// As in format::CollectiveRecord.
+struct CollectiveCall {
+  Text name;
+  Text group;
+  Text dtype;
+  uint64_t sequence;
+  uint64_t bytes;
+  uint64_t peer_and_flags;
+};
+
 /// What the adapter calls. A key is any address that no other open span has.
 struct EngineEvents {
   /// `schema` is an address that stands for one name until forget_schemas() is called.
@@ -63,6 +73,13 @@ struct EngineEvents {
   /// the next one to time is away.
   int32_t (*timed)(const void* key, uint64_t counts) noexcept;
   format::ClockKind clock;
+  /// Returns its key, or zero if it is not recorded.
+  uint64_t (*begin_collective)(const CollectiveCall& call) noexcept;
+  /// `error` is empty unless it has failed.
+  void (*end_collective)(uint64_t key, Text error) noexcept;
+  void (*collective_issued)(uint64_t key, const void* work) noexcept;
+  void (*begin_wait)(const void* work) noexcept;
+  void (*end_wait)(const void* work, Text error) noexcept;
 };
 
 /// What the recorder calls.
@@ -85,6 +102,8 @@ struct Engine {
   bool (*is_grad_enabled)() noexcept;
   /// How many threads an operator may use.
   int (*threads)() noexcept;
+  /// For the life of the process. False if this torch cannot.
+  bool (*observe_collectives)() noexcept;
 };
 
 using ConnectEngine = const Engine* (*)(const EngineEvents* events);

@@ -1,6 +1,7 @@
 // The events that come from the torch adapter: operators, backward nodes and allocations.
 #include <array>
 
+#include "record/collectives.h"
 #include "record/events.h"
 #include "record/thread_state.h"
 
@@ -158,7 +159,12 @@ const EngineEvents& engine_events() {
                                       allocated,
                                       freed,
                                       timed,
-                                      Clock::get().kind};
+                                      Clock::get().kind,
+                                      begin_collective,
+                                      end_collective,
+                                      collective_issued,
+                                      begin_wait,
+                                      end_wait};
   return events;
 }
 

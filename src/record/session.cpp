@@ -49,6 +49,7 @@ format::StartInfo make_start_info(const Options& options) {
 Session::Session(Options options, ModuleId last_older_module)
     : options_(std::move(options)), last_older_module_(last_older_module) {
   validate(options_);
+  request_.unix_ns = read_clock_ns(CLOCK_REALTIME);
   options_.folder = std::filesystem::absolute(options_.folder);
   open_file();
   if (!options_.leader.empty() && leader_.emplace(options_.leader, false).get() != nullptr) {
@@ -279,6 +280,9 @@ void Session::write_costs() {
 
 StepState Session::state_of(uint64_t step, StepSource source) const {
   StepState state{step, options_.level_in(step), source};
+  if (state.level != Level::kOff && request_.first_step <= step && step < request_.end_step) {
+    return {step, request_.level, source};
+  }
   if (!budget_ || state.level == Level::kOff) return state;
   const StepChoice choice = budget_->choose(step - options_.steps.first);
   if (choice == StepChoice::kPhasesOnly) state.level = Level::kSteps;
@@ -299,7 +303,21 @@ void Session::charge_budget(uint64_t next_step) {
                     next_step - options_.steps.first);
 }
 
+void Session::look_for_level_request() {
+  const Clock& clock = Clock::get();
+  const uint64_t now_ticks = read_ticks(clock.kind);
+  if (now_ticks < next_look_ticks_) return;
+  next_look_ticks_ = now_ticks + static_cast<uint64_t>(kLevelRequestPauseNs * clock.ticks_per_ns);
+  guarded([this] {
+    const std::optional<LevelRequest> request = read_level_request(options_.folder);
+    if (!request || request->unix_ns <= request_.unix_ns) return;
+    request_ = *request;
+    set_property(format::Property::kRaisedLevel, static_cast<uint64_t>(request_.level));
+  });
+}
+
 format::StepRecord Session::end_step(StepSource source, StepEnd end, bool by_optimizer) {
+  look_for_level_request();
   uint64_t definite = step_state().step;
   if (source != step_state().source) {
     definite = 0;  // All that came before was this source's step 0.

@@ -12,6 +12,7 @@
 #include "record/budget.h"
 #include "record/cost.h"
 #include "record/id_set.h"
+#include "record/level_request.h"
 #include "record/machine_speed.h"
 #include "record/options.h"
 #include "record/regions.h"
@@ -143,6 +144,7 @@ class Session {
   /// With the level that the options and the budget give it.
   [[nodiscard]] format::StepState state_of(uint64_t step, format::StepSource source) const;
   void charge_budget(uint64_t next_step);
+  void look_for_level_request();
 
   std::atomic<uint64_t> step_state_{0};
   std::atomic<const uint64_t*> leader_word_{nullptr};
@@ -170,6 +172,8 @@ class Session {
   CostMeter costs_;
   std::optional<Budget> budget_;
   uint64_t charged_until_ticks_ = 0;
+  LevelRequest request_;  // The latest. At first it only has the time of the start.
+  uint64_t next_look_ticks_ = 0;
   MachineSpeed machine_;
   bool has_torch_threads_ = false;
   bool trains_ = false;

@@ -36,7 +36,8 @@ Row module_row(const analysis::ModuleTotals& module, const std::string& root,
                     flop_rate_cell(times.flops, overview.has_devices ? times.device_ns() : ns),
                     {},
                     recorder_cell(times.recorder_ns()),
-                    std::min(1.0, ratio(times.device_ns(), device_ns))},
+                    std::min(1.0, ratio(times.device_ns(), device_ns)),
+                    times.comm_ns},
           .weight = net_ns};
 }
 
@@ -73,7 +74,10 @@ Table modules_table(const analysis::Overview& overview, const analysis::ReportOp
           {"device_fused_ns", fuses && overview.has_devices ? "GPU fused" : "", Unit::kNs, 1}}};
   add_flop_columns(table, total.flops != 0);
   table.columns.insert(table.columns.end(),
-                       {{"function"}, recorder_column(overview, options), device_share});
+                       {{"function"},
+                        recorder_column(overview, options),
+                        device_share,
+                        {"comm_ns", total.comm_ns != 0 ? "Comm" : "", Unit::kNs, 2}});
   const int64_t total_ns = total.net_ns(options);
   const int64_t device_ns = steady != nullptr ? total_ns : total.device_ns();
   const std::vector<analysis::ModuleTotals>& all = stats.modules;

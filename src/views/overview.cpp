@@ -108,6 +108,13 @@ void warn_of_gaps(const analysis::ProcessSummary& summary, Warnings& warnings) {
                     "and times are not scaled up. Modules and backward nodes cover every step.",
                     process.every, summary.steps_with_operators, count_of(summary.steps, "step")));
   }
+  if (process.has_changed_level && summary.steps_with_operators != summary.steps) {
+    warnings.push_back(
+        fmt::format("The level was changed while the job ran, so {} of these {} have operators. "
+                    "Their calls and "
+                    "times are not scaled up.",
+                    summary.steps_with_operators, count_of(summary.steps, "step")));
+  }
   for (const LossDescription& it : kLossTable) {
     if (process.lost[it.loss] == 0 || it.sentence.empty()) continue;
     warnings.push_back(fmt::format(fmt::runtime(it.sentence), process.file));

@@ -4,7 +4,6 @@
 namespace opscope::views {
 
 void show_processes(const Results& results, Report& report) {
-  constexpr std::array kStates = {"stopped", "running", "abrupt", "write error"};
   const bool has_windows =
       std::ranges::any_of(results.overview().processes, [](auto& it) { return it.windows > 1; });
   report.table.columns = {{"role", "Role"},
@@ -20,7 +19,7 @@ void show_processes(const Results& results, Report& report) {
     const Process& process = summary.process;
     report.table.rows.push_back(
         {{process.role, uint64_t{process.pid}, process.rank,
-          std::string(kStates.at(static_cast<size_t>(process.state))),
+          std::string(kProcessStateNames.at(static_cast<size_t>(process.state))),
           known_if(process.step_source != StepSource::kParent, summary.steps), summary.calls,
           process.wall_ns, process.file, summary.windows}});
   }

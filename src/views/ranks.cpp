@@ -110,8 +110,14 @@ Table collectives_table(const RankStats& stats) {
                {"wait_ns", "Most waited", Unit::kNs},
                {"last", "Most often last"}}};
   const std::vector<analysis::ComparedRank>& ranks = stats.comparison.ranks;
-  for (const auto& entry : ranks.front().collectives) {
-    const auto of = [&](const auto& rank) { return rank.collectives.at(entry.first); };
+  std::map<std::string, analysis::CollectiveTimes> all;
+  for (const analysis::ComparedRank& rank : ranks)
+    all.insert(rank.collectives.begin(), rank.collectives.end());
+  for (const auto& entry : all) {
+    const auto of = [&](const auto& rank) {
+      const auto found = rank.collectives.find(entry.first);
+      return found != rank.collectives.end() ? found->second : analysis::CollectiveTimes();
+    };
     const size_t last = extremes(stats, [&](auto& it) { return of(it).came_last; }).second;
     const size_t first = extremes(stats, [&](auto& it) { return of(it).wait_ns; }).second;
     table.rows.push_back({{entry.first, entry.second.calls, of(ranks[first]).wait_ns,

@@ -42,7 +42,8 @@ std::vector<Column> step_columns(const Results& results) {
                   {"kind", std::ranges::count_if(stats.kinds, has_steps) > 1 ? "Kind" : ""},
                   {"other_function"},
                   recorder_column(overview, results.options),
-                  {"level"}});
+                  {"level"},
+                  {"comm_ns", stats.has_collectives ? "Comm" : "", Unit::kNs, 2}});
   return columns;
 }
 
@@ -112,7 +113,7 @@ Row step_row(const analysis::Overview& overview, const ProcessSteps& process, si
       {step.device_ns, known_if(overview.has_memory, step.peak_bytes), step.preempted_ns,
        step.excess_ns, step.warmup, step.slow, step.cause, step.inputs, step.kind,
        known_if(!step.other_function.empty(), step.other_function), recorder_cell(step.recorder_ns),
-       std::string(level_word(step.level))});
+       std::string(level_word(step.level)), step.comm_ns});
   row.label = std::to_string(step.number) + (step.warmup ? " (warm-up)" : "");
   if (step.cause_type == analysis::CauseType::kShape) row.details = {"inputs: " + step.inputs};
   if (!step.function.empty()) row.details = {format_ns(step.function_ns) + " in " + step.function};

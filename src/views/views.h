@@ -17,10 +17,12 @@ Report start_report(const Results& results);
 
 // Each sets the table of a report that has been started, and adds to its warnings.
 void show_calls(const Results& results, Report& report);
+void show_collectives(const Results& results, Report& report);
 void show_compiles(const Results& results, Report& report);
 void show_events(const Results& results, Report& report);
 void show_flame_graph(const Results& results, Report& report);
 void show_gpu(const Results& results, Report& report);
+void show_hang(const Results& results, Report& report);
 void show_kernel_log(const Results& results, Report& report);
 void show_kernels(const Results& results, Report& report);
 void show_memory(const Results& results, Report& report);

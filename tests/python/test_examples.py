@@ -124,6 +124,8 @@ def test_the_commands_in_the_readme_and_the_recipes():
         run_line(line)
 
 
-@pytest.mark.parametrize("command", ["run", "report", "diff", "export", "sql", "doctor"])
+@pytest.mark.parametrize(
+    "command", ["run", "report", "diff", "export", "sql", "set", "top", "doctor"]
+)
 def test_every_command_has_help_with_an_example(command):
     assert f"opscope {command}" in cli(command, "--help").stdout.split("Example")[1]

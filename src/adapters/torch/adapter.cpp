@@ -19,6 +19,7 @@
 
 #include "adapters/torch/allocator.h"
 #include "adapters/torch/arguments.h"
+#include "adapters/torch/collectives.h"
 #include "record/clock.h"
 
 #ifndef NDEBUG
@@ -326,7 +327,8 @@ constexpr record::Engine kEngine = {set_level,
                                     track_existing_tensor,
                                     describe_tensors,
                                     []() noexcept { return c10::GradMode::is_enabled(); },
-                                    []() noexcept { return at::get_num_threads(); }};
+                                    []() noexcept { return at::get_num_threads(); },
+                                    []() noexcept { return observe_collectives(g_events); }};
 
 }  // namespace
 }  // namespace opscope::torch_adapter

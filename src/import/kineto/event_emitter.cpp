@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "import/kineto/call_details.h"
+#include "import/kineto/collective_details.h"
 #include "import/kineto/event_merger.h"
 #include "import/kineto/inference.h"
 #include "import/kineto/span_tracker.h"
@@ -59,6 +60,7 @@ class EventEmitter {
     Event& after = out_.add(EventKind::kStepBegin, 0, sorter_.end_ns);
     after.step = steps_.back().number;
     after.step_info = {.level = Level::kOff};
+    for (auto& entry : collectives_) out_.signatures.push_back(std::move(entry.second));
     sink_.add(out_);
   }
 
@@ -220,11 +222,24 @@ class EventEmitter {
     change.memory = {.bytes = std::abs(bytes), .device = device};
   }
 
+  const Signature* collective_signature(StringId detail) {
+    std::shared_ptr<Signature>& signature = collectives_[detail];
+    if (!signature) {
+      signature = std::make_shared<Signature>();
+      signature->serial = detail;
+      signature->collective = parse_collective_details(sorter_.text(detail));
+    }
+    return signature.get();
+  }
+
   void start_work(const ListCursor& cursor) {
     const auto& [start_ns, duration_ns, correlation, name, detail] = *cursor.at;
-    const bool is_marked = detail != 0 && cursor.category == Category::kKernel;
+    const bool is_kernel = cursor.category == Category::kKernel;
+    const bool is_collective =
+        is_kernel && detail != 0 && sorter_.text(detail).starts_with(kCollectiveMark);
+    const bool is_marked = is_kernel && detail != 0 && !is_collective;
     const int64_t bytes =
-        detail == 0 || is_marked ? 0 : json::to_integer(sorter_.text(detail)).value_or(0);
+        detail == 0 || is_kernel ? 0 : json::to_integer(sorter_.text(detail)).value_or(0);
     const EventTrack& stream = *cursor.track;
     const auto kind = static_cast<int>(cursor.category) - static_cast<int>(Category::kKernel);
     out_.events.push_back(
@@ -232,6 +247,7 @@ class EventEmitter {
          .id = name,
          .start_ns = start_ns,
          .end_ns = start_ns + duration_ns,
+         .signature = is_collective ? collective_signature(detail) : nullptr,
          .correlation = correlation,
          .work = {.stream = is_named(stream.tid) ? stream.index : static_cast<uint64_t>(stream.tid),
                   .bytes = std::clamp<int64_t>(bytes, 0, kLongestSpanNs),
@@ -286,6 +302,7 @@ class EventEmitter {
   std::vector<ThreadStacks> threads_;  // As EventSorter::tracks.
   bool describes_;
   std::map<uint16_t, uint32_t> forward_threads_;
+  std::map<StringId, std::shared_ptr<Signature>> collectives_;
   SpanTracker open_;
   std::map<std::pair<int32_t, int64_t>, uint64_t> unaddressed_;
   size_t step_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/kineto/collective_details.h"
 #include "import/kineto/numbers.h"
 
 namespace opscope::kineto {
@@ -220,6 +221,11 @@ const char* EventParser::parse(const char* at, uint64_t position_bytes, ParsedBa
     return end;
   }
   read_fields(position_bytes, parsed);
+  if (category == Category::kKernel && !keeps_json_ && text(JsonKey::kName).starts_with("nccl")) {
+    if (const std::string details = collective_details({at, end}); !details.empty()) {
+      parsed.event.detail = strings_.intern(details);
+    }
+  }
   if (keeps_json_ || category >= Category::kProcess) {
     const std::string_view kept =
         category == Category::kPayload ? scanner_[JsonKey::kPayload] : std::string_view(at, end);

@@ -272,6 +272,16 @@ bool ExportParser::parse_cpu_usage() {
          is_in_range(usage.throttled_ns) && send(event);
 }
 
+bool ExportParser::parse_collective() {
+  Event event{.kind = EventKind::kCollective, .step = step_, .collective = {}};
+  uint64_t serial = 0;
+  if (!read(chrome::collective_fields(event, serial))) return false;
+  event.signature = find_signature(serial);
+  return event.signature != nullptr && event.signature->collective &&
+         event.collective.state <= CollectiveState::kUnfinished &&
+         is_in_range(event.collective.exposed_ns) && translate(event.id) && send(event);
+}
+
 bool ExportParser::parse(chrome::PayloadType type) {
   using enum chrome::PayloadType;
   if (!has_begun_ && type != kDefinitions && type != kProcess) return false;
@@ -302,6 +312,8 @@ bool ExportParser::parse(chrome::PayloadType type) {
       return parse_sample();
     case kCpuUsage:
       return parse_cpu_usage();
+    case kCollective:
+      return parse_collective();
   }
   return false;
 }

@@ -44,6 +44,7 @@ class ExportParser {
   bool parse_root_call();
   bool parse_sample();
   bool parse_cpu_usage();
+  bool parse_collective();
   bool send(const Event& event);
 
   NameIndex add_name(std::string text);

@@ -4,6 +4,7 @@
 #include <queue>
 #include <unordered_map>
 
+#include "import/native/collectives.h"
 #include "import/native/recording.h"
 #include "import/native/requests.h"
 #include "import/native/sample_decoder.h"
@@ -96,6 +97,7 @@ class alignas(64) EventReader {
   std::unordered_map<uint64_t, uint32_t> threads_;  // By the system's id.
   std::unordered_map<uint32_t, int> open_streams_;  // By thread.
   SampleDecoder samples_;
+  CollectiveDecoder collectives_{recording_};
   uint64_t signatures_ = 0;
   std::string input_bytes_;  // The latest.
   std::shared_ptr<const Signature> inputs_;

@@ -24,6 +24,11 @@ static_assert(static_cast<int>(StepSource::kManual) ==
 static_assert(kDataWorkerRole == format::kDataWorkerRole);
 static_assert(kAnomalyScope == format::kAnomalyScope);
 
+/// A later version's level holds at least what the highest of ours does.
+Level level_of(uint64_t number) {
+  return static_cast<Level>(std::min(number, static_cast<uint64_t>(Level::kShapes)));
+}
+
 Settings decode_settings(std::string_view text) {
   Settings settings;
   std::istringstream words{std::string(text)};
@@ -106,6 +111,10 @@ bool DefinitionsById::set_property(format::PropertyRecord record, std::string_vi
       return true;
     case Property::kTorchThreads:
       process.torch_threads = number;
+      return true;
+    case Property::kRaisedLevel:
+      process.level = std::max(process.level, level_of(number));
+      process.has_changed_level = true;
       return true;
     case Property::kSettings:
       process.settings.push_back(decode_settings(text));
@@ -233,9 +242,7 @@ Recording::Recording(const std::filesystem::path& path)
   const format::StartInfo& start_info = file.start_info();
   process.file = path.string();
   process.pid = start_info.pid;
-  // A later version's level holds at least what the highest of ours does.
-  process.level = static_cast<Level>(std::min<uint8_t>(static_cast<uint8_t>(start_info.level),
-                                                       static_cast<uint8_t>(Level::kShapes)));
+  process.level = first_level = level_of(static_cast<uint8_t>(start_info.level));
   process.budget = start_info.budget_ppm * 1e-6;
   process.nodes_own_gaps =
       start_info.version >= 3;  // Earlier files keep the figures that they had.

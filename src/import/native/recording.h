@@ -35,6 +35,7 @@ struct Recording {
   TickConverter clock;
   DetailFilter detail;
   Process process;
+  Level first_level = Level::kOps;  // That of the process may have been raised since.
   IdIndex names;
   IdIndex modules;
   IdIndex regions;

@@ -15,7 +15,7 @@ StepTracker::StepTracker(const Recording& recording, Batch& out)
       out_(out),
       window_{recording.file.start_info().first_step, recording.file.start_info().end_step},
       step_{.kind = EventKind::kStep, .start_ns = recording.start_ns, .step_info = {}} {
-  const Level level = window_.first == 0 ? recording.process.level : Level::kOff;
+  const Level level = window_.first == 0 ? recording.first_level : Level::kOff;
   set_level(step_.start_ns, {.level = static_cast<format::Level>(level)});
   if (recording.process.dropped_ns > 0)
     kept_from_ns_ = step_.start_ns + recording.process.dropped_ns;

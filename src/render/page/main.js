@@ -42,6 +42,7 @@ const SECTIONS = [
   ["memory", "Memory", memorySection],
   ["compiles", "Compilations", plainSection("compiles", "", { what: "compilation", page: 6 })],
   ["ranks", "Ranks", ranksSection],
+  ["collectives", "Collectives", plainSection("collectives", "", { what: "group" })],
   [
     "processes",
     "Processes",

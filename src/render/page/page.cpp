@@ -29,6 +29,7 @@ constexpr auto kPageViews = std::to_array<PageView>({
     {"memory", views::show_memory, 300},
     {"compiles", views::show_compiles, 300},
     {"ranks", views::show_ranks, 200},
+    {"collectives", views::show_collectives, 50},
     {"processes", views::show_processes, 100},
 });
 constexpr size_t kModuleOperatorBytes = 500'000;
@@ -107,9 +108,9 @@ void write_with_data(const views::Report& report, views::Fields data, io::Output
 void request_page_inputs(analysis::Results& results) {
   using namespace analysis;
   views::request_summary_inputs(results);
-  results.request<CallStats, CompileStats, GpuStats, GraphBreakStats, KernelStats, MemoryCurves,
-                  MemoryStats, ModuleOperatorStats, ModuleStats, OperatorStats, PythonStats,
-                  RankStats, RooflineStats, StallStats, StepStats>();
+  results.request<CallStats, CollectiveStats, CompileStats, GpuStats, GraphBreakStats, KernelStats,
+                  MemoryCurves, MemoryStats, ModuleOperatorStats, ModuleStats, OperatorStats,
+                  PythonStats, RankStats, RooflineStats, StallStats, StepStats>();
 }
 
 views::Report write_page(std::span<const std::filesystem::path> traces,
