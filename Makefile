@@ -66,7 +66,8 @@ format: setup
 
 bench: setup
 	@failed=0; for part in run truth predictions sampling inductor importer export tracer; do \
-		$(VENV)/bin/python bench/$$part.py || failed=1; done; exit $$failed
+		$(VENV)/bin/python bench/$$part.py || failed=1; done; \
+		$(VENV)/bin/python bench/distributed.py scale overhead || failed=1; exit $$failed
 
 clean:
 	rm -rf build

@@ -6,6 +6,7 @@ import atexit
 import functools
 import gc
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def _prepare_once() -> None:
 
     _torch_hooks.install()
     atexit.register(_core.stop_all)
+    atexit.register(lambda: _core.note_if_out_of_memory(getattr(sys, "last_value", None)))
     os.register_at_fork(after_in_child=_replace_lock)
     util.register_after_fork(_core, _stop_when_worker_ends)
     _stop_when_worker_ends()

@@ -74,6 +74,7 @@ def _describe_model(model: Any) -> None:
         "model",
         source=_calling_line(),
         parameters=sum(size for size, _ in sizes),
+        parameter_bytes=sum(size * dtype.itemsize for size, dtype in sizes),
         float64_parameters=sum(size for size, dtype in sizes if dtype is torch.float64),
     )
 

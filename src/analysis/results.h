@@ -8,6 +8,7 @@
 #include "analysis/collectives.h"
 #include "analysis/compiles.h"
 #include "analysis/cpu_usage.h"
+#include "analysis/critical_path.h"
 #include "analysis/events.h"
 #include "analysis/functions.h"
 #include "analysis/generation.h"
@@ -22,6 +23,7 @@
 #include "analysis/module_operators.h"
 #include "analysis/modules.h"
 #include "analysis/operators.h"
+#include "analysis/out_of_memory.h"
 #include "analysis/overview.h"
 #include "analysis/patterns.h"
 #include "analysis/python.h"
@@ -39,12 +41,12 @@ using SharedResults = std::tuple<std::shared_ptr<Result>...>;
 
 /// Every kind of result. Those that were not requested are null.
 using ResultSlots =
-    SharedResults<CallStats, CollectiveStats, CompileStats, CpuUsageStats, EarlyRankStats,
-                  EventStats, FunctionStats, GenerationStats, GpuStats, GraphBreakStats, HangStats,
-                  KernelLog, KernelStats, MemoryCurves, MemoryStats, MethodStats,
-                  ModuleOperatorStats, ModuleStats, OperatorStats, Overview, PatternStats,
-                  PythonStats, RankStats, RooflineStats, StallStats, SteadyState, StepProfiles,
-                  StepStats>;
+    SharedResults<CallStats, CollectiveStats, CompileStats, CpuUsageStats, CriticalPath,
+                  EarlyRankStats, EventStats, FunctionStats, GenerationStats, GpuStats,
+                  GraphBreakStats, HangStats, KernelLog, KernelStats, MemoryCurves, MemoryStats,
+                  MethodStats, ModuleOperatorStats, ModuleStats, OperatorStats, OutOfMemoryStats,
+                  Overview, PatternStats, PythonStats, RankStats, RooflineStats, StallStats,
+                  SteadyState, StepProfiles, StepStats>;
 
 class Results {
  public:

@@ -7,12 +7,6 @@
 namespace opscope::analysis {
 namespace {
 
-/// A copy to pageable memory blocks too, but torch follows each with a synchronisation.
-bool waits_for_device(std::string_view call) {
-  return call.find("Synchronize") != std::string_view::npos || call.ends_with("Memcpy") ||
-         call.ends_with("MemcpyWithStream") || call.ends_with("Free");
-}
-
 /// Step 0, or all that follows it.
 struct StallPeriod {
   int64_t start_ns = INT64_MAX;

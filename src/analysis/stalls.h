@@ -9,6 +9,12 @@
 
 namespace opscope::analysis {
 
+/// A copy to pageable memory blocks too, but torch follows each with a synchronisation.
+inline bool waits_for_device(std::string_view call) {
+  return call.find("Synchronize") != std::string_view::npos || call.ends_with("Memcpy") ||
+         call.ends_with("MemcpyWithStream") || call.ends_with("Free");
+}
+
 struct StallSite {
   std::string name;  // Of the outermost operator. These three may be empty.
   std::string module;

@@ -27,6 +27,11 @@ struct SteadyState {
 
   /// Threads and streams together may be busy for longer than the steps took.
   [[nodiscard]] double share(int64_t ns) const { return std::min(1.0, ratio(ns, total_ns)); }
+  /// Of an operator. Together they may have more than the steps do, as in workers and unfinished
+  /// steps.
+  [[nodiscard]] double self_share(int64_t ns, const ReportOptions& options) const {
+    return ratio(ns, std::max(total_ns, operators.all.net_self_ns(options)));
+  }
 
   void merge(SteadyState&& later);
   void serialize(auto& archive) { archive(parts); }

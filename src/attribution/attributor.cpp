@@ -97,6 +97,13 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       if (reporting_ && thread.compiling.empty())
         out_->events.push_back(with_context(thread, event));
       return;
+    case EventKind::kOutOfMemory:
+      if (!reporting_) return;
+      out_->events.emplace_back(with_context(thread, event)).end_ns = event.start_ns;
+      // The node that failed has ended by now.
+      if (thread.is_between_nodes())
+        out_->events.back().context = thread.owners.back().last_node.owner.context;
+      return;
     case EventKind::kCollectiveBegin:
       return begin_collective(thread, event);
     case EventKind::kCollectiveEnd:

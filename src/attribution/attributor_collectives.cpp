@@ -38,10 +38,15 @@ ContextIndex Attributor::context_named_by(NameIndex scope) {
   if (const auto known = named_contexts_.find(scope); known != named_contexts_.end())
     return known->second;
   const std::string_view path = path_in_fsdp_scope(names_[scope]);
-  if (path.empty() || process_.is_imported) return kOutside;
+  // Those of FSDP's root have no path.
+  const bool is_root = path.empty() && (names_[scope].starts_with("FSDP::post_backward") ||
+                                        names_[scope] == "FSDP::pre_backward");
+  if ((path.empty() && !is_root) || process_.is_imported) return kOutside;
   std::pair<size_t, ContextIndex> best = {SIZE_MAX, kOutside};
   for (ContextIndex context = 1; context < contexts_.all().size(); ++context) {
-    if (const auto depth = depth_above_path(process_, contexts_.all()[context].module, path)) {
+    const ModuleIndex module = contexts_.all()[context].module;
+    if (is_root && !names_[process_.modules[module].type].starts_with("FSDP")) continue;
+    if (const auto depth = depth_above_path(process_, module, path)) {
       best = std::min(best, {*depth, context});
     }
   }

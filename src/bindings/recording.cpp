@@ -12,6 +12,7 @@
 
 #include "adapters/cpython/exported_layers.h"
 #include "adapters/cpython/module_registry.h"
+#include "adapters/cpython/out_of_memory.h"
 #include "adapters/cpython/probes.h"
 #include "adapters/cpython/root_calls.h"
 #include "adapters/cpython/sampling.h"
@@ -236,6 +237,10 @@ void bind_probes(nb::module_& module) {
   module.def("observe_settings", [](nb::object describe, nb::object note_construction) {
     cpython::set_settings_observers(describe.release().ptr(), note_construction.release().ptr());
   });
+  module.def(
+      "note_if_out_of_memory",
+      [](nb::handle exception) { cpython::note_if_out_of_memory(exception.ptr()); },
+      "exception"_a.none());
   module.def("add_settings", [](const nb::bytes& text) {
     Recorder::get().add_settings({text.c_str(), text.size()});
   });

@@ -324,6 +324,12 @@ void ChromeWriter::write_collective(Event event) {
               event.start_ns);
 }
 
+void ChromeWriter::write_out_of_memory(Event event) {
+  open_metadata(event.start_ns);
+  close_event(PayloadType::kOutOfMemory, chrome::out_of_memory_fields(event), event.step,
+              event.start_ns);
+}
+
 void ChromeWriter::write_work(Event event) {
   uint64_t serial = write_signature_of(event);
   const Event::Work& work = event.work;
@@ -478,6 +484,8 @@ void ChromeWriter::on_events(std::span<const Event> events) {
       write_sample(event);
     } else if (event.kind == EventKind::kCollective) {
       write_collective(event);
+    } else if (event.kind == EventKind::kOutOfMemory) {
+      write_out_of_memory(event);
     } else {
       add_to_compilation(event);
     }

@@ -109,6 +109,7 @@ class ChromeWriter : public Observer {
   void write_root_call(Event call);
   void write_sample(Event event);
   void write_collective(Event event);
+  void write_out_of_memory(Event event);
   void add_to_compilation(const Event& event);
   void write_compilation();
   void write_track_names();

@@ -34,8 +34,8 @@ using Findings = std::vector<Finding>;
 void request_inputs(analysis::Results& results);
 
 /// At most five: those that call for a change by their saving, then those that say where the time
-/// goes. A hang precedes them
-/// all, and so does contention, which distorts them.
+/// goes. What has ended the job
+/// precedes them all, and so does contention, which distorts them.
 Findings run_rules(const analysis::Results& results);
 
 // For the rules.

@@ -15,7 +15,7 @@ using analysis::RankVerdict;
 std::string describe_fate(const std::vector<const RankEnding*>& alike) {
   const RankEnding& rank = *alike.front();
   const std::string place =
-      rank.stack.empty() ? "" : ", at " + fmt::to_string(fmt::join(rank.stack, " > "));
+      rank.stack.empty() ? "" : ", last seen at " + fmt::to_string(fmt::join(rank.stack, " > "));
   switch (rank.verdict) {
     case RankVerdict::kNeverArrived:
       return fmt::format("never arrived, and {} in step {}{}",
@@ -71,7 +71,8 @@ std::vector<std::vector<const RankEnding*>> fold_alike_ranks(const analysis::Han
     const analysis::LastCollective call =
         rank.collective != nullptr ? *rank.collective : analysis::LastCollective();
     by_likeness[{rank.verdict, rank.state, rank.group != nullptr ? *rank.group : CollectiveType(),
-                 call.kind, call.sequence, call.bytes, rank.stack}]
+                 call.kind, call.sequence, call.bytes,
+                 rank.verdict == RankVerdict::kWaiting ? std::vector<std::string>() : rank.stack}]
         .push_back(&rank);
   }
   std::vector<std::vector<const RankEnding*>> folded;

@@ -2,6 +2,7 @@
 
 // The rules, in the order they run. Each sees what those before it found.
 #define OPSCOPE_RULES(RULE)   \
+  RULE(find_out_of_memory)    \
   RULE(find_hang)             \
   RULE(find_contention)       \
   RULE(find_gil)              \
@@ -35,8 +36,9 @@ OPSCOPE_RULES(OPSCOPE_DECLARE_RULE)
 
 void request_inputs(analysis::Results& results) {
   using namespace analysis;
-  results.request<CompileStats, CpuUsageStats, EarlyRankStats, FunctionStats, HangStats,
-                  KernelStats, MemoryStats, PatternStats, StallStats, SteadyState, StepStats>();
+  results
+      .request<CompileStats, CpuUsageStats, EarlyRankStats, FunctionStats, HangStats, KernelStats,
+               MemoryStats, OutOfMemoryStats, PatternStats, StallStats, SteadyState, StepStats>();
 }
 
 Findings run_rules(const analysis::Results& results) {
@@ -47,7 +49,8 @@ Findings run_rules(const analysis::Results& results) {
   const SteadyStep step(results);
   std::ranges::stable_sort(found, std::greater(), [&step](const Finding& it) {
     const bool calls_for_change = step.calls_for_change(it);
-    return std::tuple(it.kind == "hang", it.kind == "contention", calls_for_change,
+    return std::tuple(it.kind == "out_of_memory" && it.is_alarm, it.kind == "hang",
+                      it.kind == "contention", calls_for_change,
                       calls_for_change ? it.remedy.saving_ns.value_or(-1) : -1,
                       it.kind == "cuda_graphs", it.share);
   });

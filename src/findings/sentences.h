@@ -48,7 +48,8 @@ std::string describe_straggler(const analysis::RankStats& stats,
 /// "all_reduce 12 of 4.00 MiB in group 0 (ranks 0-3)". The rank must have a collective.
 std::string describe_last_collective(const analysis::RankEnding& rank);
 std::string_view verdict_word(analysis::RankVerdict verdict);
-/// Ranks that have the same verdict, collective and stack, with the culprits first.
+/// Ranks that have the same verdict and collective, and unless they wait the same stack, with the
+/// culprits first.
 std::vector<std::vector<const analysis::RankEnding*>> fold_alike_ranks(
     const analysis::HangStats& stats);
 /// "rank 3" or "ranks 0-2".

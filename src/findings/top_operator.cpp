@@ -20,7 +20,7 @@ void find_top_operator(const analysis::Results& results, Findings& found) {
       *std::ranges::max_element(stats.ranked, {}, [&](auto& it) { return time_of(it.second); });
   const int64_t ns = time_of(times);
   if (ns == 0 || (find_kind(found, "data") && name.starts_with("enumerate(DataLoader)"))) return;
-  const double share = steady.share(ns);
+  const double share = on_device ? steady.share(ns) : steady.self_share(ns, results.options);
   found.push_back(
       {"operator",
        fmt::format("{} has the most {} time: {} in {}, {} of the total.", name,

@@ -84,6 +84,7 @@ enum class ExtensionType : uint32_t {
   kCollective,
   kCollectiveEnd,
   kCollectiveWait,
+  kOutOfMemory,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -287,6 +288,12 @@ struct CollectiveWaitRecord {
   static constexpr auto kType = ExtensionType::kCollectiveWait;
   Field work;              // Zero if it is not known.
   Field outcome_plus_one;  // Zero at the beginning.
+};
+
+/// An exception that says so leaves the innermost module or phase, or has ended the program.
+struct OutOfMemoryRecord {
+  static constexpr auto kType = ExtensionType::kOutOfMemory;
+  Field message;  // A name.
 };
 
 struct SequenceRecord {

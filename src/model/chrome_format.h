@@ -51,6 +51,7 @@ enum class PayloadType : uint8_t {
   kSample,
   kCpuUsage,
   kCollective,
+  kOutOfMemory,
 };
 
 /// Appended to the process's own.
@@ -208,6 +209,10 @@ inline auto collective_fields(Event& it, uint64_t& signature_serial) {
               it.direction, it.activity, signature_serial, own.sequence, TimeField{own.issued_ns},
               own.exposed_ns, own.bucket_plus_one, own.device, own.state, own.is_on_device,
               own.is_awaited);
+}
+
+inline auto out_of_memory_fields(Event& it) {
+  return list(TimeField{it.start_ns}, it.id, it.thread, it.context, it.direction, it.activity);
 }
 
 inline auto cpu_usage_fields(Event& it) {

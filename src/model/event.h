@@ -74,6 +74,9 @@ enum class EventKind : uint8_t {
   /// time.
   /// It comes when it has ended or the records have, and its signature says what it was.
   kCollective,
+  /// An allocation has failed, with the message in `id`. It comes again for each module that it
+  /// leaves.
+  kOutOfMemory,
 
   // Only importers send these, and the attributor uses them up.
   kEnd,         // Of a span other than a scope. `id` counts the later spans that stay open.

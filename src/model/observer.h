@@ -80,6 +80,7 @@ class EventHandler : public Base {
   void on_root_call(const Event& /*call*/) {}
   void on_sample(const Event& /*sample*/) {}
   void on_cpu_usage(const Event& /*usage*/) {}
+  void on_out_of_memory(const Event& /*failure*/) {}
   void on_collective(const Event& /*collective*/) {}
 
   void on_events(std::span<const Event> events) override {
@@ -105,6 +106,8 @@ class EventHandler : public Base {
         self.on_cpu_usage(event);
       } else if (event.kind == EventKind::kCollective) {
         self.on_collective(event);
+      } else if (event.kind == EventKind::kOutOfMemory) {
+        self.on_out_of_memory(event);
       } else {
         self.on_compile(event);
       }

@@ -43,6 +43,7 @@ constexpr auto kViews = std::to_array<ViewEntry>({
     {"kernels", views::show_kernels, needs<analysis::KernelStats>, ViewUse::kPublicWithModule},
     {"ranks", views::show_ranks, needs<analysis::RankStats>},
     {"collectives", views::show_collectives, needs<analysis::CollectiveStats>},
+    {"critical-path", views::show_critical_path, needs<analysis::CriticalPath>},
     {"hang", views::show_hang, needs<analysis::HangStats>},
     {"processes", views::show_processes, needs<>},
     {"events", views::show_events, needs<analysis::EventStats>, ViewUse::kInternal},

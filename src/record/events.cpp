@@ -154,6 +154,13 @@ void note_graph_node(uint64_t node, uint64_t original) noexcept {
   });
 }
 
+void note_out_of_memory(std::string_view message) noexcept {
+  if (!Recorder::is_active()) return;
+  at_level(Level::kSteps, [=](ThreadState& state, ThreadWriter& writer) {
+    writer.for_steps().write(format::OutOfMemoryRecord{state.name_id(message)});
+  });
+}
+
 [[gnu::hot]] void end_span(const void* key) noexcept {
   each_writer([key](ThreadState& state, ThreadWriter& writer) {
     if (writer.is_in_owner()) [[unlikely]] {

@@ -47,6 +47,8 @@ void begin_region(const void* key, const Region& region) noexcept;
 void enter_call_site(const CallSites& graph, uint64_t site) noexcept;
 /// The thread has added a node to a CUDA graph, or has copied the node `original`.
 void note_graph_node(uint64_t node, uint64_t original) noexcept;
+/// Call before the span that the exception leaves has ended.
+void note_out_of_memory(std::string_view message) noexcept;
 /// Ends an operator, a node, a module, a phase or a region.
 void end_span(const void* key) noexcept;
 

@@ -34,7 +34,7 @@ Table operators_table(const Results& results, const analysis::OperatorStats& sta
           net_time(options, times.min_ns, times.min_ns - times.net_min_ns),
           net_time(options, times.max_ns, times.max_ns - times.net_max_ns),
           net_time(options, times.mean_ns(), each_ns), times.device_ns,
-          steady != nullptr ? steady->share(times.net_self_ns(options))
+          steady != nullptr ? steady->self_share(times.net_self_ns(options), options)
                             : ratio(times.net_self_ns(options), stats.all.net_self_ns(options)),
           flops_cell(times.flops), flop_rate_cell(times.flops, times.flops_ns())}});
     const auto origin = stats.origins.find(name);

@@ -65,6 +65,11 @@ void add_verdict(const Results& results, const findings::Findings& found,
         results.get<analysis::PatternStats>().level < Level::kOps ? ", though most need --level ops"
                                                                   : "",
         format_ns(step.ns), fmt::join(parts, ", "));
+    if (const int64_t comm_ns = results.get<analysis::SteadyState>().modules.total().comm_ns) {
+      report.table.preface += fmt::format(" Collectives are under way for {} a step: see {}",
+                                          format_ns(step.mean_ns(comm_ns)),
+                                          findings::view_options(results.options, "collectives"));
+    }
   }
   report.facts.insert(
       report.facts.end(),

@@ -19,6 +19,7 @@ Report start_report(const Results& results);
 void show_calls(const Results& results, Report& report);
 void show_collectives(const Results& results, Report& report);
 void show_compiles(const Results& results, Report& report);
+void show_critical_path(const Results& results, Report& report);
 void show_events(const Results& results, Report& report);
 void show_flame_graph(const Results& results, Report& report);
 void show_gpu(const Results& results, Report& report);

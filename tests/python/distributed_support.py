@@ -11,11 +11,12 @@ import opscope
 from support import OPSCOPE, cli
 
 PROGRAM = Path(__file__).with_name("programs") / "ranks.py"
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # After set_num_threads, autograd may abort in a fork.
 
 
-def finished(scenario, ranks, *options):
-    result = cli("run", "-o", "trace", *options, PROGRAM, scenario, ranks)
-    assert result.returncode == 0, result.stderr
+def finished(scenario, ranks, *options, fails=False):
+    result = cli("run", "-o", "trace", *options, PROGRAM, scenario, ranks, env=ONE_THREAD)
+    assert result.returncode == fails, result.stderr
     return opscope.load("trace")
 
 
@@ -23,7 +24,9 @@ def finished(scenario, ranks, *options):
 def running(scenario, ranks, *options):
     """Kills the job at the end, as a scheduler does."""
     command = [OPSCOPE, "run", "-o", "trace", *options, PROGRAM, scenario, str(ranks)]
-    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as job:
+    with subprocess.Popen(
+        command, start_new_session=True, stderr=subprocess.DEVNULL, env=os.environ | ONE_THREAD
+    ) as job:
         try:
             yield job
         finally:

@@ -1,4 +1,4 @@
-"""Starts a Ray cluster on loopback, and runs commands against it.
+"""Starts a Ray cluster of two nodes on loopback, and runs commands against it.
 
 Reads a JSON list of commands, in which ADDRESS stands for the cluster's. Prints their results.
 """
@@ -17,26 +17,27 @@ os.environ |= {
 
 
 def main():
-    import ray
     from ray._private.node import Node
+    from ray.cluster_utils import Cluster
 
     # Even with the dashboard and the statistics off, this server asks the cloud's metadata address
     # where it runs, and reports that the statistics are off. Tasks do not need it.
     assert callable(Node.start_api_server)
     Node.start_api_server = lambda *_, **__: None
     with tempfile.TemporaryDirectory(prefix="ray") as folder:  # Its sockets need a short path.
-        cluster = ray.init(
-            address="local",
-            num_cpus=2,
-            num_gpus=0,
-            resources={"TPU": 0},
-            object_store_memory=100 << 20,
-            include_dashboard=False,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=folder,
-        )
+        node = {
+            "num_gpus": 0,
+            "resources": {"TPU": 0},
+            "object_store_memory": 100 << 20,
+            "include_dashboard": False,
+            "node_ip_address": "127.0.0.1",
+            "temp_dir": folder,
+        }
+        cluster = Cluster()
         try:
-            address = cluster.address_info["gcs_address"]
+            cluster.add_node(num_cpus=0, **node)  # So every file is read away from the head.
+            cluster.add_node(num_cpus=2, **node)
+            address = cluster.address
             assert address.startswith("127.0.0.1:")
             results = []
             for words in json.loads(sys.argv[1]):
@@ -45,7 +46,7 @@ def main():
                 results.append([done.returncode, done.stdout, done.stderr])
             print(json.dumps(results))
         finally:
-            ray.shutdown()
+            cluster.shutdown()
 
 
 if __name__ == "__main__":

@@ -68,6 +68,18 @@ def test_fsdp_gathers_for_the_module_that_it_prefetches():
     assert not any("prefetch" in it["name"] for it in recording.report("ops", module="3").rows)
 
 
+def test_tensor_parallelism_reduces_for_the_layer_that_is_split_by_rows():
+    row = by_kind(finished("tensor_parallel", 2), steps="1:6")["all_reduce"]
+    assert (row["calls"], row["bytes"], list(row["for_ns"])) == (5, 5 * 4 * 4 * 64, ["1"])
+
+
+def test_a_pipeline_sends_activations_and_gradients():
+    found = by_kind(finished("pipeline", 2), steps="2:6")
+    for kind in ("send", "recv"):
+        assert (found[kind]["calls"], found[kind]["bytes"]) == (16, 16 * 4 * 2 * 64)
+    assert found["recv"]["exposed_ns"] > 0
+
+
 @pytest.mark.any_torch
 @pytest.mark.parametrize(
     "kernel",

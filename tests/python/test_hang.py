@@ -20,6 +20,7 @@ def states():
     return {row["state"] for row in opscope.load("trace").report("hang").rows}
 
 
+@pytest.mark.filterwarnings("ignore:opscope")
 def test_a_rank_that_never_arrives_is_named_while_the_job_runs_and_after_it_is_killed():
     expected = ["waiting", "never arrived", "waiting"]
     with running("never_arrives", 3, "--level", "modules"):
@@ -52,7 +53,7 @@ def test_a_job_that_torchrun_ends_after_a_timeout():
 
 @pytest.mark.parametrize(("scenario", "verdict"), [("dies", "died"), ("exits", "exited")])
 def test_a_rank_that_has_gone(scenario, verdict):
-    finished(scenario, 3)
+    finished(scenario, 3, fails=True)
     assert verdicts() == ["waiting", verdict, "waiting"]
 
 
@@ -67,5 +68,5 @@ def test_a_rank_that_has_gone(scenario, verdict):
 )
 def test_ranks_that_disagree_or_wait_across_groups(scenario, expected):
     with running(scenario, len(expected)):
-        eventually(lambda: Path("store").exists() or list(Path("trace").glob("*.opscope"))[1:])
+        eventually(lambda: Path("store").exists())
         eventually(lambda: verdicts() == expected)

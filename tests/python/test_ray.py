@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from distributed_support import finished
 from exporting import gpu_job, loopback_only
 from support import OPSCOPE, cli, execute, mlp, train
 
@@ -14,6 +15,7 @@ EVERY_VIEW = """
 import sys, opscope, ray
 ray.init(sys.argv[1], log_to_driver=False)
 views = "summary modules ops steps calls compiles memory stalls gpu kernels ranks processes"
+views += " roofline collectives hang critical-path"
 for recording in opscope.load("job"), opscope.load(*sys.argv[2:]):
     for view in views.split():
         here, there = recording.report(view), recording.report(view, ray=sys.argv[1])
@@ -29,7 +31,7 @@ def test_reports_on_a_real_cluster_equal_local_ones(record):
     for rank in range(3):
         gpu_job(f"job/rank{rank}.json", rank=rank, slower_us=100 * rank)
     Path("job/rank3.json").write_text("no trace")
-    native = []
+    native = list(map(str, finished("dies", 2, fails=True).path.glob("*.opscope")))
     for _ in range(2):
         with record() as run:
             train(mlp(), 3)

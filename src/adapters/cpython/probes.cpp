@@ -7,6 +7,7 @@
 
 #include "adapters/cpython/frames.h"
 #include "adapters/cpython/module_registry.h"
+#include "adapters/cpython/out_of_memory.h"
 #include "adapters/cpython/root_calls.h"
 #include "adapters/cpython/sampling.h"
 #include "adapters/cpython/settings.h"
@@ -91,6 +92,9 @@ bool is_compilers_module(PyObject* module) {
   state = {args[0], args[0], nullptr, true, outer.in_optimizer, 0, false};
   PyObject* result = g_call_function(function, args, nargsf, names);
   state = outer;
+  if (result == nullptr) [[unlikely]] {
+    note_raised_exception();
+  }
   if (recorded || outer_call != nullptr) record::end_span(&outer);
   return result;
 }
@@ -159,6 +163,7 @@ PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, P
   (kPhase == Phase::kOptimizer ? state.in_optimizer : state.is_nested) = true;
   PyObject* result = g_call_function(function, args, nargsf, names);
   state = outer;
+  if (result == nullptr) note_raised_exception();
   if (ends_method) end_method_call();
   if (recorded) record::end_span(&outer);
   return result;

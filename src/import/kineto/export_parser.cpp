@@ -282,6 +282,13 @@ bool ExportParser::parse_collective() {
          is_in_range(event.collective.exposed_ns) && translate(event.id) && send(event);
 }
 
+bool ExportParser::parse_out_of_memory() {
+  Event event{.kind = EventKind::kOutOfMemory, .step = step_};
+  if (!read(chrome::out_of_memory_fields(event))) return false;
+  event.end_ns = event.start_ns;
+  return translate(event.id) && send(event);
+}
+
 bool ExportParser::parse(chrome::PayloadType type) {
   using enum chrome::PayloadType;
   if (!has_begun_ && type != kDefinitions && type != kProcess) return false;
@@ -314,6 +321,8 @@ bool ExportParser::parse(chrome::PayloadType type) {
       return parse_cpu_usage();
     case kCollective:
       return parse_collective();
+    case kOutOfMemory:
+      return parse_out_of_memory();
   }
   return false;
 }

@@ -45,6 +45,7 @@ class ExportParser {
   bool parse_sample();
   bool parse_cpu_usage();
   bool parse_collective();
+  bool parse_out_of_memory();
   bool send(const Event& event);
 
   NameIndex add_name(std::string text);

@@ -154,7 +154,7 @@ bool EventReader::skip_record(Cursor& cursor) {
   // The other stream has none of these. A later call of the chunk may refer to a signature.
   return skips && record.type != RecordType::kStep && record.type != RecordType::kSignature &&
          record.type != RecordType::kScopeEnd && !record.is(format::ExtensionType::kRootCall) &&
-         !is_collective_record(record) &&
+         !is_collective_record(record) && !record.is(format::ExtensionType::kOutOfMemory) &&
          !(cursor.has_steps && record.is(format::ExtensionType::kRecorderTime));
 }
 
@@ -412,6 +412,9 @@ void EventReader::add_extension(const Cursor& cursor) {
                             cursor.thread, now_ns_);
     event.correlation = node;
     if (original != 0) event.begin = {.sequence = original};
+  } else if (record.is(ExtensionType::kOutOfMemory)) {
+    out_.add(EventKind::kOutOfMemory, cursor.thread, now_ns_).id =
+        name(record.as<format::OutOfMemoryRecord>().message);
   } else if (is_collective_record(record)) {
     collectives_.add(record, cursor.thread, now_ns_, signatures_, out_);
   } else if (!samples_.add(record, now_ns_)) {

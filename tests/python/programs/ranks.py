@@ -140,6 +140,26 @@ def fsdp(_):
     train(model)
 
 
+def tensor_parallel(_):
+    from torch.distributed.tensor import parallel
+
+    model = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64))
+    plan = {"0": parallel.ColwiseParallel(), "1": parallel.RowwiseParallel()}
+    train(parallel.parallelize_module(model, dist.init_device_mesh("cpu", (2,)), plan))
+
+
+def pipeline(rank):
+    from torch.distributed import pipelining
+
+    model = nn.Linear(64, 64)
+    stage = pipelining.PipelineStage(model, rank, 2, torch.device("cpu"))
+    schedule = pipelining.ScheduleGPipe(stage, 2, nn.functional.mse_loss)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    for _ in range(6):
+        schedule.step(torch.ones(4, 64)) if rank == 0 else schedule.step(target=torch.ones(4, 64))
+        optimizer.step()
+
+
 def until_told(_):
     def work(_):
         time.sleep(0.005)
@@ -162,13 +182,18 @@ def run(scenario, **options):
 
 
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-torch.set_num_threads(1)
 torch.optim.SGD([torch.ones(1)])
 if len(sys.argv) == 2:
     run(sys.argv[1])
 else:
     options = {"init_method": f"file://{Path('store').absolute()}", "world_size": int(sys.argv[2])}
-    for rank in range(options["world_size"]):
-        multiprocessing.get_context("fork").Process(
-            target=run, args=sys.argv[1:2], kwargs={**options, "rank": rank}
-        ).start()
+    fork = multiprocessing.get_context("fork")
+    ranks = [
+        fork.Process(target=run, args=sys.argv[1:2], kwargs={**options, "rank": rank})
+        for rank in range(options["world_size"])
+    ]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join()
+    sys.exit(any(process.exitcode for process in ranks))
