@@ -45,6 +45,7 @@ CallRole role_of_work(std::string_view name);
 class AttentionMatcher {
  public:
   struct Match {
+    int64_t first_product_ns = 0;
     int64_t between_ns = 0;
     bool has_softmax = false;
     bool has_dropout = false;
@@ -56,7 +57,7 @@ class AttentionMatcher {
     if (role == CallRole::kBatchedProduct) [[unlikely]] {
       const bool is_complete = calls_left_ > 0 && match_.has_softmax;
       const Match ended = match_;
-      match_ = {};
+      match_ = {ns};
       calls_left_ = kMostCallsBetween;
       return is_complete ? std::optional(ended) : std::nullopt;
     }

@@ -252,7 +252,9 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     const CallRole outer = call_role(product.outermost);
     if (outer == CallRole::kBuiltInTransformer) return;
     const bool is_backward = product.direction == Direction::kBackward;
-    const double ns = as_real(match.between_ns - (is_backward ? product_ns : 0));
+    // The products have equal FLOPs, so what the first takes longer is for storing the scores.
+    const int64_t storing_ns = std::max<int64_t>(0, match.first_product_ns - product_ns);
+    const double ns = as_real(match.between_ns + (is_backward ? -product_ns : storing_ns));
     sums[Pattern::kAttention] +=
         product.is_work() ? PatternTimes{0, 0, ns} : PatternTimes{is_backward ? 0.0 : 1.0, ns};
     if (is_backward || product.is_work()) return;

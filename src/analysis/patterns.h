@@ -13,7 +13,7 @@ enum class Pattern : uint8_t {
   kLayoutChange,
   kClone,
   kGrowingCat,
-  kAttention,      // Between its two products, less the product that a fused backward repeats.
+  kAttention,      // On its scores, less the product that a fused backward repeats.
   kMathAttention,  // Only counted, as is the next.
   kAttentionDropout,
   kAnomalyStacks,

@@ -108,6 +108,7 @@ class alignas(64) Attributor {
     std::vector<Event> reported_owners;  // The spans of those that are reported and no nodes.
     int64_t call_since_ns = 0;
     int64_t owner_since_ns = 0;
+    int64_t node_end_ns = 0;  // Of its latest.
     ThreadRecorderTime recorder;
     int64_t data_wait_since_ns = INT64_MAX;  // Unless the thread loads the data itself.
     NameIndex source = 0;                    // Of the latest call that had arguments.

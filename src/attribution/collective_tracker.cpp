@@ -53,7 +53,8 @@ void CollectiveTracker::end(const Event& event, std::optional<int64_t> idle_sinc
   Event::Collective& own = open->second.event.collective;
   issuers_[open->second.event.thread].issuing = 0;
   if (event.collective.state != CollectiveState::kIssued) {
-    close(open, event.collective.state, event.start_ns, idle_since_ns, out);
+    close(open, event.collective.state, event.start_ns,
+          own.bucket_plus_one != 0 ? idle_since_ns : std::nullopt, out);
   } else if (own.is_on_device ? !process_.has_devices : event.collective.work == 0) {
     close(open, CollectiveState::kIssued, 0, {}, out);
   } else if (!own.is_on_device) {

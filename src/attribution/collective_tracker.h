@@ -19,7 +19,7 @@ class CollectiveTracker {
   void begin(Event event, bool reported, Batch& out);
   /// Of the thread that issued the collective with this key, if that is open.
   [[nodiscard]] std::optional<uint32_t> thread_of(uint64_t key) const;
-  /// `idle_since_ns` is for a thread that may be waiting without a record of it.
+  /// `idle_since_ns` counts for a bucket of DDP's, whose wait has no record.
   void end(const Event& event, std::optional<int64_t> idle_since_ns, Batch& out);
   void wait(const Event& event, Batch& out);
   /// A runtime call, which may launch the kernel of the collective that its thread is issuing.

@@ -35,8 +35,8 @@ void find_attention(const analysis::Results& results, Findings& found) {
                    is_math ? "runs on the math backend" : "is written out", place.words,
                    step.describe(cost)),
        0, advice, "modules", place.module},
-      step.remedy(cost, "the time between its two products, less one that a fused backward repeats",
-                  fix, place.source),
+      step.remedy(cost, "the time on its scores, less a product that a fused backward repeats", fix,
+                  place.source),
       found);
 }
 

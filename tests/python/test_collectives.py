@@ -51,7 +51,7 @@ def test_ddp_waits_for_its_bucket(level):
     recording = finished("ddp", 2, "--level", level)
     row = by_kind(recording, steps="2:6")["all_reduce"]
     assert (row["calls"], row["bytes"]) == (4, 4 * 4 * (3 * 65 * 64 + 65))
-    assert list(row["for_ns"]) == ["bucket 0"] and row["exposed_ns"] > row["total_ns"] / 2
+    assert list(row["for_ns"]) == ["bucket 0"] and row["exposed_ns"] > 0.8 * row["wait_ns"]
     steps = recording.report("steps", steps="2:6").rows
     assert sum(it["comm_ns"] for it in steps) == pytest.approx(2 * row["total_ns"], abs=2)
 

@@ -1,6 +1,7 @@
 """FLOPs that are right or absent, bytes, and the limits that they are set against."""
 
 import random
+from functools import partial
 
 import opscope
 import pytest
@@ -106,12 +107,12 @@ def test_bytes_are_those_of_the_real_inputs_and_results(record):
             ("tanh", torch.tanh, [(n, m)]),
             (
                 "convolution",
-                lambda *it: functional.conv2d(*it, **options),
+                partial(functional.conv2d, **options),
                 [image.shape, (2 * k, m, 3, 3)],
             ),
             (
                 "convolution",
-                lambda *it: functional.conv_transpose2d(*it, **options),
+                partial(functional.conv_transpose2d, **options),
                 [image.shape, (2 * m, k, 3, 3)],
             ),
         ]
