@@ -40,7 +40,7 @@ class HangAnalysis : public AnalysisOf<HangAnalysis, HangStats> {
 
   // After a failure a rank unwinds, and its stack says no more.
   void on_sample(const Event& sample) {
-    if (!process().rank || sample.start_ns - sample.sample.ns >= failed_ns_) return;
+    if (!process().rank || sample.start_ns >= failed_ns_) return;
     stacks_[sample.thread] = sample.id;
     if (sample.sample.is_main_thread) main_thread_ = sample.thread;
   }

@@ -232,8 +232,8 @@ void HangStats::finalize(const ReportOptions& /*options*/) {
   std::ranges::sort(ranks, {}, [](const RankEnding& it) {
     return std::tuple(it.rank, it.series.empty(), -it.end_unix_ns);
   });
-  const auto repeated = std::ranges::unique(ranks, {}, &RankEnding::rank);
-  ranks.erase(repeated.begin(), repeated.end());
+  const auto is_same_rank = [](auto& a, auto& b) { return a.rank == b.rank; };
+  ranks.erase(std::unique(ranks.begin(), ranks.end(), is_same_rank), ranks.end());
   HangSolver(*this).solve();
 }
 

@@ -96,7 +96,6 @@ void Attributor::begin_collective(Thread& thread, const Event& event) {
 void Attributor::end_collective(const Event& event) {
   std::optional<int64_t> idle_since_ns;
   const auto issuer = threads_.find(collectives_.thread_of(event.correlation).value_or(0));
-  // It may have woken and gone on before the end is recorded, but it begins no node until then.
   if (issuer != threads_.end() && issuer->second.owners.back().kind != EventKind::kNode) {
     idle_since_ns = issuer->second.node_end_ns;
   }

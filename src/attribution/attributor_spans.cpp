@@ -233,6 +233,10 @@ void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   const auto owner = find_last(thread.owners, [&](Owner& it) { return it.serial == serial; });
   if (owner->kind == EventKind::kNode)
     (std::prev(owner)->last_node = owner->as_node).end_ns = thread.node_end_ns = now_ns;
+  if (owner->kind == EventKind::kPhase && owner->activity == Activity::kBackward &&
+      std::prev(owner)->activity != Activity::kBackward) {
+    collectives_.end_backward(thread.index, thread.node_end_ns, now_ns);
+  }
   if (owner->reported) {
     const auto span = thread.reported_owners.end() -
                       std::count_if(owner, thread.owners.end(), std::mem_fn(&Owner::reported));

@@ -1,5 +1,7 @@
 #include "attribution/collective_tracker.h"
 
+#include <tuple>
+
 #include "attribution/tensor_sizes.h"
 #include "model/collectives.h"
 
@@ -27,11 +29,12 @@ std::optional<uint32_t> CollectiveTracker::thread_of(uint64_t key) const {
 
 void CollectiveTracker::close(OpenCollectives::iterator open, CollectiveState state, int64_t now_ns,
                               std::optional<int64_t> idle_since_ns, Batch& out) {
-  auto [event, signature, reported] = std::move(open->second);
+  auto [event, signature, reported, wait_ns] = std::move(open->second);
   open_.erase(open);
   Issuer& issuer = issuers_[event.thread];
   Event::Collective& own = event.collective;
   own.state = state;
+  if (wait_ns) std::tie(idle_since_ns, now_ns) = *wait_ns;
   event.end_ns = std::max(event.start_ns, now_ns);
   if (issuer.waits_since_ns) idle_since_ns = issuer.waits_since_ns;
   if (own.is_synchronous) idle_since_ns = event.start_ns;
@@ -75,6 +78,16 @@ void CollectiveTracker::wait(const Event& event, Batch& out) {
   if (open != open_.rend())
     close(std::prev(open.base()), event.collective.state, event.start_ns, {}, out);
   issuer.waits_since_ns.reset();
+}
+
+void CollectiveTracker::end_backward(uint32_t thread, int64_t idle_since_ns, int64_t now_ns) {
+  for (auto& [key, open] : open_) {
+    const Event::Collective& own = open.event.collective;
+    if (open.event.thread == thread && own.bucket_plus_one != 0 && !own.is_on_device &&
+        !open.wait_ns) {
+      open.wait_ns = {idle_since_ns, now_ns};
+    }
+  }
 }
 
 void CollectiveTracker::note_launch(const Event& call) {

@@ -22,6 +22,8 @@ class CollectiveTracker {
   /// `idle_since_ns` counts for a bucket of DDP's, whose wait has no record.
   void end(const Event& event, std::optional<int64_t> idle_since_ns, Batch& out);
   void wait(const Event& event, Batch& out);
+  /// The pass has waited for its buckets, though the backend may be slow to record their ends.
+  void end_backward(uint32_t thread, int64_t idle_since_ns, int64_t now_ns);
   /// A runtime call, which may launch the kernel of the collective that its thread is issuing.
   void note_launch(const Event& call);
 
@@ -35,6 +37,8 @@ class CollectiveTracker {
     Event event = {};
     std::shared_ptr<const Signature> signature;
     bool reported = false;
+    std::optional<std::pair<int64_t, int64_t>> wait_ns =
+        {};  // Its start and its end, if it is over.
   };
   using OpenCollectives = std::map<uint64_t, OpenCollective>;
 

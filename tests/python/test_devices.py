@@ -83,10 +83,14 @@ def test_operators_agree_with_kinetos_own_external_ids(name):
     events = parse(public(name))["traceEvents"]
     calls = [event for event in events if event.get("cat") == "cpu_op"]
     names = {call["args"]["External id"]: call["name"] for call in calls}
+    ranges = {"allreduce": "nccl:all_reduce", "broadcast": "nccl:broadcast"}
     expected = collections.Counter()
     for event in events:
         if event.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset"):
-            expected[names.get(event["args"]["External id"])] += int(event["dur"] * 1000)
+            own = names.get(event["args"]["External id"])
+            expected[ranges.get(event["args"].get("Collective name"), own)] += int(
+                event["dur"] * 1000
+            )
     seen = collections.Counter()
     for row in rows(public(name), "kernels"):
         seen[row["operator"]] += row["total_ns"]
