@@ -1,7 +1,7 @@
 // The GPU's floor: CUPTI with what opscope enables, and its records thrown away.
 #include <cstdlib>
 
-#include "adapters/cupti/decoder.h"
+#include "adapters/cupti/activities.h"
 
 extern "C" [[gnu::visibility("default")]] void start_discarding_cupti() {
   using namespace opscope::cupti;
@@ -15,13 +15,5 @@ extern "C" [[gnu::visibility("default")]] void start_discarding_cupti() {
                     },
                     [](void*, uint32_t, uint8_t* buffer, size_t, size_t) { std::free(buffer); }),
                 "take buffers");
-  for (const ActivityKind kind :
-       {ActivityKind::kKernel, ActivityKind::kCopy, ActivityKind::kMemset}) {
-    library.check(library.enable(kind), "record activity");
-  }
-  const ActivityDecoder decoder(library);
-  for (const auto& call : decoder.calls_of(Domain::kRuntime))
-    library.enable_runtime_call(call.first, 1);
-  for (const auto& call : decoder.calls_of(Domain::kDriver))
-    library.enable_driver_call(call.first, 1);
+  Activities(library).enable();
 }

@@ -76,10 +76,15 @@ void LaunchTracker::apply_capture(Event& work) {
   }
 }
 
-const LaunchTracker::Launch* LaunchTracker::find(uint64_t correlation) const {
+// Before CUDA 13.1 update 1, a graph's kernels may have another call's correlation in every
+// recording of a process but the first.
+const LaunchTracker::Launch* LaunchTracker::launch_of(const Event& work) const {
+  const bool is_of_graph = work.kind == EventKind::kKernel && work.work.bytes != 0;
   for (const Generation* generation : {&newer_, &older_}) {
-    const auto found = generation->positions.find(correlation);
-    if (found != generation->positions.end()) return &generation->launches[found->second];
+    const auto found = generation->positions.find(work.correlation);
+    if (found == generation->positions.end()) continue;
+    const Launch& launch = generation->launches[found->second];
+    return !is_of_graph || names_[launch.name].ends_with("GraphLaunch") ? &launch : nullptr;
   }
   return nullptr;
 }
@@ -123,7 +128,7 @@ void LaunchTracker::start(Event work, uint64_t step, bool reported, std::vector<
 void LaunchTracker::send_waiting(int64_t now_ns, std::vector<Event>& out) {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const auto& [work, reported] = waiting_.front();
-    if (const Launch* launch = find(work.correlation)) {
+    if (const Launch* launch = launch_of(work)) {
       if (!launch->reported) continue;
       launch->pass_on(out.emplace_back(work));
       apply_capture(out.back());

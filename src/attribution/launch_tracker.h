@@ -80,7 +80,7 @@ class LaunchTracker {
     bool reported;
   };
 
-  [[nodiscard]] const Launch* find(uint64_t correlation) const;
+  [[nodiscard]] const Launch* launch_of(const Event& work) const;
   bool may_launch(NameIndex name);
   void apply_capture(Event& work);
   void send_waiting(int64_t now_ns, std::vector<Event>& out);

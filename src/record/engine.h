@@ -104,6 +104,7 @@ struct Engine {
   int (*threads)() noexcept;
   /// For the life of the process. False if this torch cannot.
   bool (*observe_collectives)() noexcept;
+  bool (*is_in_backward_pass)() noexcept;
 };
 
 using ConnectEngine = const Engine* (*)(const EngineEvents* events);

@@ -51,6 +51,17 @@ void add_timing(format::Cost cost, const ShortTimer& timer) noexcept {
   add_timing_at(Level::kSteps, timer.elapsed_counts(), [=](auto&&...) { return cost; });
 }
 
+void note_recorder_time(uint64_t start_ticks) noexcept {
+  const format::RecorderTimeRecord record{read_ticks(Clock::get().kind) - start_ticks};
+  at_level(Level::kSteps,
+           [=](ThreadState&, ThreadWriter& writer) { writer.for_steps().write(record); });
+}
+
+bool is_in_backward_pass() noexcept {
+  const ThreadState* state = current();
+  return state != nullptr && state->engine != nullptr && state->engine->is_in_backward_pass();
+}
+
 void begin_forward(const void* key) noexcept {
   with_step_writers([=](ThreadState&, ThreadWriter& writer) { writer.begin_forward(key); });
 }

@@ -27,6 +27,10 @@ ShortTimer time_module() noexcept;
 void begin_forward(const void* key) noexcept;
 /// Notes what the recorder has spent on a root call or on the end of a step.
 void add_timing(format::Cost cost, const ShortTimer& timer) noexcept;
+/// The thread has been doing the recorder's own work since then.
+void note_recorder_time(uint64_t start_ticks) noexcept;
+/// Whether this thread is running a node of autograd's, as a device's thread does for another.
+bool is_in_backward_pass() noexcept;
 /// Follows the begin of a root module: the tensors that it was given, as c10::TensorImpl.
 TokenInputs note_inputs(std::span<void* const> tensors) noexcept;
 /// These two go around a root module's span, or around a method. Unlike the rest, they are for

@@ -54,6 +54,7 @@ Options Recorder::options_of_child(const Session& parent) const {
 void Recorder::after_fork_in_child() {
   forget_thread();
   devices_ = nullptr;
+  sessions_awaiting_devices_ = 0;
   for (const auto& entry : std::exchange(claims_, {})) entry.second.claim->disown();
   for (size_t i = 0; i < sessions_.size(); ++i) {
     if (passes_on(*sessions_[i])) inherited_[ids_[i]] = options_of_child(*sessions_[i]);
@@ -151,15 +152,31 @@ void Recorder::notify_devices() {
   if (DeviceAdapter* devices = devices_) devices->follow();
 }
 
-SessionId Recorder::start(const Options& options) {
+SessionId Recorder::add_session(const Options& options) {
   if (DeviceAdapter* devices = devices_) devices->drain(false);
-  auto held = lock();
+  const auto held = lock();
   const auto id = static_cast<SessionId>(++last_id_);
   open_session(id, options);
   sessions_changed();
-  held.unlock();
-  notify_devices();
   return id;
+}
+
+// Attaching to a device is slow, so it comes before the session's clock starts.
+SessionId Recorder::start(const Options& options) {
+  const int awaits = options.devices && options.steps.first == 0 ? 1 : 0;
+  const auto await_devices = [this](int change) {
+    sessions_awaiting_devices_ += change;
+    notify_devices();
+  };
+  await_devices(awaits);
+  try {
+    const SessionId id = add_session(options);
+    await_devices(-awaits);
+    return id;
+  } catch (const std::exception&) {
+    await_devices(-awaits);
+    throw;
+  }
 }
 
 void Recorder::start_deferred(const Options& options) {

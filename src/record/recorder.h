@@ -55,7 +55,9 @@ class Recorder {
 
   /// The adapter is never destroyed. A forked child has none.
   void connect(DeviceAdapter& devices) { devices_ = &devices; }
-  [[nodiscard]] DeviceDemand device_demand() const { return device_demand_; }
+  [[nodiscard]] DeviceDemand device_demand() const {
+    return sessions_awaiting_devices_ != 0 ? DeviceDemand::kNow : device_demand_.load();
+  }
   [[nodiscard]] bool is_recording_memory() const { return engine_memory_; }
   /// Adds to a count in the sessions that record devices, and marks them as having some.
   void note_device_records(uint64_t dropped);
@@ -144,6 +146,7 @@ class Recorder {
   void update_engine();
   void keep_notice(const std::string& text);
   void notify_devices();
+  SessionId add_session(const Options& options);
   Session::Intern locked_intern();
   template <class EndStep>
   void end_steps(EndStep end_step);
@@ -164,6 +167,7 @@ class Recorder {
   std::atomic<bool> engine_memory_ = false;
   std::atomic<DeviceAdapter*> devices_ = nullptr;
   std::atomic<DeviceDemand> device_demand_ = DeviceDemand::kNone;
+  std::atomic<int> sessions_awaiting_devices_ = 0;
   uint64_t last_id_ = 0;
   std::vector<SessionId> ids_;  // Of `sessions_`, in the same order.
   std::vector<std::shared_ptr<Session>> sessions_;

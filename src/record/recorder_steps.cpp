@@ -23,19 +23,30 @@ std::optional<StepRecord> end_automatic_step(Session& session, StepEnd end, bool
 template <class EndStep>
 void Recorder::end_steps(EndStep end_step) {
   if (!is_active()) return;
-  const ShortTimer timer(Clock::get().kind, true);
+  ShortTimer timer(Clock::get().kind, true);
   attach_thread();  // Attaching takes the lock, so it cannot wait until the mark is written.
   auto held = lock();
   bool has_ended = false;
   for (size_t i = 0; i < sessions_.size(); ++i) {
-    Session& session = *sessions_[i];
+    const std::shared_ptr<Session> kept = sessions_[i];
+    Session& session = *kept;
     const format::StepState before = session.step_state();
     const std::optional<StepRecord> record = end_step(ids_[i], session);
     if (!record) continue;
     has_ended = true;
-    write_step(session, before, *record);
-    session.measure_machine(engine_);
     const format::StepState after = session.step_state();
+    // Attaching to a device is slow, so it comes before the mark that opens a window.
+    if (devices_ != nullptr && device_demand_ == DeviceDemand::kLater &&
+        after.level != format::Level::kOff) {
+      update_engine();
+      held.unlock();
+      notify_devices();
+      held.lock();
+      timer = {Clock::get().kind, true};
+    }
+    // Meanwhile another thread may have written a later mark.
+    if (session.step_state().pack() == after.pack()) write_step(session, before, *record);
+    session.measure_machine(engine_);
     if (after.level != before.level) ++generation_;
     if (record->definite_step_plus_one != 0 && after.level < session.options().level_in(after.step))
       has_provisional_level_ = true;

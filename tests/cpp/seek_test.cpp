@@ -74,7 +74,9 @@ class SeekTest : public Scratch {
                                                nullptr,
                                                nullptr,
                                                nullptr,
-                                               []() noexcept { return 1; }};
+                                               []() noexcept { return 1; },
+                                               nullptr,
+                                               nullptr};
     recorder.connect([](const record::EngineEvents*) { return &kEngine; });
   }
 

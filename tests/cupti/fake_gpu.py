@@ -22,8 +22,8 @@ def state(name):
     return fake.fake_get(name.encode())
 
 
-def launch(name=ADD, ns=MS, kernels=1, by_driver=False):
-    fake.fake_launch(name.encode(), ctypes.c_int64(int(ns)), kernels, by_driver)
+def launch(name=ADD, ns=MS, by_driver=False):
+    fake.fake_launch(name.encode(), ctypes.c_int64(int(ns)), by_driver)
 
 
 def capture(work):

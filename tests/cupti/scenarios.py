@@ -50,7 +50,7 @@ def test_a_missing_or_unknown_cupti_leaves_the_cpu_recorded(monkeypatch):
     assert missing.report("modules").rows[0]["calls"] == 1
     setting("version", 140000)
     with opscope.profile("b") as unknown:
-        setting("version", 130000)
+        setting("version", 130101)
     assert "CUDA 12 and 13" in unknown.report().warnings[0]
 
 
@@ -72,10 +72,25 @@ def test_work_belongs_to_its_module_operator_and_step(level):
     assert run.report("gpu").rows[0]["busy_ns"] == near(120 * MS)
 
 
+def test_only_calls_that_launch_or_block_are_recorded_and_no_kind_stays_on():
+    before = state("call_records")
+    with opscope.profile("a") as run:
+        torch.ops.stand_in.run(torch.ones(1), ADD, MS)  # It asks for its device too.
+        with opscope.scope("allocates"):
+            fake.fake_allocate()
+        with opscope.scope("reads"):
+            fake.fake_copy_to_pageable(ctypes.c_int64(MS))
+    assert (state("call_records") - before, state("kinds")) == (5, 0)
+    assert column(run.report("stalls"), "call", "cause") == {
+        **dict.fromkeys(["cudaMalloc", "cudaHostAlloc", "cuMemMap"], "allocation"),
+        "cudaMemcpyAsync": "copy",
+    }
+
+
 def test_every_kind_of_work_is_listed_under_torch_profilers_name():
     with opscope.profile("a") as run, control.cuda_profiler("kernels.csv"):
         launch()
-        launch("in_graph", kernels=3)
+        capture(lambda: [launch("in_graph") for _ in range(3)])()
         launch("triton_poi_fused_0", by_driver=True)
         fake.fake_copy_and_memset(ctypes.c_int64(MS), ctypes.c_uint64(4096))
     with open("kernels.csv") as file:
@@ -132,23 +147,69 @@ def test_a_graph_from_before_the_recording_belongs_to_the_range_that_replays_it(
     assert "Record the capture too" in kernels.warnings[0]
 
 
+@pytest.mark.parametrize("version", [130000, 130101])
+@pytest.mark.parametrize("options", [{}, {"every": 2}, {"steps": "1:4"}])
+def test_a_graph_keeps_its_kernels_in_later_recordings_and_windows(version, options):
+    x = torch.ones(1)
+    with opscope.profile("first"):
+        replay = capture(lambda: launch("in_graph", MS))
+    assert state("enabled") == 0
+    setting("version", version)
+    with opscope.profile("second", **options) as run:
+        for _ in range(5):
+            torch.ops.stand_in.run(x, ADD, 0)
+            with opscope.scope("decode"):
+                fake.fake_allocate()
+                replay()
+            fake.fake_synchronize()
+            run.step()
+    setting("version", 130101)
+    kernels = run.report("kernels", steps="1:4")
+    found = [row for row in kernels.rows if row["name"] == "in_graph"]
+    assert sum(row["calls"] for row in found) == 3
+    # With another call's correlation, they belong to no call rather than to that one.
+    assert kernels.lost.get("work_without_launch", 0) == (3 if version == 130000 else 0)
+    assert ("decode" in [row["operator"] for row in found]) == (version == 130101)
+
+
+def test_a_graph_that_another_profiler_has_silenced_is_noted():
+    with opscope.profile("first"):
+        replay = capture(launch)
+    fake.cuptiActivityDisable(5)  # The runtime's kind.
+    with opscope.profile("second") as run:
+        replay()
+    assert any("none of their kernels" in it for it in run.report().warnings)
+
+
 def test_a_window_enables_cupti_for_its_steps_alone():
     enabled = []
-    model = Layer(MS)
-    model.register_forward_hook(lambda *_: enabled.append(state("enabled") > 0))
+    model = Layer(20 * MS)  # Its work is still running when the window closes.
+    model.register_forward_hook(lambda *_: enabled.append((state("enabled") > 0, state("buffers"))))
     with opscope.profile("a", steps="2:4") as run:
         train(model, 6)
-    assert enabled == [False, False, True, True, False, False]
-    assert device_ns(run) == pytest.approx(6 * MS, rel=1e-3)
+    assert [on for on, _ in enabled] == [False, False, True, True, False, False]
+    assert enabled[4] == (False, 0)
+    assert device_ns(run) == pytest.approx(120 * MS, rel=1e-3)
+    fake.fake_synchronize()
+
+
+@pytest.mark.parametrize(
+    ("variables", "count"), [([], 0), (["FINALIZE"], 1), (["FINALIZE", "KEEP"], 0)]
+)
+def test_cupti_is_finalized_only_if_that_is_asked_for(variables, count, monkeypatch):
+    for name in variables:
+        monkeypatch.setenv(f"OPSCOPE_{name}_CUPTI", "1")
+    before = state("finalized")
+    with opscope.profile("a"):
+        launch()
+    assert (state("finalized") - before, state("finalized_unsafely")) == (count, 0)
 
 
 def test_stopping_releases_cupti_and_the_cpu_state_never_takes_it(capsys):
-    finalized = state("finalized")
     with control.profiler("GPU"):
         torch.ops.stand_in.run(torch.ones(1), ADD, 7 * MS)
     assert "7.00 ms" in capsys.readouterr().out
     assert [state(name) for name in ("subscribed", "enabled", "buffers", "thread_ids")] == [0] * 4
-    assert (state("finalized"), state("finalized_unsafely")) == (finalized + 1, 0)
     with control.profiler("CPU"):
         assert not state("subscribed")
 
@@ -193,7 +254,8 @@ def test_a_forked_child_records_and_a_killed_one_keeps_its_kernels():
     assert device_ns(opscope.load("b")) == pytest.approx(MS, rel=1e-3)
 
 
-def test_torch_profiler_gets_cupti_and_the_gap_is_noted():
+def test_torch_profiler_gets_cupti_and_the_gap_is_noted(monkeypatch):
+    monkeypatch.setenv("OPSCOPE_FINALIZE_CUPTI", "1")
     x = torch.ones(1)
     finalized = state("finalized")
     with opscope.profile("a") as run:
@@ -209,3 +271,18 @@ def test_torch_profiler_gets_cupti_and_the_gap_is_noted():
     assert device_ns(run) == pytest.approx(5 * MS, rel=1e-3)
     assert run.report("ops").warnings == [_gpu._GAP]
     assert state("finalized") == finalized
+
+
+def test_work_without_launches_makes_it_ask_for_every_call():
+    x = torch.ones(1)
+    setting("cannot_choose_calls", 1)
+    with opscope.profile("a") as run:
+        calls, deadline = state("call_records"), time.monotonic() + 30
+        while state("call_records") == calls and time.monotonic() < deadline:
+            torch.ops.stand_in.run(x, ADD, 0)
+            time.sleep(0.01)
+        torch.ops.stand_in.run(x, "later", MS)
+    kernels = run.report("kernels")
+    assert column(kernels, "name", "operator")["later"] == "stand_in::run"
+    assert kernels.lost["work_without_launch"] > 0
+    assert any("asked for every call" in it for it in kernels.warnings)

@@ -1,9 +1,11 @@
 // A stand-in for CUPTI and the driver, built on CUPTI's real headers. It pretends to run work on
 // one stream, and hands the records over late and shuffled, on a clock that is
-// neither the recorder's nor as fast. The test drives it through the `fake_` functions.
+// neither the recorder's nor as fast. Where CUPTI's documentation promises nothing, it does the
+// worst. The test drives it through the `fake_` functions.
 #include <cupti_activity.h>
 #include <cupti_driver_cbid.h>
 #include <cupti_runtime_cbid.h>
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,19 +44,25 @@ struct GraphNode {
   int64_t ns;
 };
 
+struct Graph {
+  std::vector<GraphNode> nodes;
+  bool was_traced_in_capture = false;
+  bool is_silent = false;
+};
+
 struct State {
   std::recursive_mutex mutex;
-  std::map<std::string, int64_t> values = {{"version", 130000}};  // Settings and counters.
+  std::map<std::string, int64_t> values = {{"version", 130101}};  // Settings and counters.
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
   CUpti_CallbackFunc callback = nullptr;
   void* user = nullptr;
   std::set<int> kinds;
-  std::set<std::pair<int, uint32_t>> calls;
+  std::set<std::pair<int, uint32_t>> disabled_calls;
   std::vector<Buffer> buffers;
   std::set<std::string> names;
   std::set<uint32_t> resource_callbacks;
-  std::vector<std::vector<GraphNode>> graphs;  // The last is being captured, if any is.
+  std::vector<Graph> graphs;  // The last is being captured, if any is.
   uint64_t last_node = 0;
   uint32_t correlation = 0;
   uint64_t busy_until = 0;
@@ -91,9 +99,28 @@ Slot* add_record(CUpti_ActivityKind kind, uint64_t complete_at) {
   return slot;
 }
 
+#define NAMED(DOMAIN, call) \
+  { {CUPTI_ACTIVITY_KIND_##DOMAIN, CUPTI_##DOMAIN##_TRACE_CBID_##call}, #call }
+const std::map<std::pair<int, uint32_t>, const char*> kCallNames = {
+    NAMED(RUNTIME, cudaLaunchKernel_v7000), NAMED(RUNTIME, cudaGraphLaunch_v10000),
+    NAMED(RUNTIME, cudaMemcpyAsync_v3020),  NAMED(RUNTIME, cudaMemsetAsync_v3020),
+    NAMED(RUNTIME, cudaGetDevice_v3020),    NAMED(RUNTIME, cudaStreamSynchronize_v3020),
+    NAMED(RUNTIME, cudaMalloc_v3020),       NAMED(RUNTIME, cudaHostAlloc_v3020),
+    NAMED(DRIVER, cuLaunchKernel),          NAMED(DRIVER, cuMemMap)};
+
+bool records_call(std::pair<int, uint32_t> call) {
+  return state.kinds.contains(call.first) && !state.disabled_calls.contains(call) &&
+         (state.values["cannot_choose_calls"] == 0 || state.disabled_calls.empty());
+}
+
+void wait_until(uint64_t time) {
+  while (now() < time) std::this_thread::sleep_for(std::chrono::microseconds(50));
+}
+
 void add_call(CUpti_ActivityKind kind, uint32_t callback, uint64_t start) {
   ++state.correlation;
-  if (!state.calls.contains({kind, callback})) return;
+  if (!records_call({kind, callback})) return;
+  ++state.values["call_records"];
   CUpti_ActivityAPI& call = add_record(kind, 0)->call;
   call.cbid = callback;
   call.start = start;
@@ -121,6 +148,19 @@ Record* add_work(CUpti_ActivityKind kind, Record Slot::*member, int64_t ns) {
   record->streamId = 7;
   record->correlationId = state.correlation;
   return record;
+}
+
+void add_kernel(const std::string& name, int64_t ns, uint64_t graph_node) {
+  ++state.values["kernels " + name];
+  state.values["kernel_ns"] += ns;
+  auto* kernel = add_work(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, &Slot::kernel, ns);
+  if (kernel == nullptr) return;
+  kernel->name = state.names.insert(name).first->c_str();
+  kernel->graphNodeId = graph_node;
+  // As the release notes of CUDA 13.1 update 1 say.
+  if (graph_node != 0 && state.values["version"] < 130101 && state.values["subscriptions"] > 1) {
+    --kernel->correlationId;
+  }
 }
 
 // A node's handle is the address of its id.
@@ -156,37 +196,36 @@ void fake_set(const char* name, int64_t value) {
 
 int64_t fake_get(const char* name) {
   LOCKED;
-  state.values["enabled"] = static_cast<int64_t>(state.kinds.size() + state.calls.size());
+  const auto is_work = [](int kind) {
+    return kind != CUPTI_ACTIVITY_KIND_RUNTIME && kind != CUPTI_ACTIVITY_KIND_DRIVER;
+  };
+  state.values["enabled"] =
+      std::ranges::count_if(state.kinds, is_work) +
+      std::ranges::count_if(kCallNames, [](const auto& it) { return records_call(it.first); });
+  state.values["kinds"] = static_cast<int64_t>(state.kinds.size());
   state.values["buffers"] = static_cast<int64_t>(state.buffers.size());
   state.values["subscribed"] = state.callback != nullptr ? 1 : 0;
   return state.values[name];
 }
 
-/// Several kernels make a graph's launch. Triton launches through the driver.
-void fake_launch(const char* name, int64_t ns, int kernels, bool by_driver) {
+/// Triton launches through the driver.
+void fake_launch(const char* name, int64_t ns, bool by_driver) {
   LOCKED;
-  const uint32_t callback = kernels > 1 ? CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000
-                                        : CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
   add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020, now());
   if (by_driver) {
     add_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, now());
   } else {
-    add_call(CUPTI_ACTIVITY_KIND_RUNTIME, callback, now());
+    add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, now());
   }
-  if (state.values["capturing"] != 0) {
-    state.graphs.back().push_back({++state.last_node, name, ns});
-    return report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, state.last_node);
-  }
-  for (int i = 0; i < kernels; ++i) {
-    if (auto* kernel = add_work(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, &Slot::kernel, ns)) {
-      kernel->name = state.names.insert(name).first->c_str();
-    }
-  }
+  if (state.values["capturing"] == 0) return add_kernel(name, ns, 0);
+  state.graphs.back().nodes.push_back({++state.last_node, name, ns});
+  report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, state.last_node);
 }
 
 void fake_begin_capture() {
   LOCKED;
-  state.graphs.emplace_back();
+  state.graphs.emplace_back().was_traced_in_capture =
+      state.kinds.contains(CUPTI_ACTIVITY_KIND_RUNTIME);
   state.values["capturing"] = 1;
 }
 
@@ -194,7 +233,7 @@ void fake_begin_capture() {
 int fake_end_capture() {
   LOCKED;
   state.values["capturing"] = 0;
-  for (GraphNode& node : state.graphs.back()) {
+  for (GraphNode& node : state.graphs.back().nodes) {
     const uint64_t original = std::exchange(node.id, ++state.last_node);
     report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, node.id);
     report_node(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, node.id, original);
@@ -205,12 +244,32 @@ int fake_end_capture() {
 void fake_replay(int graph) {
   LOCKED;
   add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000, now());
-  for (const GraphNode& node : state.graphs.at(graph)) {
-    if (auto* kernel = add_work(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, &Slot::kernel, node.ns)) {
-      kernel->name = state.names.insert(node.name).first->c_str();
-      kernel->graphNodeId = node.id;
-    }
+  if (state.graphs.at(graph).is_silent) return;
+  for (const GraphNode& node : state.graphs.at(graph).nodes)
+    add_kernel(node.name, node.ns, node.id);
+}
+
+/// Returns when the stream's earlier work and the copy have ended.
+void fake_copy_to_pageable(int64_t ns) {
+  LOCKED;
+  const uint64_t start = now();
+  auto* copy = add_work(CUPTI_ACTIVITY_KIND_MEMCPY, &Slot::copy, ns);
+  if (copy != nullptr) {
+    copy->correlationId = state.correlation + 1;
+    copy->copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
+    copy->srcKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+    copy->dstKind = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
   }
+  wait_until(state.busy_until);
+  add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020, start);
+}
+
+/// As torch's allocators do: for the device, for pinned memory, and for an expandable segment.
+void fake_allocate() {
+  LOCKED;
+  add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020, now());
+  add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaHostAlloc_v3020, now());
+  add_call(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_cuMemMap, now());
 }
 
 void fake_copy_and_memset(int64_t ns, uint64_t bytes) {
@@ -231,7 +290,7 @@ void fake_copy_and_memset(int64_t ns, uint64_t bytes) {
 
 void fake_synchronize() {
   const uint64_t start = now();
-  while (now() < state.busy_until) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  wait_until(state.busy_until);
   LOCKED;
   add_call(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020,
            start);
@@ -262,6 +321,11 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFun
   LOCKED;
   if (state.callback != nullptr) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   if (failure_of("cuptiSubscribe") != CUPTI_SUCCESS) return failure_of("cuptiSubscribe");
+  ++state.values["subscriptions"];
+  if (auto* advance =
+          reinterpret_cast<void (*)(int64_t, bool)>(dlsym(RTLD_DEFAULT, "virtual_clock_advance"))) {
+    advance(state.values["attach_ns"], false);
+  }
   state.callback = callback;
   state.user = user;
   *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&state);
@@ -302,15 +366,10 @@ CUptiResult cuptiFinalize() {
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t callback,
                                  const char** name) {
-#define NAMED(DOMAIN, call) \
-  { {CUPTI_CB_DOMAIN_##DOMAIN##_API, CUPTI_##DOMAIN##_TRACE_CBID_##call}, #call }
-  static const std::map<std::pair<int, uint32_t>, const char*> names = {
-      NAMED(RUNTIME, cudaLaunchKernel_v7000), NAMED(RUNTIME, cudaGraphLaunch_v10000),
-      NAMED(RUNTIME, cudaMemcpyAsync_v3020),  NAMED(RUNTIME, cudaMemsetAsync_v3020),
-      NAMED(RUNTIME, cudaGetDevice_v3020),    NAMED(RUNTIME, cudaStreamSynchronize_v3020),
-      NAMED(DRIVER, cuLaunchKernel)};
-  const auto found = names.find({domain, callback});
-  *name = found != names.end() ? found->second : nullptr;
+  const bool is_runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+  const auto found = kCallNames.find(
+      {is_runtime ? CUPTI_ACTIVITY_KIND_RUNTIME : CUPTI_ACTIVITY_KIND_DRIVER, callback});
+  *name = found != kCallNames.end() ? found->second : nullptr;
   return *name != nullptr ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
@@ -325,17 +384,35 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   LOCKED;
   const CUptiResult failure = failure_of("cuptiActivityEnable");
-  return failure != CUPTI_SUCCESS ? failure : put(state.kinds, kind, true);
+  if (failure != CUPTI_SUCCESS) return failure;
+  std::erase_if(state.disabled_calls, [kind](const auto& call) { return call.first == kind; });
+  return put(state.kinds, kind, true);
 }
 
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return put(state.kinds, kind, false); }
+// It forgets work that has not ended. As torch.profiler's source says of the kinds of calls, it
+// silences the graphs that were captured under them.
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  LOCKED;
+  for (Buffer& buffer : state.buffers) {
+    const auto is_lost = [kind](const Slot& it) {
+      return it.call.kind == kind && it.complete_at > now();
+    };
+    buffer.used = std::remove_if(buffer.slots, buffer.slots + buffer.used, is_lost) - buffer.slots;
+  }
+  if (kind == CUPTI_ACTIVITY_KIND_RUNTIME || kind == CUPTI_ACTIVITY_KIND_DRIVER) {
+    for (Graph& graph : state.graphs) graph.is_silent |= graph.was_traced_in_capture;
+  }
+  return put(state.kinds, kind, false);
+}
 
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId callback, uint8_t on) {
-  return put(state.calls, std::pair<int, uint32_t>(CUPTI_ACTIVITY_KIND_RUNTIME, callback), on != 0);
+  return put(state.disabled_calls, std::pair<int, uint32_t>(CUPTI_ACTIVITY_KIND_RUNTIME, callback),
+             on == 0);
 }
 
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId callback, uint8_t on) {
-  return put(state.calls, std::pair<int, uint32_t>(CUPTI_ACTIVITY_KIND_DRIVER, callback), on != 0);
+  return put(state.disabled_calls, std::pair<int, uint32_t>(CUPTI_ACTIVITY_KIND_DRIVER, callback),
+             on == 0);
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {

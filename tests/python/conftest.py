@@ -1,12 +1,13 @@
 import gc
 import itertools
 import os
+import runpy
 from pathlib import Path
 
 import opscope
 import pytest
 import torch
-from opscope import _adapter, _gpu
+from opscope import _adapter
 from support import REPOSITORY, Timer, check, mlp, train
 
 # test_virtual_time.py runs these.
@@ -74,13 +75,6 @@ def virtual_clock(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cupti_stand_in(tmp_path_factory):
     """The environment for a process whose CUPTI is the stand-in."""
-    headers = [file.parent for file in _gpu._nvidia_files("include/cupti_activity.h")]
-    headers += [file.parents[1] for file in _gpu._nvidia_files("include/crt/host_defines.h")]
-    library = build_library(
-        tmp_path_factory.mktemp("cupti") / "stand_in.so",
-        "-Wl,-soname,libcuda.so.1",
-        *(f"-I{folder}" for folder in headers),
-        *("-iquote", REPOSITORY / "src"),
-        *REPOSITORY.glob("tests/cupti/*.cpp"),
-    )
-    return {"OPSCOPE_CUPTI": library}
+    library = tmp_path_factory.mktemp("cupti") / "stand_in.so"
+    runpy.run_path(str(REPOSITORY / "tests/cupti/stand_in_library.py"))["build"](library)
+    return {"OPSCOPE_CUPTI": str(library)}

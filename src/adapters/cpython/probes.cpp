@@ -47,6 +47,11 @@ PyObject* g_observe_graph_module = nullptr;
 PyObject* g_get_eval_frame_callback = nullptr;
 bool g_is_data_worker = false;
 
+/// Autograd's thread for a device runs a backward pass that another thread has begun.
+bool is_nested(const ThreadCallState& state) {
+  return state.is_nested || record::is_in_backward_pass();
+}
+
 PyObject* self_of(PyObject* const* args, size_t nargsf) {
   return PyVectorcall_NARGS(nargsf) > 0 ? args[0] : nullptr;
 }
@@ -128,7 +133,7 @@ PyObject* call_export(PyObject* function, PyObject* const* args, size_t nargsf, 
       (state.in_region && is_compilers_module(args[0]))) {
     return g_call_function(function, args, nargsf, names);
   }
-  if (!state.is_nested && Recorder::is_active() && !g_is_data_worker) {
+  if (Recorder::is_active() && !is_nested(state) && !g_is_data_worker) {
     return call_outer_module(function, args, nargsf, names);
   }
   return call_in_span(function, args, nargsf, names, nullptr);
@@ -154,10 +159,11 @@ PyObject* call_phase(PyObject* function, PyObject* const* args, size_t nargsf, P
   ThreadCallState& state = t_call_state;
   const ThreadCallState outer = state;
   const bool recorded = Recorder::is_active();
+  const bool is_outermost = recorded && !is_nested(outer);
   // A method that loads data or steps an optimizer is a training loop, and no one run of a model.
-  const bool ends_method = recorded && kPhase != Phase::kBackward && !outer.is_nested;
+  const bool ends_method = is_outermost && kPhase != Phase::kBackward;
   if (ends_method) end_method_call();
-  if (recorded && !outer.is_nested) end_compiled_root_call();
+  if (is_outermost) end_compiled_root_call();
   if (recorded && kPhase == Phase::kBackward) Recorder::get().note_training();
   if (recorded) record::begin_phase(&outer, kPhase);
   (kPhase == Phase::kOptimizer ? state.in_optimizer : state.is_nested) = true;
@@ -313,7 +319,7 @@ PyObject* call_region(CompiledRegion& region, PyObject* function, PyObject* cons
     if (const record::Region* call = is_own ? region.prepare_call(state.module, root) : nullptr) {
       record::begin_region(&outer, *call);
     }
-    if (!state.is_nested && t_compiled_call.depth != 0 && t_compiled_call.first_root == nullptr) {
+    if (t_compiled_call.depth != 0 && t_compiled_call.first_root == nullptr && !is_nested(state)) {
       t_compiled_call.first_root = root.release();
     }
   } catch (const std::exception&) {
@@ -341,7 +347,7 @@ void end_compiled_call() {
 
 void replay_returned(PyObject* module, uint64_t start_ticks) {
   const ThreadCallState& state = t_call_state;
-  if (state.is_nested || g_is_data_worker || !Recorder::is_active()) return;
+  if (g_is_data_worker || !Recorder::is_active() || is_nested(state)) return;
   note_graph_call();
   end_replayed_call(module, start_ticks, !state.in_optimizer);
 }

@@ -24,8 +24,15 @@ constexpr auto kFlushPeriod = 250ms;
 // Stopping never synchronises, which could hang or break a graph's capture. It waits this long.
 constexpr auto kLongestWaitAtStop = 2s;
 constexpr size_t kBuffersThatWakeTheDecoder = 4;
-constexpr std::array kWorkKinds = {ActivityKind::kKernel, ActivityKind::kCopy,
-                                   ActivityKind::kPeerCopy, ActivityKind::kMemset};
+
+/// It has crashed jobs, so the user must ask for it.
+bool wants_finalizing() {
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  const char* asked = std::getenv("OPSCOPE_FINALIZE_CUPTI");
+  const bool keeps = std::getenv("OPSCOPE_KEEP_CUPTI") != nullptr;
+  // NOLINTEND(concurrency-mt-unsafe)
+  return asked != nullptr && std::string_view(asked) == "1" && !keeps;
+}
 
 /// Lock order: `mutex_`, then the recorder's or CUPTI's. CUPTI's callbacks never take `mutex_`, so
 /// it is safe to flush under it, and nothing calls CUPTI under the recorder's lock.
@@ -47,7 +54,9 @@ class CuptiAdapter final : public record::DeviceAdapter {
       candidates_ = std::move(candidates);
       is_enabled_ = true;
       Recorder::get().connect(*this);
+      const uint64_t start_ticks = record::read_ticks(record::Clock::get().kind);
       update();
+      if (attached_) record::note_recorder_time(start_ticks);
     });
   }
 
@@ -94,19 +103,24 @@ class CuptiAdapter final : public record::DeviceAdapter {
       if (demand == DeviceDemand::kNow) Recorder::get().add_passing_notice(pause_reason_);
     } else if (demand == DeviceDemand::kNone) {
       detach(true);
-    } else {
-      if (demand == DeviceDemand::kNow && !attached_) attach();
-      // Work that is in flight when a window closes is still reported.
-      if (!attached_) return;
-      library_->check(enable_activities(demand == DeviceDemand::kNow), "record activity");
+    } else if (demand == DeviceDemand::kNow) {
+      if (!attached_) attach();
+      if (!activities_->is_enabled()) {
+        counts_ = {};
+        activities_->enable();
+      }
       start_collector();
+    } else if (attached_ && activities_->is_enabled()) {
+      collect_all();  // The window's work is still running, and must end while its kinds are on.
+      activities_->disable(has_seen_graph_);
     }
   }
 
   void attach() {
     if (!library_) {
       library_ = std::make_unique<CuptiLibrary>(CuptiLibrary::load(candidates_));
-      decoder_ = std::make_unique<ActivityDecoder>(*library_);
+      activities_ = std::make_unique<Activities>(*library_);
+      decoder_ = std::make_unique<ActivityDecoder>(*library_, *activities_);
     }
     const Result result = library_->subscribe(&subscriber_, on_callback, this);
     if (result != kSuccess) subscriber_ = nullptr;
@@ -130,28 +144,6 @@ class CuptiAdapter final : public record::DeviceAdapter {
     }
   }
 
-  /// Returns the first failure, having tried everything.
-  Result enable_activities(bool on) {
-    if (std::exchange(activities_enabled_, on) == on) return kSuccess;
-    Result failure = kSuccess;
-    const auto set_kind = [&](ActivityKind kind) {
-      const Result result = (on ? library_->enable : library_->disable)(kind);
-      if (failure == kSuccess && on && kind != ActivityKind::kPeerCopy) failure = result;
-    };
-    for (const ActivityKind kind : kWorkKinds) set_kind(kind);
-    for (const Domain domain : {Domain::kRuntime, Domain::kDriver}) {
-      const bool is_runtime = domain == Domain::kRuntime;
-      const auto set_call =
-          is_runtime ? library_->enable_runtime_call : library_->enable_driver_call;
-      if (set_call == nullptr) {
-        set_kind(is_runtime ? ActivityKind::kRuntimeCall : ActivityKind::kDriverCall);
-        continue;
-      }
-      for (const auto& entry : decoder_->calls_of(domain)) set_call(entry.first, on ? 1 : 0);
-    }
-    return failure;
-  }
-
   void collect(uint32_t flush_flags) {
     const Result flushed = library_->flush(flush_flags);
     size_t dropped = 0;
@@ -160,11 +152,12 @@ class CuptiAdapter final : public record::DeviceAdapter {
     decoder_->refresh();
     if (dropped != 0 || !completed.empty()) Recorder::get().note_device_records(dropped);
     for (ActivityBuffers::ActivityBuffer& buffer : completed) {
-      if (const uint64_t unusable = decoder_->decode(buffer.data(), buffer.used_bytes)) {
+      if (const uint64_t unusable = decoder_->decode(buffer.data(), buffer.used_bytes, counts_)) {
         Recorder::get().note_device_records(unusable);
       }
       buffers_.recycle(std::move(buffer));
     }
+    if (counts_.graph_launches != 0) has_seen_graph_ = true;
     library_->check(flushed, "hand its records over");
   }
 
@@ -175,21 +168,43 @@ class CuptiAdapter final : public record::DeviceAdapter {
       if (std::chrono::steady_clock::now() > deadline) return collect(kForcedFlush);
       std::this_thread::sleep_for(1ms);
     }
+    if (counts_.work != 0) check_launches();
+    if (counts_.graph_launches != 0 && counts_.graph_kernels == 0) {
+      Recorder::get().add_passing_notice(
+          "CUPTI reported launches of CUDA graphs but none of their kernels, so GPU times are too "
+          "low. It does so for graphs that were captured under an earlier profiler.");
+    }
+  }
+
+  /// A launch's record may come in a later buffer than its work's, so this waits for a period.
+  void collect_periodically() {
+    const bool had_work = counts_.work != 0;
+    collect(0);
+    if (had_work && !buffers_.is_any_incomplete(earlier_request_count_)) check_launches();
+    if (!had_work) earlier_request_count_ = buffers_.request_count();
+  }
+
+  void check_launches() {
+    if (counts_.calls != 0 || !activities_->is_enabled()) return;
+    Recorder::get().add_passing_notice(
+        activities_->stop_choosing_calls()
+            ? "CUPTI reported GPU work without the calls that launched it, so that work belongs to "
+              "no operator or module. From then on it was asked for every call, which costs more."
+            : "CUPTI reports no launches, so GPU work belongs to no operator or module.");
+    counts_ = {};
   }
 
   void detach(bool may_finalize) noexcept {
     if (!std::exchange(attached_, false)) return;
-    enable_activities(false);
+    const bool finalizes = may_finalize && subscriber_ != nullptr && wants_finalizing() &&
+                           library_->version >= kFinalizesWithGraphs && !has_kineto_run();
+    activities_->disable(has_seen_graph_ && !finalizes);
     library_->flush(kForcedFlush);  // So that the next tool is handed none of our buffers.
     buffers_.take_completed();
     decoder_->close_files();
     library_->set_thread_id_type(outer_thread_ids_);
-    if (subscriber_ == nullptr) return;
     // Launches stay slower until CUPTI is finalised, which is safe only as a driver call returns.
-    // NOLINTNEXTLINE(concurrency-mt-unsafe)
-    const bool keeps_cupti = std::getenv("OPSCOPE_KEEP_CUPTI") != nullptr;
-    if (may_finalize && !keeps_cupti && library_->version >= kFinalizesWithGraphs &&
-        !has_kineto_run()) {
+    if (finalizes) {
       finalizer_ = std::this_thread::get_id();
       library_->enable_domain(1, subscriber_, Domain::kDriver);
       call_driver();
@@ -217,7 +232,8 @@ class CuptiAdapter final : public record::DeviceAdapter {
 
   /// A captured launch creates a node, on its own thread. Instantiating the graph clones the nodes,
   /// and the kernels of a replay name the clones.
-  void note_graph_node(const GraphData& graph, bool is_clone) const {
+  void note_graph_node(const GraphData& graph, bool is_clone) {
+    has_seen_graph_ = true;
     uint64_t node = 0;
     uint64_t original = 0;
     if (library_->graph_node_id(graph.node, &node) == kSuccess &&
@@ -255,7 +271,7 @@ class CuptiAdapter final : public record::DeviceAdapter {
       // With no session the process may be exiting, and CUPTI with it.
       while (wake_.wait_for(lock, kFlushPeriod), attached_ && Recorder::is_active()) {
         try {
-          collect(0);
+          collect_periodically();
         } catch (const std::exception& error) {
           detach_with_warning(error);
         }
@@ -268,16 +284,19 @@ class CuptiAdapter final : public record::DeviceAdapter {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::atomic<bool> is_enabled_ = false;
+  std::atomic<bool> has_seen_graph_ = false;
   std::atomic<std::thread::id> finalizer_;
   std::vector<std::string> candidates_;
   std::string pause_reason_;
   std::unique_ptr<CuptiLibrary> library_;
+  std::unique_ptr<Activities> activities_;
   std::unique_ptr<ActivityDecoder> decoder_;
   ActivityBuffers buffers_;
+  RecordCounts counts_;                 // Since the activities were enabled.
+  uint64_t earlier_request_count_ = 0;  // Of buffers, when the first work had come.
   void* subscriber_ = nullptr;
   uint32_t outer_thread_ids_ = 0;
   bool attached_ = false;
-  bool activities_enabled_ = false;
   bool has_collector_ = false;
 };
 

@@ -11,29 +11,12 @@
 namespace opscope::cupti {
 namespace {
 
-constexpr uint32_t kMostCallbacks = 2048;
 constexpr size_t kMostClockReadings = 4096;  // A quarter of an hour's.
 constexpr uint64_t kShortestClockSpan = 1'000'000;
 // In CUPTI's units, which are at most nanoseconds. A time further than this from every reading is
 // of another clock.
 constexpr uint64_t kFurthestFromReadings = 3'600'000'000'000;
 constexpr size_t kMostNames = size_t{1} << 16U;
-
-std::map<uint32_t, std::string> find_calls(const CuptiLibrary& library, Domain domain) {
-  std::map<uint32_t, std::string> calls;
-  for (uint32_t callback = 1; callback < kMostCallbacks; ++callback) {
-    const char* text = nullptr;
-    if (library.callback_name(domain, callback, &text) != kSuccess || text == nullptr) continue;
-    std::string name = text;
-    name.resize(std::min(name.size(), name.find('_')));  // "cudaLaunchKernel_ptsz_v7000"
-    const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
-    if (has("Launch") || has("Memcpy") || has("Memset") || has("Synchronize") ||
-        name == "cudaFree") {
-      calls[callback] = name;
-    }
-  }
-  return calls;
-}
 
 std::string demangled(const std::string& name) {
   const std::unique_ptr<char, void (*)(void*)> text(
@@ -59,11 +42,6 @@ std::string transfer_name(const TransferActivity& record) {
 }
 
 }  // namespace
-
-ActivityDecoder::ActivityDecoder(const CuptiLibrary& library)
-    : library_(library),
-      runtime_calls_(find_calls(library, Domain::kRuntime)),
-      driver_calls_(find_calls(library, Domain::kDriver)) {}
 
 // CUPTI could be given our clock instead, but it has one for the process, and torch.profiler
 // relies on its own staying set.
@@ -142,22 +120,23 @@ bool ActivityDecoder::write(uint64_t start, uint64_t end, Record record) {
   return true;
 }
 
-bool ActivityDecoder::decode_record(const void* record) {
+bool ActivityDecoder::decode_record(const void* record, RecordCounts& counts) {
   using format::WorkKind;
   switch (const ActivityKind kind = *static_cast<const ActivityKind*>(record)) {
     case ActivityKind::kDriverCall:
     case ActivityKind::kRuntimeCall: {
       const auto& call = *static_cast<const ApiActivity*>(record);
-      const auto& calls =
-          calls_of(kind == ActivityKind::kRuntimeCall ? Domain::kRuntime : Domain::kDriver);
-      const auto found = calls.find(call.callback);
-      return found == calls.end() ||
-             write(call.start, call.end,
-                   format::RuntimeCallRecord{
-                       name_id(found->second), {}, call.correlation, call.thread});
+      const std::string* name = activities_.name_of(call);
+      if (name == nullptr) return true;
+      ++counts.calls;
+      counts.graph_launches += name->ends_with("GraphLaunch") ? 1 : 0;
+      return write(call.start, call.end,
+                   format::RuntimeCallRecord{name_id(*name), {}, call.correlation, call.thread});
     }
     case ActivityKind::kKernel: {
       const auto& kernel = *static_cast<const KernelActivity*>(record);
+      ++counts.work;
+      counts.graph_kernels += kernel.graph_node != 0 ? 1 : 0;
       const record::NameId name =
           name_id(kernel.name != nullptr ? kernel.name : "(unnamed kernel)", true);
       return write(kernel.start, kernel.end,
@@ -173,6 +152,7 @@ bool ActivityDecoder::decode_record(const void* record) {
     case ActivityKind::kPeerCopy:
     case ActivityKind::kMemset: {
       const auto& transfer = *static_cast<const TransferActivity*>(record);
+      ++counts.work;
       return write(
           transfer.start, transfer.end,
           format::DeviceWorkRecord{
@@ -188,13 +168,13 @@ bool ActivityDecoder::decode_record(const void* record) {
   return true;  // Of a kind that another tool left on.
 }
 
-uint64_t ActivityDecoder::decode(uint8_t* buffer, size_t used_bytes) {
+uint64_t ActivityDecoder::decode(uint8_t* buffer, size_t used_bytes, RecordCounts& counts) {
   if (used_bytes == 0) return 0;
   uint64_t unusable = 0;
   void* record = nullptr;
   Result result = kSuccess;
   while ((result = library_.next_record(buffer, used_bytes, &record)) == kSuccess) {
-    unusable += decode_record(record) ? 0 : 1;
+    unusable += decode_record(record, counts) ? 0 : 1;
   }
   return unusable + (result == kNoMoreRecords ? 0 : 1);
 }

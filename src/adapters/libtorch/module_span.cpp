@@ -137,7 +137,7 @@ void begin_root_call(const Module& module) {
 ModuleSpan::ModuleSpan(const Module& module)
     : module_(&module), caller_(t_active_calls.empty() ? nullptr : t_active_calls.back().module) {
   if (caller_ == module_) return;  // opscope::call on a module that opens its own span is one call.
-  if (Recorder::is_active() && caller_ == nullptr) {
+  if (Recorder::is_active() && caller_ == nullptr && !record::is_in_backward_pass()) {
     const record::ShortTimer timer(record::Clock::get().kind, true);
     begin_root_call(module);
     record::add_timing(format::Cost::kRootCall, timer);
@@ -158,7 +158,8 @@ ModuleSpan::~ModuleSpan() {
   if (!Recorder::is_active()) return;
   record::end_span(this);
   if (call.unknown_callees > 1) NativeModuleRegistry::get().walk_again(*module_);
-  if (caller_ == nullptr) record::end_root_call(std::exchange(t_root_call, {}));
+  if (caller_ == nullptr && !record::is_in_backward_pass())
+    record::end_root_call(std::exchange(t_root_call, {}));
 }
 
 }  // namespace opscope

@@ -318,17 +318,19 @@ size_t describe_tensors(void* const* tensors, size_t count, char* out) noexcept 
   return arguments.sink().size();
 }
 
-constexpr record::Engine kEngine = {set_level,
-                                    []() noexcept { return RecordFunction::currentThreadId(); },
-                                    []() noexcept { return at::sequence_number::peek(); },
-                                    before_fork,
-                                    measure_hook_ns,
-                                    set_memory,
-                                    track_existing_tensor,
-                                    describe_tensors,
-                                    []() noexcept { return c10::GradMode::is_enabled(); },
-                                    []() noexcept { return at::get_num_threads(); },
-                                    []() noexcept { return observe_collectives(g_events); }};
+constexpr record::Engine kEngine = {
+    set_level,
+    []() noexcept { return RecordFunction::currentThreadId(); },
+    []() noexcept { return at::sequence_number::peek(); },
+    before_fork,
+    measure_hook_ns,
+    set_memory,
+    track_existing_tensor,
+    describe_tensors,
+    []() noexcept { return c10::GradMode::is_enabled(); },
+    []() noexcept { return at::get_num_threads(); },
+    []() noexcept { return observe_collectives(g_events); },
+    []() noexcept { return torch::autograd::get_current_graph_task_id() != -1; }};
 
 }  // namespace
 }  // namespace opscope::torch_adapter

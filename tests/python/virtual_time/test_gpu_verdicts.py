@@ -47,3 +47,13 @@ def test_dropped_and_unfinished_records_are_counted():
     assert any("too low" in warning for warning in run.report().warnings)
     assert device_ns(run) == pytest.approx(8 * MS, rel=1e-3)
     fake.fake_synchronize()
+
+
+@pytest.mark.parametrize("steps", ["0:3", "2:5"])
+def test_attaching_is_in_no_step(steps):
+    setting("attach_ns", 500 * MS)
+    with opscope.profile("a", steps=steps) as run:
+        train(Layer(0), 6)
+    setting("attach_ns", 0)
+    rows = run.report("steps", raw=True).rows
+    assert len(rows) == 3 and max(row["total_ns"] for row in rows) < 100 * MS
