@@ -55,7 +55,10 @@ def track_memory() -> None:
         return
     try:
         if not _core.track_cuda_memory(allocator_adapter()):
-            raise RuntimeError("this allocator cannot be tracked. Use torch's native one.")
+            raise RuntimeError(
+                f"the {torch.cuda.get_allocator_backend()} allocator does not report its blocks. "
+                "Use torch's native one."
+            )
     except (_adapter.BuildError, RuntimeError, OSError) as error:
         _core.add_notice(f"GPU memory is not recorded: {error}")
 
