@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "analysis/stalls.h"
+#include "analysis/device_waits.h"
 #include "model/collectives.h"
 
 namespace opscope::analysis {
@@ -16,11 +16,7 @@ class CriticalPathAnalysis : public AnalysisOf<CriticalPathAnalysis, CriticalPat
 
   void on_slice(const Event& slice) { slices_.push_back(interval_of(slice, Type::kSlice)); }
 
-  void on_span(const Event& span) {
-    if (span.kind == EventKind::kRuntime && waiting_.matches(process(), span.id)) {
-      waits_.push_back(interval_of(span, Type::kDeviceWait));
-    }
-  }
+  void on_span(const Event& span) { add_wait(finder_.add_span(process(), span), span); }
 
   void on_work(const Event& work) {
     PathInterval& it = work_.emplace_back(
@@ -31,12 +27,8 @@ class CriticalPathAnalysis : public AnalysisOf<CriticalPathAnalysis, CriticalPat
     if (work.has_launch && work.kind == EventKind::kCopy &&
         work.work.launch_end_ns > work.start_ns) {
       it.launched_ns = work.work.launch_start_ns;
-      if (waiting_.matches(process(), work.work.launch_name) ||
-          work.work.launch_end_ns < work.end_ns)
-        return;
-      waits_.push_back({work.work.launch_start_ns, work.work.launch_end_ns, Type::kDeviceWait,
-                        work.activity, work.context, work.thread});
     }
+    add_wait(finder_.add_work(process(), work), work);
   }
 
   void on_collective(const Event& event) {
@@ -83,6 +75,12 @@ class CriticalPathAnalysis : public AnalysisOf<CriticalPathAnalysis, CriticalPat
   }
 
  private:
+  void add_wait(const std::optional<DeviceWait>& wait, const Event& at) {
+    if (!wait) return;
+    waits_.push_back(
+        {wait->start_ns, wait->end_ns, Type::kDeviceWait, at.activity, at.context, at.thread});
+  }
+
   static PathInterval interval_of(const Event& event, Type type) {
     return {event.start_ns, event.end_ns, type, event.activity, event.context, event.thread};
   }
@@ -113,7 +111,7 @@ class CriticalPathAnalysis : public AnalysisOf<CriticalPathAnalysis, CriticalPat
   std::deque<PathInterval> waits_;
   std::deque<PathInterval> work_;
   std::map<std::string, std::pair<uint64_t, uint64_t>> ordinals_;  // A step, and the count in it.
-  NameFilter waiting_{waits_for_device};
+  DeviceWaitFinder finder_;
 };
 
 }  // namespace

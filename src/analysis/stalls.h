@@ -4,25 +4,20 @@
 
 #include <compare>
 
-#include "analysis/analysis.h"
+#include "analysis/device_waits.h"
 #include "analysis/statistics.h"
 
 namespace opscope::analysis {
-
-/// A copy to pageable memory blocks too, but torch follows each with a synchronisation.
-inline bool waits_for_device(std::string_view call) {
-  return call.find("Synchronize") != std::string_view::npos || call.ends_with("Memcpy") ||
-         call.ends_with("MemcpyWithStream") || call.ends_with("Free");
-}
 
 struct StallSite {
   std::string name;  // Of the outermost operator. These three may be empty.
   std::string module;
   std::string source;
   std::string runtime_call;
+  WaitCause cause = WaitCause::kSynchronization;
 
   auto operator<=>(const StallSite&) const = default;
-  void serialize(auto& archive) { archive(name, module, source, runtime_call); }
+  void serialize(auto& archive) { archive(name, module, source, runtime_call, cause); }
 };
 
 struct StallTimes {
