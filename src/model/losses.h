@@ -36,6 +36,7 @@ enum class Loss : uint8_t {
   kTooDeepSpans,
   kDroppedArguments,
   kUnreadableFiles,
+  kUnknownEvents,
 };
 
 struct LossDescription {
@@ -79,6 +80,7 @@ inline constexpr auto kLossTable = std::to_array<LossDescription>({
     {Loss::kTooDeepSpans, "too_deep_spans"},
     {Loss::kDroppedArguments, "dropped_arguments"},
     {Loss::kUnreadableFiles, "unreadable_files"},
+    {Loss::kUnknownEvents, "unknown_events"},
 });
 
 static_assert([] {

@@ -110,7 +110,8 @@ class EventCopier : public kineto::JsonHandler {
     const ProcessExtent& extent = extents_[current_];
     const kineto::CompactEvent& event = parsed.event;
     const Category category = parsed.category;
-    if (!parsed.has_time || category == Category::kThreadName || category == Category::kMetadata) {
+    if (!parsed.has_time || category == Category::kThreadName ||
+        category == Category::kProcessName || category == Category::kMetadata) {
       return true;
     }
     if ((is_work(category) || category == Category::kLaunchFlow) && event.id != 0) {

@@ -19,7 +19,11 @@ from traces import SHARED, launched, needs_shared, parse, picked, public, rows, 
 
 pytestmark = pytest.mark.any_torch
 
-EVENTS = [span("aten::mm", 100, 10), span("naïve 😀", 150, 5, "note"), span("aten::mm", 200, 20)]
+EVENTS = [
+    span("aten::mm", 100, 10),
+    span("naïve 😀", 150, 5, "user_annotation"),
+    span("aten::mm", 200, 20),
+]
 CLEAN = text_of(EVENTS, traceName="a.json")
 TOTALS = {"aten::mm": 30_000, "naïve 😀": 5_000}
 
@@ -127,7 +131,7 @@ def test_the_content_tells_the_encoding(content):
 )
 def test_damage_is_repaired_counted_and_located(name, args, read, message):
     good = [span("aten::mm", 10 * i, 1) for i in range(5000)]  # Several blocks.
-    text = text_of([*good, span("@NAME", 1e6, 5, "note", at=1), *good[:1]])
+    text = text_of([*good, span("@NAME", 1e6, 5, "user_annotation", at=1), *good[:1]])
     text = text.replace("@NAME", name).replace('"at": 1', args)
     report = ops(text.encode(errors="surrogateescape"))
     assert totals(report) == {"aten::mm": 5_001_000, read or name: 5_000}

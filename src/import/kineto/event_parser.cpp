@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/kineto/activity_types.h"
 #include "import/kineto/collective_details.h"
 #include "import/kineto/numbers.h"
 
@@ -13,26 +14,6 @@ constexpr std::string_view kLegacyDevices = "\"CUDA functions\"";
 
 // What distinct arguments may take: this much, and a sixteenth of the text read.
 constexpr uint64_t kDetailBytes = uint64_t{24} << 20U;
-
-Category category_named(std::string_view cat) {
-  const auto is = [cat](auto... names) { return ((cat == names) || ...); };
-  using namespace std::string_view_literals;
-  if (is("cpu_op"sv, "Operator"sv, "operator"sv)) return Category::kOperator;
-  if (is("python_function"sv)) return Category::kFrame;
-  if (is("kernel"sv, "Kernel"sv, "mtia_ccp_events"sv)) return Category::kKernel;
-  if (cat.ends_with("_runtime") || cat.ends_with("_driver") ||
-      is("Runtime"sv, "runtime"sv, "hpu_op"sv)) {
-    return Category::kRuntime;
-  }
-  if (is("gpu_memcpy"sv, "Memcpy"sv, "memcpy"sv)) return Category::kCopy;
-  if (is("gpu_memset"sv, "Memset"sv, "memset"sv)) return Category::kMemset;
-  // Marks on a device's timeline, and the profiler's own.
-  const bool is_mark = cat.starts_with("gpu_") || cat.starts_with("cuda_") ||
-                       cat.starts_with("mtia_") || cat.starts_with("xpu_") ||
-                       is("Trace"sv, "overhead"sv, "external_correlation"sv, "collective_comm"sv,
-                          "hardware_counters"sv);
-  return is_mark ? Category::kOther : Category::kScope;
-}
 
 Category category_of_frame(std::string_view name) {
   if (name.starts_with(kModulePrefix)) return Category::kModule;
@@ -82,7 +63,11 @@ int64_t EventParser::identity(JsonKey key) {
 }
 
 Category EventParser::category_of_span() {
-  const Category category = category_named(text(JsonKey::kCategory));
+  const std::string_view type = text(JsonKey::kCategory);
+  const Category category = category_of_type(type).value_or(Category::kScope);
+  if (category == Category::kKernel && type.starts_with("mtia")) {
+    return category_of_mtia_event(text(JsonKey::kName));
+  }
   if (category == Category::kFrame) return category_of_frame(text(JsonKey::kName));
   if (category != Category::kOperator && category != Category::kScope) return category;
   if (scanner_[JsonKey::kPid] == kLegacyDevices) return Category::kKernel;
@@ -119,6 +104,7 @@ Category EventParser::category_of(char phase) {
       const std::string_view name = text(JsonKey::kName);
       if (name == chrome::kProcessEvent) return Category::kProcess;
       if (name == chrome::kMembersEvent) return Category::kMembers;
+      if (name == "process_name") return Category::kProcessName;
       return name == "thread_name" ? Category::kThreadName : Category::kMetadata;
     }
     default:
@@ -169,8 +155,13 @@ void EventParser::read_fields(uint64_t position_bytes, ParsedEvent& parsed) {
   }
   if (parsed.category == Category::kLaunchFlow)
     event.id = static_cast<uint64_t>(integer(JsonKey::kId, 0));
-  if (parsed.category == Category::kThreadName) event.name = strings_.intern(text(JsonKey::kLabel));
+  if (parsed.category == Category::kThreadName || parsed.category == Category::kProcessName) {
+    event.name = strings_.intern(text(JsonKey::kLabel));
+  }
   if (parsed.category >= Category::kEnd) return;
+  if (parsed.category == Category::kScope && !category_of_type(text(JsonKey::kCategory))) {
+    parsed.unknown_type = strings_.intern(text(JsonKey::kCategory));
+  }
   event.name = strings_.intern(text(JsonKey::kName));
   if (parsed.category == Category::kStep) {
     event.id = json::to_integer(text(JsonKey::kName).substr(kStepPrefix.size())).value_or(0);

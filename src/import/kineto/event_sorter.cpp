@@ -56,6 +56,27 @@ void sort_list(Category category, EventList& list) {
   sort_in_place(list.begin(), list.end(), is_before);
 }
 
+/// Apart from those of a runtime.
+bool has_known_calls(const EventTrack& track) {
+  size_t count = 0;
+  for (const auto& [category, list] : track.lists) {
+    if (category != Category::kRuntime) count += list.size();
+  }
+  for (const auto& entry : track.unknown_types) count -= entry.second;
+  return count != 0;
+}
+
+std::string listed(const std::map<std::string, uint64_t>& counts) {
+  constexpr size_t kMostListed = 8;
+  std::vector<std::string> items;
+  for (const auto& [name, count] : counts) {
+    if (items.size() < kMostListed) items.push_back(fmt::format("{:.60} ({})", name, count));
+  }
+  if (counts.size() > items.size())
+    items.push_back(fmt::format("{} more", counts.size() - items.size()));
+  return fmt::to_string(fmt::join(items, ", "));
+}
+
 }  // namespace
 
 const EventList& EventTrack::operator[](Category category) const {
@@ -116,8 +137,10 @@ void EventSorter::add(const ParsedEvent& parsed) {
     if (parsed.only_begins || parsed.category == Category::kEnd) pair(parsed);
     if (parsed.category == Category::kThreadName)
       thread_names_[{parsed.pid, parsed.tid}] = parsed.event.name;
+    if (parsed.category == Category::kProcessName) process_names_[parsed.pid] = parsed.event.name;
     return;
   }
+  if (parsed.unknown_type) ++track_of(parsed).unknown_types[*parsed.unknown_type];
   RecentList& recent = recent_[static_cast<size_t>(parsed.category)];
   if (recent.list == nullptr || recent.pid != parsed.pid || recent.tid != parsed.tid) {
     recent = {parsed.pid, parsed.tid, &track_of(parsed).lists[parsed.category]};
@@ -174,11 +197,69 @@ void EventSorter::drop_undated_work() {
                   process.file, dropped));
 }
 
+std::string EventSorter::spelled(int64_t id) const {
+  return is_named(id) ? std::string(strings_[static_cast<StringId>(id - kNamedId)])
+                      : std::to_string(id);
+}
+
+// A pid is a process if it has events that only the CPU has. A file with none is not Kineto's, and
+// its spans are all that there is to show.
+void EventSorter::drop_device_lanes() {
+  std::set<int64_t> devices;
+  std::set<int64_t> hosts;
+  for (const EventTrack& track : tracks) {
+    if (track.is_stream) {
+      devices.insert(track.pid);
+    } else if (has_known_calls(track)) {
+      hosts.insert(track.pid);
+    }
+  }
+  for (const EventTrack& track : tracks) {
+    if (!track[Category::kRuntime].empty() && !devices.contains(track.pid)) hosts.insert(track.pid);
+  }
+  if (hosts.empty() && devices.empty()) {
+    if (process_names_.size() < 2 || tracks.size() < 2) return;
+    process.notices.push_back(process.file +
+                              " has none of torch.profiler's types of events. Each of its lanes is "
+                              "read as a thread of the CPU, even if it is a device's.");
+    return;
+  }
+  std::map<std::string, uint64_t> skipped;
+  std::map<std::string, uint64_t> kept;
+  for (EventTrack& track : tracks) {
+    const auto named = process_names_.find(track.pid);
+    const bool has_name = named != process_names_.end() && named->second != 0;
+    const std::string lane = has_name ? strings_[named->second] : "pid " + spelled(track.pid);
+    // Chrome's format asks for neither a type nor a name.
+    const bool is_plain = !has_name && !devices.contains(track.pid) &&
+                          track.unknown_types.size() == 1 && track.unknown_types.contains(0);
+    const bool is_host = is_plain || hosts.contains(track.pid);
+    for (const auto& [type, count] : track.unknown_types) {
+      if (is_host && type == 0) continue;  // The profiler before Kineto wrote no types.
+      (is_host ? kept : skipped)[type != 0 ? std::string(strings_[type]) : lane] += count;
+      process.lost[Loss::kUnknownEvents] += count;
+    }
+    if (is_host || track.is_stream) continue;
+    track.lists.erase(Category::kScope);
+    // MTIA shows a thread's wait on the device too.
+    if (!hosts.empty()) track.lists.erase(Category::kRuntime);
+  }
+  if (!skipped.empty()) {
+    process.notices.push_back(fmt::format(
+        "{} has events of a device or a type that opscope does not know: {}. No view counts them, "
+        "so the device's work may be missing.",
+        process.file, listed(skipped)));
+  }
+  if (!kept.empty()) {
+    process.notices.push_back(
+        fmt::format("{} has events of a type that opscope does not know on the CPU's threads: {}. "
+                    "They are read "
+                    "as ranges.",
+                    process.file, listed(kept)));
+  }
+}
+
 void EventSorter::name_threads() {
-  const auto spelled = [this](int64_t id) {
-    return is_named(id) ? std::string(strings_[static_cast<StringId>(id - kNamedId)])
-                        : std::to_string(id);
-  };
   size_t most_events = 0;
   std::set<int64_t> launching_pids;
   for (const EventTrack& track : tracks) {
@@ -207,6 +288,7 @@ void EventSorter::sort() {
     for (auto& [category, list] : track.lists) sort_list(category, list);
     if (!track.begun.empty()) process.lost[Loss::kUnfinishedSpans] += track.begun.size();
   }
+  drop_device_lanes();
   drop_undated_work();
   name_threads();
   start_ns = INT64_MAX;

@@ -34,7 +34,8 @@ struct EventTrack {
   int64_t tid = 0;
   bool is_stream = false;
   std::map<Category, EventList> lists = {};
-  std::vector<ParsedEvent> begun = {};  // Those that wait for their kEnd.
+  std::vector<ParsedEvent> begun = {};              // Those that wait for their kEnd.
+  std::map<StringId, uint64_t> unknown_types = {};  // How many of its scopes have each.
 
   /// Empty if it has none.
   [[nodiscard]] const EventList& operator[](Category category) const;
@@ -95,7 +96,9 @@ class EventSorter {
   EventTrack& track_of(const ParsedEvent& parsed);
   void pair(const ParsedEvent& parsed);
   void drop_undated_work();
+  void drop_device_lanes();
   void name_threads();
+  [[nodiscard]] std::string spelled(int64_t id) const;
 
   SharedStringPool& strings_;
   SharedStringPool::ThreadCache cache_;
@@ -103,6 +106,7 @@ class EventSorter {
   std::map<std::tuple<bool, int64_t, int64_t>, EventTrack*> tracks_by_id_;
   std::array<RecentList, static_cast<size_t>(Category::kEnd)> recent_;
   std::map<std::pair<int64_t, int64_t>, StringId> thread_names_;
+  std::map<int64_t, StringId> process_names_;
 };
 
 }  // namespace opscope::kineto

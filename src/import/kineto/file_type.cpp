@@ -58,6 +58,7 @@ constexpr std::array kKnownJson = {
     KnownJson{"version", "entries", "a dump of NCCL's flight recorder"},
     KnownJson{"$schema", "profiles", "a speedscope profile"},
     KnownJson{"nodes", "startTime", "a V8 CPU profile"},
+    KnownJson{"rocprofiler-sdk-tool", "rocprofiler-sdk-tool", "the results of rocprofv3"},
     KnownJson{"view", "rows", "one of opscope's reports"},
     KnownJson{"cells", "metadata", "a Jupyter notebook"},
 };

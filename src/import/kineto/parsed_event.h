@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ enum class Category : uint8_t {
 
   kEnd,  // Of the latest event that only began.
   kThreadName,
+  kProcessName,
   kLaunchFlow,
   kMetadata,
   kOther,
@@ -86,6 +88,8 @@ struct ParsedEvent {
   int64_t tid = 0;           // For work, the stream.
   int64_t total_bytes = -1;  // For kMemory: allocated on the device afterwards, if that is known.
   uint32_t json_bytes = 0;   // Of its text, if that is kept.
+  /// Of a scope whose `cat` is none of Kineto's activity types. It may be empty.
+  std::optional<StringId> unknown_type = {};
   Category category = Category::kOther;
   bool only_begins = false;
   bool has_time = false;

@@ -34,6 +34,7 @@ constexpr auto kArgumentKeys = std::to_array<NamedKey>({
     {"stream", JsonKey::kStream},
     {"bytes", JsonKey::kBytes},
     {"Bytes", JsonKey::kBytes},
+    {"size", JsonKey::kBytes},
     {"Addr", JsonKey::kAddress},
     {"Device Type", JsonKey::kDeviceType},
     {"Total Allocated", JsonKey::kTotalBytes},

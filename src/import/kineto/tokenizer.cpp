@@ -54,6 +54,13 @@ void Tokenizer::note(Faults faults) { fault_log_.note(faults, position()); }
 
 void Tokenizer::fail_too_large() {
   const TextPosition where = position();
+  const bool is_in_object = layout_ == TraceLayout::kObject;
+  if (is_in_object ? !has_list_ : is_list_empty_ && !opens_event(at_)) {
+    throw NotReadable(fmt::format(
+        "{}. It was read up to a value larger than the limit of {} MiB, at line {} (byte {})",
+        is_in_object ? describe_object(first_keys_) : describe_list(), kMaxEventBytes >> 20U,
+        where.line + 1, where.byte));
+  }
   throw NotReadable(fmt::format(
       "has {} larger than the limit of {} MiB at line {} (byte {}). Real ones are far smaller",
       state_ == TokenizerState::kEvents ? "an event" : "a value", kMaxEventBytes >> 20U,
