@@ -43,7 +43,7 @@ test-wheel: setup wheel
 
 # These two need no network: they use $(PYTHON)'s torch, and a wheel from dist.
 test-gpu:
-	scripts/with_wheel.sh $(PYTHON) -m pytest tests/gpu
+	PYTHON=$(PYTHON) scripts/check_gpu.sh
 
 bench-gpu:
 	scripts/with_wheel.sh $(PYTHON) bench/gpu.py
