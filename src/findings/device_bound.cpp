@@ -17,7 +17,7 @@ int64_t idling_wait_ns(const auto& stall) {
 double idling_wait_share(const analysis::StallStats& stats) {
   int64_t ns = 0;
   for (const auto& stall : stats.stalls) ns += idling_wait_ns(stall);
-  return ratio(ns, stats.wall_ns);
+  return analysis::ratio(ns, stats.wall_ns);
 }
 
 std::string_view advice_for(const analysis::StallSite& site) {

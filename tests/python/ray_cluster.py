@@ -25,6 +25,8 @@ def main():
     assert callable(Node.start_api_server)
     Node.start_api_server = lambda *_, **__: None
     with tempfile.TemporaryDirectory(prefix="ray") as folder:  # Its sockets need a short path.
+        os.environ["RAY_TMPDIR"] = folder  # Where a second node notes the cluster's address.
+        os.mkdir(f"{folder}/ray")
         node = {
             "num_gpus": 0,
             "resources": {"TPU": 0},

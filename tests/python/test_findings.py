@@ -75,7 +75,8 @@ def double_precision(mended):
 def tiny_operators(mended):
     width = 512 if mended else 4
     model = layers(width, 4 if mended else 50).requires_grad_(False)
-    for _ in range(12):
+    model.extend(nn.Identity() for _ in range(0 if mended else 50))
+    for _ in range(30):
         model(torch.ones(width, width))
 
 

@@ -136,7 +136,7 @@ def test_damage_is_repaired_counted_and_located(name, args, read, message):
     report = ops(text.encode(errors="surrogateescape"))
     assert totals(report) == {"aten::mm": 5_001_000, read or name: 5_000}
     assert report.lost == {"repaired_events": 1}
-    byte = text.index('{"ph": "X", "cat": "note"')
+    byte = text.index('{"ph": "X", "cat": "user_annotation"')
     (warning,) = report.warnings
     assert message in warning and f"line 5002 (byte {byte})" in warning
 

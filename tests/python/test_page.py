@@ -230,8 +230,8 @@ def test_a_finding_shows_its_fix_and_saving_and_the_roofline_its_products(record
 def test_the_timeline_names_modules_in_backward(stalled, visit):
     page = visit(stalled.export("report.html"))
     search = page.get_by_label("Find in this step")
-    search.fill("Sequential")  # The model and its first child, in each direction.
-    expect(page.locator("#steps .details")).to_contain_text("4 found")
+    search.fill("Sequential")  # The model, in each direction.
+    expect(page.locator("#steps .details")).to_contain_text("2 found")
 
 
 def test_tables_sort_and_search(stalled, visit):

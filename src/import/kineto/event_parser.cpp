@@ -5,6 +5,7 @@
 #include "import/kineto/activity_types.h"
 #include "import/kineto/collective_details.h"
 #include "import/kineto/numbers.h"
+#include "model/collectives.h"
 
 namespace opscope::kineto {
 namespace {
@@ -78,8 +79,8 @@ Category EventParser::category_of_span() {
       std::all_of(name.begin() + kStepPrefix.size(), name.end(), json::is_digit)) {
     return Category::kStep;
   }
-  const bool is_annotation =
-      name.starts_with("Optimizer.") || name.starts_with("enumerate(Data") || name.starts_with('#');
+  const bool is_annotation = name.starts_with("Optimizer.") || name.starts_with("enumerate(Data") ||
+                             name.starts_with('#') || is_cpu_collective(name);
   return is_annotation ? Category::kScope : category;
 }
 
