@@ -7,7 +7,7 @@ PACKAGE_INPUTS := CMakeLists.txt pyproject.toml \
 	$(shell find cmake include python src -name __pycache__ -prune -o -type f -print)
 
 .PHONY: setup demo test test-cpp test-python test-wheel test-gpu sanitize lint format bench \
-	bench-gpu wheel clean
+	sweep bench-gpu wheel clean
 .NOTPARALLEL:
 
 setup: $(VENV)/.opscope-installed
@@ -33,6 +33,9 @@ test-cpp: setup
 
 test-python: setup
 	$(VENV)/bin/python -m pytest $(TESTS)
+
+sweep: setup
+	$(VENV)/bin/python tests/python/sweep.py
 
 # Into dist, for $(PYTHON). Needs no torch.
 wheel:
@@ -65,7 +68,7 @@ format: setup
 	scripts/lint_page.sh $(VENV) --fix
 
 bench: setup
-	@failed=0; for part in run truth predictions sampling inductor importer export tracer; do \
+	@failed=0; for part in run truth predictions sampling inductor importer export tracer inference; do \
 		$(VENV)/bin/python bench/$$part.py || failed=1; done; \
 		$(VENV)/bin/python bench/distributed.py scale overhead || failed=1; exit $$failed
 

@@ -35,8 +35,8 @@ struct TraceOptions {
   int nderivs = 1;
   int profile_runs = 3;
   std::filesystem::path dump = {};
-  bool check = false;  // A replay that differs from eager throws std::runtime_error.
-  size_t cache_size = 64;
+  bool check = false;            // A replay that differs from eager throws std::runtime_error.
+  size_t cache_size = SIZE_MAX;  // By default, as many traces as fit in 256 MiB.
 };
 
 struct Fallback {

@@ -23,6 +23,7 @@
   RULE(find_attention)        \
   RULE(find_copies)           \
   RULE(find_growing_tensor)   \
+  RULE(find_traced_calls)     \
   RULE(find_tiny_operators)   \
   RULE(find_python)           \
   RULE(find_top_module)       \

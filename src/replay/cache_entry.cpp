@@ -6,6 +6,22 @@
 #include "replay/scoped_timer.h"
 
 namespace opscope::replay {
+namespace {
+
+// A node is held as traced, as joined, as compiled and as an instruction.
+size_t estimate_bytes(const graph::Graph& graph,
+                      const std::vector<std::shared_ptr<const Path>>& paths,
+                      const Tensors& constants) {
+  constexpr size_t kBytesOfNode = 7 << 10U;
+  constexpr size_t kTimesWithBackward = 4;
+  size_t bytes = 0;
+  for_each_node(graph.body, [&](const graph::Node& /*node*/) { bytes += kBytesOfNode; });
+  if (std::ranges::any_of(paths, &Path::is_differentiable)) bytes *= kTimesWithBackward;
+  for (const at::Tensor& constant : constants) bytes += constant.defined() ? constant.nbytes() : 0;
+  return bytes;
+}
+
+}  // namespace
 
 CacheEntry::CacheEntry(const CallSignature& signature, FallbackReason why)
     : key(signature.key()),
@@ -41,7 +57,10 @@ CacheEntry::CacheEntry(FrontEndCall& call, const std::shared_ptr<const TraceSett
       })) {
     fallback = failure->fallback();
   }
-  if (!fallback) return;
+  if (!fallback) {
+    bytes = estimate_bytes(joined, paths, plan->constants());
+    return;
+  }
   if (fallback->source.empty()) fallback->source = call.source();
   paths.clear();
   captured_.clear();
@@ -137,6 +156,19 @@ StateGuards::GuardResult CacheEntry::match(const CallSignature& signature, Tenso
   }
   return std::ranges::all_of(paths, [&](auto& path) { return path->accepts(inputs); }) ? kPassed
                                                                                        : kFailed;
+}
+
+std::string CacheEntry::varying_dimensions(const CallSignature& signature) const {
+  for (size_t i = 0; i < signature.tensors().size(); ++i) {
+    const graph::Value& traced = joined[joined.body.parameters.at(i)];
+    const graph::Dimensions sizes = traced.type.shape();
+    for (size_t d = sizes.size(); d-- > 0;) {
+      if (sizes[d] != signature.tensors()[i].sizes()[d]) {
+        return c10::str("dimension ", d, " of ", traced.name);
+      }
+    }
+  }
+  return {};
 }
 
 const Path& CacheEntry::path_of(const RunState& run) const {

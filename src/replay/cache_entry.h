@@ -21,6 +21,12 @@ class CacheEntry {
   StateGuards::GuardResult match(const CallSignature& signature, Tensors& inputs) const;
 
   [[nodiscard]] const std::vector<std::string>& input_names() const { return input_names_; }
+  /// Null for one that only sends calls to eager.
+  [[nodiscard]] std::shared_ptr<const StateGuards> first_guards() const {
+    return fallback || guards_.empty() ? nullptr : guards_.front();
+  }
+  /// Such as "dimension 1 of x", for the first argument whose sizes are not the traced ones.
+  [[nodiscard]] std::string varying_dimensions(const CallSignature& signature) const;
   [[nodiscard]] const Path& path_of(const RunState& run) const;
   /// The paths joined, without what they save for backward.
   [[nodiscard]] graph::Graph forward_graph() const;
@@ -34,6 +40,7 @@ class CacheEntry {
   std::shared_ptr<Constants> constants;
   std::shared_ptr<CompileFailure> failure = std::make_shared<CompileFailure>();
   ModuleCalls calls;
+  size_t bytes = 0;  // An estimate.
 
   int unused_traces = 0;  // Of this signature, in a row, before this one.
   std::atomic<uint64_t> last_use = 0;

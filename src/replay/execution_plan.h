@@ -15,7 +15,7 @@ struct TraceSettings {
   bool check = false;
   int64_t nderivs = 1;
   int64_t profile_runs = 3;
-  size_t cache_size = 64;
+  size_t cache_size = SIZE_MAX;  // Which leaves it to their memory.
   graph::CompileCallbacks callbacks = {};
 };
 
@@ -45,6 +45,8 @@ class ExecutionPlan {
   /// Call after a run that finished. The one that ends profiling runs the remaining passes.
   void count_run(CompileFailure& failure);
 
+  /// Those that it no longer uses are undefined.
+  [[nodiscard]] const Tensors& constants() const { return constants_; }
   /// Without the profile nodes.
   [[nodiscard]] graph::Graph graph() const;
 

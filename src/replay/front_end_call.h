@@ -41,6 +41,8 @@ class FrontEndCall {
   CallSignature signature;
   /// Set if an argument has no place in a signature.
   std::optional<std::string> unsupported_reason;
+  /// For run_traced(): those of a trace that differs only in sizes, which it may share.
+  std::shared_ptr<const StateGuards> similar_guards;
 
   /// Runs the function, and keeps what it returns as the call's result.
   virtual void run() = 0;

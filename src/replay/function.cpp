@@ -35,6 +35,35 @@ FallbackReason guard_failure_reason(const graph::Node& guard) {
   return {reason, guard.origin.source};
 }
 
+std::string untraced_reason(bool has_variants, const CacheEntry* similar,
+                            const CallSignature& signature) {
+  const std::string waits = ", so tracing waits until replays have earned its cost back";
+  if (has_variants) return "a module's mode, attributes or tensors keep changing" + waits;
+  const std::string varying = similar != nullptr ? similar->varying_dimensions(signature) : "";
+  return "too many calls have a new signature" + waits + "; " +
+         (varying.empty() ? "pass changing numbers as tensors"
+                          : "pad " + varying + " to fewer sizes");
+}
+
+/// Shows in a profile how a call ran. findings/traced_calls.cpp reads these names.
+class CallRange {
+ public:
+  CallRange(const char* how, const std::string& function, const std::string& reason = {})
+      : range_(at::RecordScope::USER_SCOPE) {
+    if (!range_.isActive()) return;
+    range_.before(
+        c10::str("opscope.trace ", how, " ", function, reason.empty() ? "" : ": ", reason));
+  }
+
+ private:
+  at::RecordFunction range_;
+};
+
+void undo(const RunState& run, const std::string& function) {
+  const CallRange range("undoes", function);
+  run.undo.roll_back();
+}
+
 bool is_due_for_retry(const CacheEntry& entry) {
   if (!entry.fallback || !entry.fallback->is_transient) return false;
   // The intervals grow, as tracing costs several eager calls.
@@ -66,6 +95,7 @@ Function::CacheLookup Function::find(const CallSignature& signature) {
   }
   if (variants.empty() && cache_.size() == 0) found.reason = "";
   if (!variants.empty()) {
+    found.has_variants = true;
     found.reason = "a module's mode, attributes or tensors have changed";
     if (variants[0]->uses == 0) found.unused_traces = variants[0]->unused_traces + 1;
   }
@@ -94,9 +124,9 @@ void Function::call(FrontEndCall& call) {
 }
 
 void Function::trace(FrontEndCall& call, const CacheLookup& found) {
-  if (!cache_.should_trace(call.signature.key())) {
-    return run_eagerly(call, {"nearly every call has a new signature; pass changing numbers as "
-                              "tensors, pad to fewer sizes, or raise cache_size"});
+  const std::shared_ptr<CacheEntry> similar = cache_.similar_to(call.signature);
+  if (!found.is_retry && !budget_.admits(call.signature.key())) {
+    return run_eagerly(call, {untraced_reason(found.has_variants, similar.get(), call.signature)});
   }
   if (found.unused_traces == kMostFailuresInARow && !found.is_retry) {
     const FallbackReason why = {
@@ -106,7 +136,9 @@ void Function::trace(FrontEndCall& call, const CacheLookup& found) {
     cache_.add(eager_entry);
     return run_eagerly(call, why);
   }
+  if (similar) call.similar_guards = similar->first_guards();
   auto entry = std::make_shared<CacheEntry>(call, settings_, found.reason);
+  budget_.note_trace(entry->joined.body.nodes.size());
   entry->unused_traces = found.unused_traces;
   if (entry->fallback) count_fallback(*entry->fallback);
   cache_.add(entry);
@@ -118,6 +150,7 @@ void Function::replay(FrontEndCall& call, const CacheLookup& found) {
   std::vector<uint64_t> sequence_numbers;
   try {
     const ScopedTimer timer(*settings_, "run", found.inputs);
+    const CallRange range("replays", settings_->name);
     std::optional<ModuleSpans> spans;
     if (std::optional<SpanSink> sink =
             settings_->check ? std::nullopt : call.span_sink(entry.calls)) {
@@ -132,11 +165,11 @@ void Function::replay(FrontEndCall& call, const CacheLookup& found) {
   } catch (const std::exception&) {
     // The function may catch it, and otherwise gives the better traceback.
     if (!run.undo.is_complete() || !call.clear_error()) throw;
-    run.undo.roll_back();
+    undo(run, settings_->name);
     return run_eagerly(call, {"an operator raised an error"});
   }
   if (run.failed_guard) {
-    run.undo.roll_back();
+    undo(run, settings_->name);
     return handle_guard_failure(call, found, *run.failed_guard);
   }
   entry.misses = 0;
@@ -149,6 +182,7 @@ void Function::replay(FrontEndCall& call, const CacheLookup& found) {
                 path.finish(settings_, found.inputs, std::move(run.results), sequence_numbers));
   }
   ++replays_;
+  budget_.note_replay();
   entry.plan->count_run(*entry.failure);
 }
 
@@ -199,7 +233,9 @@ void Function::handle_guard_failure(FrontEndCall& call, const CacheLookup& found
 
 void Function::run_eagerly(FrontEndCall& call, const FallbackReason& why) {
   count_fallback({why.reason, why.source.empty() ? call.source() : why.source});
+  budget_.note_eager_call();
   const ScopedTimer timer(*settings_, "eager run", call.signature.tensors());
+  const CallRange range("falls back from", settings_->name, why.reason);
   call.run();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "replay/trace_cache.h"
+#include "replay/tracing_budget.h"
 
 namespace opscope::replay {
 
@@ -32,7 +33,10 @@ class Function {
   [[nodiscard]] uint64_t replays() const { return replays_; }
   [[nodiscard]] std::vector<FallbackCount> fallbacks() const;
   [[nodiscard]] size_t cached() const { return cache_.size(); }
-  void clear() { cache_.clear(); }
+  void clear() {
+    cache_.clear();
+    budget_.reset();
+  }
 
  private:
   /// The entry that holds for a call, or what is known of why none does.
@@ -42,6 +46,7 @@ class Function {
     const char* reason = "a new signature";
     int unused_traces = 0;
     bool is_retry = false;
+    bool has_variants = false;
   };
 
   CacheLookup find(const CallSignature& signature);
@@ -54,6 +59,7 @@ class Function {
 
   std::shared_ptr<const TraceSettings> settings_;
   TraceCache cache_;
+  TracingBudget budget_;
   std::atomic<uint64_t> replays_ = 0;
   mutable std::mutex mutex_;
   std::vector<FallbackCount> fallbacks_;

@@ -54,9 +54,10 @@ Outputs::Outputs(Tracer& tracer, Tensors& tensors) : returned_count_(tensors.siz
   while (outputs_.size() < tensors.size()) {
     outputs_.push_back(describe(tracer, tensors, outputs_.size()));
   }
+  input_views_.finish(tracer);
 }
 
-Outputs::Output Outputs::describe(Tracer& tracer, Tensors& tensors, size_t position) const {
+Outputs::Output Outputs::describe(Tracer& tracer, Tensors& tensors, size_t position) {
   const at::Tensor tensor = tensors[position];
   const graph::ValueId value = tracer.result(tensor);
   tracer.graph.body.results.emplace_back().content = value;
@@ -65,7 +66,7 @@ Outputs::Output Outputs::describe(Tracer& tracer, Tensors& tensors, size_t posit
   }
   const std::optional<size_t> input = viewed_input(tracer, value);
   if (tensor.requires_grad() && input) {
-    throw FallbackReason{"it returns a view of a tensor that requires a gradient; return a clone"};
+    return {.input_view = input_views_.add(tracer, tensor, value, *input)};
   }
   if (tensor.requires_grad() && !tensor.grad_fn()) {
     throw FallbackReason{
@@ -142,6 +143,7 @@ at::Tensor Outputs::make_view(const ViewOutput& view, const at::Tensor& base,
 Tensors Outputs::take(std::vector<c10::IValue>& results, const Tensors& inputs) const {
   Tensors tensors;
   tensors.reserve(outputs_.size());
+  const Registers input_views = input_views_.make(inputs);
   const auto at = [&](TensorSource source) -> const at::Tensor& {
     return (source.is_input ? inputs : tensors)[source.index];
   };
@@ -149,6 +151,8 @@ Tensors Outputs::take(std::vector<c10::IValue>& results, const Tensors& inputs) 
     at::Tensor tensor = std::move(results[tensors.size()]).toTensor();
     if (output.same_input) {
       tensor = inputs[*output.same_input];
+    } else if (output.input_view) {
+      tensor = input_views[*output.input_view].toTensor();
     } else if (!output.view && tensor.use_count() > 1) {
       // If backward has saved it too, it must not come to own its own history.
       tensor = tensor.variable_data();

@@ -4,7 +4,7 @@
 
 #include <torch/csrc/autograd/variable.h>
 
-#include "replay/tracer.h"
+#include "replay/input_views.h"
 
 namespace opscope::replay {
 
@@ -16,7 +16,7 @@ class Outputs {
 
   /// Those that the function returned come first.
   [[nodiscard]] size_t returned_count() const { return returned_count_; }
-  /// Whether it needs a gradient, and is not an input.
+  /// Whether it needs a gradient, and is neither an input nor a view of one.
   [[nodiscard]] bool has_history(size_t output) const { return outputs_[output].has_history; }
 
   /// Whether views of these inputs may be written as views of the traced ones could.
@@ -41,12 +41,13 @@ class Outputs {
   };
   struct Output {
     std::optional<size_t> same_input = {};
+    std::optional<uint32_t> input_view = {};
     std::optional<ViewOutput> view = {};
     std::optional<TensorSource> same_version = {};
     bool has_history = false;
   };
 
-  Output describe(Tracer& tracer, Tensors& tensors, size_t position) const;
+  Output describe(Tracer& tracer, Tensors& tensors, size_t position);
   static std::optional<ViewOutput> describe_view(const Tracer& tracer, Tensors& tensors,
                                                  size_t position, std::optional<size_t> input);
   static at::Tensor make_view(const ViewOutput& view, const at::Tensor& base,
@@ -54,6 +55,7 @@ class Outputs {
 
   size_t returned_count_;
   std::vector<Output> outputs_;
+  InputViews input_views_;
 };
 
 }  // namespace opscope::replay

@@ -1,8 +1,6 @@
 // A function's entries by signature, of which it keeps the most recently used.
 #pragma once
 
-#include <unordered_set>
-
 #include "replay/cache_entry.h"
 
 namespace opscope::replay {
@@ -12,10 +10,13 @@ class TraceCache {
  public:
   using Entries = c10::SmallVector<std::shared_ptr<CacheEntry>, 2>;
 
+  /// With a capacity of SIZE_MAX entries, their memory is limited instead.
   explicit TraceCache(size_t capacity) : capacity_(capacity) {}
 
   /// The newest first.
   [[nodiscard]] Entries with_key(const std::string& key) const;
+  /// The newest that can be replayed and differs from a signature only in sizes, or null.
+  [[nodiscard]] std::shared_ptr<CacheEntry> similar_to(const CallSignature& signature) const;
   [[nodiscard]] Entries all() const;
   [[nodiscard]] size_t size() const;
 
@@ -23,10 +24,6 @@ class TraceCache {
   void add(const std::shared_ptr<CacheEntry>& entry);
   void remove(const std::shared_ptr<CacheEntry>& entry);
   void clear();
-
-  /// Whether a new signature is worth tracing. When entries keep being dropped without a replay,
-  /// one is only if it comes a second time.
-  bool should_trace(const std::string& key);
 
  private:
   void erase(const std::shared_ptr<CacheEntry>& entry);
@@ -36,8 +33,8 @@ class TraceCache {
   mutable std::mutex mutex_;
   std::unordered_map<std::string, Entries> entries_;
   size_t size_ = 0;
-  size_t unused_evictions_ = 0;  // Entries dropped unused, in a row.
-  std::unordered_set<size_t> rejected_keys_;
+  size_t bytes_ = 0;
+  std::unordered_map<std::string, std::weak_ptr<CacheEntry>> newest_;  // By key_without_sizes.
 };
 
 }  // namespace opscope::replay

@@ -119,16 +119,6 @@ def test_nested_arguments_and_results_keep_their_structure():
     assert names == ["pair.first", "pair.second.0", "batch.values"]
 
 
-def test_a_key_value_cache_runs_eagerly_with_its_type_and_a_remedy():
-    traced = opscope.trace(gpt2(use_cache=True).eval())
-    for batch in tokens(2):
-        cache = traced(batch).past_key_values
-    traced(batch, past_key_values=cache)
-    assert traced.replays == 0
-    assert [fallback.calls for fallback in traced.fallbacks] == [2, 1]
-    assert all("DynamicCache" in f and "use_cache=False" in f for f in traced.fallbacks)
-
-
 def test_it_decorates_functions_and_methods():
     class Net(nn.Module):
         def __init__(self):
@@ -214,14 +204,14 @@ def test_each_signature_has_its_own_trace():
 
 def test_the_cache_is_bounded_and_stops_tracing_what_never_repeats():
     traced = opscope.trace(lambda x: x + 1, cache_size=4)
-    for size in range(40):
+    for size in range(80):
         traced(torch.ones(size))
         traced(torch.ones(99))
-    assert (traced.cached_traces, traced.replays) == (4, 39)
+    assert (traced.cached_traces, traced.replays) == (4, 79)
     assert "new signature" in traced.fallbacks[0]
     for _ in range(3):
         traced(torch.ones(100))
-    assert traced.replays == 40
+    assert traced.replays == 80
 
 
 def test_a_trace_keeps_neither_its_model_nor_its_inputs_alive():

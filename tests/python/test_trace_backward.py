@@ -194,7 +194,7 @@ def differentiating(x):
             "checkpoint",
         ),
         (lambda x: x.clone().index_put_((x > 0,), x.sum()), "which operators backward runs"),
-        (lambda x: x.t(), "view"),
+        (lambda x: ((view := x.t()), view * 2), "view"),
         (lambda x: x * torch.ones(4, requires_grad=True), "a tensor that it made"),
     ],
 )

@@ -7,7 +7,7 @@ from opscope.tracing import GraphError
 from torch import nn
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
-from tracing_support import bert, gpt2, line_of, mlp, resnet18
+from tracing_support import bert, decoder, gpt2, line_of, mlp, resnet18, swin
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -28,6 +28,10 @@ def check(function, make_inputs, traced=None):
     torch.testing.assert_close(run(*args), tree_leaves(function(*args)), rtol=1e-4, atol=1e-5)
 
 
+def sequences():
+    return [torch.randn(2, 5, 8)]
+
+
 def tokens():
     return torch.randint(256, (2, 8))
 
@@ -41,8 +45,18 @@ def tokens():
         (bert, lambda: [tokens(), (torch.arange(8) < torch.randint(2, 7, (2, 1))).long()]),
         (gpt2, lambda: [tokens()]),
         (lambda: gpt2(attn_implementation="eager"), lambda: [tokens()]),
+        (lambda: decoder("Mixtral", use_cache=False), lambda: [tokens()]),
+        (swin, lambda: [torch.randn(2, 3, 32, 32)]),
+        (lambda: nn.LSTM(8, 6, 2, batch_first=True, bidirectional=True), sequences),
+        (lambda: nn.LSTM(8, 6, bias=False), sequences),
+        (lambda: nn.LSTM(8, 6, proj_size=4), sequences),
+        (lambda: nn.GRU(8, 6, 2, bidirectional=True), sequences),
+        (lambda: nn.RNN(8, 6, 2), sequences),
     ],
-    ids=["mlp", "resnet18", "bert", "bert with a mask", "gpt2", "gpt2 with plain attention"],
+    ids=[
+        *("mlp", "resnet18", "bert", "bert with a mask", "gpt2", "gpt2 with plain attention"),
+        *("mixtral", "swin", "lstm", "lstm without biases", "lstm with a projection", "gru", "rnn"),
+    ],
 )
 def test_models(make, make_inputs):
     model = make().eval()
@@ -152,3 +166,20 @@ def test_what_cannot_be_exported_is_named_and_leaves_no_file(function, message, 
     with pytest.raises(GraphError, match=message):
         opscope.trace(function).graph_for(torch.rand(2, 3)).to_onnx("model.onnx")
     assert not (tmp_path / "model.onnx").exists()
+
+
+def test_routing_and_rolling():
+    def route(x, n):
+        scattered = torch.zeros(9, 4).index_put((n[:3].abs(),), x, accumulate=True)
+        return [
+            *(
+                *x.topk(2),
+                *x.topk(2, 0, largest=False),
+                *x.sort(0, descending=True),
+                *n.sort(stable=True),
+            ),
+            *(x.roll(5), x.roll((1, -6), (0, -1)), x.roll(0, 1), n // 3, n // -3, n % 3, n % -3),
+            *(x.histc(5, -1, 1), n.float().histc(4, 0, 3), scattered),
+        ]
+
+    check(route, lambda: [torch.randn(3, 4), torch.randint(-8, 9, (40,))])

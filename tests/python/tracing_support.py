@@ -102,3 +102,47 @@ def resnet18(widths=(8, 16, 32, 64)):
 def mlp():
     nn = torch.nn
     return nn.Sequential(nn.Linear(128, 16), nn.ReLU(), nn.Dropout(0.3), nn.Linear(16, 4))
+
+
+def decoder(name, **options):
+    """Llama or Mixtral."""
+    transformers = pytest.importorskip("transformers")
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    config = getattr(transformers, f"{name}Config")(
+        hidden_size=32,
+        num_hidden_layers=2,
+        intermediate_size=64,
+        vocab_size=256,
+        **heads,
+        **options,
+    )
+    return getattr(transformers, f"{name}ForCausalLM")(config).eval()
+
+
+def t5():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.T5Config(
+        d_model=32, d_kv=8, d_ff=64, num_layers=2, vocab_size=256, decoder_start_token_id=0
+    )
+    return transformers.T5ForConditionalGeneration(config).eval()
+
+
+def whisper():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 64}
+    config = transformers.WhisperConfig(
+        **{f"{side}_{name}": it for side in ("encoder", "decoder") for name, it in sizes.items()},
+        **{f"{name}_token_id": 1 for name in ("pad", "bos", "eos", "decoder_start")},
+        d_model=32,
+        vocab_size=256,
+        max_source_positions=20,
+    )
+    return transformers.WhisperForConditionalGeneration(config).eval()
+
+
+def swin():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.SwinConfig(
+        image_size=32, patch_size=2, embed_dim=16, depths=[2, 2], num_heads=[2, 2], window_size=4
+    )
+    return transformers.SwinModel(config)

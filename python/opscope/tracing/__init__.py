@@ -38,7 +38,7 @@ def trace(  # type: ignore[misc]
     dump: str | os.PathLike[str] | None = None,
     *,
     check: bool = False,
-    cache_size: int = 64,
+    cache_size: int | None = None,
 ) -> Any:
     """Wraps a function or a module, so that calls replay its operators without Python.
 
@@ -59,14 +59,14 @@ def trace(  # type: ignore[misc]
         dump: A folder for the graph at the start, after each pass and at the end.
         check: Runs each replayed call eagerly too, and raises ReplayMismatch if they or their
             gradients differ.
-        cache_size: How many traces are kept.
+        cache_size: How many traces are kept. With None, as many as fit in 256 MiB.
     """
     if not isinstance(enabled, int):
         raise TypeError("opscope.trace() takes no example inputs: the first call is the example")
     counts = {
         "nderivs": (nderivs, 0),
         "profile_runs": (profile_runs, 0),
-        "cache_size": (cache_size, 1),
+        "cache_size": (1 if cache_size is None else cache_size, 1),
     }
     for name, (count, least) in counts.items():
         if not least <= operator.index(count) < 2**31:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import itertools
+import operator
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import Module
 
-from opscope.tracing._structure import PRIMITIVES
+from opscope.tracing._objects import PRIMITIVES
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
@@ -28,6 +30,7 @@ class Guards(NamedTuple):
     contents: list[tuple[Any, tuple[Any, ...]]]  # A dict or a list, and all that it holds.
     sizes: list[tuple[Any, int]]  # A dict, and its length.
     modules: list[Any]  # Kept alive, as the trace knows them by their addresses.
+    builder: GuardBuilder | None = None  # For the trace of another size to go on from.
     module_type: type = Module
 
 
@@ -69,10 +72,43 @@ def attributes_of(module: Any) -> dict[str, Any]:
     return attributes
 
 
+def _held_by(container: Any, key: Any) -> Any:
+    if isinstance(container, dict):
+        return container.get(key, _MISSING)
+    try:
+        return container.cell_contents
+    except ValueError:
+        return _MISSING
+
+
+class _Snapshot:
+    """Tells, with few steps of Python, whether some containers and variables are as they were."""
+
+    def __init__(
+        self, containers: list[Any], variables: list[tuple[Any, Any, Any]], counts: tuple[int, ...]
+    ) -> None:
+        self.counts, self._containers, self._variables = counts, containers, variables
+        self._lengths = list(map(len, containers))
+        self._filled = list(filter(len, containers))
+        self._dicts = [it for it in self._filled if isinstance(it, dict)]
+        self._elements = list(self._present_elements())
+
+    def _present_elements(self) -> Iterator[Any]:
+        return itertools.chain(*self._filled, *map(dict.values, self._dicts))
+
+    def is_current(self) -> bool:
+        return (
+            list(map(len, self._containers)) == self._lengths
+            and all(map(operator.is_, self._present_elements(), self._elements))
+            and all(_held_by(where, key) is then for where, key, then in self._variables)
+        )
+
+
 class GuardBuilder:
     def __init__(self) -> None:
         self.modules: dict[int, Any] = {}
-        self.tensors: list[tuple[Any, str]] = []  # Those outside the modules' registries.
+        self.tensors: dict[int, tuple[Any, str]] = {}  # Those outside the modules' registries.
+        self.names_read: dict[int, frozenset[str]] = {}  # By module.
         self.unsupported_reason: str | None = None
         self._originals: list[tuple[dict[str, Any], dict[str, Any], str]] = []
         self._items: dict[tuple[int, Any], tuple[Any, Any, Any, str]] = {}
@@ -82,8 +118,38 @@ class GuardBuilder:
         # Tensors that merely lie in a dict or an object that it reads, such as the last loss.
         self._perhaps_unread: set[tuple[int, Any]] = set()
         self._scanned: dict[int, Any] = {}
+        self._functions: dict[int, tuple[Any, str, int]] = {}  # Of the modules, with how to scan.
+        self._snapshot: _Snapshot | None = None  # This and the next are of the finished trace.
+        self._guards: Guards | None = None
         for name in _HOOKS:
             self._guard_hooks(getattr(torch.nn.modules.module, f"_global{name}"), "every module")
+
+    def continued(self) -> GuardBuilder:
+        """A builder that knows all that this one does, or a new one if any of that has changed."""
+        if self._snapshot is None or not self._snapshot.is_current():
+            return GuardBuilder()
+        later = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, (dict, list, set)):
+                setattr(later, name, value.copy())
+        for module in later._temporary:
+            del later.modules[module]
+        later._temporary, later._scanned = set(), {}
+        for function, title, depth in self._functions.values():
+            later.scan(function, title, depth)
+        return later
+
+    def is_state(self, obj: Any) -> bool:
+        return id(getattr(obj, "__dict__", None)) in self._contents
+
+    def _counts(self) -> tuple[int, ...]:
+        return len(self.modules), len(self._items), len(self._contents), len(self.tensors)
+
+    def _has_nothing_new(self) -> bool:
+        """Whether it is continued, and the call has neither read more nor changed anything."""
+        if self._snapshot is None or self._snapshot.counts != self._counts():
+            return False
+        return self._snapshot.is_current()
 
     def read(self, module: Any, name: str) -> None:
         """Call before an attribute of a module is looked up."""
@@ -92,6 +158,7 @@ class GuardBuilder:
             self._add_module(module, attributes)
         if id(module) in self._temporary:
             return
+        self.names_read[id(module)] = self.names_read.get(id(module), frozenset()) | {name}
         if name in attributes and name not in _HOOKS and (id(attributes), name) not in self._items:
             title = f"{type(module).__name__}.{name}"
             self._items[id(attributes), name] = (attributes, name, attributes[name], title)
@@ -115,7 +182,11 @@ class GuardBuilder:
             self._contents[id(registry)] = (registry, _elements(registry), title)
         for name in _HOOKS:
             self._guard_hooks(attributes[name], f"a {title}")
-        self.scan(getattr(type(module), "forward", None), "", 0)
+        self._scan_function(getattr(type(module), "forward", None), "", 0)
+
+    def _scan_function(self, function: Any, title: str, depth: int) -> None:
+        self._functions[id(function)] = (function, title, depth)
+        self.scan(function, title, depth)
 
     def _guard_hooks(self, hooks: dict[int, Any], owner: str) -> None:
         self._contents[id(hooks)] = (hooks, _elements(hooks), f"the hooks of {owner}")
@@ -125,7 +196,7 @@ class GuardBuilder:
     def _guard(self, obj: Any, title: str, depth: int) -> None:
         """Guards all that an attribute holds."""
         if isinstance(obj, torch.Tensor):
-            self.tensors.append((obj, title.partition(".")[2]))
+            self.tensors.setdefault(id(obj), (obj, title.partition(".")[2]))
         elif depth == _DEEPEST or isinstance(obj, (*PRIMITIVES, Module)):
             pass
         elif isinstance(obj, (dict, list, tuple)):
@@ -137,14 +208,14 @@ class GuardBuilder:
             for element in elements:
                 self._guard(element, title, depth + 1)
         elif isinstance(obj, (types.FunctionType, types.MethodType, functools.partial)):
-            self.scan(obj, title, depth)
+            self._scan_function(obj, title, depth)
         elif _is_settings(obj):
             self._guard(vars(obj), title, depth)
 
     def scan(self, obj: Any, name: str, depth: int) -> None:
         """Guards the variables through which a function gets at tensors and modules."""
         if isinstance(obj, torch.Tensor):
-            self.tensors.append((obj, name))
+            self.tensors.setdefault(id(obj), (obj, name))
         if depth == _DEEPEST or id(obj) in self._scanned or isinstance(obj, PRIMITIVES):
             return
         self._scanned[id(obj)] = obj
@@ -187,14 +258,13 @@ class GuardBuilder:
 
     def change(self) -> str | None:
         """Names something that the function has changed, which a replay would not."""
+        if self._has_nothing_new():
+            return None
         for now, then, title in self._originals:
             if (key := _changed_key(now, then)) is not None:
                 return f"{title}.{key}"
         for container, key, then, title in self._items.values():
-            now = (
-                container.get(key, _MISSING) if isinstance(container, dict) else _held_by(container)
-            )
-            if not _is_same(now, then):
+            if not _is_same(_held_by(container, key), then):
                 return title
         for container, elements, title in self._contents.values():
             present = _elements(container)
@@ -211,6 +281,8 @@ class GuardBuilder:
                 if "training" in d
             ]
             return Guards(modes, [], [], modules)
+        if self._guards and not self._perhaps_unread and self._has_nothing_new():
+            return self._guards
         items = [
             item[:3]
             for place, item in self._items.items()
@@ -224,11 +296,9 @@ class GuardBuilder:
             for d, elements, _ in self._contents.values()
             if isinstance(d, dict) and not elements
         ]
-        return Guards(items, contents, self._sizes + empty, modules)
-
-
-def _held_by(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _MISSING
+        containers = [row[0] for row in (*self._originals, *self._contents.values())]
+        in_modules = {id(row[0]) for row in self._originals}
+        variables = [row[:3] for row in self._items.values() if id(row[0]) not in in_modules]
+        self._snapshot = _Snapshot(containers, variables, self._counts())
+        self._guards = Guards(items, contents, self._sizes + empty, modules, self)
+        return self._guards

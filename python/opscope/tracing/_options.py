@@ -13,7 +13,7 @@ class Options(NamedTuple):
     profile_runs: int
     dump: bytes  # Empty for none.
     check: bool
-    cache_size: int
+    cache_size: int | None
 
 
 class ReplayMismatch(AssertionError, RuntimeError):

@@ -90,18 +90,22 @@ def _with_fallback(function: Callable[..., Any], reason: str) -> Callable[..., A
 
 
 def _module_patches() -> Iterator[tuple[Any, str, Any]]:
-    native, call = _native.load(), Module.__call__
+    native, call, look_up = _native.load(), Module.__call__, object.__getattribute__
 
     def get_attribute(module: Any, name: str) -> Any:
         builder = _thread.builder
-        if builder is not None and native.is_tracing():
+        if (
+            builder is not None
+            and name not in builder.names_read.get(id(module), ())
+            and native.is_tracing()
+        ):
             _thread.builder = None  # Looking at a module reads its attributes too.
             try:
                 with fall_back_on_error():
                     builder.read(module, name)
             finally:
                 _thread.builder = builder
-        return object.__getattribute__(module, name)
+        return look_up(module, name)
 
     @functools.wraps(call)
     def call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,167 +1,191 @@
-"""Takes arguments and results apart into their tensors, and puts results together again."""
+"""Repeats, with a replay's tensors, what a call returned and what it did to its arguments."""
 
 from __future__ import annotations
 
-import dataclasses
-import enum
-import types
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+import operator
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
+from torch.utils._pytree import SUPPORTED_NODES, tree_leaves
 
-Builder = Callable[[list[Any]], Any]
-
-TENSORS = (torch.Tensor, torch.nn.Parameter)
-PRIMITIVES = (type(None), bool, int, float, str)
-_BY_VALUE = (complex, bytes, range, torch.device, torch.Size)
-_BY_IDENTITY = (
-    *(torch.dtype, torch.layout, torch.memory_format, enum.Enum, type, type(...), torch.nn.Module),
+from opscope.tracing._objects import (
+    Kind,
+    UnsupportedType,
+    attributes_of,
+    dict_type,
+    flatten,
+    items_of,
+    kind_of,
 )
+
+# It is given the tensors, and the arguments' objects followed by those that have been made.
+Builder = Callable[[list[Any], list[Any]], Any]
+# Whether the guards see to it that an object stays the same.
+IsState = Callable[[Any], bool]
+
 _DEEPEST = 64
+_MISSING = object()
 
 
-class UnsupportedType(Exception):
-    """An object cannot be taken apart. The message names its type and a remedy."""
-
-    def __init__(self, obj: object) -> None:
-        kind = type(obj)
-        if "Cache" in kind.__name__:
-            remedy = "pass use_cache=False, or pass its tensors in a tuple"
-        elif isinstance(obj, torch.Tensor):
-            remedy = "use plain tensors"
-        else:
-            remedy = "use tensors and plain values, in tuples, lists, dicts or dataclasses"
-        super().__init__(f"a {kind.__module__}.{kind.__qualname__}, which is opaque; {remedy}")
+def _contents(obj: Any, kind: Kind) -> list[Any]:
+    """All that it holds but its attributes."""
+    if kind is Kind.PYTREE:
+        children, context = flatten(obj)
+        return [*children, repr(tree_leaves(context))]
+    return list(obj) if kind is Kind.LIST else [it for item in items_of(obj).items() for it in item]
 
 
-def _attributes(obj: Any) -> dict[str, Any]:
-    names = [field.name for field in dataclasses.fields(obj)] if _is_dataclass(obj) else []
-    in_slots = {name: getattr(obj, name) for name in names if hasattr(obj, name)}
-    return in_slots | getattr(obj, "__dict__", {})
+class Arguments:
+    """The objects among a call's arguments, in the signature's order, as they were before it."""
 
-
-def _is_dataclass(obj: Any) -> bool:
-    return hasattr(type(obj), "__dataclass_fields__")
-
-
-def _is_named_tuple(obj: Any) -> bool:
-    has_fields = hasattr(obj, "_fields") or hasattr(obj, "n_sequence_fields")
-    return isinstance(obj, tuple) and has_fields and not getattr(obj, "__dict__", None)
-
-
-def _is_record(obj: Any) -> bool:
-    """Whether its items and attributes are all there is to it. transformers' outputs are such."""
-    if _is_dataclass(obj):
-        return not isinstance(obj, (list, tuple, set))
-    return type(obj) in (OrderedDict, types.SimpleNamespace)
-
-
-def _items(obj: Any) -> dict[Any, Any]:
-    if not isinstance(obj, dict):
-        return {}
-    return dict((OrderedDict if isinstance(obj, OrderedDict) else dict).items(obj))
-
-
-def _is_numpy_number(obj: Any) -> bool:
-    return type(obj).__module__ == "numpy" and type(obj).__name__.startswith(
-        ("int", "uint", "float", "bool")
-    )
-
-
-def _is_stateless_function(obj: Any) -> bool:
-    if isinstance(obj, types.BuiltinFunctionType):
-        return isinstance(obj.__self__, (type(None), type, types.ModuleType))
-    return isinstance(obj, types.FunctionType) and obj.__closure__ is None
-
-
-def argument_parts(obj: Any) -> tuple[Any, ...] | str | None:
-    """For what is no tensor, primitive, tuple, list or dict.
-
-    Gives those that stand for it in a signature, None if its identity does, or why nothing can.
-    """
-    if isinstance(obj, _BY_IDENTITY) or _is_stateless_function(obj):
-        return None
-    if type(obj) in _BY_VALUE or _is_numpy_number(obj):
-        return (repr(obj),)
-    if type(obj) is slice:
-        return obj.start, obj.stop, obj.step
-    if _is_named_tuple(obj):
-        return tuple(obj)
-    if _is_record(obj):
-        return _items(obj), _attributes(obj)
-    return f"an argument is {UnsupportedType(obj)}"
-
-
-def leaves(obj: Any, name: str) -> Iterator[tuple[Any, str]]:
-    """What an argument holds, with names such as "batch.mask"."""
-    if type(obj) in (tuple, list) or _is_named_tuple(obj):
-        children = dict(zip(getattr(obj, "_fields", range(len(obj))), obj, strict=True))
-    elif type(obj) is dict or (_is_record(obj) and not isinstance(obj, _BY_IDENTITY)):
-        children = _items(obj) | _attributes(obj)
-    else:
-        yield obj, name
-        return
-    for key, child in children.items():
-        yield from leaves(child, f"{name}.{key}")
+    def __init__(self, objects: list[Any]) -> None:
+        self.objects = objects
+        self.before = [
+            (obj, kind, _contents(obj, kind), attributes_of(obj))
+            for obj in objects
+            if (kind := kind_of(obj)) in (Kind.LIST, Kind.RECORD, Kind.OBJECT, Kind.PYTREE)
+        ]
 
 
 class Structure:
-    """A result without its tensors. `build(tensors)` makes another like it."""
+    """A result and the changes to the arguments, without their tensors."""
 
-    def __init__(self, result: Any, tensors: list[Any]) -> None:
-        """Adds each of the result's tensors to `tensors` once. Raises Opaque."""
-        self._spec: list[object] = []
-        self.build = self._builder(result, tensors, {}, 0)
+    def __init__(
+        self, spec: list[object], result: Builder, changes: list[Builder], is_state: IsState
+    ) -> None:
+        self._spec, self._result, self._changes, self._is_state = spec, result, changes, is_state
 
-    def tensors_if_alike(self, result: Any) -> list[Any] | None:
-        tensors: list[Any] = []
+    def build(self, tensors: list[Any], objects: list[Any]) -> Any:
+        result = self._result(tensors, objects)
+        for change in self._changes:
+            change(tensors, objects)
+        return result
+
+    def tensors_if_alike(self, result: Any, arguments: Arguments) -> list[Any] | None:
+        walker = StructureWalker(arguments, self._is_state)
         try:
-            return tensors if Structure(result, tensors)._spec == self._spec else None
+            return walker.tensors if walker.walk([result])._spec == self._spec else None
         except UnsupportedType:
             return None
 
-    def _builder(self, obj: Any, found: list[Any], indices: dict[int, int], depth: int) -> Builder:
-        kind: Any = type(obj)
-        if kind in TENSORS:
-            place = indices.setdefault(id(obj), len(found))
-            if place == len(found):
-                found.append(obj)
-            self._spec.append(place)
-            return lambda tensors: tensors[place]
-        self._spec.append(kind)
-        if isinstance(obj, _BY_IDENTITY):
-            self._spec.append(id(obj))
-            return lambda _: obj
-        if kind in PRIMITIVES or kind in _BY_VALUE or _is_numpy_number(obj):
-            self._spec.append(repr(obj))
-            return lambda _: obj
-        if depth == _DEEPEST:
+
+class StructureWalker:
+    def __init__(self, arguments: Arguments, is_state: IsState) -> None:
+        self.tensors: list[Any] = []  # Each only once.
+        self.has_result = False
+        self._arguments, self._is_state = arguments, is_state
+        self._spec: list[object] = []
+        self._tensor_places: dict[int, int] = {}
+        self._places = {id(obj): place for place, obj in enumerate(arguments.objects)}
+        self._place_count = len(arguments.objects)
+        self._kept: list[Any] = []  # So that no other object takes an address in `_places`.
+        self._references: dict[int, list[Any]] = {}  # An object to be made, and how often it came.
+
+    def walk(self, box: list[Any]) -> Structure:
+        """`box` holds the result. Raises UnsupportedType."""
+        result = self._builder(box[0], 0)
+        self.has_result = True
+        changes = [it for before in self._arguments.before for it in self._changes(*before)]
+        return Structure(self._spec, result, changes, self._is_state)
+
+    def shared_object(self) -> Any:
+        """One that a replay would make anew, though something else holds it. Or None."""
+        rows = [[object(), 0], *self._references.values()]
+        others = [sys.getrefcount(row[0]) - row[1] for row in rows]
+        return next((row[0] for row, it in zip(rows, others, strict=True) if it > others[0]), None)
+
+    def _changes(
+        self, obj: Any, kind: Kind, contents: list[Any], attributes: dict[str, Any]
+    ) -> list[Builder]:
+        now, attributes_now = _contents(obj, kind), attributes_of(obj)
+        if kind is Kind.PYTREE and now[-1] == contents[-1]:
+            now[-1] = contents[-1]
+        has_same_contents = len(now) == len(contents) and all(map(operator.is_, now, contents))
+        changed = {k: v for k, v in attributes_now.items() if v is not attributes.get(k, _MISSING)}
+        deleted = [name for name in attributes if name not in attributes_now]
+        if has_same_contents and not changed and not deleted:
+            return []
+        if kind is Kind.PYTREE:
+            raise UnsupportedType(obj, "it changes; a pytree's changes cannot be repeated")
+        place = self._places[id(obj)]
+        self._spec += [place, *deleted]
+        fill = self._filler(kind, None if has_same_contents else now, changed, 0)
+
+        def change(tensors: list[Any], objects: list[Any]) -> None:
+            for name in deleted:
+                object.__delattr__(objects[place], name)
+            fill(objects[place], tensors, objects)
+
+        return [change]
+
+    def _filler(
+        self, kind: Kind, contents: Sequence[Any] | None, attributes: dict[str, Any], depth: int
+    ) -> Callable[[Any, list[Any], list[Any]], None]:
+        parts = None if contents is None else [self._builder(it, depth + 1) for it in contents]
+        named = [(name, self._builder(it, depth + 1)) for name, it in attributes.items()]
+        self._spec += [None if parts is None else len(parts), *attributes]
+
+        def fill(target: Any, tensors: list[Any], objects: list[Any]) -> None:
+            if parts is not None and kind is Kind.LIST:
+                target[:] = [part(tensors, objects) for part in parts]
+            elif parts is not None:
+                values, base = iter([part(tensors, objects) for part in parts]), dict_type(target)
+                base.clear(target)
+                for key, value in zip(values, values, strict=True):
+                    base.__setitem__(target, key, value)
+            for name, part in named:
+                object.__setattr__(target, name, part(tensors, objects))
+
+        return fill
+
+    def _builder(self, obj: Any, depth: int) -> Builder:
+        cls: Any = type(obj)
+        if id(obj) in self._references:
+            self._references[id(obj)][1] += 1
+        if (place := self._places.get(id(obj))) is not None:
+            self._spec.append(("object", place))
+            return lambda _, objects: objects[place]
+        kind = kind_of(obj)
+        if kind is Kind.TENSOR:
+            index = self._tensor_places.setdefault(id(obj), len(self.tensors))
+            if index == len(self.tensors):
+                self.tensors.append(obj)
+            self._spec.append(index)
+            return lambda tensors, _: tensors[index]
+        self._spec.append(cls)
+        if kind in (Kind.IDENTITY, Kind.VALUE) or (kind is Kind.OBJECT and self._is_state(obj)):
+            self._spec.append(repr(obj) if kind is Kind.VALUE else id(obj))
+            return _constant(obj)
+        if kind is Kind.OPAQUE or depth == _DEEPEST:
             raise UnsupportedType(obj)
-
-        def child(part: Any) -> Builder:
-            return self._builder(part, found, indices, depth + 1)
-
-        if kind in (tuple, list) or _is_named_tuple(obj):
+        if kind is Kind.PYTREE:
+            unflatten, flat = SUPPORTED_NODES[cls].unflatten_fn, self._builder(flatten(obj), depth)
+            return lambda tensors, objects: unflatten(*flat(tensors, objects))
+        if kind is Kind.TUPLE:
             self._spec.append(len(obj))
-            make, parts = getattr(kind, "_make", kind), [child(part) for part in obj]
-            return lambda tensors: make([part(tensors) for part in parts])
-        if kind is not dict and not _is_record(obj):
-            raise UnsupportedType(obj)
-        items = [(child(key), child(value)) for key, value in _items(obj).items()]
-        attributes = {name: child(value) for name, value in _attributes(obj).items()}
-        self._spec += [len(items), *attributes]
-        if kind is dict:
-            return lambda tensors: {key(tensors): value(tensors) for key, value in items}
-        set_item: Any = (OrderedDict if isinstance(obj, OrderedDict) else dict).__setitem__
+            make, parts = getattr(cls, "_make", cls), [self._builder(it, depth + 1) for it in obj]
+            return lambda tensors, objects: make([part(tensors, objects) for part in parts])
+        return self._new_object(obj, kind, depth)
 
-        def build(tensors: list[Any]) -> Any:
-            made = kind.__new__(kind)
-            for key, value in items:
-                set_item(made, key(tensors), value(tensors))
-            for name, value in attributes.items():
-                object.__setattr__(made, name, value(tensors))
+    def _new_object(self, obj: Any, kind: Kind, depth: int) -> Builder:
+        cls: Any = type(obj)
+        self._places[id(obj)] = self._place_count
+        self._place_count += 1
+        if kind is Kind.OBJECT:
+            self._references[id(obj)] = [obj, 1]
+        else:
+            self._kept.append(obj)
+        fill = self._filler(kind, _contents(obj, kind) or None, attributes_of(obj), depth)
+        new = object.__new__ if kind is Kind.OBJECT else cls.__new__
+
+        def build(tensors: list[Any], objects: list[Any]) -> Any:
+            objects.append(made := new(cls))
+            fill(made, tensors, objects)
             return made
 
         return build
+
+
+def _constant(obj: Any) -> Builder:
+    return lambda _tensors, _objects: obj

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import sys
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +17,7 @@ from torch.compiler import is_dynamo_compiling
 from opscope._adapter import BuildError
 from opscope.tracing import _native
 from opscope.tracing._graph import GraphError
+from opscope.tracing._methods import calling_module
 from opscope.tracing._options import Fallback, Options
 from opscope.tracing.graph import Export, Graph
 
@@ -28,6 +31,7 @@ class _LazyFunction:
         self.call: Callable[..., Any] = self._first_call if options.enabled else function
         self.native: _native.Function | None = None
         self.build_error: Fallback | None = None
+        self.caller: Any = None  # The `self` of a module's other methods.
 
     def load(self) -> _native.Function:
         if self.native is None:
@@ -73,7 +77,7 @@ class Traced:
 
     @property
     def cached_traces(self) -> int:
-        """How many traces are kept, at most `cache_size`."""
+        """How many traces are kept."""
         native = self._opscope_function.native
         return native.statistics()[2] if native else 0
 
@@ -145,7 +149,16 @@ class TracedModule(Traced, torch.nn.Module):  # type: ignore[misc]
         return self(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._opscope_function.function, name)
+        lazy = self._opscope_function
+        found = getattr(lazy.function, name)
+        if not (
+            lazy.options.enabled and inspect.ismethod(found) and found.__self__ is lazy.function
+        ):
+            return found
+        lazy.caller = (
+            lazy.caller if lazy.caller is not None else calling_module(self, lazy.function)
+        )
+        return types.MethodType(found.__func__, lazy.caller)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._opscope_function.function, name, value)

@@ -16,15 +16,18 @@ from opscope._core import module_id, read_ticks, replay_returned, span_api
 from opscope.tracing import _native
 from opscope.tracing._graph import GraphError
 from opscope.tracing._guards import GuardBuilder, Guards, attributes_of
+from opscope.tracing._objects import UnsupportedType, argument_parts, has_only_dict, leaves
 from opscope.tracing._options import ReplayMismatch
 from opscope.tracing._patches import fall_back_on_error, patch_torch, source
-from opscope.tracing._structure import Structure, UnsupportedType, argument_parts, leaves
+from opscope.tracing._structure import Arguments, Structure, StructureWalker
 
 # What the C++ side looks up here.
 __all__ = [
+    "Arguments",
     "GraphError",
     "ReplayMismatch",
     "argument_parts",
+    "has_only_dict",
     "module_id",
     "read_ticks",
     "replay_returned",
@@ -58,8 +61,9 @@ def _named_arguments(function: Any, args: Any, kwargs: Any) -> Iterator[tuple[An
         named = dict(inspect.signature(target).bind_partial(*args).arguments)
     except (TypeError, ValueError):
         named = {"input": args}
+    seen: dict[int, Any] = {}
     for name, value in (named | kwargs).items():
-        yield from leaves(value, name)
+        yield from leaves(value, name, seen)
 
 
 def _paths(modules: list[Any]) -> list[tuple[Any, str]]:
@@ -100,29 +104,37 @@ def _other_random_states() -> tuple[Any, ...]:
     return random.getstate(), [bytes(part) if hasattr(part, "tobytes") else part for part in parts]
 
 
-def run_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> TracedCall:
-    """Raises only what the function raises."""
-    builder = GuardBuilder()
+def run_traced(
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: Any,
+    objects: list[Any],
+    similar: Guards | None,
+) -> TracedCall:
+    """Raises only what the function raises. `similar` are the guards of a trace of other sizes."""
+    builder = similar.builder.continued() if similar and similar.builder else GuardBuilder()
     arguments: list[tuple[Any, str]] = []
-    random_states = None
+    random_states, before = None, Arguments([])
     with fall_back_on_error():
         arguments += _named_arguments(function, args, kwargs)
+        before = Arguments(objects)
         builder.scan(function, "self", 0)
         for value, name in arguments:
             if inspect.isfunction(value):
                 builder.scan(value, name, 0)
         random_states = _other_random_states()
     with patch_torch(builder):
-        result = function(*args, **kwargs)
+        box = [function(*args, **kwargs)]  # No variable holds it, as its references are counted.
     with fall_back_on_error():
-        return _describe(function, arguments, result, builder, random_states)
-    return TracedCall(result, [], None, Guards([], [], [], []), [], [])
+        return _describe(function, arguments, before, box, builder, random_states)
+    return TracedCall(box[0], [], None, Guards([], [], [], []), [], [])
 
 
 def _describe(
     function: Any,
     arguments: list[tuple[Any, str]],
-    result: Any,
+    before: Arguments,
+    box: list[Any],
     builder: GuardBuilder,
     random_states: Any,
 ) -> TracedCall:
@@ -139,23 +151,28 @@ def _describe(
             f"it draws from Python's or NumPy's random generator{other_cause}; draw with torch",
             True,
         )
-    outputs: list[Any] = []
+    walker = StructureWalker(before, builder.is_state)
+    outputs, structure = walker.tensors, None
     try:
-        structure = Structure(result, outputs)
+        structure = walker.walk(box)
     except UnsupportedType as unsupported:
-        structure = None
-        fall_back(f"it returns {unsupported}")
+        fall_back(
+            f"{'an argument is left with' if walker.has_result else 'it returns'} {unsupported}"
+        )
+    if structure and (shared := walker.shared_object()) is not None:
+        problem = "something else holds too; pass it as an argument"
+        fall_back(f"it returns {UnsupportedType(shared, problem)}", True)
     paths = _paths(list(builder.modules.values()))
     tensors = [
         (tensor, name, is_state)
         for is_state, named in (
             (False, arguments),
             (True, _registered_tensors(paths)),
-            (True, builder.tensors),
+            (True, builder.tensors.values()),
         )
         for tensor, name in named
         if isinstance(tensor, torch.Tensor)
     ]
     returned = {id(output) for output in outputs}
     guards = builder.guards(bool(change), lambda t: id(t) in returned or _native.load().was_used(t))
-    return TracedCall(result, outputs, structure, guards, tensors, paths)
+    return TracedCall(box[0], outputs, structure, guards, tensors, paths)

@@ -68,5 +68,6 @@ using OnnxRules = std::unordered_map<std::string_view, std::function<Lowered(Emi
 void add_math_rules(OnnxRules& rules);
 void add_shape_rules(OnnxRules& rules);
 void add_layer_rules(OnnxRules& rules);
+void add_routing_rules(OnnxRules& rules);
 
 }  // namespace opscope::graph

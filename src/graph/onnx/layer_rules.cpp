@@ -1,4 +1,4 @@
-// Convolution, pooling, normalisation and attention.
+// Convolution, pooling, normalisation, attention and recurrence.
 #include <cmath>
 #include <limits>
 
@@ -104,9 +104,40 @@ ValueId attention(Emitter& e) {
   return e.emit("MatMul", {safe_softmax(e, scores, -1), for_each_head("value")});
 }
 
+/// One direction of one layer. torch takes its other recurrent layers apart, step by step.
+Lowered lstm(Emitter& e) {
+  constexpr int64_t kLstmMode = 2;
+  if (e.integer("mode") != kLstmMode) e.unsupported("it is no LSTM");
+  const int64_t width = e.integer("hidden_size");
+  const Dimensions input = e.type("input").shape();
+  // torch's gates are input, forget, cell and output. ONNX has the output gate second.
+  const auto gates = [&](std::string_view name) {
+    const ValueId by_gate = e.reshape(e.input(name), {4, width, -1});
+    return e.reshape(e.emit("Gather", {by_gate, e.integers({0, 3, 1, 2})}), {1, 4 * width, -1});
+  };
+  const ValueId biases =
+      e.integer("has_biases") != 0
+          ? e.emit("Concat", {gates("weight2"), gates("weight3")}, {{"axis", {int64_t{1}}}})
+          : e.emit("Expand", {e.number(0), e.integers({8 * width})});
+  const auto state = [&](std::string_view name) {
+    return e.reshape(e.input(name), {1, input.at(1), width});
+  };
+  e.emit("LSTM",
+         {e.input("input"), gates("weight0"), gates("weight1"), e.reshape(biases, {1, 8 * width}),
+          e.cast(e.integers(Dimensions(input.at(1), input.at(0))), "int32"), state("hx_"),
+          state("cx_")},
+         {{"hidden_size", {width}},
+          {"direction", {std::string(e.integer("reverse") != 0 ? "reverse" : "forward")}}});
+  std::vector<ValueId> outputs = e.add_outputs(3);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = e.reshape(outputs[i], e.result(i).shape());
+  return outputs;
+}
+
 }  // namespace
 
 void add_layer_rules(OnnxRules& rules) {
+  rules["mkldnn_rnn_layer"] = lstm;
   rules["convolution"] = convolution;
   rules["max_pool2d_with_indices"] = [](Emitter& e) {
     return pool(e, "MaxPool", {"dilations", spatial(e, "dilation", 2)});

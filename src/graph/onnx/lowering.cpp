@@ -1,5 +1,7 @@
 #include "graph/onnx/lowering.h"
 
+#include <algorithm>
+
 #include "graph/alias_db.h"
 #include "graph/onnx/emitter.h"
 
@@ -12,6 +14,7 @@ const OnnxRules& onnx_rules() {
     add_math_rules(all);
     add_shape_rules(all);
     add_layer_rules(all);
+    add_routing_rules(all);
     return all;
   }();
   return rules;
@@ -90,6 +93,30 @@ class Lowering {
     return node;
   }
 
+  /// The parts that a split makes of a contiguous tensor do not overlap, nor do their views.
+  void note_parts(const Node& node) {
+    const auto viewed = std::ranges::find_if(node.inputs, [](const Input& it) {
+      return it.access == Access::kView || it.access == Access::kInPlace;
+    });
+    if (viewed == node.inputs.end() || viewed->operand.get<ValueId>() == nullptr) return;
+    const auto source = viewed->operand.as<ValueId>();
+    const Type& type = graph_[source].type;
+    const bool splits = node.aten_name().find("split") != std::string_view::npos &&
+                        type.strides == contiguous_strides(type.shape());
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (splits) {
+        parts_[node.outputs[i]] = {&node, i};
+      } else if (parts_.contains(source)) {
+        parts_[node.outputs[i]] = parts_.at(source);
+      }
+    }
+  }
+
+  [[nodiscard]] bool are_disjoint(ValueId a, ValueId b) const {
+    return parts_.contains(a) && parts_.contains(b) && parts_.at(a).first == parts_.at(b).first &&
+           parts_.at(a).second != parts_.at(b).second;
+  }
+
   void lower_operator(Emitter& out) {
     const Node& node = out.node;
     std::string_view name = node.aten_name();
@@ -106,9 +133,13 @@ class Lowering {
     // A write is only a new value. Older names for the same memory would miss it.
     for_each_written(node, [&](ValueId value) {
       if (aliases_.is_external(value)) out.unsupported("it changes an input or a parameter");
-      for (const ValueId stale : members_[aliases_.group(value)]) lowered_[index_of(stale)].reset();
-      members_[aliases_.group(value)].clear();
+      std::erase_if(members_[aliases_.group(value)], [&](ValueId other) {
+        if (are_disjoint(value, other)) return false;
+        lowered_[index_of(other)].reset();
+        return true;
+      });
     });
+    note_parts(node);
     for (size_t i = 0; i < values.size(); ++i) {
       if (index_of(values[i]) >= lowered_.size()) graph_[values[i]].type = out.result(i);
       define(node.outputs.at(i), values[i]);
@@ -119,6 +150,7 @@ class Lowering {
   AliasDb aliases_;
   std::vector<std::optional<ValueId>> lowered_;
   std::vector<std::vector<ValueId>> members_;  // Of each alias group, so far.
+  std::unordered_map<ValueId, std::pair<const Node*, size_t>> parts_;  // A split, and its output.
 };
 
 }  // namespace

@@ -86,7 +86,40 @@ ValueId pad(Emitter& e) {
   return e.emit("Pad", {e.input("self"), e.integers(pads), e.promoted("value")});
 }
 
+ValueId roll(Emitter& e) {
+  const Dimensions shifts = e.node.at("shifts").integers();
+  const Dimensions dimensions = e.node.at("dims").integers();
+  const Dimensions shape =
+      dimensions.empty() ? Dimensions{e.result().element_count()} : e.result().shape();
+  ValueId value = e.reshape(e.input("self"), shape);
+  for (size_t i = 0; i < shifts.size() && e.result().element_count() != 0; ++i) {
+    const auto rank = static_cast<int64_t>(shape.size());
+    const int64_t axis = dimensions.empty() ? 0 : (dimensions.at(i) + rank) % rank;
+    const int64_t size = shape.at(axis);
+    const ValueId cut = e.integers({size - (shifts[i] % size + size) % size});
+    const ValueId last = e.emit("Slice", {value, cut, e.integers({size}), e.integers({axis})});
+    const ValueId first = e.emit("Slice", {value, e.integers({0}), cut, e.integers({axis})});
+    value = e.emit("Concat", {last, first}, {{"axis", {axis}}});
+  }
+  return e.reshape(value, e.result().shape());
+}
+
+/// Pooling uses it to give dimensions of size one the strides of a memory format.
+ValueId as_strided(Emitter& e) {
+  const Type self = e.type("self");
+  const Dimensions sizes = self.shape();
+  const Dimensions strides = e.node.at("stride").integers();
+  bool is_same = !e.has("storage_offset") && sizes == e.result().shape();
+  for (size_t d = 0; is_same && d < sizes.size(); ++d) {
+    is_same = sizes[d] == 1 || self.strides.at(d) == strides.at(d);
+  }
+  if (!is_same) e.unsupported("it rearranges memory");
+  return e.reshape(e.input("self"), sizes);
+}
+
 void add_views(OnnxRules& rules) {
+  rules["roll"] = roll;
+  rules["as_strided"] = as_strided;
   for (const char* name : {"view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "item",
                            "_local_scalar_dense"}) {
     rules[name] = [](Emitter& e) {

@@ -79,20 +79,21 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   return translating_errors([&] {
     const auto given = py::reinterpret_borrow<py::tuple>(arguments);
     const py::object options = given[2];
-    TraceSettings settings = {to_string(given[1]),
-                              options.attr("optimize").cast<bool>(),
-                              options.attr("check").cast<bool>(),
-                              options.attr("nderivs").cast<int64_t>(),
-                              options.attr("profile_runs").cast<int64_t>(),
-                              options.attr("cache_size").cast<size_t>(),
-                              python_callbacks(options.attr("dump").cast<std::string>(),
-                                               options.attr("time").cast<bool>())};
+    TraceSettings settings = {
+        to_string(given[1]),
+        options.attr("optimize").cast<bool>(),
+        options.attr("check").cast<bool>(),
+        options.attr("nderivs").cast<int64_t>(),
+        options.attr("profile_runs").cast<int64_t>(),
+        options.attr("cache_size").is_none() ? SIZE_MAX : options.attr("cache_size").cast<size_t>(),
+        python_callbacks(options.attr("dump").cast<std::string>(),
+                         options.attr("time").cast<bool>())};
     const py::object helpers = py::module_::import("opscope.tracing._traced_call");
     const py::capsule spans = helpers.attr("span_api")();
     py::object self = owned(type->tp_alloc(type, 0));
-    traced_of(self.ptr()) =
-        new PythonFunction{{given[0], helpers, spans.get_pointer<const record::SpanApi>()},
-                           Function(std::move(settings))};
+    traced_of(self.ptr()) = new PythonFunction{
+        {given[0], helpers, spans.get_pointer<const record::SpanApi>(), settings.check},
+        Function(std::move(settings))};
     return self;
   });
 }
@@ -108,6 +109,7 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
 int clear(PyObject* self) {
   if (PythonFunction* traced = traced_of(self)) {
     traced->function.clear();
+    traced->context.classes.clear();
     traced->context.function = py::none();
   }
   return 0;

@@ -1,5 +1,8 @@
 #include "replay/python/python_call.h"
 
+#include <torch/csrc/Device.h>
+#include <torch/csrc/Dtype.h>
+
 #include "replay/python/state_guards.h"
 
 namespace opscope::replay::python {
@@ -15,17 +18,29 @@ Tensors to_tensors(const py::object& list) {
   return tensors;
 }
 
+/// It changes if the modes do, or the tensors' sizes.
+std::string key_of(const Tensors& tensors) {
+  CallSignature signature;
+  for (const at::Tensor& tensor : tensors) signature.add_tensor(tensor);
+  signature.finish();
+  return signature.key();
+}
+
 }  // namespace
 
 PythonCall::PythonCall(FunctionContext& context, py::handle arguments, py::handle keywords)
     : context_(context), arguments_(arguments), keywords_(keywords) {
   add_argument(arguments.ptr(), 0);
-  if (keywords && PyDict_GET_SIZE(keywords.ptr()) > 0) add_argument(keywords.ptr(), 0);
+  if (keywords && PyDict_GET_SIZE(keywords.ptr()) > 0) add_items(keywords.ptr(), 0);
   signature.finish();
 }
 
 void PythonCall::add_argument(PyObject* object, int depth) {
   constexpr int kDeepest = 64;
+  constexpr size_t kMostValuesInObjects = 10'000;
+  if (open_objects_ != 0 && ++values_in_objects_ > kMostValuesInObjects) {
+    unsupported_reason = "the objects among its arguments hold more than 10,000 values";
+  }
   if (unsupported_reason) return;
   if (THPVariable_CheckExact(object)) {
     const at::Tensor& tensor = THPVariable_Unpack(object);
@@ -37,8 +52,12 @@ void PythonCall::add_argument(PyObject* object, int depth) {
   signature.add(Py_TYPE(object));
   int overflow = 0;
   Py_ssize_t size = 0;
-  if (object == Py_None || PyBool_Check(object)) {
+  if (object == Py_None || PyBool_Check(object) || THPDtype_Check(object)) {
     signature.add(object);
+  } else if (THPDevice_Check(object)) {
+    const at::Device& device = reinterpret_cast<THPDevice*>(object)->device;
+    signature.add(device.type());
+    signature.add(device.index());
   } else if (PyLong_CheckExact(object)) {
     signature.add(PyLong_AsLongLongAndOverflow(object, &overflow));
     if (overflow != 0) unsupported_reason = "an argument is an integer of more than 64 bits";
@@ -51,25 +70,52 @@ void PythonCall::add_argument(PyObject* object, int depth) {
     signature.add_bytes(
         {static_cast<const char*>(PyUnicode_DATA(object)), static_cast<size_t>(size)});
   } else if (depth == kDeepest) {
-    unsupported_reason = "an argument contains itself, or is nested too deeply";
+    unsupported_reason = "an argument is nested too deeply";
   } else if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
+    if (PyList_CheckExact(object) && !add_object(object)) return;
     signature.add(PySequence_Fast_GET_SIZE(object));
     for (const py::handle element : py::handle(object)) add_argument(element.ptr(), depth + 1);
   } else if (PyDict_CheckExact(object)) {
-    signature.add(PyDict_GET_SIZE(object));
-    for (const auto& [key, value] : py::reinterpret_borrow<py::dict>(object)) {
-      add_argument(key.ptr(), depth + 1);
-      add_argument(value.ptr(), depth + 1);
-    }
+    if (add_object(object)) add_items(object, depth);
   } else {
     add_other(object, depth);
   }
 }
 
+// False if it has come before, in which case its place stands for it.
+bool PythonCall::add_object(PyObject* object) {
+  const auto [found, is_new] = places_.emplace(object, objects_.size());
+  signature.add(found->second);
+  if (is_new) objects_.push_back(py::reinterpret_borrow<py::object>(object));
+  return is_new;
+}
+
+void PythonCall::add_items(PyObject* dict, int depth) {
+  signature.add(PyDict_GET_SIZE(dict));
+  for (const auto& [key, value] : py::reinterpret_borrow<py::dict>(dict)) {
+    add_argument(key.ptr(), depth + 1);
+    add_argument(value.ptr(), depth + 1);
+  }
+}
+
+bool PythonCall::has_only_dict(PyObject* object) {
+  constexpr size_t kMostClasses = 256;
+  auto& classes = context_.classes;
+  if (const auto found = classes.find(Py_TYPE(object)); found != classes.end()) {
+    return found->second.second;
+  }
+  const bool answer = context_.helpers.attr("has_only_dict")(py::handle(object)).cast<bool>();
+  if (classes.size() < kMostClasses) {
+    classes[Py_TYPE(object)] = {context_.owned_objects.hold(py::type::of(object)), answer};
+  }
+  return answer;
+}
+
 void PythonCall::add_other(PyObject* object, int depth) {
   py::object parts;
   try {
-    parts = context_.helpers.attr("argument_parts")(py::handle(object));
+    parts = has_only_dict(object) ? owned(PyObject_GenericGetDict(object, nullptr))
+                                  : context_.helpers.attr("argument_parts")(py::handle(object));
   } catch (const py::error_already_set& error) {
     if (!clear_error()) throw;
     unsupported_reason = "an argument cannot be inspected: " + summary_of(error);
@@ -81,32 +127,51 @@ void PythonCall::add_other(PyObject* object, int depth) {
     identities_.push_back(py::reinterpret_borrow<py::object>(object));
     signature.add(object);
   } else {
-    identities_.push_back(py::reinterpret_borrow<py::object>(py::type::handle_of(object)));
-    add_argument(parts.ptr(), depth + 1);
+    identities_.push_back(py::type::of(object));
+    // The parts of a value, such as a range, are no dict and no list.
+    const bool is_dict = PyDict_Check(parts.ptr());
+    const auto is_container = [](py::handle it) {
+      return PyDict_Check(it.ptr()) || PyList_Check(it.ptr());
+    };
+    const bool is_object = is_dict || (!PyTuple_Check(object) && is_container(*parts.begin()));
+    if (is_object && !add_object(object)) return;
+    open_objects_ += is_dict ? 1 : 0;
+    is_dict ? add_items(parts.ptr(), depth) : add_argument(parts.ptr(), depth + 1);
+    open_objects_ -= is_dict ? 1 : 0;
   }
 }
 
+py::list PythonCall::objects() const {
+  py::list list;
+  for (const py::object& object : objects_) list.append(object);
+  return list;
+}
+
 void PythonCall::run() {
+  if (context_.checks && !unsupported_reason)
+    objects_before_ = context_.helpers.attr("Arguments")(objects());
   result = owned(PyObject_Call(context_.function.ptr(), arguments_.ptr(), keywords_.ptr()));
 }
 
 TracedCall PythonCall::run_traced(Tracer& tracer) {
+  const auto similar = std::static_pointer_cast<const PythonStateGuards>(similar_guards);
+  const std::string key = key_of(signature.tensors());
   const py::object seen = context_.helpers.attr("run_traced")(
       context_.function, arguments_,
-      keywords_ ? py::reinterpret_borrow<py::dict>(keywords_) : py::dict());
+      keywords_ ? py::reinterpret_borrow<py::dict>(keywords_) : py::dict(), objects(),
+      similar ? similar->state() : py::none());
   result = seen.attr("result");
-  const PythonCall after(context_, arguments_, keywords_);
-  const auto is_same = [](const at::Tensor& a, const at::Tensor& b) { return a.is_same(b); };
-  if (after.signature.key() != signature.key() ||
-      !std::ranges::equal(after.signature.tensors(), signature.tensors(), is_same)) {
-    tracer.fall_back(
-        "it changes the structure or the sizes of its arguments, or leaves a mode changed");
+  if (key_of(signature.tensors()) != key) {
+    tracer.fall_back("it changes the sizes of its arguments, or leaves a mode changed");
   }
   py::list identities;
   for (const py::object& identity : identities_) identities.append(identity);
+  const py::object guards = seen.attr("guards");
   TracedCall traced = {
       to_tensors(seen.attr("outputs")), context_.owned_objects.hold(seen.attr("structure")),
-      std::make_shared<PythonStateGuards>(context_.owned_objects, seen.attr("guards"), identities)};
+      similar && guards.is(similar->state())
+          ? similar
+          : std::make_shared<const PythonStateGuards>(context_.owned_objects, guards, identities)};
   for (const py::handle row : seen.attr("tensors")) {
     TracedCall::TensorName& named =
         traced.tensors[to_tensor(row[py::int_(0)]).unsafeGetTensorImpl()];
@@ -122,11 +187,11 @@ TracedCall PythonCall::run_traced(Tracer& tracer) {
 void PythonCall::finish(const void* structure, Tensors outputs) {
   static PyObject* const build = PyUnicode_InternFromString("build");
   const py::object builder = owned(PyObject_GetAttr(handle_at(structure).ptr(), build));
-  result = owned(PyObject_CallOneArg(builder.ptr(), to_python(outputs).ptr()));
+  result = builder(to_python(outputs), objects());
 }
 
 std::optional<Tensors> PythonCall::outputs_like(const void* structure) {
-  const py::object tensors = handle_at(structure).attr("tensors_if_alike")(result);
+  const py::object tensors = handle_at(structure).attr("tensors_if_alike")(result, objects_before_);
   return tensors.is_none() ? std::nullopt : std::optional(to_tensors(tensors));
 }
 

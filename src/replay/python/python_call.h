@@ -1,6 +1,8 @@
 // One call of a traced Python function.
 #pragma once
 
+#include <c10/util/flat_hash_map.h>
+
 #include "record/span_api.h"
 #include "replay/front_end_call.h"
 #include "replay/python/object.h"
@@ -12,7 +14,10 @@ struct FunctionContext {
   py::object function;
   py::object helpers;  // The module opscope.tracing._traced_call.
   const record::SpanApi* spans = nullptr;
+  bool checks = false;
   OwnedObjects owned_objects = {};
+  /// Of the arguments that are not built in, each with whether `__dict__` is all to its objects.
+  std::unordered_map<PyTypeObject*, std::pair<std::shared_ptr<PyObject>, bool>> classes = {};
 };
 
 class PythonCall : public FrontEndCall {
@@ -36,12 +41,22 @@ class PythonCall : public FrontEndCall {
 
  private:
   void add_argument(PyObject* object, int depth);
+  void add_items(PyObject* dict, int depth);
   void add_other(PyObject* object, int depth);
+  bool add_object(PyObject* object);
+  bool has_only_dict(PyObject* object);
+  [[nodiscard]] py::list objects() const;
 
   FunctionContext& context_;
   py::handle arguments_;
   py::handle keywords_;
   std::vector<py::object> identities_;
+  // What the function may change or return: lists, dicts and other objects, each only once.
+  std::vector<py::object> objects_;
+  ska::flat_hash_map<PyObject*, uint32_t> places_;
+  py::object objects_before_;  // With `checks`.
+  int open_objects_ = 0;
+  size_t values_in_objects_ = 0;
 };
 
 }  // namespace opscope::replay::python

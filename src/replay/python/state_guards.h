@@ -14,6 +14,9 @@ class PythonStateGuards : public StateGuards {
                     const py::object& identities);
 
   [[nodiscard]] GuardResult check() const override;
+  [[nodiscard]] py::object state() const {
+    return py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(held_.get(), 0));
+  }
 
  private:
   // All borrowed from `held_`.
