@@ -6,6 +6,8 @@ from distributed_support import finished
 from support import Delay, Slow, train
 from traces import launched, needs_shared, picked, public, span, text_of, write
 
+pytestmark = pytest.mark.any_torch
+
 US = 1000
 STEP = span("ProfilerStep#1", 0, 1000, "user_annotation")
 

@@ -9,6 +9,8 @@ import pytest
 from distributed_support import PROGRAM, eventually, finished, running
 from support import cli
 
+pytestmark = pytest.mark.any_torch
+
 
 def verdicts():
     rows = opscope.load("trace").report("hang").rows

@@ -4,8 +4,11 @@ import re
 from pathlib import Path
 
 import opscope
+import pytest
 from distributed_support import eventually, running
 from support import cli, mlp, train
+
+pytestmark = pytest.mark.any_torch
 
 
 def last_step():

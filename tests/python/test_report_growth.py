@@ -12,6 +12,8 @@ import torch
 from support import OPSCOPE, OUTSIDE, check, cli_json, modules
 from torch import nn
 
+pytestmark = pytest.mark.any_torch
+
 STEPS = 100_000
 # A table's row for each step takes over a kilobyte.
 MOST_BYTES_A_STEP = 200
