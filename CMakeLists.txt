@@ -69,7 +69,7 @@ endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(opscope ${cli_sources})
-target_link_libraries(opscope PRIVATE opscope_record opscope_reading CLI11::CLI11)
+target_link_libraries(opscope PRIVATE opscope_sampling opscope_reading CLI11::CLI11)
 opscope_unite(opscope)
 
 # What is compiled on the user's machine, against the user's torch.

@@ -115,6 +115,23 @@ void add_clock_offsets(const std::vector<RankSeries>& all, MatchedCalls& matched
   }
 }
 
+/// Ranks of one host share a clock, so what sets them apart is only noise.
+HostOffsets offsets_by_host(const CollectiveStats& stats, uint64_t first_rank) {
+  std::map<std::string, std::vector<int64_t>> offsets_ns;
+  std::string first_host;
+  for (const RankCollectives& process : stats.processes) {
+    const auto offset = stats.clock_offsets_ns.find(process.window.rank.value_or(UINT64_MAX));
+    if (offset == stats.clock_offsets_ns.end() || process.host.empty()) continue;
+    offsets_ns[process.host].push_back(offset->second);
+    if (offset->first == first_rank) first_host = process.host;
+  }
+  HostOffsets hosts;
+  for (auto& [host, all] : offsets_ns) {
+    if (host != first_host) hosts.ahead_ns[host] = median(std::move(all));
+  }
+  return hosts;
+}
+
 }  // namespace
 
 void CollectiveStats::finalize(const ReportOptions& /*options*/) {
@@ -138,6 +155,7 @@ void CollectiveStats::finalize(const ReportOptions& /*options*/) {
     add_clock_offsets(all, matched, offsets_ns);
   }
   for (auto& [rank, all] : offsets_ns) clock_offsets_ns[rank] = median(std::move(all));
+  host_offsets = offsets_by_host(*this, first_rank);
 }
 
 }  // namespace opscope::analysis

@@ -47,7 +47,8 @@ class CollectiveAnalysis : public AnalysisOf<CollectiveAnalysis, CollectiveStats
 
   void finish(const ModuleTree& tree) override {
     if (series_.empty()) return;
-    RankCollectives& rank = result_.processes.emplace_back(RankCollectives{process().window(), {}});
+    RankCollectives& rank =
+        result_.processes.emplace_back(RankCollectives{process().window(), {}, process().host});
     for (auto& [type, series] : series_) {
       for (const auto& [purpose, ns] : series.purposes_ns) {
         const auto [context, bucket_plus_one] = purpose;

@@ -6,6 +6,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/packed_vector.h"
+#include "model/host_offsets.h"
 
 namespace opscope::analysis {
 
@@ -31,8 +32,9 @@ struct CollectiveCalls {
 struct RankCollectives {
   ProcessWindow window;
   std::map<CollectiveType, CollectiveCalls> by_type;  // Without dtypes and bytes.
+  std::string host;
 
-  void serialize(auto& archive) { archive(window, by_type); }
+  void serialize(auto& archive) { archive(window, by_type, host); }
 };
 
 /// The collectives of one kind in one group. Times are the means of its ranks' sums.
@@ -57,6 +59,7 @@ struct CollectiveStats {
   std::vector<GroupCollectives> groups;
   /// How far each rank's clock is ahead of the first's, by the ends of the collectives they share.
   std::map<uint64_t, int64_t> clock_offsets_ns;
+  HostOffsets host_offsets;  // The median of each other host's ranks.
 
   void merge(CollectiveStats&& later) { append(processes, later.processes); }
   void serialize(auto& archive) { archive(processes); }

@@ -135,26 +135,42 @@ void match_steps(std::span<const RankTimes> all, RankComparison& comparison) {
   }
 }
 
-/// How far one rank's figure lies above the median of the others'.
-template <class Rank>
-int64_t excess(std::span<const Rank> ranks, size_t index, auto figure) {
-  std::vector<int64_t> others;
-  for (const Rank& other : ranks) {
-    if (&other != &ranks[index]) others.push_back(figure(other));
+/// A rank and those that it is compared with, as indices.
+struct RankAndPeers {
+  size_t index;
+  std::vector<size_t> peers;
+};
+
+/// Other groups may hold other work, such as another stage of a pipeline.
+RankAndPeers with_peers(std::span<const ComparedRank> ranks, size_t index) {
+  RankAndPeers found{index, {}};
+  const std::string_view group = ranks[index].late_group;
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    if (i != index && (group.empty() || ranks[i].means.group_waits_ns.contains(group))) {
+      found.peers.push_back(i);
+    }
   }
+  return found;
+}
+
+/// How far one rank's figure lies above the median of its peers'.
+template <class Rank>
+int64_t excess(std::span<const Rank> ranks, const RankAndPeers& rank, auto figure) {
+  std::vector<int64_t> others(rank.peers.size());
+  std::ranges::transform(rank.peers, others.begin(), [&](size_t i) { return figure(ranks[i]); });
   if (others.empty()) return 0;
   std::ranges::sort(others);
-  return figure(ranks[index]) -
+  return figure(ranks[rank.index]) -
          std::midpoint(others[(others.size() - 1) / 2], others[others.size() / 2]);
 }
 
 /// The key under which a rank's time a step most exceeds the others', and by how much.
 template <class Key>
-std::pair<Key, int64_t> largest_excess(std::span<const RankTimes> all, size_t index,
+std::pair<Key, int64_t> largest_excess(std::span<const RankTimes> all, const RankAndPeers& rank,
                                        std::map<Key, int64_t> RankTimes::*sums) {
   std::pair<Key, int64_t> largest;
-  for (const auto& entry : all[index].*sums) {
-    const int64_t ns = excess(all, index, [&](const RankTimes& times) {
+  for (const auto& entry : all[rank.index].*sums) {
+    const int64_t ns = excess(all, rank, [&](const RankTimes& times) {
       const auto found = (times.*sums).find(entry.first);
       const int64_t steps = std::ssize(times.steps) - (times.skips_first ? 1 : 0);
       return found == (times.*sums).end() ? 0 : found->second / std::max<int64_t>(1, steps);
@@ -180,7 +196,9 @@ void measure_lateness(std::span<ComparedRank> ranks) {
       const auto other = [&](size_t index) { return all[index + (index >= own ? 1 : 0)]; };
       const int64_t median_ns =
           std::midpoint(other((all.size() - 2) / 2), other((all.size() - 1) / 2));
-      rank.late_ns = std::max(rank.late_ns, median_ns - rank.means.wait_ns);
+      if (median_ns - rank.means.wait_ns <= rank.late_ns) continue;
+      rank.late_ns = median_ns - rank.means.wait_ns;
+      rank.late_group = group;
     }
   }
 }
@@ -189,13 +207,14 @@ void measure_lateness(std::span<ComparedRank> ranks) {
 Straggler measure_straggler(std::span<const RankTimes> all, std::span<const ComparedRank> ranks,
                             size_t index) {
   Straggler found{index};
+  const RankAndPeers rank = with_peers(ranks, index);
   for (size_t i = 0; i < kActivities; ++i) {
-    found.activities[i] = excess(ranks, index, [i](auto& it) { return it.means.activities[i]; });
+    found.activities[i] = excess(ranks, rank, [i](auto& it) { return it.means.activities[i]; });
   }
-  std::tie(found.module, found.module_ns) = largest_excess(all, index, &RankTimes::module_ns);
-  std::tie(found.call, found.call_ns) = largest_excess(all, index, &RankTimes::call_ns);
-  std::tie(found.function, found.function_ns) = largest_excess(all, index, &RankTimes::function_ns);
-  found.device_ns = excess(ranks, index, [](auto& it) { return it.means.device_ns; });
+  std::tie(found.module, found.module_ns) = largest_excess(all, rank, &RankTimes::module_ns);
+  std::tie(found.call, found.call_ns) = largest_excess(all, rank, &RankTimes::call_ns);
+  std::tie(found.function, found.function_ns) = largest_excess(all, rank, &RankTimes::function_ns);
+  found.device_ns = excess(ranks, rank, [](auto& it) { return it.means.device_ns; });
   return found;
 }
 
@@ -207,8 +226,8 @@ RankComparison compare_ranks(std::span<const RankTimes> all) {
   match_steps(all, comparison);
   const std::span<const ComparedRank> ranks = comparison.ranks;
   for (size_t i = 0; i < all.size() && comparison.matched == 0; ++i) {
-    comparison.ranks[i].late_ns =
-        excess(ranks, i, [](const ComparedRank& it) { return it.means.step_ns; });
+    comparison.ranks[i].late_ns = excess(ranks, with_peers(ranks, i),
+                                         [](const ComparedRank& it) { return it.means.step_ns; });
   }
   measure_lateness(comparison.ranks);
   const auto latest = std::ranges::max_element(ranks, {}, &ComparedRank::late_ns);

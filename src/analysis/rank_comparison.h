@@ -85,11 +85,12 @@ struct ComparedRank {
   /// How much less it waits than the median of the others in a group of its own; without
   /// collectives, how much longer it takes.
   int64_t late_ns = 0;
+  std::string_view late_group;  // That group.
 
   [[nodiscard]] double late_share() const { return ratio(late_ns, means.step_ns); }
 };
 
-/// By how much a step of the straggler exceeds the other ranks' median.
+/// By how much a step of the straggler exceeds the median of the others in its group.
 struct Straggler {
   size_t index = 0;  // Among the ranks.
   ActivityTimes activities = {};

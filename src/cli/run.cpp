@@ -11,11 +11,14 @@
 
 #include "cli/commands.h"
 #include "cli/supervisor.h"
+#include "format/folder_listing.h"
+#include "format/header_mapping.h"
 #include "model/shell.h"
 #include "query/report.h"
 #include "record/folder.h"
 #include "record/standard_error.h"
 #include "render/text.h"
+#include "sampling/scheduler.h"
 
 namespace opscope::cli {
 namespace {
@@ -64,6 +67,23 @@ std::string default_signals() {
   return numbers;
 }
 
+/// A process that the kernel kills cannot say so itself.
+void note_oom_kills(const fs::path& folder, uint64_t kills) {
+  try {
+    for (const format::ListedFile& file : format::list_folder(folder)) {
+      if (file.state == format::ListedFile::State::kRunning || file.bytes < format::kBlockBytes ||
+          file.header.stop_info.ending != format::Ending::kNone ||
+          !record::is_from_this_host(file.path)) {
+        continue;
+      }
+      const format::HeaderMapping header(file.path, true);
+      if (header.is_intact()) header.get()->oom_kills = kills;
+    }
+  } catch (const fs::filesystem_error& failure) {
+    say(failure.what());
+  }
+}
+
 void print_closing_report(const fs::path& shown, const fs::path& folder, bool is_default) {
   std::error_code error;
   if (fs::is_empty(folder, error)) {
@@ -100,7 +120,11 @@ void run(RunArguments arguments) {
 
   arguments.program.insert(arguments.program.begin(),
                            {"run", record::serialize({options}), default_signals()});
+  const int64_t earlier_kills = sampling::read_oom_kills();
   const int status = supervise(python_command(arguments.program), arguments.own_words);
+  if (const int64_t kills = sampling::read_oom_kills() - earlier_kills; kills > 0) {
+    note_oom_kills(options.folder, kills);
+  }
   claim.release();
   print_closing_report(claim.folder(), options.folder, is_default);
   exit_with_wait_status(status);

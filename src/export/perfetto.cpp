@@ -113,7 +113,8 @@ class PacketStream {
 
 class PerfettoExporter : public TimelineExporter {
  public:
-  explicit PerfettoExporter(io::OutputFile& out) : TimelineExporter(out.folder()), stream_(out) {}
+  PerfettoExporter(io::OutputFile& out, HostOffsets hosts)
+      : TimelineExporter(out.folder()), hosts_(std::move(hosts)), stream_(out) {}
 
  private:
   struct TrackState {
@@ -138,7 +139,7 @@ class PerfettoExporter : public TimelineExporter {
     python_.clear();
     forward_flows_.assign(process().contexts.size(), 0);
     // Perfetto drops what has a negative time.
-    offset_ns_ = std::max(process().unix_offset_ns, -first_ns);
+    offset_ns_ = std::max(hosts_.unix_offset_ns(process()), -first_ns);
     if (process_number() < process_uuids_.size()) return;  // A further window.
     // It also joins processes by their pid, which ranks on different machines may share.
     auto pid = std::max(1, static_cast<int32_t>(process().pid & 0x3fffffffU));
@@ -324,6 +325,7 @@ class PerfettoExporter : public TimelineExporter {
     add_number("correlation", static_cast<int64_t>(event.correlation));
   }
 
+  HostOffsets hosts_;
   PacketStream stream_;
   std::set<int32_t> pids_;
   uint64_t last_uuid_ = 0;
@@ -338,8 +340,8 @@ class PerfettoExporter : public TimelineExporter {
 
 }  // namespace
 
-std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out) {
-  return std::make_unique<PerfettoExporter>(out);
+std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out, HostOffsets hosts) {
+  return std::make_unique<PerfettoExporter>(out, std::move(hosts));
 }
 
 }  // namespace opscope::exporter

@@ -5,9 +5,11 @@
 
 #include "export/timeline_exporter.h"
 #include "io/output_file.h"
+#include "model/host_offsets.h"
 
 namespace opscope::exporter {
 
-std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out);
+std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out,
+                                                         HostOffsets hosts = {});
 
 }  // namespace opscope::exporter

@@ -38,6 +38,7 @@ class FileReader {
   [[nodiscard]] const StartInfo& start_info() const { return header_.start_info; }
   [[nodiscard]] const StopInfo& stop_info() const { return header_.stop_info; }
   [[nodiscard]] const Workers& workers() const { return header_.workers; }
+  [[nodiscard]] uint64_t oom_kills() const { return header_.oom_kills; }
   [[nodiscard]] uint64_t last_step() const { return StepState::unpack(header_.step_state).step; }
   [[nodiscard]] bool is_live() const { return live_; }
   /// What the headers show.

@@ -113,6 +113,9 @@ struct FileHeader {
   uint64_t step_state = 0;  // Updated in place at every step.
   StopInfo stop_info;
   Workers workers;
+  /// Set afterwards by `opscope run`, in a file that has no StopInfo: how many processes of the
+  /// job's cgroup the kernel has killed for lack of memory.
+  uint64_t oom_kills = 0;
 };
 
 struct ChunkHeader {
@@ -136,7 +139,7 @@ struct ChunkHeader {
   }
 };
 
-static_assert(sizeof(StartInfo) == 112 && sizeof(StopInfo) == 48 && sizeof(FileHeader) == 200);
+static_assert(sizeof(StartInfo) == 112 && sizeof(StopInfo) == 48 && sizeof(FileHeader) == 208);
 static_assert(sizeof(ChunkHeader) == 88);
 
 }  // namespace opscope::format

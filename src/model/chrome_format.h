@@ -144,7 +144,7 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
               it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error,
               it.has_concurrent_steps, it.kinds, it.python_rate, it.host, it.python_threads,
               it.budget, it.calibration_ns, it.torch_threads, it.dropped_detail_ns, it.settings,
-              it.has_changed_level);
+              it.has_changed_level, it.has_oom_kills);
 }
 
 inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes,

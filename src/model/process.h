@@ -148,6 +148,7 @@ struct Process {
   std::map<uint32_t, std::string> thread_names;     // By Event::thread.
   std::map<uint32_t, PythonThread> python_threads;  // Likewise.
   ProcessState state = ProcessState::kStopped;
+  bool has_oom_kills = false;  // It ended abruptly, in a job that the kernel has killed a part of.
   int error_number = 0;
   std::string write_error;  // What that number means.
   uint64_t last_step = 0;

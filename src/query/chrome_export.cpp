@@ -30,7 +30,7 @@ struct ProcessExtent {
 /// The first reading. Modules get their names, and steps their extent, only at a process's end.
 class ChromeSurvey : public EventHandler<ChromeSurvey> {
  public:
-  explicit ChromeSurvey(bool is_cut) : is_cut_(is_cut) {}
+  ChromeSurvey(bool is_cut, const HostOffsets& hosts) : is_cut_(is_cut), hosts_(hosts) {}
 
   void begin_process(const Process& process) override {
     current_ = {};
@@ -45,7 +45,7 @@ class ChromeSurvey : public EventHandler<ChromeSurvey> {
 
   void end_process(const Process& process) override {
     processes.push_back(
-        {process.title(), process.is_imported, process.unix_offset_ns, process.window()});
+        {process.title(), process.is_imported, hosts_.unix_offset_ns(process), process.window()});
     if (!process.is_imported)
       processes.back().module_labels = NameResolver(process).module_labels();
     current_.file = process.file;
@@ -63,6 +63,7 @@ class ChromeSurvey : public EventHandler<ChromeSurvey> {
   }
 
   bool is_cut_;
+  const HostOffsets& hosts_;
   bool wants_correlations_ = false;
   ProcessExtent current_;
 };
@@ -146,9 +147,9 @@ class EventCopier : public kineto::JsonHandler {
 }  // namespace
 
 views::Report write_chrome_json(std::span<const std::filesystem::path> traces, StepFilter steps,
-                                io::OutputFile& out) {
+                                io::OutputFile& out, const HostOffsets& hosts) {
   const bool is_cut = steps != StepFilter();
-  ChromeSurvey survey(is_cut);
+  ChromeSurvey survey(is_cut, hosts);
   views::Report report = run_observer(traces, steps, survey);
   exporter::ChromeWriter writer(out, survey.processes);
   for (size_t first = 0, end = 0; first < survey.extents.size(); first = end) {

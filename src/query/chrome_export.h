@@ -6,6 +6,7 @@
 #include <span>
 
 #include "io/output_file.h"
+#include "model/host_offsets.h"
 #include "model/observer.h"
 #include "views/table.h"
 
@@ -13,6 +14,6 @@ namespace opscope::query {
 
 /// Reads the traces twice. The report has no table, only what holds for the traces as a whole.
 views::Report write_chrome_json(std::span<const std::filesystem::path> traces, StepFilter steps,
-                                io::OutputFile& out);
+                                io::OutputFile& out, const HostOffsets& hosts = {});
 
 }  // namespace opscope::query

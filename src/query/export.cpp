@@ -9,6 +9,7 @@
 #include "export/perfetto.h"
 #include "import/trace_files.h"
 #include "io/output_file.h"
+#include "query/analyze.h"
 #include "query/chrome_export.h"
 #include "query/page.h"
 #include "query/report.h"
@@ -42,6 +43,14 @@ void refuse_own_input(const ExportRequest& request) {
   }
 }
 
+HostOffsets measure_host_offsets(const ExportRequest& request) {
+  if (importer::find_traces(request.traces).size() < 2) return {};
+  analysis::Results results({.steps = request.steps});
+  results.request<analysis::CollectiveStats>();
+  analyze(request.traces, results);
+  return results.get<analysis::CollectiveStats>().host_offsets;
+}
+
 views::Report write_format(FileFormat format, const ExportRequest& request,
                            const ParquetEncoder& parquet, io::OutputFile& out) {
   const auto run = [&request](const std::unique_ptr<exporter::TimelineExporter>& exporter) {
@@ -53,9 +62,9 @@ views::Report write_format(FileFormat format, const ExportRequest& request,
     case FileFormat::kPage:
       return write_page(request.traces, request.steps, request.raw, out);
     case FileFormat::kPerfetto:
-      return run(exporter::make_perfetto_exporter(out));
+      return run(exporter::make_perfetto_exporter(out, measure_host_offsets(request)));
     case FileFormat::kChrome:
-      return write_chrome_json(request.traces, request.steps, out);
+      return write_chrome_json(request.traces, request.steps, out, measure_host_offsets(request));
     case FileFormat::kFolded:
       return run(exporter::make_folded_exporter(out));
     case FileFormat::kParquet:

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <filesystem>
 #include <sstream>
+#include <vector>
 
 #include "format/descriptor.h"
 
@@ -48,7 +49,36 @@ uint64_t read_quota_millicores(const fs::path& cgroup) {
   return quota_us > 0 && period_us > 0 ? quota_us * 1000 / period_us : 0;
 }
 
+/// The folders of this process's cgroup for a controller and of its ancestors, the innermost first.
+/// Some may not exist, since a container has its own cgroup mounted as the root.
+std::vector<fs::path> list_cgroups(const std::string& controller, const CgroupFiles& files) {
+  std::vector<fs::path> folders;
+  std::istringstream lines(read_small_file(files.list));
+  for (std::string number, controllers, path; std::getline(lines, number, ':') &&
+                                              std::getline(lines, controllers, ':') &&
+                                              std::getline(lines, path);) {
+    if (!controllers.empty() &&
+        ("," + controllers + ",").find("," + controller + ",") == std::string::npos) {
+      continue;
+    }
+    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
+      folders.push_back(fs::path(files.mount) / controllers / group);
+      if (group.empty()) break;
+    }
+  }
+  return folders;
+}
+
 }  // namespace
+
+int64_t read_oom_kills(const CgroupFiles& files) {
+  for (const fs::path& cgroup : list_cgroups("memory", files)) {
+    const std::string events =
+        read_small_file(cgroup / "memory.events") + read_small_file(cgroup / "memory.oom_control");
+    if (!events.empty()) return number_after(events, "oom_kill ");
+  }
+  return 0;
+}
 
 std::optional<int64_t> read_thread_cpu_ns(uint32_t os_thread) {
   // What pthread_getcpuclockid() gives, which would read a thread's memory that may be gone.
@@ -85,22 +115,12 @@ void request_short_time_slice() {
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-CpuUsageReader::CpuUsageReader(const std::string& cgroup_list, const std::string& mount) {
-  std::istringstream lines(read_small_file(cgroup_list));
-  for (std::string number, controllers, path; std::getline(lines, number, ':') &&
-                                              std::getline(lines, controllers, ':') &&
-                                              std::getline(lines, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    const fs::path root = fs::path(mount) / controllers;
-    // The quota may be an ancestor's, and a container has its own cgroup mounted as the root.
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      const uint64_t quota = read_quota_millicores(root / group);
-      if (quota != 0 && (quota_millicores_ == 0 || quota < quota_millicores_)) {
-        quota_millicores_ = quota;
-        statistics_path_ = root / group / "cpu.stat";
-      }
-      if (group.empty()) break;
+CpuUsageReader::CpuUsageReader(const CgroupFiles& files) {
+  for (const fs::path& cgroup : list_cgroups("cpu", files)) {
+    const uint64_t quota = read_quota_millicores(cgroup);
+    if (quota != 0 && (quota_millicores_ == 0 || quota < quota_millicores_)) {
+      quota_millicores_ = quota;
+      statistics_path_ = cgroup / "cpu.stat";
     }
   }
 }

@@ -1,4 +1,4 @@
-// What Linux tells of the scheduling of this process's threads.
+// What Linux tells of the scheduling of this process's threads, and of the limits of its cgroup.
 #pragma once
 
 #include <cstdint>
@@ -25,11 +25,17 @@ std::optional<SystemCall> read_system_call(uint32_t os_thread);
 /// the program's thread blocks, and see that thread blocked too often.
 void request_short_time_slice();
 
+struct CgroupFiles {
+  std::string list = "/proc/self/cgroup";
+  std::string mount = "/sys/fs/cgroup";
+};
+
+/// How many processes of this one's cgroup the kernel has ever killed for lack of memory.
+int64_t read_oom_kills(const CgroupFiles& files = {});
+
 class CpuUsageReader {
  public:
-  /// Takes the file that lists the process's cgroups, and the folder where those are mounted.
-  explicit CpuUsageReader(const std::string& cgroup_list = "/proc/self/cgroup",
-                          const std::string& mount = "/sys/fs/cgroup");
+  explicit CpuUsageReader(const CgroupFiles& files = {});
 
   /// Since the previous call. Nothing at the first, and nothing if the threads have hardly run.
   std::optional<format::CpuUsageRecord> read(int64_t now_ns);

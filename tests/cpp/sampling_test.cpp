@@ -114,7 +114,7 @@ TEST_F(Sampling, TheLowestQuotaOfEitherVersionOfCgroupsIsFound) {
                             const std::string& line) {
     write("list", list);
     write(statistics, "nr_throttled 1\n");
-    sampling::CpuUsageReader reader(folder / "list", folder);
+    sampling::CpuUsageReader reader({folder / "list", folder});
     reader.read(1);
     write(statistics, "nr_throttled 2\n" + line);
     const format::CpuUsageRecord usage = reader.read(2).value_or(format::CpuUsageRecord());
@@ -131,6 +131,21 @@ TEST_F(Sampling, TheLowestQuotaOfEitherVersionOfCgroupsIsFound) {
   EXPECT_EQ(throttle("3:cpuset:/\n2:cpu,cpuacct:/docker/1\n", "cpu,cpuacct/cpu.stat",
                      "throttled_time 9\n"),
             std::pair(500UL, 9UL));
+}
+
+TEST_F(Sampling, TheKernelsKillsAreThoseOfTheInnermostCgroupOfEitherVersion) {
+  const auto kills = [this](const std::string& list, const std::string& name, const char* text) {
+    std::filesystem::create_directories((folder / name).parent_path());
+    std::ofstream(folder / name) << text;
+    std::ofstream(folder / "list") << list;
+    return sampling::read_oom_kills({folder / "list", folder});
+  };
+  EXPECT_EQ(kills("0::/pod/job\n", "pod/memory.events", "oom 9\noom_kill 7\noom_group_kill 1\n"),
+            7);
+  EXPECT_EQ(kills("0::/pod/job\n", "pod/job/memory.events", "oom 9\noom_kill 2\n"), 2);
+  EXPECT_EQ(kills("4:memory:/docker/1\n0::/\n", "memory/memory.oom_control",
+                  "oom_kill_disable 0\nunder_oom 0\noom_kill 3\n"),
+            3);
 }
 
 TEST_F(Sampling, AJobThatIsThrottledBlamesItsQuota) {

@@ -3,18 +3,22 @@ import gzip
 import json
 import os
 import random
+import re
+import socket
 from pathlib import Path
 
 import opscope
 import pyarrow.parquet
 import pytest
 import torch
+from distributed_support import finished
 from exporting import AWKWARD, START_US, gpu_job, public_trace
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from support import OPSCOPE, REPOSITORY, Delay, Slow, cli, execute, mlp, train
 
 pytestmark = pytest.mark.any_torch
 
+HOUR = 3600 * 10**9
 ENDINGS = [".html", ".pftrace", ".json", ".json.gz", ".folded", ".parquet"]
 
 
@@ -124,6 +128,26 @@ def test_perfetto_joins_kernels_to_launches_and_keeps_ranks_of_one_pid_apart():
     assert min(it["start"] for it in trace.named("gemm")) == (START_US + 200) * 1000
     links = [(a["parent"], b["name"], b["track"], b["start"] - a["start"]) for a, b in trace.flows]
     assert links == [("cudaLaunchKernel", "gemm", "device 0 stream 9", 50_000)] * 6
+
+
+def test_timelines_of_several_hosts_are_aligned_by_their_collectives():
+    finished("every_kind", 2)
+    Path("job").mkdir()
+    for file in Path("trace").glob("*.opscope"):
+        rank = opscope.load(file).report("processes").rows[0]["rank"]
+        text = Path(opscope.load(file).export(f"{file.stem}.json")).read_text()
+        if rank == 1:
+            text = text.replace(f'"{socket.gethostname()}"', '"other"')
+            text = re.sub(
+                r'(?<="baseTimeNanoseconds": )\d+', lambda it: str(int(it[0]) + HOUR), text
+            )
+        Path("job", f"{file.stem}.json").write_text(text)
+    job = opscope.load("job")
+    assert job.report("collectives").facts["clock_offsets_ns"]["1"] == pytest.approx(HOUR, abs=1e9)
+    for number, recording in enumerate([job, opscope.load(job.export("job.json"))]):
+        first, second = Perfetto(recording.export(f"{number}.pftrace")).named("step 2")
+        assert abs(first["start"] - second["start"]) < HOUR / 1000
+    assert opscope.load("job.json").report("collectives").facts["clock_offsets_ns"]["1"] < 1e9
 
 
 def test_perfetto_keeps_random_overlapping_ranges_whole():

@@ -23,6 +23,10 @@ def tokenise():
     time.sleep(0.03)
 
 
+def work_of_second_pair():
+    time.sleep(0.05)
+
+
 def steps(work, count=6):
     model = nn.Linear(2, 2)
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
@@ -47,6 +51,7 @@ def with_fault(fault):
 never_arrives = times_out = with_fault(stuck_in_validation)
 dies = with_fault(lambda: os.kill(os.getpid(), signal.SIGKILL))
 exits = with_fault(sys.exit)
+fills_memory = with_fault(lambda: nn.ConstantPad1d((0, 2**29), 1.0)(torch.ones(1, 1)))
 other_kind = with_fault(lambda: dist.broadcast(torch.ones(8), 0))
 
 
@@ -93,6 +98,8 @@ def late_in_one_pair(rank):
     pair = [dist.new_group([0, 1]), dist.new_group([2, 3])][rank // 2]
 
     def work(_):
+        if rank >= 2:
+            work_of_second_pair()
         if rank == 3:
             tokenise()
         dist.all_reduce(torch.ones(8), group=pair)
