@@ -285,8 +285,10 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
   [[nodiscard]] std::string line_of(const IndexedSite& site) const {
     const auto stacks = samples_.find({site.context, site.call});
     if (site.source != 0 || stacks == samples_.end()) return name_or_empty(site.source);
-    StackIndex frame =
-        std::ranges::max_element(stacks->second, {}, [](auto& it) { return it.second; })->first;
+    auto [frame, samples] = std::pair<StackIndex, uint64_t>(
+        *std::ranges::max_element(stacks->second, {}, [](auto& it) { return it.second; }));
+    // A stack is read a little after its sample's time, so one alone may be of the next call.
+    if (samples < 2) return {};
     for (; frame != 0; frame = process().stacks[frame].caller) {
       const PythonFunction& function = function_of(process(), frame);
       if (!function.is_library || package_of(function) != "torch") {

@@ -268,7 +268,7 @@ void Recorder::add_passing_notice(const std::string& text) {
 }
 
 void Recorder::add_settings(const std::string& text) {
-  const std::lock_guard held(mutex_);
+  const auto held = lock();
   for (const auto& session : sessions_) session->add_settings(text);
 }
 

@@ -2,6 +2,8 @@
 
 #include <torch/csrc/autograd/function.h>
 
+#include "replay/backward_order.h"
+
 namespace opscope::replay {
 namespace {
 

@@ -213,7 +213,9 @@ def test_contention_comes_before_any_module(record, cause):
             for thread in threads:
                 thread.start()
             # The scheduler's figures, which come twice a second, cover only a part of this.
+            before = time.monotonic() - time.process_time()
             train_on(Slow(lambda: matrix @ matrix), batches_for(1.4))
+            seconds_without_the_core = time.monotonic() - time.process_time() - before
     finally:
         done.set()
         os.sched_setaffinity(0, cores)
@@ -221,7 +223,10 @@ def test_contention_comes_before_any_module(record, cause):
             other.kill()
             other.wait()
     first = run.report().rows[0]
-    assert (first["kind"], first["subject"], first["alarm"]) == ("contention", cause, True)
+    assert (first["kind"], first["alarm"]) == ("contention", True)
+    if cause == "threads" and seconds_without_the_core > 0.1:
+        pytest.skip("Other processes used the core too, so both causes are right.")
+    assert first["subject"] == cause
     assert first["share"] > 0.5
 
 

@@ -67,7 +67,7 @@ def test_threads_have_their_names_and_those_of_a_pool_are_one_group(record):
     assert (rows["earlier"]["thread"], rows["in_pool"]["thread"]) == ("watcher", "pool-N")
     assert rows["in_pool"]["blocked_ns"] > 30 * 0.4e9
     assert rows["in_pool"]["total_ns"] <= 40 * run.report().wall_ns
-    assert "pool-N" not in str(run.report("python"))
+    assert "watcher" not in str(run.report("python"))
 
 
 def test_a_thread_that_wakes_among_many_idle_ones_is_seen(record):

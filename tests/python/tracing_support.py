@@ -106,6 +106,8 @@ def mlp():
 
 def decoder(name, **options):
     """Llama or Mixtral."""
+    if name == "Mixtral" and torch.__version__ < "2.11":
+        pytest.skip("With this torch, transformers reads the experts' addresses.")
     transformers = pytest.importorskip("transformers")
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
     config = getattr(transformers, f"{name}Config")(

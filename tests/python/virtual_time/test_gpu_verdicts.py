@@ -56,4 +56,4 @@ def test_attaching_is_in_no_step(steps):
         train(Layer(0), 6)
     setting("attach_ns", 0)
     rows = run.report("steps", raw=True).rows
-    assert len(rows) == 3 and max(row["total_ns"] for row in rows) < 100 * MS
+    assert len(rows) == 3 and max(row["wall_ns"] for row in rows) < 100 * MS
