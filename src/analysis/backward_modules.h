@@ -30,17 +30,8 @@ class BackwardModules {
     const size_t common =
         std::ranges::mismatch(open, path_, {}, &Event::context).in1 - open.begin();
     end_below(open, open.empty() || open.front().step == span.step ? common : 0, take);
-    for (const ContextIndex context : std::span(path_).subspan(open.size())) {
-      open.push_back({.kind = EventKind::kModule,
-                      .direction = Direction::kBackward,
-                      .activity = span.activity,
-                      .id = process.contexts[context].module,
-                      .thread = span.thread,
-                      .context = context,
-                      .start_ns = span.start_ns,
-                      .step = span.step,
-                      .begin = {}});
-    }
+    for (const ContextIndex context : std::span(path_).subspan(open.size()))
+      open.push_back(module_around(span, process, context));
     for (Event& module : open) module.end_ns = span.end_ns;
   }
 
@@ -49,6 +40,18 @@ class BackwardModules {
   }
 
  private:
+  static Event module_around(const Event& node, const Process& process, ContextIndex context) {
+    return {.kind = EventKind::kModule,
+            .direction = Direction::kBackward,
+            .activity = node.activity,
+            .id = process.contexts[context].module,
+            .thread = node.thread,
+            .context = context,
+            .start_ns = node.start_ns,
+            .step = node.step,
+            .begin = {}};
+  }
+
   static void end_below(std::vector<Event>& open, size_t depth, auto take) {
     for (; open.size() > depth; open.pop_back()) take(open.back());
   }

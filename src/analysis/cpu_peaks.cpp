@@ -19,6 +19,23 @@ namespace {
 constexpr int kMultiplyAddRounds = 200'000;
 constexpr size_t kAccumulators = 12;  // Enough to hide the latency, and they fit the registers.
 
+using Floats4 = float __attribute__((vector_size(16)));
+using Floats8 = float __attribute__((vector_size(32)));
+using Floats16 = float __attribute__((vector_size(64)));
+
+#if defined(__x86_64__)
+[[gnu::target("avx512f")]] inline void fused_multiply_add(Floats16& sum, const Floats16& factor) {
+  asm volatile("vfmadd213ps %1, %1, %0" : "+v"(sum) : "v"(factor));
+}
+[[gnu::target("avx2,fma")]] inline void fused_multiply_add(Floats8& sum, const Floats8& factor) {
+  asm volatile("vfmadd213ps %1, %1, %0" : "+v"(sum) : "v"(factor));
+}
+#elif defined(__aarch64__)
+inline void fused_multiply_add(Floats4& sum, const Floats4& factor) {
+  asm volatile("fmla %0.4s, %1.4s, %1.4s" : "+w"(sum) : "w"(factor));
+}
+#endif
+
 /// Returns the FLOPs that it has done.
 template <class Vector>
 [[gnu::always_inline]] inline double multiply_and_add() {
@@ -26,32 +43,24 @@ template <class Vector>
   Vector sums[kAccumulators] = {};  // NOLINT(*-avoid-c-arrays)
   for (int round = 0; round < kMultiplyAddRounds; ++round) {
 #pragma GCC unroll 12
-    for (Vector& sum : sums) {
-#if defined(__x86_64__)
-      asm volatile("vfmadd213ps %1, %1, %0" : "+v"(sum) : "v"(factor));
-#else
-      asm volatile("fmla %0.4s, %1.4s, %1.4s" : "+w"(sum) : "w"(factor));
-#endif
-    }
+    for (Vector& sum : sums) fused_multiply_add(sum, factor);
   }
   return 2.0 * kMultiplyAddRounds * kAccumulators * sizeof(Vector) / sizeof(float);
 }
 
 #if defined(__x86_64__)
-[[gnu::target("avx512f")]] double multiply_and_add_512() {
-  return multiply_and_add<float __attribute__((vector_size(64)))>();
+[[gnu::target("avx512f"), gnu::flatten]] double multiply_and_add_512() {
+  return multiply_and_add<Floats16>();
 }
-[[gnu::target("avx2,fma")]] double multiply_and_add_256() {
-  return multiply_and_add<float __attribute__((vector_size(32)))>();
+[[gnu::target("avx2,fma"), gnu::flatten]] double multiply_and_add_256() {
+  return multiply_and_add<Floats8>();
 }
 double widest_multiply_and_add() {
   if (__builtin_cpu_supports("avx512f")) return multiply_and_add_512();
   return __builtin_cpu_supports("fma") ? multiply_and_add_256() : 0;
 }
 #elif defined(__aarch64__)
-double widest_multiply_and_add() {
-  return multiply_and_add<float __attribute__((vector_size(16)))>();
-}
+double widest_multiply_and_add() { return multiply_and_add<Floats4>(); }
 #else
 double widest_multiply_and_add() { return 0; }
 #endif

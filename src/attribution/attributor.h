@@ -215,6 +215,7 @@ class alignas(64) Attributor {
   bool may_stop_early_;
   bool reporting_ = false;
   bool needs_earlier_ = false;
+  bool is_done_ = false;
   StepFilter filter_;
   Batch* out_ = nullptr;
   Losses lost_;
@@ -225,9 +226,9 @@ class alignas(64) Attributor {
   KindTracker kinds_;
   CollectiveTracker collectives_{process_};
   std::unordered_map<NameIndex, ContextIndex> named_contexts_;  // By scope.
+  uint64_t data_parallel_step_ = UINT64_MAX;                    // That of the last collective.
+  uint32_t buckets_ = 0;                                        // So far in that step.
   ContextIndex data_parallel_ = kOutside;
-  uint64_t data_parallel_step_ = UINT64_MAX;  // That of the last collective.
-  uint32_t buckets_ = 0;                      // So far in that step.
   EventCosts costs_;
   HiddenTime hidden_;
   ThreadRecorderTime of_ended_threads_;  // The most of any that ended in this step.
@@ -244,7 +245,6 @@ class alignas(64) Attributor {
   uint64_t step_ = 0;
   int64_t reported_since_ns_ = 0;
   WallTime wall_;
-  bool is_done_ = false;
 };
 
 }  // namespace opscope::attribution

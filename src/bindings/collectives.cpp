@@ -17,7 +17,7 @@ const void* address_of_work(nb::handle work) {
 }
 
 nb::object call_wait(nb::handle wait, const nb::args& args, const nb::kwargs& kwargs) {
-  const void* work = args.size() != 0 ? address_of_work(args[0]) : nullptr;
+  const void* work = args.empty() ? nullptr : address_of_work(args[0]);
   record::begin_wait(work);
   PyObject* result = PyObject_Call(wait.ptr(), args.ptr(), kwargs.ptr());
   if (result != nullptr) {
