@@ -52,6 +52,7 @@ bench-gpu:
 	scripts/with_wheel.sh $(PYTHON) bench/gpu.py
 
 sanitize: setup
+	scripts/install_packages.sh clang libclang-rt-dev
 	cmake --preset asan -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 	cmake --build --preset asan && ctest --preset asan
 	$(VENV)/bin/python -m pytest tests/asan

@@ -2,8 +2,8 @@
 
 Usage: check_includes.py COMPILER_FLAGS...
 
-No code is generated, and most of the time would go into parsing other projects' headers again and
-again. So files share precompiled headers. A file is given one only if it includes all of its
+No code is generated, and most of the time would go into parsing the same headers again and again.
+So files share precompiled headers. A file is given one only if it includes all of its
 contents anyway, which supplies nothing that the file lacks.
 """
 
@@ -19,32 +19,32 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[1]
 ROOTS = (REPOSITORY / "src", REPOSITORY / "include")
-FEWEST_SHARERS = 4
+FEWEST_SHARERS = 6
 
 Headers = frozenset[str]
 
 
 @functools.cache
-def foreign_headers(file: Path) -> Headers:
+def headers_of(file: Path) -> Headers:
     """Those that it includes whatever the macros are, itself or through the project's headers."""
     unconditional = re.split(r"^#(?:if|define)", file.read_text(), maxsplit=1, flags=re.M)[0]
-    found = set(re.findall(r"^#include <(.*)>", unconditional, re.M))
+    found = set(re.findall(r"^#include (<.*>)", unconditional, re.M))
     for name in re.findall(r'^#include "(.*)"', unconditional, re.M):
         for header in (root / name for root in ROOTS if (root / name).exists()):
-            found |= foreign_headers(header)
+            found |= {f'"{name}"', *headers_of(header)}
     return frozenset(found)
 
 
 def size(headers: Headers) -> int:
-    """Roughly. A library's header is far larger than one of the standard's."""
-    return sum(10 if "/" in header else 1 for header in headers)
+    """Roughly. A library's header is far larger than one of the standard's or our own."""
+    return sum(10 if re.match("<.*/", header) else 1 for header in headers)
 
 
 def group_by_headers(sources: list[Path]) -> Iterator[tuple[Headers, list[Path]]]:
     """Gives each file the largest set of headers that it shares with a few others."""
-    candidates = {foreign_headers(file) for file in [*sources, *ROOTS[0].rglob("*.h")]}
+    candidates = {headers_of(file) for file in [*sources, *ROOTS[0].rglob("*.h")]}
     for headers in sorted(candidates, key=lambda it: (-size(it), sorted(it))):
-        group = [source for source in sources if headers <= foreign_headers(source)]
+        group = [source for source in sources if headers <= headers_of(source)]
         if len(group) >= FEWEST_SHARERS:
             yield headers, group
             sources = [source for source in sources if source not in group]
@@ -60,7 +60,7 @@ def parses(file: Path, *options: str | Path) -> bool:
 def check_group(headers: Headers, sources: list[Path]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         text, shared, unused = (Path(folder, name) for name in ("shared.h", "shared.pch", "unused"))
-        text.write_text("".join(f"#include <{header}>\n" for header in sorted(headers)))
+        text.write_text("".join(f"#include {header}\n" for header in sorted(headers)))
         if not parses(text, "-o", shared):
             return False
         failed = [it for it in sources if not parses(it, "-include-pch", shared, "-o", unused)]

@@ -26,13 +26,19 @@ PY
 flags=(-std=c++20 -DNDEBUG -DOPSCOPE_DISTRIBUTED -DOPSCOPE_VERSION='"0"' -I. -Isrc -Iinclude "${foreign[@]}")
 "$venv/bin/python" scripts/check_includes.py "${flags[@]}"
 
-# clang-tidy spends most of its time in other people's headers, so it reads a folder as one unit.
+# clang-tidy spends most of its time in other people's headers, so it reads a folder as one unit,
+# and reads together some folders that include much of torch.
 units=build/lint
 rm -rf "$units"
 mkdir -p "$units"
 for source in $(sources '*.cpp'); do
   unit=$(dirname "$source")
-  [[ $unit == bench || $unit == examples/* ]] && unit=${source%.cpp}
+  case $unit in
+    bench) unit=${source%.cpp} ;;
+    src/adapters/libtorch | src/adapters/torch) unit=tests/tsan ;;
+    src/replay/python) unit=src/replay ;;
+    src/replay/libtorch) unit=examples/libtorch_trace ;;
+  esac
   echo "#include \"$source\"  // NOLINT(bugprone-suspicious-include)" >>"$units/${unit//\//-}.cpp"
 done
 ls -S "$units"/*.cpp | xargs -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" -I{} clang-tidy --quiet {} -- \

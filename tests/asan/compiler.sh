@@ -10,5 +10,5 @@ for argument in "$@"; do
     *) arguments+=("$argument") ;;
   esac
 done
-exec c++ -g1 -Wall -Wextra -Wno-missing-field-initializers -Werror \
+exec clang++ -g1 -Qunused-arguments -Wall -Wextra -Wno-missing-field-initializers -Werror \
   -fsanitize=address,undefined -fno-sanitize-recover=all "${arguments[@]}"

@@ -5,6 +5,7 @@ The tests of tests/python that reach them run again, on a copy of the installed 
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -61,8 +62,8 @@ def python(libraries, tmp_path_factory):
     shutil.copy(BUILD / extension.name, extension)
     # Python does not link libstdc++, and the sanitizer must find it at the start to see a throw.
     runtimes = [
-        subprocess.check_output(["c++", f"-print-file-name={name}"], text=True).strip()
-        for name in ("libasan.so", "libstdc++.so")
+        subprocess.check_output(["clang++", f"-print-file-name={name}"], text=True).strip()
+        for name in (f"libclang_rt.asan-{platform.machine()}.so", "libstdc++.so")
     ]
     env = {
         **FIRST_USE,

@@ -131,6 +131,7 @@ def test_a_long_recording_is_reported_from_a_part_of_its_detail(record):
     assert len(detailed(run, steps="300:400")) == 100
 
 
+@pytest.mark.any_torch
 def test_a_straggler_is_found_in_the_steps_that_have_detail():
     source = """
         import gc, time, torch, torch.distributed as dist

@@ -8,6 +8,8 @@ import opscope
 import pytest
 from support import calls, execute, script
 
+pytestmark = pytest.mark.any_torch
+
 PRELUDE = """
     import faulthandler, mmap, os, pathlib, resource, shutil, signal, threading, torch, opscope
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

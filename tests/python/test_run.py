@@ -73,6 +73,7 @@ def test_an_unusable_output_fails_before_the_program_starts():
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.any_torch
 def test_ctrl_c_interrupts_once_and_still_reports(send):
     script(
         TINY
@@ -108,6 +109,7 @@ def test_a_program_without_torch_leaves_no_folder():
     assert "nothing was recorded" in result.stderr
 
 
+@pytest.mark.any_torch
 def test_without_a_compiler_forward_times_still_work(tmp_path):
     bare = {"PATH": str(tmp_path), "CXX": "", "OPSCOPE_CACHE": str(tmp_path / "cache")}
     result = cli("run", "-o", "trace", script(TINY), env=bare)

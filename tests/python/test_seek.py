@@ -9,6 +9,8 @@ import opscope
 import pytest
 from support import OPSCOPE, execute
 
+pytestmark = pytest.mark.any_torch
+
 PROGRAM = """
 import os, signal, sys, torch, opscope
 from torch import nn

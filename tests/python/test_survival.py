@@ -102,6 +102,7 @@ def test_nested_profiles_and_torch_profiler_each_get_their_own_part():
     assert opscope.load("inner").report("modules").rows[0]["calls"] == 1
 
 
+@pytest.mark.any_torch
 def test_thousands_of_starts_stops_and_threads_leak_nothing():
     result = execute(
         sys.executable,

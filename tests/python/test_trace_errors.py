@@ -151,6 +151,7 @@ def test_the_call_that_traces_rejects_what_eager_rejects(size, grad):
     assert str(traced.value) == str(eager.value)
 
 
+@pytest.mark.any_torch
 def test_what_a_custom_operators_first_call_imports_is_no_draw_and_sees_no_patch():
     source = """
         import sys, torch, opscope
