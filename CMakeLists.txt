@@ -60,6 +60,8 @@ opscope_layer(format format Threads::Threads)
 opscope_layer(record record opscope_format)
 opscope_layer(sampling sampling opscope_record)
 opscope_layer(cupti adapters/cupti opscope_record ${CMAKE_DL_LIBS})
+# CUPTI's functions are called with integers in place of the enums of its headers.
+target_compile_options(opscope_cupti PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 include(cmake/Reading.cmake)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # GCC would clear each Event with `rep stos`, which takes longer than decoding it.
