@@ -9,7 +9,6 @@
 
 namespace opscope::exporter {
 
-std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out,
-                                                         HostOffsets hosts = {});
+std::unique_ptr<TimelineExporter> make_perfetto_exporter(io::OutputFile& out, HostOffsets hosts);
 
 }  // namespace opscope::exporter

@@ -212,8 +212,8 @@ def test_contention_comes_before_any_module(record, cause):
         with record() as run:
             for thread in threads:
                 thread.start()
-            # The scheduler's figures, which come twice a second, cover only a part of this.
             before = time.monotonic() - time.process_time()
+            # The scheduler's figures, which come twice a second, cover only a part of this.
             train_on(Slow(lambda: matrix @ matrix), batches_for(1.4))
             seconds_without_the_core = time.monotonic() - time.process_time() - before
     finally:
@@ -224,10 +224,10 @@ def test_contention_comes_before_any_module(record, cause):
             other.wait()
     first = run.report().rows[0]
     assert (first["kind"], first["alarm"]) == ("contention", True)
+    assert first["share"] > 0.5
     if cause == "threads" and seconds_without_the_core > 0.1:
         pytest.skip("Other processes used the core too, so both causes are right.")
     assert first["subject"] == cause
-    assert first["share"] > 0.5
 
 
 def test_start_up_is_divided_into_imports_and_functions():
