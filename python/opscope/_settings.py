@@ -49,7 +49,7 @@ def _processor() -> str:
 def _describe_torch() -> None:
     write(
         "torch",
-        threads=torch.get_num_threads(),
+        threads=_core.intraop_threads(),
         cpu=_processor(),
         gpu=torch.cuda.get_device_name() if torch.cuda.is_initialized() else "",
         anomaly_mode=torch.is_anomaly_enabled(),

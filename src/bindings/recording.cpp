@@ -244,6 +244,10 @@ void bind_probes(nb::module_& module) {
   module.def("add_settings", [](const nb::bytes& text) {
     Recorder::get().add_settings({text.c_str(), text.size()});
   });
+  module.def("intraop_threads", [] {
+    const record::Engine* engine = Recorder::get().engine();
+    return engine != nullptr ? engine->threads() : 0;
+  });
   module.def("load_adapter", load_adapter);
   module.def(
       "install_probe",

@@ -11,7 +11,7 @@ import opscope
 from support import OPSCOPE, cli
 
 PROGRAM = Path(__file__).with_name("programs") / "ranks.py"
-ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # After set_num_threads, autograd may abort in a fork.
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 
 def finished(scenario, ranks, *options, fails=False):

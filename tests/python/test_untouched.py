@@ -1,9 +1,11 @@
 """Recording changes nothing that the program can see."""
 
 import copy
+import ctypes
 import io
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import opscope
 import pytest
@@ -22,6 +24,23 @@ def test_results_are_bit_identical(record, level):
     with record(level=level):
         recorded = trained()
     assert all(torch.equal(a, b) for a, b in zip(recorded, trained(), strict=True))
+
+
+def test_torch_still_initialises_a_thread_at_its_first_parallel_operator(record):
+    """A forked child relies on that to rebuild torch's thread pool before others race for it."""
+    openmp = ctypes.CDLL(torch._C.__file__)
+
+    def threads_before_and_after():
+        openmp.omp_set_num_threads(3)
+        with record() as run:
+            nn.Identity()(None)
+            run.step()
+        before = openmp.omp_get_max_threads()
+        torch.arange(4)
+        return before, openmp.omp_get_max_threads()
+
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(threads_before_and_after).result() == (3, 1)
 
 
 def test_models_copy_save_trace_and_export_while_recording(record):

@@ -26,6 +26,9 @@
 #error "Compile with -DNDEBUG, as torch is: RecordFunction has debug-only members."
 #endif
 
+// From the OpenMP library that torch has loaded, if it has one.
+extern "C" [[gnu::weak, gnu::visibility("default")]] int omp_get_max_threads() noexcept;
+
 namespace opscope::torch_adapter {
 namespace {
 
@@ -300,6 +303,12 @@ double measure_hook_ns() noexcept {
   return std::chrono::duration<double, std::nano>(best).count() / kCalls;
 }
 
+// With OpenMP, at::get_num_threads also initialises the thread. A forked child that inherits this
+// leaves torch's thread pool to be rebuilt by autograd's threads, which race and may abort.
+int intraop_threads() noexcept {
+  return omp_get_max_threads != nullptr ? omp_get_max_threads() : at::get_num_threads();
+}
+
 void set_memory(bool on) noexcept { ProfilingAllocator::get().report_to(on ? &g_events : nullptr); }
 
 void track_existing_tensor(void* address) noexcept {
@@ -328,7 +337,7 @@ constexpr record::Engine kEngine = {
     track_existing_tensor,
     describe_tensors,
     []() noexcept { return c10::GradMode::is_enabled(); },
-    []() noexcept { return at::get_num_threads(); },
+    intraop_threads,
     []() noexcept { return observe_collectives(g_events); },
     []() noexcept { return torch::autograd::get_current_graph_task_id() != -1; }};
 
