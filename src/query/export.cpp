@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <set>
 #include <stdexcept>
 
 #include "export/folded.h"
 #include "export/perfetto.h"
+#include "import/native/recording.h"
 #include "import/trace_files.h"
 #include "io/output_file.h"
+#include "io/read_error.h"
 #include "query/analyze.h"
 #include "query/chrome_export.h"
 #include "query/page.h"
@@ -43,8 +46,24 @@ void refuse_own_input(const ExportRequest& request) {
   }
 }
 
+/// Only a recording names its host before its events are read.
+bool may_span_hosts(const std::vector<std::filesystem::path>& files) {
+  if (files.size() < 2) return false;
+  std::set<std::string> hosts;
+  for (const std::filesystem::path& file : files) {
+    try {
+      if (!importer::is_recording(file)) return true;
+      hosts.insert(native::Recording(file).process.host);
+    } catch (const io::ReadError&) {
+      continue;  // The export itself reports it.
+    }
+  }
+  hosts.erase("");
+  return hosts.size() > 1;
+}
+
 HostOffsets measure_host_offsets(const ExportRequest& request) {
-  if (importer::find_traces(request.traces).size() < 2) return {};
+  if (!may_span_hosts(importer::find_traces(request.traces))) return {};
   analysis::Results results({.steps = request.steps});
   results.request<analysis::CollectiveStats>();
   analyze(request.traces, results);

@@ -109,6 +109,10 @@ Program::Code Program::translate(const graph::Block& block, Liveness& later,
     } else {
       instruction.call.emplace(*node, number);
       note_effects(instruction, aliases);
+      if (ViewCache::serves(*node)) {
+        instruction.view = std::make_unique<ViewCache>();
+        instruction.inputs = {number(node->at("self").as<graph::ValueId>())};
+      }
     }
   }
   std::ranges::reverse(code.instructions);
@@ -142,10 +146,22 @@ void Program::save_state(const Instruction& instruction, InterpreterFrame& frame
   }
 }
 
+void Program::execute_view(const Instruction& instruction, InterpreterFrame& frame) {
+  const at::Tensor& input = frame.registers[instruction.inputs[0]].toTensor();
+  if (at::Tensor view = instruction.view->view_of(input); view.defined()) {
+    frame.stack.emplace_back(std::move(view));
+  } else {
+    instruction.call->run(frame.registers, frame.stack);
+    instruction.view->store(input, frame.stack[0].toTensor());
+  }
+}
+
 bool Program::execute(const Code& code, InterpreterFrame& frame) const {
   for (const Instruction& instruction : code.instructions) {
     if (frame.run.on_call) frame.run.on_call(instruction.node->origin.call);
-    if (instruction.call) {
+    if (instruction.view && frame.may_skip_dispatcher) {
+      execute_view(instruction, frame);
+    } else if (instruction.call) {
       if (instruction.has_effects) save_state(instruction, frame);
       instruction.call->run(frame.registers, frame.stack);
     } else if (!execute_primitive(instruction, frame)) {

@@ -8,6 +8,7 @@
 #include "replay/fusion_call.h"
 #include "replay/operator_call.h"
 #include "replay/undo_log.h"
+#include "replay/view_cache.h"
 
 namespace opscope::replay {
 
@@ -52,16 +53,18 @@ class Program {
     c10::SmallVector<uint32_t, 4> outputs;
     c10::SmallVector<uint32_t, 4> released;  // Not used again.
     std::optional<OperatorCall> call;
-    std::vector<uint32_t> inputs;  // Of a prim:: node.
+    std::vector<uint32_t> inputs;  // Of a prim:: node or a view.
     std::vector<uint32_t> external_writes;
     std::vector<at::Device> generators;
     std::unique_ptr<FusionCall> fusion;
+    std::unique_ptr<ViewCache> view;
     std::vector<Code> blocks;
   };
   struct InterpreterFrame {
     Registers registers;
     torch::jit::Stack stack;
     RunState& run;
+    bool may_skip_dispatcher = ViewCache::may_skip_dispatcher();
   };
   /// What comes after the point that translation, which goes backwards, has reached.
   struct Liveness {
@@ -79,6 +82,7 @@ class Program {
   bool execute(const Code& code, InterpreterFrame& frame) const;
   bool execute_primitive(const Instruction& instruction, InterpreterFrame& frame) const;
   bool execute_nested(const Code& code, const Instruction& owner, InterpreterFrame& frame) const;
+  static void execute_view(const Instruction& instruction, InterpreterFrame& frame);
   static void save_state(const Instruction& instruction, InterpreterFrame& frame);
 
   graph::Graph graph_;
