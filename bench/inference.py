@@ -6,8 +6,10 @@ Usage: inference.py [PART...], where the parts are lengths, generate and pretrai
 from __future__ import annotations
 
 import itertools
+import os
 import random
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -107,6 +109,7 @@ def generate() -> None:
 
 def pretrained() -> None:
     """20 greedy tokens from pretrained models"""
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp()
     cases = {
         "distilbert/distilgpt2": ("AutoModelForCausalLM", torch.randint(1000, (1, 12))),
         "openai/whisper-tiny": ("AutoModelForSpeechSeq2Seq", torch.randn(1, 80, 3000)),

@@ -8,9 +8,8 @@ namespace opscope::replay {
 
 FusionCall::FusionCall(const graph::Graph& graph, const graph::Node& group, bool is_final)
     : kernel_(graph, group.blocks.at(0), is_final),
-      output_type_(graph[group.outputs.at(0)].type),
-      dtype_(dtype_named(output_type_.dtype)),
-      output_count_(group.outputs.size()) {
+      dtype_(dtype_named(graph[group.outputs.at(0)].type.dtype)) {
+  for (const graph::ValueId output : group.outputs) output_types_.push_back(graph[output].type);
   for (const graph::ValueId input : group.blocks[0].parameters) {
     input_types_.push_back(graph[input].type);
   }
@@ -29,9 +28,8 @@ bool FusionCall::run(const Registers& registers, c10::ArrayRef<uint32_t> inputs,
     data.push_back(const_cast<void*>(tensor.const_data_ptr()));
   }
   RECORD_FUNCTION("opscope::fused", c10::ArrayRef<const c10::IValue>());
-  for (size_t i = 0; i < output_count_; ++i) {
-    at::Tensor output =
-        at::detail::empty_strided_cpu(output_type_.shape(), output_type_.strides, dtype_);
+  for (const graph::Type& type : output_types_) {
+    at::Tensor output = at::detail::empty_strided_cpu(type.shape(), type.strides, dtype_);
     data.push_back(output.mutable_data_ptr());
     stack.emplace_back(std::move(output));
   }

@@ -18,9 +18,8 @@ class FusionCall {
  private:
   FusedKernel kernel_;
   std::vector<graph::Type> input_types_;
-  graph::Type output_type_;
+  std::vector<graph::Type> output_types_;
   at::ScalarType dtype_;
-  size_t output_count_;
 };
 
 }  // namespace opscope::replay

@@ -14,6 +14,14 @@ at::Tensor restrided(at::Tensor tensor, const graph::Dimensions& strides) {
   return tensor.new_empty_strided(tensor.sizes(), strides).copy_(tensor).expand(sizes);
 }
 
+template <class T>
+void prefetch(const T* object) {
+  constexpr size_t kLine = 64;
+  for (size_t offset = 0; object != nullptr && offset < sizeof(T); offset += kLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(object) + offset);
+  }
+}
+
 }  // namespace
 
 Program::Program(graph::Graph graph, const Tensors& constants, graph::ShapeProfile* profile)
@@ -158,6 +166,12 @@ void Program::execute_view(const Instruction& instruction, InterpreterFrame& fra
 
 bool Program::execute(const Code& code, InterpreterFrame& frame) const {
   for (const Instruction& instruction : code.instructions) {
+    // What runs between two replays pushes the program out of the caches.
+    if (const Instruction* next = &instruction + 1; next < &code.instructions.back()) {
+      prefetch(next + 1);
+      prefetch(next->view.get());
+      prefetch(next->fusion.get());
+    }
     if (frame.run.on_call) frame.run.on_call(instruction.node->origin.call);
     if (instruction.view && frame.may_skip_dispatcher) {
       execute_view(instruction, frame);

@@ -53,7 +53,7 @@ class Program {
     c10::SmallVector<uint32_t, 4> outputs;
     c10::SmallVector<uint32_t, 4> released;  // Not used again.
     std::optional<OperatorCall> call;
-    std::vector<uint32_t> inputs;  // Of a prim:: node or a view.
+    c10::SmallVector<uint32_t, 4> inputs;  // Of a prim:: node or a view.
     std::vector<uint32_t> external_writes;
     std::vector<at::Device> generators;
     std::unique_ptr<FusionCall> fusion;

@@ -53,6 +53,65 @@ def test_each_fused_operator_matches_eager_on_awkward_numbers(dtype):
         compare(lambda a, f=operator: f(a * 1), [finite] * 2, optimize=True, profile_runs=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dims", [-1, (0, 2), None])
+def test_a_mean_whose_division_is_fused_gives_eagers_bits(dims, dtype):
+    def function(x):
+        return x.mean(dims, keepdim=True) + 0.5
+
+    traced = opscope.trace(function, profile_runs=1)
+    for x in torch.randn(4, 19, 3, 37, dtype=dtype):
+        assert_same(traced(x), function(x))
+    assert operators(traced.graph_for(x))[:2] == ["aten::sum.dim_IntList", "prim::FusionGroup"]
+
+
+def test_strides_of_dimensions_of_size_one_split_no_group_and_stay_eagers():
+    def function(x, y):
+        first = x.transpose(1, 2) * 2
+        return first, y * 3 + first
+
+    traced = opscope.trace(function, profile_runs=1)
+    for _ in range(4):
+        inputs = torch.randn(3, 1, 4, 16), torch.randn(3, 4, 1, 16)
+        results, expected = traced(*inputs), function(*inputs)
+        assert_same(results, expected)
+        assert [it.stride() for it in results] == [it.stride() for it in expected]
+    assert expected[0].stride() != expected[1].stride()
+    assert operators(traced.graph_for(*inputs))[:2] == ["aten::transpose.int", "prim::FusionGroup"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_repeated_views_have_eagers_layout_at_any_offset(seed):
+    chance = random.Random(seed)
+    views = chance.choices(
+        [
+            lambda x: x.transpose(0, -1),
+            lambda x: x.unsqueeze(1),
+            lambda x: x.squeeze()[None],
+            lambda x: x[..., 1::2],
+            lambda x: x.expand(2, *x.shape),
+            lambda x: x[None].select(0, 0),
+            lambda x: x.movedim(0, -1),
+        ],
+        k=5,
+    )
+
+    def function(x):
+        x = x[-1].view(4, -1).t()
+        for view in views:
+            x = view(x)
+        return x
+
+    traced, memory = opscope.trace(function), torch.randn(200)
+    for offset in range(8):
+        x = memory[offset : offset + 96].view(3, 4, 8)
+        result, expected = traced(x), function(x)
+        assert_same(result, expected)
+        assert result.stride() == expected.stride()
+        assert result.storage_offset() == expected.storage_offset()
+    assert traced.replays == 7
+
+
 def test_the_quick_tanh_is_for_a_last_node_alone_and_is_within_two_last_places():
     magnitudes = torch.cat([torch.logspace(-45, 38, 50_000), torch.linspace(0, 12, 200_000)])
     x = torch.cat([magnitudes, -magnitudes, torch.tensor([float("inf"), float("nan")])])

@@ -22,6 +22,56 @@ bool is_dense(const Type& type) {
   return true;
 }
 
+/// The stride of a dimension of size 1 moves nothing.
+bool has_same_layout(const Type& a, const Type& b) {
+  if (a.sizes != b.sizes) return false;
+  for (size_t i = 0; i < a.strides.size(); ++i) {
+    if (a.shape()[i] != 1 && a.strides[i] != b.strides[i]) return false;
+  }
+  return true;
+}
+
+bool is_fusible(const Graph& graph, const Node& node) {
+  if (!node.is_pure() || !as_elementwise(node)) return false;
+  const Type& type = graph[node.outputs[0]].type;
+  bool fusible = type.is_complete() && type.device == "cpu" &&
+                 (type.dtype == "float32" || type.dtype == "float64") && is_dense(type);
+  for_each_value(node, [&](ValueId value) {
+    const Type& input = graph[value].type;
+    fusible &= input.is_complete() && input.dtype == type.dtype && input.device == type.device;
+  });
+  return fusible;
+}
+
+bool is_mean_before_group(const Graph& graph, const Node& node, const Node& next) {
+  if (node.op != "aten::mean.dim" || !is_fusible(graph, next)) return false;
+  const Type& input = graph[node.at("self").as<ValueId>()].type;
+  const Type& mean = graph[node.outputs[0]].type;
+  bool is_used = false;
+  for_each_value(next, [&](ValueId value) { is_used |= value == node.outputs[0]; });
+  return is_used && has_same_layout(mean, graph[next.outputs[0]].type) && input.is_complete() &&
+         input.dtype == mean.dtype;
+}
+
+/// On the CPU, torch's mean is a sum and then a division, which can join the group that follows.
+void split_means(Graph& graph, Block& block) {
+  std::vector<Node> nodes;
+  for (auto node = block.nodes.begin(); node != block.nodes.end(); ++node) {
+    for (Block& branch : node->blocks) split_means(graph, branch);
+    if (node + 1 != block.nodes.end() && is_mean_before_group(graph, *node, node[1])) {
+      const int64_t count = graph[node->at("self").as<ValueId>()].type.element_count() /
+                            graph[node->outputs[0]].type.element_count();
+      Node& sum = nodes.emplace_back(*node);
+      sum.op = "aten::sum.dim_IntList";
+      sum.outputs = {graph.derive(node->outputs[0])};
+      node->op = "aten::div.Scalar";
+      node->inputs = {{"self", {sum.outputs[0]}}, {"other", {count}}};
+    }
+    nodes.push_back(std::move(*node));
+  }
+  block.nodes = std::move(nodes);
+}
+
 class GraphFuser {
  public:
   explicit GraphFuser(Graph& graph)
@@ -37,7 +87,7 @@ class GraphFuser {
     const size_t first_group = first_open_ = groups_.size();
     for (size_t i = 0; i < block.nodes.size(); ++i) {
       const Node& node = block.nodes[i];
-      if (is_fusible(node)) {
+      if (is_fusible(graph_, node)) {
         add_to_group(block, i);
       } else if (node.mutates() || node.effect == Effect::kOpaque || node.op == kIf ||
                  node.is_guard()) {
@@ -76,18 +126,6 @@ class GraphFuser {
     for (const Operand& result : block.results) for_each_value(result, count);
   }
 
-  [[nodiscard]] bool is_fusible(const Node& node) const {
-    if (!node.is_pure() || !as_elementwise(node)) return false;
-    const Type& type = graph_[node.outputs[0]].type;
-    bool fusible = type.is_complete() && type.device == "cpu" &&
-                   (type.dtype == "float32" || type.dtype == "float64") && is_dense(type);
-    for_each_value(node, [&](ValueId value) {
-      const Type& input = graph_[value].type;
-      fusible &= input.is_complete() && input.dtype == type.dtype && input.device == type.device;
-    });
-    return fusible;
-  }
-
   FusionGroup* open_group(ValueId value) {
     const size_t id = group_of_[index_of(value)];
     return id != kNoGroup && id >= first_open_ && groups_[id].is_open ? &groups_[id] : nullptr;
@@ -101,8 +139,7 @@ class GraphFuser {
       FusionGroup* group = open_group(value);
       if (group == nullptr) return;
       group->is_open = false;
-      const Type& input = graph_[value].type;
-      if (input.sizes == type.sizes && input.strides == type.strides &&
+      if (has_same_layout(graph_[value].type, type) &&
           joined.members.size() + group->members.size() <= kMostMembers) {
         joined.members.insert(joined.members.end(), group->members.begin(), group->members.end());
         group->members = std::vector<size_t>();
@@ -156,6 +193,9 @@ class GraphFuser {
 
 }  // namespace
 
-void fuse_elementwise(Graph& graph) { GraphFuser(graph).visit(graph.body); }
+void fuse_elementwise(Graph& graph) {
+  split_means(graph, graph.body);
+  GraphFuser(graph).visit(graph.body);
+}
 
 }  // namespace opscope::graph
