@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
 
+import opscope
 import targets
 import torch
 import transformers
@@ -36,6 +38,17 @@ def node_us(model: Any, inputs: Any) -> float:
     return statistics.median(differences) / nodes
 
 
+def assumed_node_us() -> float:
+    """What findings assume on this machine."""
+    model, inputs = nn.Tanh(), torch.ones(10_000, requires_grad=True)
+    with tempfile.TemporaryDirectory() as folder:
+        with opscope.profile(folder) as run:
+            for _ in range(20):
+                model(inputs)
+        (finding,) = (row for row in run.report().rows if row["kind"] == "unused_gradients")
+    return float(finding["saving_ns"]) / 1e3
+
+
 def transformer(name: str, width: int) -> tuple[Any, Any]:
     sizes = {"num_hidden_layers": 4, "num_attention_heads": 4, "intermediate_size": 2 * width}
     config = transformers.AutoConfig.for_model(name, hidden_size=width, vocab_size=100, **sizes)
@@ -59,6 +72,7 @@ def nodes() -> None:
     costs = {name: node_us(*model) for name, model in models.items()}
     for name, cost in {**costs, "median": statistics.median(costs.values())}.items():
         targets.show(name, cost, "µs")
+    targets.show("assumed", assumed_node_us(), "µs")
 
 
 def batches() -> None:

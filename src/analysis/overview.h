@@ -50,7 +50,8 @@ struct ProcessSummary {
             process.kinds_that_ran, calls, steps, steps_with_operators, samples, first_step,
             recorder_ns, has_module, open_threads, process.python_rate, python_stacks,
             process.budget, process.dropped_detail_ns, steps_with_modules, sampled_steps,
-            has_net_times, process.settings, process.torch_threads, process.has_changed_level);
+            has_net_times, process.settings, process.torch_threads, process.has_changed_level,
+            process.call_cost_ns);
   }
 };
 

@@ -53,6 +53,7 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     if (span.outermost == 0) add_outermost(thread, span, role);
     if (span.kind == EventKind::kNode) {
       open_[Pattern::kDispatch].host_ns += self_ns < kLongestDispatchNs ? as_real(self_ns) : 0;
+      thread.attention.add(CallRole::kOther, self_ns);  // A node frees the scores that it took.
       return;
     }
     if (self_ns > kEmptyCallNs) {
@@ -254,7 +255,7 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     const bool is_backward = product.direction == Direction::kBackward;
     // The products have equal FLOPs, so what the first takes longer is for storing the scores.
     const int64_t storing_ns = std::max<int64_t>(0, match.first_product_ns - product_ns);
-    const double ns = as_real(match.between_ns + (is_backward ? -product_ns : storing_ns));
+    const double ns = as_real(match.between_ns + storing_ns - (is_backward ? product_ns : 0));
     sums[Pattern::kAttention] +=
         product.is_work() ? PatternTimes{0, 0, ns} : PatternTimes{is_backward ? 0.0 : 1.0, ns};
     if (is_backward || product.is_work()) return;

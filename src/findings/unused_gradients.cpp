@@ -7,19 +7,24 @@
 namespace opscope::findings {
 
 void find_unused_gradients(const analysis::Results& results, Findings& found) {
-  // To make a node, save its tensors and free them. docs/findings.md has the measurement.
-  constexpr double kNodeNs = 3000;
+  // To make a node, save its tensors and free them, as a multiple of a cost that the recorder timed
+  // on the job's machine. docs/benchmarks.md has the measurement.
+  constexpr double kObservedCallsPerNode = 6.4;
   const SteadyStep step(results);
   const double nodes = results.get<analysis::PatternStats>()[Pattern::kNodesMade].calls;
   if (nodes == 0 || results.get<analysis::StepStats>().has_time_in(Activity::kBackward) ||
       results.get<analysis::SteadyState>().modules.total().backward_ns != 0) {
     return;
   }
-  Remedy remedy =
-      step.remedy({0, nodes * kNodeNs}, "3 µs for each node", "with torch.no_grad():",
-                  results.overview().main_settings("model", "parameters").text("source"));
+  double node_ns = 0;
+  for (const analysis::ProcessSummary& it : results.overview().processes) {
+    node_ns = std::max(node_ns, kObservedCallsPerNode * it.process.call_cost_ns);
+  }
+  Remedy remedy = step.remedy(
+      {0, nodes * node_ns}, format_ns(node_ns) + " for each node", "with torch.no_grad():",
+      results.overview().main_settings("model", "parameters").text("source"));
   // It wastes memory even where it costs little time.
-  const bool is_alarm = step.share(step.shortening_ns(nodes * kNodeNs)) >= kLeastSavingShare;
+  const bool is_alarm = step.share(step.shortening_ns(nodes * node_ns)) >= kLeastSavingShare;
   step.add_if_worthwhile(
       {"unused_gradients",
        fmt::format("The loop records gradients and never calls backward: autograd makes {} a step.",
