@@ -1,8 +1,10 @@
 import opscope
+import pytest
 from libtorch_support import build_example, needs_torch_package
 from support import OUTSIDE, calls, check, modules
 
 
+@pytest.mark.any_torch  # The Python tests build the same adapter against each version.
 @needs_torch_package
 def test_the_example_builds_against_the_installed_package_and_reports():
     build_example("libtorch")

@@ -4,7 +4,10 @@ That has to be preloaded, and so they run in a process of their own."""
 
 from pathlib import Path
 
+import pytest
 from support import run_tests
+
+pytestmark = pytest.mark.any_torch
 
 
 def test_the_verdicts_on_a_virtual_clock(virtual_clock, cupti_stand_in):
