@@ -69,6 +69,20 @@ std::vector<fs::path> list_cgroups(const std::string& controller, const CgroupFi
   return folders;
 }
 
+/// A thread that hardly runs, such as a timer, may be allowed cores that the job's work is not.
+int count_cores_of_busy_threads(const std::map<uint32_t, int64_t>& wanted_ns) {
+  int64_t most_ns = 0;
+  for (const auto& entry : wanted_ns) most_ns = std::max(most_ns, entry.second);
+  cpu_set_t all_cores{};
+  for (const auto& [os_thread, ns] : wanted_ns) {
+    if (ns < most_ns / 5) continue;
+    cpu_set_t cores{};
+    sched_getaffinity(static_cast<pid_t>(os_thread), sizeof cores, &cores);
+    CPU_OR(&all_cores, &all_cores, &cores);
+  }
+  return CPU_COUNT(&all_cores);
+}
+
 }  // namespace
 
 int64_t read_oom_kills(const CgroupFiles& files) {
@@ -134,7 +148,7 @@ int64_t CpuUsageReader::read_throttled_ns() const {
 std::optional<format::CpuUsageRecord> CpuUsageReader::read(int64_t now_ns) {
   format::CpuUsageRecord usage{.quota_millicores = quota_millicores_};
   std::map<uint32_t, ThreadTimes> earlier = std::exchange(threads_, {});
-  cpu_set_t all_cores{};
+  std::map<uint32_t, int64_t> wanted_ns;
   std::error_code error;
   for (fs::directory_iterator task("/proc/self/task", error), end; !error && task != end;
        task.increment(error)) {
@@ -148,11 +162,9 @@ std::optional<format::CpuUsageRecord> CpuUsageReader::read(int64_t now_ns) {
     usage.cpu_ns.value += now.cpu_ns - before.cpu_ns;
     usage.queued_ns.value += queued_ns;
     usage.longest_queued_ns = std::max<uint64_t>(usage.longest_queued_ns, queued_ns);
-    cpu_set_t cores{};
-    sched_getaffinity(static_cast<pid_t>(os_thread), sizeof cores, &cores);
-    CPU_OR(&all_cores, &all_cores, &cores);
+    wanted_ns[os_thread] = now.cpu_ns - before.cpu_ns + static_cast<int64_t>(queued_ns);
   }
-  usage.cores = CPU_COUNT(&all_cores);
+  usage.cores = count_cores_of_busy_threads(wanted_ns);
   const int64_t throttled_before_ns = std::exchange(throttled_ns_, read_throttled_ns());
   usage.throttled_ns = std::max<int64_t>(0, throttled_ns_ - throttled_before_ns);
   const int64_t since_ns = std::exchange(last_ns_, now_ns);

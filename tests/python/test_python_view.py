@@ -202,7 +202,12 @@ def test_contention_comes_before_any_module(record, cause):
         while not done.is_set():
             matrix @ matrix
 
+    def tick():
+        while not done.wait(0.1):
+            pass
+
     done, matrix, cores = threading.Event(), torch.ones(800, 800), os.sched_getaffinity(0)
+    threading.Thread(target=tick).start()  # It keeps every core, and does not count.
     os.sched_setaffinity(0, {min(cores)})
     threads = [threading.Thread(target=multiply) for _ in range(2 * (cause == "threads"))]
     others = [
