@@ -47,6 +47,7 @@ class DeviceMemoryTracker {
     if (step_count_ <= kStepsBeforeLeak || step.id == kDecode) return;
     troughs_.add(step.step, step_trough_bytes);
     late_ = regions_;
+    if (step.step_info.is_request) last_request_ = step.step;
   }
 
   void finish(const ModuleTree& tree, DeviceMemory& memory) {
@@ -76,6 +77,8 @@ class DeviceMemoryTracker {
   }
 
   std::optional<MemoryLeak> find_leak(const ModuleTree& tree) {
+    // A request's trough includes what the others hold, until the last of them has given it back.
+    if (last_request_) troughs_.add(*last_request_ + 1, std::min(step_trough_bytes_, live_bytes_));
     const double bytes_per_step = troughs_.rise_per_step().value_or(0);
     const double bytes = bytes_per_step * static_cast<double>(step_count_ - kStepsBeforeLeak);
     if (bytes < kSmallestLeakBytes) return std::nullopt;
@@ -98,6 +101,7 @@ class DeviceMemoryTracker {
   PackedVector<StepMemory> steps_;
   size_t step_count_ = 0;
   Troughs troughs_;
+  std::optional<uint64_t> last_request_;
   // At the ends of an early step and of the latest.
   std::vector<RegionBytes> early_;
   std::vector<RegionBytes> late_;

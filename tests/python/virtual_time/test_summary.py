@@ -4,6 +4,7 @@ import itertools
 import re
 import shlex
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import opscope
 import pytest
@@ -144,6 +145,27 @@ def test_memory_leaks_only_if_its_troughs_rise(record, period):
     assert grow_and_clear(clears=True) == []
     (leak,) = grow_and_clear(clears=False)
     assert leak["bytes_per_step"] == pytest.approx(400_000 / period, rel=0.1)
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+def test_what_a_long_request_gives_back_is_no_leak(record, keeps):
+    short, long, held = nn.ReLU(), nn.Tanh(), []
+
+    def serve_others(*_):
+        for _ in range(20):
+            held.append(torch.empty(100_000))
+            other.submit(short, torch.ones(1)).result()
+
+    with ThreadPoolExecutor(1) as other, record(memory=True) as run:
+        for _ in range(2):
+            long(torch.ones(1))
+            other.submit(short, torch.ones(1)).result()
+        long.register_forward_hook(serve_others)
+        long(torch.ones(1))
+        if not keeps:
+            held.clear()
+    assert run.report("steps").facts["concurrent"]
+    assert len(run.report("memory").facts["leaks"]) == keeps
 
 
 def test_a_cache_that_grows_during_one_generation_is_no_leak(record):
