@@ -19,7 +19,7 @@ def _export(target: str, *traces: str, steps: str | None, force: bool) -> None:
     from opscope._parquet import ParquetEncoder
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Its files have no names, so none is left.
-    report = _core.export(traces, target, steps, force, ParquetEncoder())
+    report = _core.export(traces, target, _core.ReportOptions(steps=steps), force, ParquetEncoder())
     report.print_warnings()
     _core.say(os.fsencode(f"wrote {target}"))
 

@@ -153,7 +153,14 @@ class Recording:
         return Table(report_on_ray(ray, self._traces(), options))
 
     def export(
-        self, path: StrPath, *, steps: Steps | None = None, force: bool = False, raw: bool = False
+        self,
+        path: StrPath,
+        *,
+        steps: Steps | None = None,
+        force: bool = False,
+        raw: bool = False,
+        peak_tflops: float | None = None,
+        peak_bandwidth: float | None = None,
     ) -> Path:
         """Writes a file as `opscope export` does, in the format that its ending names.
 
@@ -161,7 +168,10 @@ class Recording:
         recording.export("slow.pftrace", steps=(37, 38))
         """
         encoder = ParquetEncoder() if _core.is_parquet(path) else None
-        _warn(_core.export(self._traces(), path, steps_text(steps), force, encoder, raw))
+        options = _core.ReportOptions(
+            steps=steps_text(steps), raw=raw, peak_tflops=peak_tflops, peak_bandwidth=peak_bandwidth
+        )
+        _warn(_core.export(self._traces(), path, options, force, encoder))
         return Path(path)
 
     def sql(self, query: str, *, steps: Steps | None = None) -> list[dict[str, Any]]:

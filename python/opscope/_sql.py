@@ -89,7 +89,8 @@ def run_query(
                     _check_version(database, events, traces[0])
                 else:
                     encoder = ParquetEncoder("sql", "SQL")
-                    source = _core.export(traces, events, steps, False, encoder)
+                    options = _core.ReportOptions(steps=steps)
+                    source = _core.export(traces, events, options, False, encoder)
                 stored = database.read_parquet(str(events), hive_partitioning=False)
                 missing = [
                     f"NULL::{kind} AS {name}"

@@ -3,11 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
-#include <optional>
 #include <string>
 #include <string_view>
-
-#include "model/observer.h"
 
 namespace opscope::bindings {
 
@@ -16,9 +13,6 @@ void bind_collectives(nanobind::module_& module);
 void bind_compiled_regions(nanobind::module_& module);
 void bind_reports(nanobind::module_& module);
 void bind_exports(nanobind::module_& module);
-
-/// Takes "A:B". Throws std::invalid_argument.
-StepFilter step_filter(const std::optional<std::string>& steps);
 
 /// Bytes that are not UTF-8 become U+FFFD.
 inline nanobind::str to_str(std::string_view text) {

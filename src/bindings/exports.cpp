@@ -1,6 +1,5 @@
 // Binds the exports, and the printing of SQL results.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
@@ -48,8 +47,8 @@ nb::list columns_of(const exporter::ColumnBatch& batch) {
 
 views::Report export_recording(const std::vector<std::filesystem::path>& traces,
                                const std::filesystem::path& target,
-                               const std::optional<std::string>& steps, bool force,
-                               nb::handle parquet, bool raw) {
+                               const analysis::ReportOptions& options, bool force,
+                               nb::handle parquet) {
   const query::ParquetEncoder encoder{
       [parquet](const exporter::ColumnBatch& batch) {
         const nb::gil_scoped_acquire locked;
@@ -60,7 +59,7 @@ views::Report export_recording(const std::vector<std::filesystem::path>& traces,
         return from_bytes(nb::bytes(parquet.attr("close")()));
       }};
   const nb::gil_scoped_release unlocked;
-  return query::export_recording({traces, target, step_filter(steps), force, raw}, encoder);
+  return query::export_recording({traces, target, options, force}, encoder);
 }
 
 /// What JSON has no type for, such as a date or an integer past 64 bits, becomes its text.
@@ -97,8 +96,8 @@ void bind_exports(nb::module_& module) {
   module.def("is_parquet", [](const std::filesystem::path& target) {
     return query::format_of(target) == query::FileFormat::kParquet;
   });
-  module.def("export", export_recording, "traces"_a, "target"_a, "steps"_a.none(), "force"_a,
-             "parquet"_a.none(), "raw"_a = false);
+  module.def("export", export_recording, "traces"_a, "target"_a, "options"_a, "force"_a,
+             "parquet"_a.none());
   module.def("write_timeline",
              [](const std::filesystem::path& trace, const std::filesystem::path& target) {
                io::OutputFile out(target, true);  // The caller has chosen a free name.

@@ -85,7 +85,8 @@ void set_option(const char* name, nb::handle value, Option& option) {
 void set_option(const char* name, nb::handle value, StepFilter& option) {
   std::optional<std::string> text;
   set_option(name, value, text);
-  option = step_filter(text);
+  const record::StepRange range = text ? record::parse_steps(*text) : record::StepRange();
+  option = {range.first, range.end};
 }
 
 void init_report_options(ReportOptions* self, const nb::kwargs& keywords) {
@@ -157,11 +158,6 @@ void check_traces(const Paths& paths) {
 }
 
 }  // namespace
-
-StepFilter step_filter(const std::optional<std::string>& steps) {
-  const record::StepRange range = steps ? record::parse_steps(*steps) : record::StepRange();
-  return {range.first, range.end};
-}
 
 void bind_reports(nb::module_& module) {
   using nb::literals::operator""_a;

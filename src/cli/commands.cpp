@@ -61,9 +61,8 @@ void export_file(const ReadArguments& arguments) {
     call_python("export", words, {{"steps", arguments.steps}, {"force", arguments.force}});
   }
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as any other does.
-  render::print_warnings(
-      query::export_recording({paths_of(arguments), arguments.output, arguments.options.steps,
-                               arguments.force, arguments.options.raw}));
+  render::print_warnings(query::export_recording(
+      {paths_of(arguments), arguments.output, arguments.options, arguments.force}));
   say("wrote " + arguments.output);
 }
 

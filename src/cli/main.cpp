@@ -92,6 +92,13 @@ void add_traces(CLI::App& command, ReadArguments& arguments) {
       ->required();
 }
 
+void add_peaks(CLI::App& command, query::ReportOptions& options) {
+  command.add_option("--peak-tflops", options.peak_tflops, "The device's peak, for the roofline")
+      ->type_name("TFLOP/S");
+  command.add_option("--peak-bandwidth", options.peak_bandwidth, "The same for its memory")
+      ->type_name("GB/S");
+}
+
 void add_format(CLI::App& command, std::string& format) {
   command.add_option("--format", format, "The output format (default: text)")
       ->check(CLI::IsMember({"text", "json", "csv"}));
@@ -126,10 +133,7 @@ void add_report(CLI::App& app, ReadArguments& arguments) {
   command.add_flag("--libraries", options.libraries,
                    "Show the frames of torch and other libraries in the python view");
   add_raw(command, arguments);
-  command.add_option("--peak-tflops", options.peak_tflops, "The device's peak, for the roofline")
-      ->type_name("TFLOP/S");
-  command.add_option("--peak-bandwidth", options.peak_bandwidth, "The same for its memory")
-      ->type_name("GB/S");
+  add_peaks(command, options);
   add_parsed(command, "--ray", "ADDRESS", "Read the files on this running Ray cluster",
              [&](const std::string& text) { arguments.ray_address = text; });
   command.callback([&] { report(arguments); });
@@ -183,6 +187,7 @@ void add_export(CLI::App& app, ReadArguments& arguments) {
   add_output(command, arguments, "The file to write")->required();
   add_steps(command, arguments);
   add_raw(command, arguments);
+  add_peaks(command, arguments.options);
   command.callback([&] { export_file(arguments); });
 }
 

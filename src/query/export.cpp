@@ -64,7 +64,7 @@ bool may_span_hosts(const std::vector<std::filesystem::path>& files) {
 
 HostOffsets measure_host_offsets(const ExportRequest& request) {
   if (!may_span_hosts(importer::find_traces(request.traces))) return {};
-  analysis::Results results({.steps = request.steps});
+  analysis::Results results({.steps = request.options.steps});
   results.request<analysis::CollectiveStats>();
   analyze(request.traces, results);
   return results.get<analysis::CollectiveStats>().host_offsets;
@@ -73,17 +73,18 @@ HostOffsets measure_host_offsets(const ExportRequest& request) {
 views::Report write_format(FileFormat format, const ExportRequest& request,
                            const ParquetEncoder& parquet, io::OutputFile& out) {
   const auto run = [&request](const std::unique_ptr<exporter::TimelineExporter>& exporter) {
-    views::Report report = run_observer(request.traces, request.steps, *exporter);
+    views::Report report = run_observer(request.traces, request.options.steps, *exporter);
     exporter->finish();
     return report;
   };
   switch (format) {
     case FileFormat::kPage:
-      return write_page(request.traces, request.steps, request.raw, out);
+      return write_page(request.traces, request.options, out);
     case FileFormat::kPerfetto:
       return run(exporter::make_perfetto_exporter(out, measure_host_offsets(request)));
     case FileFormat::kChrome:
-      return write_chrome_json(request.traces, request.steps, out, measure_host_offsets(request));
+      return write_chrome_json(request.traces, request.options.steps, out,
+                               measure_host_offsets(request));
     case FileFormat::kFolded:
       return run(exporter::make_folded_exporter(out));
     case FileFormat::kParquet:
@@ -115,10 +116,11 @@ FileFormat format_of(const std::filesystem::path& target) {
 
 views::Report export_recording(const ExportRequest& request, const ParquetEncoder& parquet) {
   const FileFormat format = format_of(request.target);
+  check_options(request.options);
   refuse_own_input(request);
   io::OutputFile out(request.target, request.replaces);
   views::Report report = write_format(format, request, parquet, out);
-  if (request.steps != StepFilter() && report.wall_ns == 0) {
+  if (request.options.steps != StepFilter() && report.wall_ns == 0) {
     throw std::runtime_error(
         "no recorded step lies in that range of steps: list them with `opscope report TRACE --view "
         "steps`");

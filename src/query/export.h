@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/report_options.h"
 #include "export/columns.h"
 #include "views/table.h"
 
@@ -25,9 +26,8 @@ struct ParquetEncoder {
 struct ExportRequest {
   std::vector<std::filesystem::path> traces;
   std::filesystem::path target;
-  StepFilter steps = {};
+  analysis::ReportOptions options = {};  // All but `steps` are for the page alone.
   bool replaces = false;
-  bool raw = false;  // For the page. Every other format is as measured.
 };
 
 /// Either the whole file appears, or this throws. The report has no rows, and holds the warnings.

@@ -9,6 +9,6 @@ namespace opscope::query {
 
 /// Reads the recording twice: for every view, and then for the timelines of the steps that stood
 /// out. Returns the summary.
-views::Report write_page(Traces traces, StepFilter steps, bool raw, io::OutputFile& out);
+views::Report write_page(Traces traces, const ReportOptions& options, io::OutputFile& out);
 
 }  // namespace opscope::query

@@ -227,6 +227,21 @@ def test_a_finding_shows_its_fix_and_saving_and_the_roofline_its_products(record
     assert page.locator("#roofline canvas").evaluate(dot_pixels) > 100
 
 
+def test_the_roofline_takes_the_peaks_that_are_given(record, visit):
+    with record(level="shapes") as run:
+        torch.nn.Linear(64, 64)(torch.ones(64, 64))
+    run.export("api.html", peak_tflops=312, peak_bandwidth=1555)
+    flags = ("--peak-tflops", "312", "--peak-bandwidth", "1555")
+    assert cli("export", run.path, "-o", "cli.html", *flags).returncode == 0
+    for path in ("api.html", "cli.html"):
+        expect(visit(path).locator("#roofline")).to_contain_text(
+            "312 TFLOP/s in float32, 1555 GB/s"
+        )
+    refused = cli("export", run.path, "-o", "refused.html", "--peak-tflops", "0")
+    assert "a peak is a positive number" in refused.stderr
+    assert not Path("refused.html").exists()
+
+
 def test_the_timeline_names_modules_in_backward(stalled, visit):
     page = visit(stalled.export("report.html"))
     search = page.get_by_label("Find in this step")
