@@ -67,6 +67,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
   # GCC would clear each Event with `rep stos`, which takes longer than decoding it.
   target_compile_options(opscope_reading PRIVATE
     $<$<CONFIG:Release>:-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign>)
+  # It would also load two fields at once that were just stored apart, which stalls the processor.
+  target_compile_options(opscope_reading PRIVATE $<$<CONFIG:Release>:-fno-tree-slp-vectorize>)
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)

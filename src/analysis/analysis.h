@@ -73,25 +73,28 @@ void join_windows(std::vector<Item>& items, auto window_of, auto join) {
 
 /// The element at `index`, which the vector grows to hold.
 template <class Item>
-Item& grown_to(std::vector<Item>& items, size_t index) {
-  if (index >= items.size()) items.resize(index + 1);
+[[gnu::always_inline]] inline Item& grown_to(std::vector<Item>& items, size_t index) {
+  if (index >= items.size()) [[unlikely]] {
+    [&]() __attribute__((noinline)) { items.resize(index + 1); }
+    ();
+  }
   return items[index];
 }
 
-/// Tests a process's names, each only once.
-class NameFilter {
+/// Looks at each of a process's names only once.
+template <class Class>
+class NameClassifier {
  public:
-  explicit NameFilter(bool (*test)(std::string_view)) : test_(test) {}
+  explicit NameClassifier(Class (*classify)(std::string_view)) : classify_(classify) {}
 
-  bool matches(const Process& process, NameIndex name) {
-    std::optional<bool>& known = grown_to(known_, name);
-    if (!known) known = test_(process.names[name]);
-    return *known;
+  [[gnu::always_inline]] Class of(const Process& process, NameIndex name) {
+    std::optional<Class>& known = grown_to(known_, name);
+    return known ? *known : known.emplace(classify_(process.names[name]));
   }
 
  private:
-  bool (*test_)(std::string_view);
-  std::vector<std::optional<bool>> known_;
+  Class (*classify_)(std::string_view);
+  std::vector<std::optional<Class>> known_;
 };
 
 }  // namespace opscope::analysis

@@ -35,7 +35,7 @@ class CollectiveAnalysis : public AnalysisOf<CollectiveAnalysis, CollectiveStats
 
   // Work comes in the order of its starts, and a collective right behind its kernel.
   void on_work(const Event& work) {
-    if (work.kind != EventKind::kKernel || communication_.matches(process(), work.id)) return;
+    if (work.kind != EventKind::kKernel || communication_.of(process(), work.id)) return;
     Device& device = devices_[work.work.device];
     const int64_t from_ns = std::max(work.start_ns, device.compute.until_ns);
     device.compute.add(work);
@@ -75,7 +75,7 @@ class CollectiveAnalysis : public AnalysisOf<CollectiveAnalysis, CollectiveStats
 
   std::map<CollectiveType, Series> series_;
   std::map<uint32_t, Device> devices_;
-  NameFilter communication_{is_communication_kernel};
+  NameClassifier<bool> communication_{is_communication_kernel};
 };
 
 }  // namespace

@@ -44,7 +44,19 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
   }
 
   void on_step(const Event& step) {
-    std::map<uint32_t, SampleSums> threads = open_.take(process(), step);
+    open_.finish(process(), step, [&](ThreadSums& threads) { end_step(step, threads); });
+  }
+
+  void finish(const ModuleTree& /*tree*/) override {
+    FunctionNamer names(process());
+    for (size_t i = 0; i < parts_.size(); ++i) add(parts_.at(i), names, result_.parts.at(i));
+    add(partial_steps_, names, result_.has_steps ? result_.partial_steps : result_.without_steps);
+  }
+
+ private:
+  using ThreadSums = std::map<uint32_t, SampleSums>;
+
+  void end_step(const Event& step, ThreadSums& threads) {
     const bool is_whole = step.step_info.complete && process().takes_steps();
     result_.has_steps |= is_whole;
     if (threads.empty()) return;
@@ -58,13 +70,6 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
     }
   }
 
-  void finish(const ModuleTree& /*tree*/) override {
-    FunctionNamer names(process());
-    for (size_t i = 0; i < parts_.size(); ++i) add(parts_.at(i), names, result_.parts.at(i));
-    add(partial_steps_, names, result_.has_steps ? result_.partial_steps : result_.without_steps);
-  }
-
- private:
   void add(const SampleSums& sums, FunctionNamer& names, FunctionCauses& causes) const {
     // The samples of the steps that have operators stand for those of all.
     std::array<int64_t, 2> forward_ns = {};
@@ -99,7 +104,7 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
     }
   }
 
-  OpenSteps<std::map<uint32_t, SampleSums>> open_;  // By thread.
+  OpenSteps<ThreadSums> open_;
   std::array<SampleSums, kMostWarmupSteps + 1> parts_;
   SampleSums partial_steps_;
   uint32_t main_thread_ = 0;

@@ -27,7 +27,7 @@ class GpuAnalysis : public AnalysisOf<GpuAnalysis, GpuStats> {
     times.busy.add(work);
     if (work.kind == EventKind::kKernel) {
       times.kernels.add(work);
-      (communication_.matches(process(), work.id) ? times.communication : times.compute).add(work);
+      (communication_.of(process(), work.id) ? times.communication : times.compute).add(work);
     } else {
       times.transfers.add(work);
     }
@@ -47,7 +47,7 @@ class GpuAnalysis : public AnalysisOf<GpuAnalysis, GpuStats> {
  private:
   std::map<uint32_t, DeviceTimes> devices_;
   IdleGapTracker gaps_;
-  NameFilter communication_{is_communication_kernel};
+  NameClassifier<bool> communication_{is_communication_kernel};
 };
 
 /// As if it began where the windows before it end.

@@ -18,7 +18,7 @@ class KernelAnalysis : public AnalysisOf<KernelAnalysis, KernelStats> {
       times.launched = 1;
       times.delay_ns = times.max_delay_ns =
           std::max<int64_t>(0, work.start_ns - work.work.launch_end_ns);
-      if (graph_launches_.matches(process(), work.work.launch_name)) times.replayed_ns = ns;
+      if (graph_launches_.of(process(), work.work.launch_name)) times.replayed_ns = ns;
     }
     const uint64_t serial = work.origin() != nullptr ? work.signature->serial : 0;
     auto& kernel = by_launch_[{work.id, work.work.innermost, work.context, work.kind, serial}];
@@ -54,7 +54,7 @@ class KernelAnalysis : public AnalysisOf<KernelAnalysis, KernelStats> {
   std::map<std::tuple<NameIndex, NameIndex, ContextIndex, EventKind, uint64_t>,
            SumWithOrigin<KernelTimes>>
       by_launch_;
-  NameFilter graph_launches_{is_graph_launch};
+  NameClassifier<bool> graph_launches_{is_graph_launch};
   std::map<uint32_t, BusyTime> devices_;
 };
 

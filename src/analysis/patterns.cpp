@@ -83,7 +83,7 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
   }
 
   void on_work(const Event& work) {
-    const CallRole role = work_role(work.id);
+    const CallRole role = work_roles_.of(process(), work.id);
     const CallRole launcher = call_role(work.work.innermost);
     const PatternTimes times{1, 0, as_real(work.duration_ns())};
     // A device may run a step's work while the CPU is in a later one.
@@ -94,7 +94,7 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     if (role == CallRole::kFloat64Kernel) sums[Pattern::kFloat64] += times;
     if (role == CallRole::kFloat32Kernel) sums[Pattern::kFloat32Products] += times;
     if (role == CallRole::kTf32Kernel) sums[Pattern::kTf32Products] += times;
-    if (work.work.with_flops == 0 && products_.matches(process(), work.id)) {
+    if (work.work.with_flops == 0 && products_.of(process(), work.id)) {
       sums[Pattern::kUncountedProducts] += times;
     }
     if (work.activity == Activity::kOptimizer) sums[Pattern::kOptimizerArithmetic] += times;
@@ -125,9 +125,12 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
             1, as_real(options_.net_ns(step.duration_ns(), step.step_info.recorder_ns))};
       }
       open_[Pattern::kDispatchOutside].host_ns -= recorder_ns(step.step_info.unsliced_recorder_ns);
-      part_of(step.step) += open_;
+      if (step.step >= kMostWarmupSteps)
+        most_detail_ = std::max(most_detail_, step.step_info.level);
+      // Only the steady steps with the most detail count in the end.
+      if (step.step_info.level >= most_detail_) part_of(step.step) += open_;
     }
-    open_ = {};
+    open_.clear();
   }
 
   void finish(const ModuleTree& tree) override {
@@ -166,16 +169,7 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     return options_.net_ns(span.duration_ns(), span.recorder.total_ns);
   }
 
-  CallRole cached_role(std::vector<std::optional<CallRole>>& roles, NameIndex id,
-                       CallRole (*role_of)(std::string_view)) const {
-    std::optional<CallRole>& known = grown_to(roles, id);
-    if (!known) [[unlikely]] {
-      known = role_of(name(id));
-    }
-    return *known;
-  }
-  CallRole call_role(NameIndex id) { return cached_role(call_roles_, id, role_of_call); }
-  CallRole work_role(NameIndex id) { return cached_role(work_roles_, id, role_of_work); }
+  CallRole call_role(NameIndex id) { return call_roles_.of(process(), id); }
 
   Thread& thread_of(const Event& event) {
     if (thread_ == nullptr || thread_index_ != event.thread) [[unlikely]] {
@@ -302,10 +296,11 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
   Sums open_;
   std::map<PatternPart, Sums> parts_;
   std::array<Level, 64> levels_ = {};  // Of the latest steps.
+  Level most_detail_ = Level::kOff;    // Of the steps that cannot be warm-up.
   uint64_t next_step_ = 0;
-  std::vector<std::optional<CallRole>> call_roles_;  // These two are by name.
-  std::vector<std::optional<CallRole>> work_roles_;
-  NameFilter products_{[](std::string_view kernel) {
+  NameClassifier<CallRole> call_roles_{role_of_call};
+  NameClassifier<CallRole> work_roles_{role_of_work};
+  NameClassifier<bool> products_{[](std::string_view kernel) {
     const std::string_view category = kernel_category(EventKind::kKernel, kernel);
     return category == "matrix product" || category == "convolution" || category == "attention";
   }};

@@ -76,6 +76,12 @@ struct PatternSums {
     add_by_key(flops, other.flops);
     return *this;
   }
+  void clear() {
+    steps = 0;
+    totals.fill({});
+    sites.clear();
+    flops.clear();
+  }
   void serialize(auto& archive) { archive(steps, totals, sites, flops); }
 };
 

@@ -40,7 +40,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
 
   void on_span(const Event& span) {
     if (!span.is_call()) return;
-    if (collective_names_.matches(process(), span.id)) return;
+    if (collective_names_.of(process(), span.id)) return;
     open_self_.calls[span.id] += options_.net_ns(span.self_ns, span.recorder.self_ns);
   }
 
@@ -80,7 +80,7 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
 
   void on_work(const Event& work) {
     const bool communicates =
-        work.kind == EventKind::kKernel && communication_.matches(process(), work.id);
+        work.kind == EventKind::kKernel && communication_.of(process(), work.id);
     if (!communicates && work.has_launch) {
       auto& sums = times_.device_ns;
       auto sum = std::ranges::lower_bound(sums, std::pair(work.step, INT64_MIN));
@@ -148,8 +148,8 @@ class RankAnalysis : public AnalysisOf<RankAnalysis, RankStats> {
     }
   }
 
-  NameFilter collective_names_{is_cpu_collective};
-  NameFilter communication_{is_communication_kernel};
+  NameClassifier<bool> collective_names_{is_cpu_collective};
+  NameClassifier<bool> communication_{is_communication_kernel};
   RankTimes times_;
   std::map<std::string, uint32_t> groups_;
   std::vector<IssuedCollective> collectives_;

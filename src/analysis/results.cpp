@@ -40,7 +40,13 @@ void Analyzer::begin_process(const Process& process) {
 }
 
 void Analyzer::on_events(std::span<const Event> events) {
-  for (const auto& analysis : analyses_) analysis->on_events(events);
+  rare_events_.clear();
+  for (const Event& event : events) {
+    if (!event.is_thread_time()) rare_events_.push_back(event);
+  }
+  for (const auto& analysis : analyses_) {
+    analysis->on_events(analysis->needs_thread_time() ? events : rare_events_);
+  }
 }
 
 void Analyzer::end_process(const Process& process) {

@@ -109,6 +109,7 @@ class Analyzer : public Observer {
   Results& all_;
   Results current_;
   std::vector<std::unique_ptr<Analysis>> analyses_;
+  std::vector<Event> rare_events_;  // Those of a batch that are no thread's time.
 };
 
 }  // namespace opscope::analysis

@@ -26,8 +26,7 @@ class RooflineAnalysis : public AnalysisOf<RooflineAnalysis, RooflineStats> {
 
   void on_work(const Event& work) {
     result_.has_device_work = true;
-    std::optional<CallRole>& role = grown_to(work_roles_, work.id);
-    if (!role) role = role_of_work(name(work.id));
+    const CallRole role = work_roles_.of(process(), work.id);
     result_.has_tf32 |= role == CallRole::kTf32Kernel;
     const NameIndex id = work.work.with_flops != 0 ? work.work.with_flops : work.work.innermost;
     if (id == 0 || process().level < Level::kShapes) return;
@@ -72,10 +71,9 @@ class RooflineAnalysis : public AnalysisOf<RooflineAnalysis, RooflineStats> {
   };
 
   [[nodiscard]] std::optional<double> bytes_of(const Event& span) {
-    std::optional<attribution::ByteFormula>& formula = grown_to(formulas_, span.id);
-    if (!formula) formula = attribution::byte_formula_of(name(span.id));
-    if (*formula == nullptr || span.signature == nullptr) return std::nullopt;
-    const double bytes = (*formula)(span.signature->arguments);
+    const attribution::ByteFormula formula = formulas_.of(process(), span.id);
+    if (formula == nullptr || span.signature == nullptr) return std::nullopt;
+    const double bytes = formula(span.signature->arguments);
     return std::isfinite(bytes) ? std::optional(bytes) : std::nullopt;
   }
 
@@ -105,7 +103,7 @@ class RooflineAnalysis : public AnalysisOf<RooflineAnalysis, RooflineStats> {
   }
 
   /// One that has no FLOPs, as a sparse one, has no known bytes either.
-  bool is_product(const Event& span) { return products_.matches(process(), span.id); }
+  bool is_product(const Event& span) { return products_.of(process(), span.id); }
 
   void flush(std::vector<EndedCall>& pending) {
     for (const EndedCall& call : pending) {
@@ -122,9 +120,9 @@ class RooflineAnalysis : public AnalysisOf<RooflineAnalysis, RooflineStats> {
 
   std::map<uint32_t, std::vector<EndedCall>> pending_;  // By thread.
   std::map<std::pair<ContextIndex, NameIndex>, Site> sites_;
-  std::vector<std::optional<attribution::ByteFormula>> formulas_;  // These two are by name.
-  std::vector<std::optional<CallRole>> work_roles_;
-  NameFilter products_{
+  NameClassifier<attribution::ByteFormula> formulas_{attribution::byte_formula_of};
+  NameClassifier<CallRole> work_roles_{role_of_work};
+  NameClassifier<bool> products_{
       [](std::string_view name) { return attribution::flop_rule_of(name).formula != nullptr; }};
 };
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 
 #include "analysis/function_times.h"
 #include "analysis/times.h"
@@ -75,6 +76,7 @@ struct MeasuredStep {
 
   /// What its own thread spent in calls of another kind.
   [[nodiscard]] int64_t nested_ns(KindIndex other) const;
+  void clear();
 };
 
 /// Compares a step with those of its kind among the few hundred around it, so memory does not grow
@@ -85,7 +87,8 @@ class SlowStepDetector {
   explicit SlowStepDetector(std::function<void(const MeasuredStep&)> take)
       : take_(std::move(take)) {}
 
-  void add(MeasuredStep&& step, const Process& process);
+  /// Leaves in its place a step that has come out, so that its memory is used again.
+  void add(std::unique_ptr<MeasuredStep>& step, const Process& process);
   void flush(const Process& process) { release(window_.size(), process); }
 
   /// The earliest step from `number` on that has not come out yet, or null.
@@ -95,7 +98,8 @@ class SlowStepDetector {
   void release(size_t count, const Process& process);
 
   std::function<void(const MeasuredStep&)> take_;
-  std::vector<MeasuredStep> window_;
+  std::vector<std::unique_ptr<MeasuredStep>> window_;
+  std::vector<std::unique_ptr<MeasuredStep>> spare_;
   /// The last few of each kind that have come out, since the window may hold few of a kind.
   std::map<KindIndex, std::deque<MeasuredStep>> earlier_;
   bool saw_start_ = false;  // If not, the first step of a kind here may not be the run's.

@@ -32,6 +32,8 @@ class StallAnalysis : public AnalysisOf<StallAnalysis, StallStats> {
  public:
   using AnalysisOf::AnalysisOf;
 
+  [[nodiscard]] bool needs_thread_time() const override { return false; }
+
   void on_span(const Event& span) { add_wait(waits_.add_span(process(), span), span); }
 
   void on_work(const Event& work) {

@@ -48,9 +48,9 @@ Number median(std::vector<Number> samples) {
 }
 
 /// The standard deviation as the median absolute deviation estimates it, so outliers do not count.
+/// `middle` is their median.
 template <class Number>
-double spread(std::vector<Number> samples) {
-  const Number middle = median(samples);
+double spread(std::vector<Number> samples, Number middle) {
   for (Number& sample : samples) sample = std::abs(sample - middle);
   return 1.4826 * static_cast<double>(median(std::move(samples)));
 }

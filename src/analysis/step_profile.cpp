@@ -74,7 +74,8 @@ struct CostSeries {
 MedianTime median_time(const TimeSeries& series) {
   constexpr double kMedianInefficiency = 1.25;
   const auto count = static_cast<double>(series.ns.size());
-  return {median(series.ns), kMedianInefficiency * spread(series.ns) / std::sqrt(count),
+  const auto middle_ns = median(series.ns);
+  return {middle_ns, kMedianInefficiency * spread(series.ns, middle_ns) / std::sqrt(count),
           series.recorder_ns / count};
 }
 

@@ -16,7 +16,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
 
   void on_span(const Event& span) {
     if (span.kind == EventKind::kScope && span.step >= next_step_ && process().budget == 0) {
-      open(span).measured.scopes_ns[{span.id, span.context}] += span.duration_ns();
+      open(span).measured->scopes_ns[{span.id, span.context}] += span.duration_ns();
     }
     if (span.kind != EventKind::kPhase || span.id != static_cast<uint32_t>(Phase::kDataFetch))
       return;
@@ -29,20 +29,20 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   void on_slice(const Event& slice) {
     auto& [measured, threads, samples] = open(slice);
     threads.add(slice);
-    if (slice.activity == Activity::kGc) measured.any_gc_ns += slice.duration_ns();
+    if (slice.activity == Activity::kGc) measured->any_gc_ns += slice.duration_ns();
     // With a budget, the steps that this one is compared with have no modules or scopes.
     if (process().budget != 0) return;
-    grown_to(measured.own_ns, slice.context) +=
+    grown_to(measured->own_ns, slice.context) +=
         static_cast<float>(options_.net_ns(slice.duration_ns(), slice.recorder.total_ns));
   }
 
   void on_inputs(const Event& call) {
-    std::string& inputs = open(call).measured.times.inputs;
+    std::string& inputs = open(call).measured->times.inputs;
     if (inputs.size() >= kLongestInputs || call.inputs().empty()) return;
     inputs.append(inputs.empty() ? "" : "; ").append(call.inputs());
   }
 
-  void on_root_call(const Event& call) { add_root_call(open(call).measured.root_calls, call); }
+  void on_root_call(const Event& call) { add_root_call(open(call).measured->root_calls, call); }
 
   void on_sample(const Event& sample) {
     if (sample.activity != Activity::kOther || !process().takes_steps()) return;
@@ -52,13 +52,13 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
   void on_work(const Event& work) {
     // A device may run a step's work while the CPU is in a later one.
     StepTimes* step = work.has_launch ? detector_.find(work.step) : nullptr;
-    (step != nullptr ? *step : open(work).measured.times).device_ns += work.duration_ns();
+    (step != nullptr ? *step : open(work).measured->times).device_ns += work.duration_ns();
   }
 
   void on_collective(const Event& event) {
     if (event.collective.state != CollectiveState::kFinished) return;
     StepTimes* step = event.step < next_step_ ? detector_.find(event.step) : nullptr;
-    (step != nullptr ? *step : open(event).measured.times).comm_ns += event.duration_ns();
+    (step != nullptr ? *step : open(event).measured->times).comm_ns += event.duration_ns();
     result_.has_collectives = true;
   }
 
@@ -67,7 +67,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     // Where there is an accelerator, its memory is the one that runs out.
     has_device_memory_ |= change.device != kCpu;
     if (!change.reported || (change.device == kCpu && has_device_memory_)) return;
-    int64_t& peak_bytes = open(event).measured.times.peak_bytes;
+    int64_t& peak_bytes = open(event).measured->times.peak_bytes;
     peak_bytes = std::max({peak_bytes, change.live_bytes, change.live_bytes - change.bytes});
   }
 
@@ -97,19 +97,20 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
 
  private:
   struct OpenStep {
-    MeasuredStep measured;
+    std::unique_ptr<MeasuredStep> measured = std::make_unique<MeasuredStep>();
     ThreadActivities threads;
     std::map<std::pair<uint32_t, StackIndex>, SampledTime> other_samples;  // By thread and stack.
 
     void clear() {
-      measured = {};
+      measured->clear();
       threads.clear();
       other_samples.clear();
     }
   };
 
   void end_step(const Event& event, OpenStep& open) {
-    auto& [ended, threads, samples] = open;
+    auto& [measured, threads, samples] = open;
+    MeasuredStep& ended = *measured;
     if (!event.step_info.complete) {
       if (process().has_concurrent_steps && event.step == 0 && next_step_ == 0) {
         result_.start_up_ns += event.duration_ns();  // Up to the first request.
@@ -153,7 +154,7 @@ class StepAnalysis : public AnalysisOf<StepAnalysis, StepStats> {
     }
     if (!ended.other.chains.empty())
       ended.times.other_function = ended.other.largest().front().subject().name;
-    detector_.add(std::move(ended), process());
+    detector_.add(measured, process());
   }
 
   OpenStep& open(const Event& event) { return open_.of(process(), event.step); }
@@ -243,10 +244,11 @@ void compare_across_windows(ProcessSteps& steps) {
   const PackedVector<StepTimes> unjudged = std::exchange(steps.kept, {});
   SlowStepDetector detector([&steps](const MeasuredStep& it) { steps.kept.push_back(it.times); });
   Process process;
+  auto step = std::make_unique<MeasuredStep>();
   for (size_t i = 0; i < unjudged.size(); ++i) {
-    MeasuredStep step{unjudged[i]};
-    step.kind = kind_named(process, step.times.kind);
-    detector.add(std::move(step), process);
+    *step = {unjudged[i]};
+    step->kind = kind_named(process, step->times.kind);
+    detector.add(step, process);
   }
   detector.flush(process);
 }

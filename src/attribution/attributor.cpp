@@ -95,7 +95,7 @@ void Attributor::add_other(Thread& thread, const Event& event) {
       return launches_.copy_node(event.correlation, event.begin.sequence);
     case EventKind::kInputs:
       if (reporting_ && thread.compiling.empty())
-        out_->events.push_back(with_context(thread, event));
+        set_context(thread, out_->events.emplace_back(event));
       return;
     case EventKind::kOutOfMemory:
       if (!reporting_) return;
@@ -268,13 +268,17 @@ bool Attributor::has_reported_spans() const {
          std::ranges::any_of(asynchronous_, [](const auto& it) { return it.second.reported; });
 }
 
-Event Attributor::with_context(const Thread& thread, Event event) const {
+void Attributor::set_context(const Thread& thread, Event& event) const {
   const Owner& owner = thread.owners.back();
   event.step = step_;
   event.coverage = step_begin_.coverage;
   event.context = owner.context;
   event.direction = owner.direction;
   event.activity = owner.activity;
+}
+
+Event Attributor::with_context(const Thread& thread, Event event) const {
+  set_context(thread, event);
   if (event.kind != EventKind::kRuntime && event.kind != EventKind::kGraphNode) return event;
   if (const PlacedSite* site = current_site(thread)) event.signature = site->signature.get();
   // No operator replays a CUDA graph, so the range around the replay stands in for one.

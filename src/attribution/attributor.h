@@ -184,6 +184,8 @@ class alignas(64) Attributor {
                  Activity activity);
   NodeOwner owner_of_node(const Event::Begin& node, const NodeOwner& previous);
   /// The event, with where the thread is now.
+  /// In place, since copying an event that has just been written stalls the processor.
+  void set_context(const Thread& thread, Event& event) const;
   [[nodiscard]] Event with_context(const Thread& thread, Event event) const;
 
   [[gnu::noinline]] void begin_scope(Thread& thread, const Event& event);

@@ -218,7 +218,7 @@ void Attributor::push_owner(Thread& thread, const Event& event, Owner owner) {
   owner.reported &= !event.begin.predates;
   thread.owners.push_back(owner);
   thread.stack.back().is_owner = true;
-  if (owner.reported) thread.reported_owners.push_back(with_context(thread, event));
+  if (owner.reported) set_context(thread, thread.reported_owners.emplace_back(event));
 }
 
 void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {

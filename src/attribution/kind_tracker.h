@@ -1,7 +1,7 @@
 // Gives each step the kind of the work that ran in it.
 #pragma once
 
-#include <map>
+#include <vector>
 
 #include "model/kinds.h"
 #include "model/open_steps.h"
@@ -20,10 +20,23 @@ class KindTracker {
   void end_step(Event& step);
 
  private:
+  struct LastCall {
+    uint32_t thread = 0;
+    KindIndex kind = kNoKind;
+    bool with_gradients = false;
+    int64_t end_ns = 0;
+  };
+
   struct StepWork {
     bool trains = false;
     std::vector<KindTime> times;
-    std::map<uint32_t, Event> last_calls;  // By thread.
+    std::vector<LastCall> last_calls;
+
+    void clear() {
+      trains = false;
+      times.clear();
+      last_calls.clear();
+    }
   };
 
   const Process& process_;

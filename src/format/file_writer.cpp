@@ -2,8 +2,10 @@
 
 #include <sys/file.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "format/checksum.h"
@@ -17,6 +19,15 @@ namespace {
 }
 
 size_t whole_blocks(size_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
+
+/// A write brings a new range into the page cache in large folios, where a mapping's faults would
+/// take it page by page, at three times the cost. If it fails, the faults still do that.
+void cache_zeros(int fd, uint64_t offset, size_t bytes) {
+  static std::array<char, size_t{256} << 10U>
+      zeros;  // Not const, which would put it in the binary.
+  [[maybe_unused]] const ssize_t written =
+      pwrite(fd, zeros.data(), std::min(bytes, zeros.size()), static_cast<off_t>(offset));
+}
 
 template <class Header>
 Header& header_of(const Region& region) {
@@ -80,6 +91,7 @@ void FileWriter::grow(int fd, size_t bytes) {
     file_bytes_ = std::max<uint64_t>(file_bytes_, file_.status().bytes);  // It may have got a part.
     fail(error_number);
   }
+  cache_zeros(fd, file_bytes_, bytes);
   file_bytes_ += bytes;
 }
 

@@ -369,6 +369,10 @@ struct Event {
   [[nodiscard]] bool is_span() const { return kind <= EventKind::kRuntime; }
   /// Whether it has a place in the order of one thread's spans.
   [[nodiscard]] bool is_in_thread_order() const { return is_span() || kind == EventKind::kSample; }
+  /// A slice, or a span other than a runtime call. Nearly all events are.
+  [[nodiscard]] bool is_thread_time() const {
+    return kind < EventKind::kRuntime || kind == EventKind::kSlice;
+  }
   [[nodiscard]] bool is_work() const { return !is_span() && kind <= EventKind::kMemset; }
   [[nodiscard]] bool is_module_call() const {
     return kind == EventKind::kModule && direction == Direction::kForward && !begin.resumes;

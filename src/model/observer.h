@@ -64,6 +64,8 @@ class Observer {
   virtual void end_process(const Process& /*process*/) {}
   /// If so, a trace with allocations is read from its start, whichever steps are asked for.
   [[nodiscard]] virtual bool needs_memory() const { return true; }
+  /// If not, it may be spared the events for which Event::is_thread_time holds.
+  [[nodiscard]] virtual bool needs_thread_time() const { return true; }
 };
 
 /// Sorts events by kind to those handlers that `Derived` has, as public members.
@@ -116,6 +118,10 @@ class EventHandler : public Base {
 
   [[nodiscard]] bool needs_memory() const override {
     return !std::is_same_v<decltype(&Derived::on_memory), decltype(&EventHandler::on_memory)>;
+  }
+  [[nodiscard]] bool needs_thread_time() const override {
+    return !std::is_same_v<decltype(&Derived::on_span), decltype(&EventHandler::on_span)> ||
+           !std::is_same_v<decltype(&Derived::on_slice), decltype(&EventHandler::on_slice)>;
   }
 };
 

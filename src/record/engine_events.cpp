@@ -21,18 +21,24 @@ std::string_view view_of(Text text) { return {text.data, text.size}; }
   });
 }
 
-[[gnu::hot]] void begin_operator(const void* key, Text name) noexcept {
+[[gnu::hot, gnu::flatten]] void begin_operator(const void* key, Text name) noexcept {
   at_level(Level::kOps, [=](ThreadState& state, ThreadWriter& writer) {
     writer.begin_operator(key, state.name_id(view_of(name)));
   });
 }
 
-[[gnu::hot]] void begin_node(const void* key, Text name, const NodeOrigin& origin) noexcept {
-  at_level(
-      Level::kModules, [&](ThreadState & state, ThreadWriter & writer)
-                           __attribute__((always_inline)) {
-                             writer.begin_node(key, state.name_id(view_of(name)), origin);
-                           });
+[[gnu::hot, gnu::flatten]] void begin_node(const void* key, Text name,
+                                           const NodeOrigin& origin) noexcept {
+  at_level(Level::kModules, [&](ThreadState& state, ThreadWriter& writer) {
+    writer.begin_node(key, state.name_id(view_of(name)), origin);
+  });
+}
+
+[[gnu::hot, gnu::flatten]] void end_call(const void* key) noexcept {
+  ThreadWriter* writer = t_state != nullptr ? t_state->only_writer : nullptr;
+  if (writer == nullptr || !writer->end_call(key)) [[unlikely]] {
+    end_span(key);
+  }
 }
 
 SourceFinder g_sources = {[] { return uint64_t{0}; }, [] { return SourceLine(); }, nullptr};
@@ -149,7 +155,7 @@ const EngineEvents& engine_events() {
                                       []() noexcept { Recorder::forget_addresses(); },
                                       begin_operator,
                                       begin_node,
-                                      end_span,
+                                      end_call,
                                       [](const void* key, Text name, bool asynchronous) noexcept {
                                         begin_scope(key, view_of(name), asynchronous);
                                       },

@@ -172,7 +172,7 @@ void note_out_of_memory(std::string_view message) noexcept {
   });
 }
 
-[[gnu::hot]] void end_span(const void* key) noexcept {
+[[gnu::hot, gnu::noinline]] void end_span(const void* key) noexcept {
   each_writer([key](ThreadState& state, ThreadWriter& writer) {
     if (writer.is_in_owner()) [[unlikely]] {
       state.note_sequence(writer);

@@ -73,14 +73,22 @@ ContextId ThreadWriter::calling_context() const {
 }
 
 ContextId ThreadWriter::context_of_call(ContextId caller, ModuleId module, NameId method) {
+  const ContextKey key{caller, module, method};
+  if (next_context_ < contexts_.size() && contexts_[next_context_].key == key) [[likely]] {
+    return contexts_[next_context_++].context;
+  }
   if (caller == ContextId::kUndefined || !session_->defines_contexts())
     return ContextId::kUndefined;
   const uint64_t fingerprint =
       mix(mix(static_cast<uint64_t>(caller) << 32U | static_cast<uint64_t>(module)) ^
           static_cast<uint64_t>(method));
-  const auto [found, is_new] = contexts_.try_emplace(fingerprint, ContextId::kUndefined);
-  if (is_new) found->second = Recorder::get().define_context(*session_, {caller, module, method});
-  return found->second;
+  auto found = context_places_.find(fingerprint);
+  if (found == context_places_.end()) {
+    contexts_.push_back({key, Recorder::get().define_context(*session_, key)});
+    found = context_places_.emplace(fingerprint, contexts_.size() - 1).first;
+  }
+  next_context_ = found->second;
+  return contexts_[next_context_++].context;
 }
 
 [[gnu::hot]] void ThreadWriter::begin_module(const void* key, ModuleId module, NameId method) {

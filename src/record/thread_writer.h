@@ -122,6 +122,14 @@ class ThreadWriter {
            positions_[open_.size() - 1] == position;
   }
 
+  /// False unless the innermost span has this key, and is an operator or a node that makes none.
+  [[gnu::always_inline]] bool end_call(const void* key) {
+    if (open_.empty() || open_.back().key != key || !is_in_call() || is_in_owner()) return false;
+    write(format::EndRecord{});
+    open_.pop_back();
+    return true;
+  }
+
   /// Ignores a span that began before the session or outside its window.
   [[gnu::always_inline]] void end(const void* key) {
     if (open_.empty()) return;
@@ -166,6 +174,11 @@ class ThreadWriter {
     ContextId context = ContextId::kUndefined;
   };
 
+  struct ContextCall {
+    ContextKey key;
+    ContextId context;
+  };
+
   // Clamped, since a thread that changes core may see the TSC step back a few ticks.
   [[nodiscard]] uint64_t read_now() const { return std::max(read_ticks(clock_), last_ticks_); }
 
@@ -204,7 +217,10 @@ class ThreadWriter {
   std::vector<uint64_t> signatures_;  // The fingerprints of those in this chunk, by slot.
   std::vector<uint64_t> positions_;   // Beside `open_`.
   IdSet<ModuleId> older_modules_;     // Those that this thread has required.
-  std::unordered_map<uint64_t, ContextId> contexts_;  // By the fingerprint of a ContextKey.
+  // In the order in which they first ran, which later steps mostly repeat.
+  std::vector<ContextCall> contexts_;
+  size_t next_context_ = 0;
+  std::unordered_map<uint64_t, size_t> context_places_;  // By the fingerprint of a ContextKey.
   // The first ids of graphs, and fingerprints of regions with their callers, that are defined.
   std::unordered_set<uint64_t> defined_;
 };

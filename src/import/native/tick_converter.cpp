@@ -71,4 +71,12 @@ TickConverter::TickConverter(const format::FileReader& file) {
   }
 }
 
+uint64_t TickConverter::choose_line(uint64_t ticks) {
+  ticks = std::max(ticks, lines_.front().start.ticks);
+  line_ = *--std::ranges::upper_bound(lines_, ticks, {}, [](auto& it) { return it.start.ticks; });
+  const double most_ticks = std::min(0x1p62, kLongestNs / line_.ns_per_tick);
+  line_.ticks = std::min(line_.ticks, static_cast<uint64_t>(most_ticks));
+  return std::min(ticks - line_.start.ticks, line_.ticks);
+}
+
 }  // namespace opscope::native

@@ -1,7 +1,6 @@
 // Turns a trace file's ticks into nanoseconds.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "format/file_reader.h"
@@ -16,14 +15,12 @@ class TickConverter {
   explicit TickConverter(const format::FileReader& file);
 
   [[nodiscard]] int64_t to_ns(uint64_t ticks) {
-    if (ticks - line_.start.ticks >= line_.ticks) [[unlikely]] {
-      ticks = std::max(ticks, lines_.front().start.ticks);
-      line_ =
-          *--std::ranges::upper_bound(lines_, ticks, {}, [](auto& it) { return it.start.ticks; });
+    uint64_t elapsed_ticks = ticks - line_.start.ticks;
+    if (elapsed_ticks >= line_.ticks) [[unlikely]] {
+      elapsed_ticks = choose_line(ticks);
     }
-    const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - line_.start.ticks));
-    return line_.start.monotonic_ns +
-           static_cast<int64_t>(std::clamp(elapsed * line_.ns_per_tick, 0.0, double{kLongestNs}));
+    const auto elapsed = static_cast<double>(static_cast<int64_t>(elapsed_ticks));
+    return line_.start.monotonic_ns + static_cast<int64_t>(elapsed * line_.ns_per_tick);
   }
 
  private:
@@ -34,6 +31,9 @@ class TickConverter {
     uint64_t ticks = 0;  // Up to the next line.
     double ns_per_tick = 1;
   };
+
+  /// Returns how far along that line the ticks lie, up to kLongestNs.
+  [[gnu::noinline]] uint64_t choose_line(uint64_t ticks);
 
   std::vector<Line> lines_;
   Line line_;  // The one last used.
