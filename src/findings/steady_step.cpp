@@ -46,6 +46,16 @@ std::string SteadyStep::describe(const PatternTimes& times) const {
                      format_share(share(part_ns)));
 }
 
+double cost_of_node_ns(const analysis::Overview& overview) {
+  // The recorder timed a call on the job's machine. docs/benchmarks.md has the measurement.
+  constexpr double kObservedCallsPerNode = 6.4;
+  double ns = 0;
+  for (const analysis::ProcessSummary& it : overview.processes) {
+    ns = std::max(ns, kObservedCallsPerNode * it.process.call_cost_ns);
+  }
+  return ns;
+}
+
 PatternPlace place_of(const analysis::Results& results, Pattern pattern) {
   struct AlikeSites {
     double ns = 0;

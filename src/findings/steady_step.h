@@ -37,6 +37,9 @@ struct SteadyStep {
   [[nodiscard]] std::string describe(const PatternTimes& times) const;
 };
 
+/// What autograd adds to forward for one node: making it, saving its tensors and freeing them.
+double cost_of_node_ns(const analysis::Overview& overview);
+
 /// Where a pattern takes the most time, with repeated layers together.
 struct PatternPlace {
   std::string words = {};   // " in h.[0-3].attn", or nothing.

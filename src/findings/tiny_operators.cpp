@@ -22,7 +22,10 @@ void find_tiny_operators(const analysis::Results& results, Findings& found) {
   });
   if (patterns.level < Level::kOps || is_compiled || is_inflated) return;
   const bool has_model = patterns[Pattern::kDispatch].calls != 0;
-  const PatternTimes cost = patterns[has_model ? Pattern::kDispatch : Pattern::kDispatchOutside];
+  PatternTimes cost = patterns[has_model ? Pattern::kDispatch : Pattern::kDispatchOutside];
+  // That lies inside the operators, and a graph has one node for them all.
+  const double nodes_ns = patterns[Pattern::kNodesMade].calls * cost_of_node_ns(results.overview());
+  cost.host_ns += nodes_ns;
   const bool generates =
       results.get<analysis::StepStats>().kinds.contains(std::string(kKindNames[kDecode]));
   step.add_if_worthwhile(
@@ -37,7 +40,8 @@ void find_tiny_operators(const analysis::Results& results, Findings& found) {
       step.remedy(cost,
                   results.overview().is_imported
                       ? "at most the time between operators, which includes the profiler's own"
-                      : "the time between operators, which a graph does not have",
+                  : nodes_ns != 0 ? "the time between operators and for making autograd's nodes"
+                                  : "the time between operators, which a graph does not have",
                   !has_model ? "function = torch.compile(function)"
                   : step.on_gpu
                       ? R"(model = torch.compile(model, mode="reduce-overhead")  # CUDA graphs)"

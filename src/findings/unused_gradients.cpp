@@ -7,19 +7,13 @@
 namespace opscope::findings {
 
 void find_unused_gradients(const analysis::Results& results, Findings& found) {
-  // To make a node, save its tensors and free them, as a multiple of a cost that the recorder timed
-  // on the job's machine. docs/benchmarks.md has the measurement.
-  constexpr double kObservedCallsPerNode = 6.4;
   const SteadyStep step(results);
   const double nodes = results.get<analysis::PatternStats>()[Pattern::kNodesMade].calls;
   if (nodes == 0 || results.get<analysis::StepStats>().has_time_in(Activity::kBackward) ||
       results.get<analysis::SteadyState>().modules.total().backward_ns != 0) {
     return;
   }
-  double node_ns = 0;
-  for (const analysis::ProcessSummary& it : results.overview().processes) {
-    node_ns = std::max(node_ns, kObservedCallsPerNode * it.process.call_cost_ns);
-  }
+  const double node_ns = cost_of_node_ns(results.overview());
   Remedy remedy = step.remedy(
       {0, nodes * node_ns}, format_ns(node_ns) + " for each node", "with torch.no_grad():",
       results.overview().main_settings("model", "parameters").text("source"));

@@ -134,7 +134,7 @@ int64_t Sampler::take_sample() {
   }
   lock.unlock();
   source_->read(sample);
-  const int64_t cost_ns = monotonic_ns() - sample.time.monotonic_ns;
+  const int64_t cost_ns = monotonic_ns() - std::exchange(last_sample_, sample.time).monotonic_ns;
   share_outside_model_ += ((sample.is_in_model ? 0 : 1) - share_outside_model_) / kSamplesInShare;
   if (sample.time.monotonic_ns >= next_usage_ns_) {
     if (!usage_) usage_ = std::make_unique<CpuUsageReader>();

@@ -20,7 +20,8 @@ namespace opscope::sampling {
 class ThreadSource {
  public:
   virtual ~ThreadSource() = default;
-  /// Sets the sample's threads, their CPU time, the holder of the GIL and `is_in_model`.
+  /// Sets the sample's threads, their CPU time, the holder of the GIL and `is_in_model`. It may
+  /// move the sample's time on to when it read the first thread that had run.
   virtual void read(Sample& sample) = 0;
 };
 

@@ -124,6 +124,30 @@ def test_the_default_rate_falls_while_modules_explain_the_time_and_a_chosen_one_
     assert 1.5 * in_model < samples_of(Waiting().forward) < 120
 
 
+def test_a_sample_is_in_the_module_that_its_stack_shows_though_calls_are_short(record):
+    def spin():
+        end = time.perf_counter_ns() + 50_000
+        while time.perf_counter_ns() < end:
+            pass
+
+    class Short(torch.nn.Module):
+        def forward(self):
+            spin()
+
+    model = Short()
+    with record(level="modules", python_rate=1000) as run:
+        for _ in range(10_000):
+            model()
+            spin()
+    (counts,) = run.sql(
+        "SELECT count(*) AS samples, "
+        "count_if(contains(stack, 'forward') != (module_type IS NOT NULL)) AS misplaced "
+        "FROM samples WHERE function LIKE '%spin'"
+    )
+    assert counts["samples"] > 100
+    assert counts["misplaced"] < 0.1 * counts["samples"]
+
+
 @pytest.mark.any_torch
 @pytest.mark.parametrize("rate", [-1, 0.5, 10_001, "fast", "", float("nan")])
 def test_a_wrong_rate_is_refused(rate):

@@ -80,6 +80,7 @@ def fall_back_on_error() -> Iterator[None]:
         )
 
 
+@functools.lru_cache(maxsize=256)
 def _with_fallback(function: Callable[..., Any], reason: str) -> Callable[..., Any]:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -135,6 +135,9 @@ void PythonThreads::update(Thread& thread, sampling::Sample& sample) {
       status = read_status(
           thread, was_watched ? static_cast<double>(used_ns) / static_cast<double>(elapsed_ns) : 0);
     }
+    // The time decides which module a sample is in, and a thread moves on while the sampler wakes.
+    if (sample.cpu_ns == 0 && stacks_.time().ticks > sample.time.ticks)
+      sample.time = stacks_.time();
     sample.cpu_ns += used_ns;
   } else {
     thread.address = 0;

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "adapters/cpython/interpreter_frames.h"
+#include "record/clock.h"
 
 namespace opscope::cpython {
 namespace {
 
 constexpr size_t kMostFramesRead = 50'000;  // Also ends a cycle among stale frames.
+constexpr size_t kMostSpareBlocks = 12;
 constexpr ptrdiff_t kMostOuterFrames = 384;
 constexpr ptrdiff_t kMostInnerFrames = 128;
 
@@ -19,6 +21,7 @@ bool StackReader::copy_frames(PyThreadState thread) {
   if (!memory_.read(address_of(thread.cframe), &call, sizeof call)) return false;
   thread.cframe = &call;
 #endif
+  time_ = record::Clock::get().read_pair();
   raw_.clear();
   PythonFrame frame;
   Address address = address_of(top_frame(thread));
@@ -42,7 +45,8 @@ bool StackReader::read(Address address, std::vector<Address>& blocks, PyThreadSt
   const bool has_thread = memory_.read(address, &thread, sizeof thread);
   if (!has_thread) thread = {};
   const bool has_frames = has_thread && copy_frames(thread);
-  if (has_frames) blocks.clear();  // If not, the next reading needs those beyond the break too.
+  // The next stack is often deeper, and after a break the next reading needs those beyond it too.
+  if (has_frames && blocks.size() > memory_.used_blocks().size() + kMostSpareBlocks) blocks.clear();
   for (const Address block : memory_.used_blocks()) {
     if (std::ranges::count(blocks, block) == 0) blocks.push_back(block);
   }

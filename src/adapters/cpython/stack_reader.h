@@ -16,6 +16,8 @@ class StackReader {
   /// replaced. False if the frames changed meanwhile; `thread` is zero if it could not be read.
   bool read(Address address, std::vector<Address>& blocks, PyThreadState& thread,
             std::vector<sampling::Frame>& frames);
+  /// When the last reading found the innermost frame.
+  [[nodiscard]] format::ClockPair time() const { return time_; }
 
  private:
   bool copy_frames(PyThreadState thread);
@@ -23,6 +25,7 @@ class StackReader {
   BlockCache memory_;
   CodeTable codes_;
   std::vector<RawFrame> raw_;
+  format::ClockPair time_;
 };
 
 }  // namespace opscope::cpython
