@@ -61,6 +61,7 @@ PatternPlace place_of(const analysis::Results& results, Pattern pattern) {
     double ns = 0;
     std::vector<std::string> modules;
     PatternPlace first;
+    double source_ns = -1;  // Of the site whose line it has.
   };
   std::map<std::string, AlikeSites> groups;  // By their modules' labels without digits.
   for (const auto& [site, times] : results.get<analysis::PatternStats>().steady.sites) {
@@ -68,14 +69,18 @@ PatternPlace place_of(const analysis::Results& results, Pattern pattern) {
     std::string key = site.module;
     std::erase_if(key, [](char letter) { return letter >= '0' && letter <= '9'; });
     AlikeSites& group = groups[key + " " + site.module_type];
-    if (group.modules.empty()) group.first = {{}, site.module, site.module_type, site.source};
-    if (group.first.source.empty()) group.first.source = site.source;
+    if (group.modules.empty()) group.first = {{}, site.module, site.module_type};
+    const double site_ns = times.host_ns + times.device_ns;
+    if (!site.source.empty() && site_ns > group.source_ns) {
+      group.first.source = site.source;
+      group.source_ns = site_ns;
+    }
     if (group.modules.empty() || group.modules.back() != site.module)
       group.modules.push_back(site.module);
-    group.ns += times.host_ns + times.device_ns;
+    group.ns += site_ns;
   }
   if (groups.empty()) return {};
-  auto& [ns, modules, place] =
+  auto& [ns, modules, place, source_ns] =
       std::ranges::max_element(groups, {}, [](auto& it) { return it.second.ns; })->second;
   if (place.module.empty()) return place;
   const std::optional<std::string> folded = analysis::fold_paths(modules);

@@ -158,6 +158,19 @@ def test_samples_give_the_line_where_operators_have_none(record):
     assert found(run, "copies")["source"] == line_of(cast, "float()")
 
 
+def test_of_two_lines_in_a_module_the_costly_one_is_named(record):
+    weight = torch.ones(2048, 2048, dtype=torch.float16)
+
+    def cast(x):
+        x.half()
+        weight.float()
+        x.double()
+
+    with record(level="shapes") as run:
+        infer(Function(cast), torch.ones(2))
+    assert found(run, "copies")["source"] == line_of(cast, "weight.float()")
+
+
 def test_attention_is_told_what_keeps_it_from_the_fused_kernel(record):
     x = torch.randn(2, 4, 512, 8)
 
