@@ -282,7 +282,7 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
     if (site.source != 0 || stacks == samples_.end()) return name_or_empty(site.source);
     auto [frame, samples] = std::pair<StackIndex, uint64_t>(
         *std::ranges::max_element(stacks->second, {}, [](auto& it) { return it.second; }));
-    // A stack is read a little after its sample's time, so one alone may be of the next call.
+    // A stack is not read at one instant, so one sample alone may be of the next call.
     if (samples < 2) return {};
     for (; frame != 0; frame = process().stacks[frame].caller) {
       const PythonFunction& function = function_of(process(), frame);

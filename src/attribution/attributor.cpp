@@ -226,7 +226,9 @@ void Attributor::note_sequence(Thread& thread, const Event& event) {
   sequences_[event.begin.forward_thread].advance(
       next, is_known ? owner_of_new_nodes(thread) : SequenceMap::Owner());
   const uint64_t previous = std::exchange(thread.sequence, next).value_or(next);
-  if (is_known && previous < next && thread.compiling.empty()) {
+  // Outside the modules, the count may hold those of steps that were not recorded.
+  const bool is_in_module = thread.owners.back().context != kOutside;
+  if (is_known && is_in_module && previous < next && thread.compiling.empty()) {
     thread.nodes_made += static_cast<uint32_t>(next - previous);
   }
 }

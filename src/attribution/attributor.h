@@ -114,7 +114,7 @@ class alignas(64) Attributor {
     NameIndex source = 0;                    // Of the latest call that had arguments.
     bool after_gap = false;
     std::optional<uint64_t> sequence;  // Autograd's, as last recorded.
-    uint32_t nodes_made = 0;           // Since its last root call.
+    uint32_t nodes_made = 0;           // In modules, since its last root call.
     std::optional<uint64_t> request;   // The step that it serves.
     std::vector<OpenGraph> graphs;
     int64_t compiled_since_ns = 0;  // When it last entered or left what torch.compile returned.

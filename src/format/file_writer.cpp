@@ -23,8 +23,8 @@ size_t whole_blocks(size_t bytes) { return (bytes + kBlockBytes - 1) / kBlockByt
 /// A write brings a new range into the page cache in large folios, where a mapping's faults would
 /// take it page by page, at three times the cost. If it fails, the faults still do that.
 void cache_zeros(int fd, uint64_t offset, size_t bytes) {
-  static std::array<char, size_t{256} << 10U>
-      zeros;  // Not const, which would put it in the binary.
+  // Not const, which would put it in the binary.
+  static std::array<char, size_t{256} << 10U> zeros;
   [[maybe_unused]] const ssize_t written =
       pwrite(fd, zeros.data(), std::min(bytes, zeros.size()), static_cast<off_t>(offset));
 }

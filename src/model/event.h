@@ -283,7 +283,7 @@ struct Event {
     bool with_gradients;
     bool is_auxiliary;  // Such as a loss. It gets the kind of the call before it.
     bool is_encoder;    // A part of a generating model, which runs before its prefill.
-    uint32_t nodes;     // That autograd has made on its thread since the previous call.
+    uint32_t nodes;     // That its thread has made in modules since the previous call.
   };
 
   struct Sample {

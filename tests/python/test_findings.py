@@ -147,6 +147,15 @@ def test_settings_are_enough_for_some_rules_at_level_modules(record):
         assert found(run, program.__name__)["saving_ns"] > 0
 
 
+def test_a_budget_does_not_count_the_nodes_of_the_steps_between_its_samples(record):
+    model, batch = layers(8, 10), torch.ones(1, 8)
+    with record(budget=0.5) as run:
+        for _ in range(3000):
+            model(batch)
+    # Each layer transposes its weight, and multiplies.
+    assert "autograd makes 20 nodes a step" in found(run, "unused_gradients")["finding"]
+
+
 def test_samples_give_the_line_where_operators_have_none(record):
     weight = torch.ones(2048, 2048, dtype=torch.float16)
 
