@@ -160,7 +160,9 @@ class ThreadWriter {
   void note_sequence(uint64_t engine_thread, uint64_t sequence) {
     if (sequence == sequence_ || !make_room()) return;
     sequence_ = sequence;
-    out_.append(format::SequenceRecord{engine_thread, sequence}, 0);
+    // Outside every span, the record before it may be of a much earlier step.
+    write_at(open_.empty() ? read_now() : last_ticks_,
+             format::SequenceRecord{engine_thread, sequence});
   }
 
  private:
