@@ -1,5 +1,6 @@
 #include "import/native/tick_converter.h"
 
+#include <algorithm>
 #include <cmath>
 #include <span>
 
