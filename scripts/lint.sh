@@ -27,7 +27,7 @@ flags=(-std=c++20 -DNDEBUG -DOPSCOPE_DISTRIBUTED -DOPSCOPE_VERSION='"0"' -I. -Is
 "$venv/bin/python" scripts/check_includes.py "${flags[@]}"
 
 # clang-tidy spends most of its time in other people's headers, so it reads a folder as one unit,
-# and reads together some folders that include much of torch.
+# and reads together some folders that include the same ones.
 units=build/lint
 rm -rf "$units"
 mkdir -p "$units"
@@ -36,7 +36,12 @@ for source in $(sources '*.cpp'); do
   case $unit in
     bench) unit=${source%.cpp} ;;
     src/adapters/libtorch | src/adapters/torch) unit=tests/tsan ;;
-    src/replay/python) unit=src/replay ;;
+    src/replay/python | src/replay/kernel) unit=src/replay ;;
+    src/model | src/attribution | src/findings | src/views) unit=src/analysis ;;
+    src/render* | src/export | src/cli) unit=src/query ;;
+    src/io | src/import/*) unit=src/import ;;
+    src/format | src/sampling | src/adapters/cupti | src/adapters/cpython) unit=src/record ;;
+    src/graph/*) unit=src/graph ;;
     src/replay/libtorch) unit=examples/libtorch_trace ;;
   esac
   echo "#include \"$source\"  // NOLINT(bugprone-suspicious-include)" >>"$units/${unit//\//-}.cpp"
