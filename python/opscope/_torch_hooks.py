@@ -7,6 +7,7 @@ import faulthandler
 import functools
 import gc
 import importlib
+import inspect
 import os
 import sys
 import weakref
@@ -43,7 +44,8 @@ def _hook_modules() -> None:
     _core.set_module_type(torch.nn.Module)
     _probe(torch.nn.Module._wrapped_call_impl, Probe.MODULE_CALL)
     if sys.version_info[:2] == (3, 11):
-        _probe(torch.nn.Module._call_impl, Probe.MODULE_CALL_IMPL)
+        # The tracer wraps it while any thread traces.
+        _probe(inspect.unwrap(torch.nn.Module._call_impl), Probe.MODULE_CALL_IMPL)
 
 
 def _hook_backward() -> None:

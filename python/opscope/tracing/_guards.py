@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import Module
 
+from opscope.tracing._names import Names, attributes_of, names_of
 from opscope.tracing._objects import PRIMITIVES
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -67,11 +68,6 @@ def _is_library_code(function: Any) -> bool:
     return package in ("torch", "transformers", "opscope", "numpy")
 
 
-def attributes_of(module: Any) -> dict[str, Any]:
-    attributes: dict[str, Any] = object.__getattribute__(module, "__dict__")
-    return attributes
-
-
 def _held_by(container: Any, key: Any) -> Any:
     if isinstance(container, dict):
         return container.get(key, _MISSING)
@@ -89,12 +85,12 @@ class _Snapshot:
     ) -> None:
         self.counts, self._containers, self._variables = counts, containers, variables
         self._lengths = list(map(len, containers))
-        self._filled = list(filter(len, containers))
-        self._dicts = [it for it in self._filled if isinstance(it, dict)]
+        filled = list(filter(len, containers))
+        self._views = [*filled, *(dict.values(it) for it in filled if isinstance(it, dict))]
         self._elements = list(self._present_elements())
 
     def _present_elements(self) -> Iterator[Any]:
-        return itertools.chain(*self._filled, *map(dict.values, self._dicts))
+        return itertools.chain.from_iterable(self._views)
 
     def is_current(self) -> bool:
         return (
@@ -119,8 +115,11 @@ class GuardBuilder:
         self._perhaps_unread: set[tuple[int, Any]] = set()
         self._scanned: dict[int, Any] = {}
         self._functions: dict[int, tuple[Any, str, int]] = {}  # Of the modules, with how to scan.
-        self._snapshot: _Snapshot | None = None  # This and the next are of the finished trace.
+        self._snapshot: _Snapshot | None = None  # This and the next two are of the finished trace.
         self._guards: Guards | None = None
+        self._names: Names | None = None
+        # It is continued, and the call has neither read more nor changed anything.
+        self._has_nothing_new = False
         for name in _HOOKS:
             self._guard_hooks(getattr(torch.nn.modules.module, f"_global{name}"), "every module")
 
@@ -144,12 +143,6 @@ class GuardBuilder:
 
     def _counts(self) -> tuple[int, ...]:
         return len(self.modules), len(self._items), len(self._contents), len(self.tensors)
-
-    def _has_nothing_new(self) -> bool:
-        """Whether it is continued, and the call has neither read more nor changed anything."""
-        if self._snapshot is None or self._snapshot.counts != self._counts():
-            return False
-        return self._snapshot.is_current()
 
     def read(self, module: Any, name: str) -> None:
         """Call before an attribute of a module is looked up."""
@@ -257,8 +250,15 @@ class GuardBuilder:
                 yield from self._variables(attributes_of(obj), name)
 
     def change(self) -> str | None:
-        """Names something that the function has changed, which a replay would not."""
-        if self._has_nothing_new():
+        """Names something that the function has changed, which a replay would not.
+
+        Call it when the function has returned, before guards() and names().
+        """
+        before = self._snapshot
+        self._has_nothing_new = (
+            before is not None and before.counts == self._counts() and before.is_current()
+        )
+        if self._has_nothing_new:
             return None
         for now, then, title in self._originals:
             if (key := _changed_key(now, then)) is not None:
@@ -281,7 +281,7 @@ class GuardBuilder:
                 if "training" in d
             ]
             return Guards(modes, [], [], modules)
-        if self._guards and not self._perhaps_unread and self._has_nothing_new():
+        if self._guards and not self._perhaps_unread and self._has_nothing_new:
             return self._guards
         items = [
             item[:3]
@@ -302,3 +302,8 @@ class GuardBuilder:
         self._snapshot = _Snapshot(containers, variables, self._counts())
         self._guards = Guards(items, contents, self._sizes + empty, modules, self)
         return self._guards
+
+    def names(self) -> Names:
+        if self._names is None or self._temporary or not self._has_nothing_new:
+            self._names = names_of(list(self.modules.values()), self.tensors.values())
+        return self._names

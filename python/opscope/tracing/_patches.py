@@ -14,7 +14,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
-from types import FrameType
 from typing import Any
 
 import torch
@@ -25,7 +24,7 @@ from torch.nn import Module
 from opscope.tracing import _native
 from opscope.tracing._guards import GuardBuilder
 
-_LIBRARIES = (
+LIBRARIES = (
     *(os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))),
     contextlib.__file__,
 )
@@ -55,13 +54,7 @@ _undo: list[tuple[Any, str, Any]] = []
 
 def source() -> str:
     """The innermost line that is neither torch's nor opscope's."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        file = frame.f_code.co_filename
-        if not file.startswith(_LIBRARIES):
-            return f"{file}:{frame.f_lineno}"
-        frame = frame.f_back
-    return ""
+    return _native.load().innermost_source(LIBRARIES)
 
 
 def _fall_back(reason: str) -> None:
@@ -90,23 +83,22 @@ def _with_fallback(function: Callable[..., Any], reason: str) -> Callable[..., A
     return wrapper
 
 
-def _module_patches() -> Iterator[tuple[Any, str, Any]]:
-    native, call, look_up = _native.load(), Module.__call__, object.__getattribute__
+def _read(module: Any, name: str) -> None:
+    builder, _thread.builder = (
+        _thread.builder,
+        None,
+    )  # Looking at a module reads its attributes too.
+    assert builder is not None
+    try:
+        with fall_back_on_error():
+            builder.read(module, name)
+    finally:
+        _thread.builder = builder
 
-    def get_attribute(module: Any, name: str) -> Any:
-        builder = _thread.builder
-        if (
-            builder is not None
-            and name not in builder.names_read.get(id(module), ())
-            and native.is_tracing()
-        ):
-            _thread.builder = None  # Looking at a module reads its attributes too.
-            try:
-                with fall_back_on_error():
-                    builder.read(module, name)
-            finally:
-                _thread.builder = builder
-        return look_up(module, name)
+
+def _module_patches() -> Iterator[tuple[Any, str, Any]]:
+    # Assigning to __call__ would have Python go through every subclass.
+    native, call = _native.load(), Module._call_impl
 
     @functools.wraps(call)
     def call_module(module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -116,8 +108,8 @@ def _module_patches() -> Iterator[tuple[Any, str, Any]]:
         finally:
             native.leave_module()
 
-    yield Module, "__getattribute__", get_attribute
-    yield Module, "__call__", call_module
+    yield Module, "__getattribute__", native.make_get_attribute(_thread, _read)
+    yield Module, "_call_impl", call_module
 
 
 def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:

@@ -15,14 +15,16 @@ import torch
 from opscope._core import module_id, read_ticks, replay_returned, span_api
 from opscope.tracing import _native
 from opscope.tracing._graph import GraphError
-from opscope.tracing._guards import GuardBuilder, Guards, attributes_of
+from opscope.tracing._guards import GuardBuilder, Guards
+from opscope.tracing._names import Names
 from opscope.tracing._objects import UnsupportedType, argument_parts, has_only_dict, leaves
 from opscope.tracing._options import ReplayMismatch
-from opscope.tracing._patches import fall_back_on_error, patch_torch, source
+from opscope.tracing._patches import LIBRARIES, fall_back_on_error, patch_torch
 from opscope.tracing._structure import Arguments, Structure, StructureWalker
 
 # What the C++ side looks up here.
 __all__ = [
+    "LIBRARIES",
     "Arguments",
     "GraphError",
     "ReplayMismatch",
@@ -32,7 +34,6 @@ __all__ = [
     "read_ticks",
     "replay_returned",
     "run_traced",
-    "source",
     "span_api",
 ]
 
@@ -42,8 +43,8 @@ class TracedCall(NamedTuple):
     outputs: list[Any]
     structure: Structure | None
     guards: Guards
-    tensors: list[tuple[Any, str, bool]]  # With its name, and whether it is state.
-    modules: list[tuple[Any, str]]  # With its path.
+    arguments: list[tuple[Any, str]]  # The tensors among them, with their names.
+    state: Names
 
 
 def _code_of(function: Any) -> Any:
@@ -64,38 +65,6 @@ def _named_arguments(function: Any, args: Any, kwargs: Any) -> Iterator[tuple[An
     seen: dict[int, Any] = {}
     for name, value in (named | kwargs).items():
         yield from leaves(value, name, seen)
-
-
-def _paths(modules: list[Any]) -> list[tuple[Any, str]]:
-    """As named_modules() has them. With several roots, each path starts with its root's type."""
-
-    def children(module: Any) -> list[tuple[str, Any]]:
-        return [
-            (k, v) for k, v in attributes_of(module).get("_modules", {}).items() if v is not None
-        ]
-
-    inner = {id(child) for module in modules for _, child in children(module)}
-    roots = [module for module in modules if id(module) not in inner]
-    is_sole = len([root for root in roots if children(root)] or roots) == 1
-    paths: dict[int, tuple[Any, str]] = {}
-
-    def visit(module: Any, path: str) -> None:
-        if id(module) not in paths:
-            paths[id(module)] = (module, path)
-            for name, child in children(module):
-                visit(child, f"{path}.{name}" if path else name)
-
-    for root in roots:
-        is_main = is_sole and (len(roots) == 1 or children(root))
-        visit(root, "" if is_main else type(root).__name__)
-    return list(paths.values())
-
-
-def _registered_tensors(paths: list[tuple[Any, str]]) -> Iterator[tuple[Any, str]]:
-    for module, path in paths:
-        for registry in ("_parameters", "_buffers"):
-            for name, tensor in attributes_of(module).get(registry, {}).items():
-                yield tensor, f"{path}.{name}" if path else name
 
 
 def _other_random_states() -> tuple[Any, ...]:
@@ -127,7 +96,7 @@ def run_traced(
         box = [function(*args, **kwargs)]  # No variable holds it, as its references are counted.
     with fall_back_on_error():
         return _describe(function, arguments, before, box, builder, random_states)
-    return TracedCall(box[0], [], None, Guards([], [], [], []), [], [])
+    return TracedCall(box[0], [], None, Guards([], [], [], []), [], Names([], []))
 
 
 def _describe(
@@ -162,17 +131,7 @@ def _describe(
     if structure and (shared := walker.shared_object()) is not None:
         problem = "something else holds too; pass it as an argument"
         fall_back(f"it returns {UnsupportedType(shared, problem)}", True)
-    paths = _paths(list(builder.modules.values()))
-    tensors = [
-        (tensor, name, is_state)
-        for is_state, named in (
-            (False, arguments),
-            (True, _registered_tensors(paths)),
-            (True, builder.tensors.values()),
-        )
-        for tensor, name in named
-        if isinstance(tensor, torch.Tensor)
-    ]
+    tensors = [row for row in arguments if isinstance(row[0], torch.Tensor)]
     returned = {id(output) for output in outputs}
     guards = builder.guards(bool(change), lambda t: id(t) in returned or _native.load().was_used(t))
-    return TracedCall(box[0], outputs, structure, guards, tensors, paths)
+    return TracedCall(box[0], outputs, structure, guards, tensors, builder.names())

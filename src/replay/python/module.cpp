@@ -2,6 +2,7 @@
 #include "graph/text.h"
 #include "replay/comparison.h"
 #include "replay/function.h"
+#include "replay/python/program_state.h"
 #include "replay/python/python_call.h"
 
 namespace opscope::replay::python {
@@ -91,9 +92,10 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
     const py::object helpers = py::module_::import("opscope.tracing._traced_call");
     const py::capsule spans = helpers.attr("span_api")();
     py::object self = owned(type->tp_alloc(type, 0));
-    traced_of(self.ptr()) = new PythonFunction{
-        {given[0], helpers, spans.get_pointer<const record::SpanApi>(), settings.check},
-        Function(std::move(settings))};
+    traced_of(self.ptr()) =
+        new PythonFunction{{given[0], helpers, helpers.attr("LIBRARIES"),
+                            spans.get_pointer<const record::SpanApi>(), settings.check},
+                           Function(std::move(settings))};
     return self;
   });
 }
@@ -190,6 +192,15 @@ PyObject* was_used(PyObject*, PyObject* tensor) {
   });
 }
 
+PyObject* source(PyObject*, PyObject* skipped_prefixes) {
+  return translating_errors([&] { return to_python(innermost_source(skipped_prefixes)); });
+}
+
+PyObject* attribute_getter(PyObject*, PyObject* arguments) {
+  const auto given = py::reinterpret_borrow<py::tuple>(arguments);
+  return translating_errors([&] { return make_get_attribute(given[0], given[1]); });
+}
+
 PyObject* make_module() {
   static PyMethodDef methods[] = {{"graphs_for", graphs_for, METH_VARARGS, nullptr},
                                   {"statistics", statistics, METH_NOARGS, nullptr},
@@ -205,6 +216,8 @@ PyObject* make_module() {
   static PyType_Spec spec = {"opscope.tracing._replay.Function", sizeof(PythonFunctionObject), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC, slots};
   static PyMethodDef functions[] = {
+      {"innermost_source", source, METH_O, nullptr},
+      {"make_get_attribute", attribute_getter, METH_VARARGS, nullptr},
       {"is_tracing", while_tracing<do_nothing>, METH_VARARGS, nullptr},
       {"enter_module", while_tracing<enter_module>, METH_VARARGS, nullptr},
       {"leave_module", while_tracing<leave_module>, METH_VARARGS, nullptr},

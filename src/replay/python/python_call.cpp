@@ -3,6 +3,7 @@
 #include <torch/csrc/Device.h>
 #include <torch/csrc/Dtype.h>
 
+#include "replay/python/program_state.h"
 #include "replay/python/state_guards.h"
 
 namespace opscope::replay::python {
@@ -172,14 +173,20 @@ TracedCall PythonCall::run_traced(Tracer& tracer) {
       similar && guards.is(similar->state())
           ? similar
           : std::make_shared<const PythonStateGuards>(context_.owned_objects, guards, identities)};
-  for (const py::handle row : seen.attr("tensors")) {
-    TracedCall::TensorName& named =
-        traced.tensors[to_tensor(row[py::int_(0)]).unsafeGetTensorImpl()];
-    if (named.name.empty()) named.name = to_string(row[py::int_(1)]);
-    named.is_state |= row[py::int_(2)].ptr() == Py_True;
-  }
-  for (const py::handle row : seen.attr("modules")) {
-    traced.module_paths[row[py::int_(0)].ptr()] = to_string(row[py::int_(1)]);
+  const auto field = [](py::handle row, int i) { return PyTuple_GetItem(row.ptr(), i); };
+  const auto name_tensors = [&](const py::object& rows, bool is_state) {
+    for (const py::handle row : rows) {
+      TracedCall::TensorName& named =
+          traced.tensors[to_tensor(field(row, 0)).unsafeGetTensorImpl()];
+      if (named.name.empty()) named.name = to_string(field(row, 1));
+      named.is_state |= is_state;
+    }
+  };
+  const py::object state = seen.attr("state");
+  name_tensors(seen.attr("arguments"), false);
+  name_tensors(state.attr("tensors"), true);
+  for (const py::handle row : state.attr("modules")) {
+    traced.module_paths[field(row, 0)] = to_string(field(row, 1));
   }
   return traced;
 }
@@ -198,7 +205,7 @@ std::optional<Tensors> PythonCall::outputs_like(const void* structure) {
 std::string PythonCall::source() {
   const py::gil_scoped_acquire gil;
   const py::error_scope pending;
-  return to_string(context_.helpers.attr("source")());
+  return innermost_source(context_.libraries);
 }
 
 bool PythonCall::clear_error() {

@@ -12,7 +12,8 @@ namespace opscope::replay::python {
 /// What the calls of one function share.
 struct FunctionContext {
   py::object function;
-  py::object helpers;  // The module opscope.tracing._traced_call.
+  py::object helpers;    // The module opscope.tracing._traced_call.
+  py::object libraries;  // The starts of the paths of files that are not the program's.
   const record::SpanApi* spans = nullptr;
   bool checks = false;
   OwnedObjects owned_objects = {};
