@@ -144,14 +144,15 @@ struct Process {
   std::vector<Module> modules = {{}};
   std::vector<Context> contexts = {{}};  // A caller precedes its callees.
 
+  uint64_t last_step = 0;  // Zero if it is not known yet.
+
   // Known once the events have streamed.
   std::map<uint32_t, std::string> thread_names;     // By Event::thread.
   std::map<uint32_t, PythonThread> python_threads;  // Likewise.
   ProcessState state = ProcessState::kStopped;
   bool has_oom_kills = false;  // It ended abruptly, in a job that the kernel has killed a part of.
   int error_number = 0;
-  std::string write_error;  // What that number means.
-  uint64_t last_step = 0;
+  std::string write_error;        // What that number means.
   int64_t wall_ns = 0;            // Of the steps reported.
   int64_t dropped_ns = 0;         // Overwritten at the start to honour `keep`.
   int64_t dropped_detail_ns = 0;  // Likewise, with a budget, of all but steps and phases.

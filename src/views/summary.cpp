@@ -108,6 +108,20 @@ void add_start_up(const Results& results, Report& report) {
   report.table.notes.push_back(fmt::format("It spent {}.", fmt::join(parts, "; ")));
 }
 
+/// Only one that has taken much longer than the others, since most recordings end in a step.
+void add_unfinished_step(const Results& results, const findings::SteadyStep& step, Report& report) {
+  constexpr double kLeastSteps = 3;
+  constexpr double kLeastNs = 100e6;
+  const auto [ns, number] = results.get<analysis::SteadyState>().longest_unfinished;
+  if (step.count == 0 || static_cast<double>(ns) < std::max(kLeastNs, kLeastSteps * step.ns))
+    return;
+  analysis::ReportOptions last = results.options;
+  last.steps.first = number;
+  report.table.notes.push_back(fmt::format(
+      "Step {} did not finish, and is left out of this summary. It spent {} in modules: see {}",
+      number, format_ns(ns), findings::view_options(last, "modules")));
+}
+
 /// The tree stays whole, since a parent has at least its child's time.
 Table top_modules(const Results& results, const analysis::FunctionCauses& causes) {
   const auto& stats = results.get<analysis::SteadyState>().modules;
@@ -185,6 +199,7 @@ void show_summary(const Results& results, Report& report) {
     report.warnings.emplace_back("No module or operator was recorded.");
   add_flop_utilization(results, report);
   add_start_up(results, report);
+  add_unfinished_step(results, step, report);
   add_kinds(results, report);
   const analysis::FunctionCauses causes = results.get<analysis::FunctionStats>().steady(
       results.get<analysis::StepStats>().first_steady_step);

@@ -2,6 +2,8 @@
 bench/predictions.py checks the savings, and test_savings.py their arithmetic."""
 
 import inspect
+import re
+import sys
 
 import opscope
 import pytest
@@ -268,3 +270,42 @@ def test_reading_settings_runs_none_of_the_users_code(record):
         model(x)
     assert called == ["linear"]
     assert not any("settings" in warning for warning in run.report().warnings)
+
+
+ENDS_IN_A_STALL = """
+    import os, sys, time, torch
+    class Stall(torch.nn.Module):
+        def forward(self, x):
+            if step == 30:
+                time.sleep(1.5)
+                x = x.flip(0)
+                if sys.argv[1] == "kill":
+                    os.kill(os.getpid(), 9)
+                if sys.argv[1] == "interrupt":
+                    raise KeyboardInterrupt
+            return x
+    model = torch.nn.Sequential(torch.nn.Linear(256, 256), Stall())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    for step in range(30):
+        model(torch.ones(256, 256)).sum().backward()
+        optimizer.step()
+    step = 30
+    with torch.set_grad_enabled(sys.argv[1] != "evaluate"):
+        model(torch.ones(256, 256))
+"""
+
+
+@pytest.mark.any_torch
+@pytest.mark.parametrize("ending", ["kill", "interrupt", "evaluate"])
+def test_the_summary_leaves_out_a_step_that_did_not_finish_but_not_a_last_evaluation(ending):
+    cli("run", "-o", "trace", "--", sys.executable, script(ENDS_IN_A_STALL), ending)
+    assert cli("export", "trace", "-o", "trace.json").returncode == 0
+    for trace in ("trace", "trace.json"):
+        (top,) = (row for row in cli_json(trace)["rows"] if row["kind"] == "module")
+        advice = re.search(r"Step 30 did not finish.* see (.*)", cli("report", trace).stdout)
+        if ending == "evaluate":
+            assert (top["subject"], advice) == ("1", None)
+            continue
+        assert top["subject"] == "0"
+        last = {row["path"]: row for row in cli_json(trace, *advice[1].split())["rows"]}
+        assert last["1"]["self_ns"] >= 1.5e9

@@ -4,12 +4,13 @@ import collections
 import copy
 import pickle
 import random
+import sys
 import threading
 
 import opscope
 import pytest
 import torch
-from support import calls, modules
+from support import calls, check, modules, script
 from torch import nn
 from torch.utils._pytree import register_pytree_node
 from tracing_support import assert_same, compare, decoder, randoms, t5, whisper
@@ -244,6 +245,43 @@ def test_traces_of_other_sizes_notice_what_they_alone_read_or_change():
             before, x = model.count, torch.rand(length, 1)
             assert_same(traced(x), model.extra(x) * scale if length == 2 else x + 1)
             assert (model.count is before) == (length != 3)
+
+
+def test_traces_of_other_sizes_name_the_modules_and_tensors_that_they_use():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first = nn.Linear(1, 1)
+
+        def forward(self, x):
+            x = self.first(x)
+            return nn.Tanh()(self.late(x)) if len(x) > 2 else x
+
+    model = Net()
+    traced = opscope.trace(model)
+    texts = [str(traced.graph_for(torch.rand(length, 1))) for length in (1, 2)]
+    model.late = nn.Linear(1, 1)
+    texts += [str(traced.graph_for(torch.rand(length, 1))) for length in (3, 4)]
+    assert ["first.weight" in text for text in texts] == [True] * 4
+    assert ["late.weight" in text for text in texts] == [False, False, True, True]
+    assert ["Tanh" in text for text in texts] == [False, False, True, True]
+
+
+@pytest.mark.any_torch
+def test_a_first_recording_that_starts_during_a_trace_sees_later_calls():
+    source = """
+        import opscope, torch
+        def start(x):
+            with opscope.profile("first"):
+                return x + 1
+        opscope.trace(start)(torch.ones(1))
+        model = torch.nn.ReLU()
+        with opscope.profile("second") as run:
+            for _ in range(100):
+                model.__call__(torch.ones(1))
+        print(run.report("modules").rows[0]["calls"])
+    """
+    assert check(sys.executable, script(source)) == "100\n"
 
 
 class Reversed(torch.autograd.Function):

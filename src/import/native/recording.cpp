@@ -252,6 +252,7 @@ Recording::Recording(const std::filesystem::path& path)
       static_cast<int64_t>(static_cast<uint64_t>(start_info.start_unix_ns) -
                            static_cast<uint64_t>(start_info.start.monotonic_ns));
   process.state = state_of(file);
+  process.last_step = file.last_step();
   process.has_oom_kills = process.state == ProcessState::kAbrupt && file.oom_kills() != 0;
   process.error_number = file.stop_info().error_number;
   if (process.error_number != 0)
