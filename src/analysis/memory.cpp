@@ -24,11 +24,39 @@ CodeRegion region_at(size_t index, const ModuleTree& tree) {
   return CodeRegion::of(tree, tree.node_of(static_cast<ContextIndex>(index - kContextOffset)));
 }
 
+/// What the concurrent requests that have not ended have allocated and not freed.
+class InFlightBytes {
+ public:
+  void add(const Event& change) {
+    const bool has_number = change.step >= first_open_ && change.memory.reported;
+    if (!has_number && change.context == kOutside) return;
+    int64_t& bytes = has_number ? by_request_[change.step] : grown_to(by_context_, change.context);
+    const int64_t added = std::max(change.memory.bytes, -bytes);
+    bytes += added;
+    total_ += added;
+  }
+
+  void end_request(const Event& step) {
+    first_open_ = step.step + 1;
+    if (const auto ended = by_request_.extract(step.step)) total_ -= ended.mapped();
+  }
+
+  [[nodiscard]] int64_t total() const { return total_; }
+
+ private:
+  std::map<uint64_t, int64_t> by_request_;
+  // A request that the records end in has no number, and shows only by its modules.
+  std::vector<int64_t> by_context_;
+  uint64_t first_open_ = 0;
+  int64_t total_ = 0;
+};
+
 /// Follows one device. Finding who held what at the peak costs a constant time for each change.
 class DeviceMemoryTracker {
  public:
-  void add(const Event& change) {
+  void add(const Process& process, const Event& change) {
     if (change.memory.reported) update_peak();
+    if (process.has_concurrent_steps) in_flight_.add(change);
     RegionBytes& region = grown_to(regions_, region_index(change));
     if (std::exchange(region.peak, peaks_) != peaks_) region.at_peak = region.live;
     region.live += change.memory.bytes;
@@ -38,6 +66,7 @@ class DeviceMemoryTracker {
 
   void end_step(const Event& step, bool keeps_row) {
     update_peak();
+    if (step.step_info.is_request) in_flight_.end_request(step);
     const int64_t step_peak_bytes = std::exchange(step_peak_bytes_, 0);
     const int64_t step_trough_bytes = std::exchange(step_trough_bytes_, INT64_MAX);
     if (!step.step_info.complete) return;
@@ -47,7 +76,6 @@ class DeviceMemoryTracker {
     if (step_count_ <= kStepsBeforeLeak || step.id == kDecode) return;
     troughs_.add(step.step, step_trough_bytes);
     late_ = regions_;
-    if (step.step_info.is_request) last_request_ = step.step;
   }
 
   void finish(const ModuleTree& tree, DeviceMemory& memory) {
@@ -70,15 +98,13 @@ class DeviceMemoryTracker {
 
   void update_peak() {
     step_peak_bytes_ = std::max(step_peak_bytes_, live_bytes_);
-    step_trough_bytes_ = std::min(step_trough_bytes_, live_bytes_);
+    step_trough_bytes_ = std::min(step_trough_bytes_, live_bytes_ - in_flight_.total());
     if (live_bytes_ <= peak_bytes_) return;
     peak_bytes_ = live_bytes_;
     ++peaks_;
   }
 
   std::optional<MemoryLeak> find_leak(const ModuleTree& tree) {
-    // A request's trough includes what the others hold, until the last of them has given it back.
-    if (last_request_) troughs_.add(*last_request_ + 1, std::min(step_trough_bytes_, live_bytes_));
     const double bytes_per_step = troughs_.rise_per_step().value_or(0);
     const double bytes = bytes_per_step * static_cast<double>(step_count_ - kStepsBeforeLeak);
     if (bytes < kSmallestLeakBytes) return std::nullopt;
@@ -101,7 +127,7 @@ class DeviceMemoryTracker {
   PackedVector<StepMemory> steps_;
   size_t step_count_ = 0;
   Troughs troughs_;
-  std::optional<uint64_t> last_request_;
+  InFlightBytes in_flight_;  // They are in no trough.
   // At the ends of an early step and of the latest.
   std::vector<RegionBytes> early_;
   std::vector<RegionBytes> late_;
@@ -111,7 +137,7 @@ class MemoryAnalysis : public AnalysisOf<MemoryAnalysis, MemoryStats> {
  public:
   using AnalysisOf::AnalysisOf;
 
-  void on_memory(const Event& change) { devices_[change.memory.device].add(change); }
+  void on_memory(const Event& change) { devices_[change.memory.device].add(process(), change); }
 
   void on_step(const Event& step) {
     for (auto& entry : devices_) entry.second.end_step(step, options_.step_rows != StepRows::kSlow);

@@ -147,25 +147,34 @@ def test_memory_leaks_only_if_its_troughs_rise(record, period):
     assert leak["bytes_per_step"] == pytest.approx(400_000 / period, rel=0.1)
 
 
-@pytest.mark.parametrize("keeps", [False, True])
-def test_what_a_long_request_gives_back_is_no_leak(record, keeps):
-    short, long, held = nn.ReLU(), nn.Tanh(), []
+@pytest.mark.parametrize("holder", ["long", "short"])
+def test_only_what_outlives_its_request_is_a_leak(tmp_path, holder):
+    models, held, leaks = {"short": nn.ReLU(), "long": nn.Tanh()}, [], []
+
+    def hold(name):
+        if name == holder:
+            held.append(torch.empty(100_000))
+
+    def count_leaks():
+        leaks.append(len(opscope.load(tmp_path / "trace").report("memory").facts["leaks"]))
 
     def serve_others(*_):
         for _ in range(20):
-            held.append(torch.empty(100_000))
-            other.submit(short, torch.ones(1)).result()
+            hold("long")
+            other.submit(models["short"], torch.ones(1)).result()
+        count_leaks()
 
-    with ThreadPoolExecutor(1) as other, record(memory=True) as run:
+    with ThreadPoolExecutor(1) as other, opscope.profile(tmp_path / "trace", memory=True) as run:
         for _ in range(2):
-            long(torch.ones(1))
-            other.submit(short, torch.ones(1)).result()
-        long.register_forward_hook(serve_others)
-        long(torch.ones(1))
-        if not keeps:
-            held.clear()
+            models["long"](torch.ones(1))
+            other.submit(models["short"], torch.ones(1)).result()
+        models["short"].register_forward_hook(lambda *_: hold("short"))
+        models["long"].register_forward_hook(serve_others)
+        models["long"](torch.ones(1))
+        held.clear()
+    count_leaks()
     assert run.report("steps").facts["concurrent"]
-    assert len(run.report("memory").facts["leaks"]) == keeps
+    assert leaks == [holder == "short"] * 2
 
 
 def test_a_cache_that_grows_during_one_generation_is_no_leak(record):
