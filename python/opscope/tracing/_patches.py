@@ -84,11 +84,9 @@ def _with_fallback(function: Callable[..., Any], reason: str) -> Callable[..., A
 
 
 def _read(module: Any, name: str) -> None:
-    builder, _thread.builder = (
-        _thread.builder,
-        None,
-    )  # Looking at a module reads its attributes too.
+    builder = _thread.builder
     assert builder is not None
+    _thread.builder = None  # Looking at a module reads its attributes too.
     try:
         with fall_back_on_error():
             builder.read(module, name)
