@@ -1,6 +1,6 @@
 #include "attribution/collective_tracker.h"
 
-#include <tuple>
+#include <utility>
 
 #include "attribution/tensor_sizes.h"
 #include "model/collectives.h"
@@ -27,24 +27,28 @@ std::optional<uint32_t> CollectiveTracker::thread_of(uint64_t key) const {
   return open != open_.end() ? std::optional(open->second.event.thread) : std::nullopt;
 }
 
-void CollectiveTracker::close(OpenCollectives::iterator open, CollectiveState state, int64_t now_ns,
-                              std::optional<int64_t> idle_since_ns, Batch& out) {
-  auto [event, signature, reported, wait_ns] = std::move(open->second);
-  open_.erase(open);
+void CollectiveTracker::set_end(Event& event, int64_t now_ns,
+                                std::optional<int64_t> idle_since_ns) {
   Issuer& issuer = issuers_[event.thread];
   Event::Collective& own = event.collective;
-  own.state = state;
-  if (wait_ns) std::tie(idle_since_ns, now_ns) = *wait_ns;
   event.end_ns = std::max(event.start_ns, now_ns);
   if (issuer.waits_since_ns) idle_since_ns = issuer.waits_since_ns;
   if (own.is_synchronous) idle_since_ns = event.start_ns;
   own.is_awaited = idle_since_ns.has_value();
-  if (idle_since_ns && !own.is_on_device && state != CollectiveState::kIssued) {
+  if (idle_since_ns && !own.is_on_device && own.state != CollectiveState::kIssued) {
     // A wait for several at once is divided among them.
     const int64_t since_ns = std::max({*idle_since_ns, event.start_ns, issuer.exposed_until_ns});
     own.exposed_ns = std::max<int64_t>(0, event.end_ns - since_ns);
     issuer.exposed_until_ns = event.end_ns;
   }
+}
+
+void CollectiveTracker::close(OpenCollectives::iterator open, CollectiveState state, int64_t now_ns,
+                              std::optional<int64_t> idle_since_ns, Batch& out) {
+  auto [event, signature, reported, has_end] = std::move(open->second);
+  open_.erase(open);
+  event.collective.state = state;
+  if (!has_end) set_end(event, now_ns, idle_since_ns);
   if (!reported) return;
   out.events.push_back(event);
   out.signatures.push_back(std::move(signature));
@@ -84,8 +88,8 @@ void CollectiveTracker::end_backward(uint32_t thread, int64_t idle_since_ns, int
   for (auto& [key, open] : open_) {
     const Event::Collective& own = open.event.collective;
     if (open.event.thread == thread && own.bucket_plus_one != 0 && !own.is_on_device &&
-        !open.wait_ns) {
-      open.wait_ns = {idle_since_ns, now_ns};
+        !std::exchange(open.has_end, true)) {
+      set_end(open.event, now_ns, idle_since_ns);
     }
   }
 }

@@ -37,8 +37,7 @@ class CollectiveTracker {
     Event event = {};
     std::shared_ptr<const Signature> signature;
     bool reported = false;
-    std::optional<std::pair<int64_t, int64_t>> wait_ns =
-        {};  // Its start and its end, if it is over.
+    bool has_end = false;  // Its thread has waited for it, and only its state is still to come.
   };
   using OpenCollectives = std::map<uint64_t, OpenCollective>;
 
@@ -48,6 +47,7 @@ class CollectiveTracker {
     uint64_t issuing = 0;  // The key, while the call has not returned.
   };
 
+  void set_end(Event& event, int64_t now_ns, std::optional<int64_t> idle_since_ns);
   void close(OpenCollectives::iterator open, CollectiveState state, int64_t now_ns,
              std::optional<int64_t> idle_since_ns, Batch& out);
   bool is_collective(const Event& event);
