@@ -28,6 +28,7 @@ constexpr double kLeastShareOfRate = 0.25;
 constexpr double kRatePerShareOutside = 3;
 constexpr double kSamplesInShare = 16;
 constexpr size_t kMostQueuedSamples = 20'000;
+constexpr int64_t kLongestExitNs = 1'000'000'000;
 
 int64_t monotonic_ns() { return record::read_clock_ns(CLOCK_MONOTONIC); }
 
@@ -83,11 +84,12 @@ void Sampler::stop_threads() {
     if (thread->joinable()) thread->join();
   }
   is_stopping_ = false;
-  // The system counts a thread for a moment after it has been joined.
+  // The system counts a joined thread until it has had a core to finish on, and a debugger lets go.
+  const int64_t deadline_ns = monotonic_ns() + kLongestExitNs;
   for (std::atomic<pid_t>& own : os_threads_) {
     const pid_t os_thread = own.exchange(0);
-    for (int tries = 0; os_thread != 0 && tries < 1000 && read_thread_cpu_ns(os_thread); ++tries) {
-      std::this_thread::yield();
+    while (os_thread != 0 && read_thread_cpu_ns(os_thread) && monotonic_ns() < deadline_ns) {
+      std::this_thread::sleep_for(std::chrono::microseconds(10));
     }
   }
 }

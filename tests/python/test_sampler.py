@@ -1,8 +1,11 @@
 """The sampler reads the right stacks, in every thread and process, and harms nothing."""
 
 import contextlib
+import ctypes
+import os
 import platform
 import random
+import subprocess
 import sys
 import threading
 import time
@@ -11,7 +14,7 @@ from pathlib import Path
 import opscope
 import pytest
 import torch
-from support import cli, execute, one_line, python_rows, script
+from support import OPSCOPE, cli, execute, one_line, python_rows, script
 
 
 def test_names_and_lines_are_the_interpreters_own_though_addresses_come_back(record):
@@ -193,8 +196,8 @@ def test_the_program_cannot_tell_that_it_is_sampled():
             if os.fork() == 0:
                 os._exit(0)
             os.wait()
-        numbers, end = set(), time.monotonic() + 0.5
-        while time.monotonic() < end:
+        numbers = set()
+        for _ in range(3000):
             numbers.add(descriptor := os.open("/", os.O_RDONLY))
             time.sleep(0.0001)
             os.close(descriptor)
@@ -208,6 +211,33 @@ def test_the_program_cannot_tell_that_it_is_sampled():
     assert (sampled.returncode, sampled.stdout) == (0, plain.stdout), sampled.stderr
     assert "Warning" not in sampled.stderr
     assert opscope.load("trace").report("python").facts["samples"] > 100
+
+
+@pytest.mark.any_torch
+def test_a_fork_waits_until_the_system_no_longer_counts_the_samplers_threads():
+    source = """
+        import os, pathlib
+        def find_writers():
+            tasks = pathlib.Path("/proc/self/task").iterdir()
+            return [task for task in tasks if "opscope-writer" in (task / "comm").read_text()]
+        while not (writers := find_writers()):
+            pass
+        input(writers[0].name + "\\n")
+        if os.fork() == 0:
+            os._exit(0)
+        print(writers[0].exists())
+    """
+    command = [OPSCOPE, "run", "-o", "trace", script(source)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+        writer, seize = int(job.stdout.readline()), 0x4206
+        if ctypes.CDLL(None).ptrace(seize, writer, None, None) != 0:
+            pytest.skip("This system forbids ptrace.")
+        print(file=job.stdin, flush=True)
+        # A traced thread that has ended is counted until its tracer collects it.
+        os.waitid(os.P_PID, writer, os.WEXITED | os.WNOWAIT)
+        time.sleep(0.05)
+        os.waitpid(writer, 0)
+        assert job.communicate()[0].splitlines()[0] == "False"
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="The filter names x86-64's system call.")
