@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <random>
 
@@ -28,9 +29,11 @@ constexpr double kLeastShareOfRate = 0.25;
 constexpr double kRatePerShareOutside = 3;
 constexpr double kSamplesInShare = 16;
 constexpr size_t kMostQueuedSamples = 20'000;
-constexpr int64_t kLongestExitNs = 1'000'000'000;
+constexpr std::chrono::seconds kLongestExit(1);
 
 int64_t monotonic_ns() { return record::read_clock_ns(CLOCK_MONOTONIC); }
+
+bool exists(pid_t os_thread) { return os_thread != 0 && tgkill(getpid(), os_thread, 0) == 0; }
 
 void use_own_descriptors() {
   constexpr int kCloseRange = 436;  // The same on every architecture, from Linux 5.9 on.
@@ -85,12 +88,10 @@ void Sampler::stop_threads() {
   }
   is_stopping_ = false;
   // The system counts a joined thread until it has had a core to finish on, and a debugger lets go.
-  const int64_t deadline_ns = monotonic_ns() + kLongestExitNs;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestExit;
   for (std::atomic<pid_t>& own : os_threads_) {
     const pid_t os_thread = own.exchange(0);
-    while (os_thread != 0 && read_thread_cpu_ns(os_thread) && monotonic_ns() < deadline_ns) {
-      std::this_thread::sleep_for(std::chrono::microseconds(10));
-    }
+    while (exists(os_thread) && std::chrono::steady_clock::now() < deadline) usleep(10);
   }
 }
 
