@@ -146,6 +146,8 @@ int64_t Sampler::take_sample() {
   }
   lock.lock();
   queue_.push_back(std::move(sample));
+  const std::vector<Sample> written = std::exchange(written_, {});
+  lock.unlock();
   return cost_ns;
 }
 
@@ -183,7 +185,7 @@ void Sampler::update_sessions() {
 void Sampler::write_batch() {
   update_sessions();
   std::unique_lock lock(queue_mutex_);
-  const std::vector<Sample> batch = std::exchange(queue_, {});
+  std::vector<Sample> batch = std::exchange(queue_, {});
   lock.unlock();
   for (const Sample& sample : batch) {
     cpu_ns_ += sample.cpu_ns;
@@ -194,6 +196,9 @@ void Sampler::write_batch() {
     for (const auto& writer : writers_) writer->write(sample, threads_);
   }
   for (const auto& writer : writers_) writer->end_batch();
+  lock.lock();
+  if (written_.empty()) written_.swap(batch);
+  lock.unlock();
 }
 
 }  // namespace opscope::sampling

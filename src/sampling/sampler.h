@@ -66,6 +66,8 @@ class Sampler {
   bool is_stopping_ = false;
   record::SampledSessions wanted_;
   std::vector<Sample> queue_;
+  // The sampling thread frees these, since free() opens a file when it first shrinks an arena.
+  std::vector<Sample> written_;
 
   std::mutex writing_mutex_;
   std::vector<ThreadSample> threads_;  // By slot.
