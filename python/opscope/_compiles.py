@@ -14,9 +14,10 @@ from types import ModuleType
 from typing import Any
 
 from opscope import _core
-from opscope._compiled._dynamo import break_lines
+from opscope._compiled._dynamo import compilation_breaks
 
 _LONGEST_NOTE = 2000
+_NO_REASON = "Unknown fail_and_restart_analysis"  # Dynamo's words where it has kept none.
 
 _functions: dict[str, str] = {}  # By compile id.
 
@@ -52,9 +53,11 @@ def _describe() -> None:
     _note(_core.Note.REASON, metrics.recompile_reason)
     if metrics.fail_type:
         _note(_core.Note.ERROR, f"{metrics.fail_type}: {metrics.fail_reason}")
-    line = break_lines.get(graph)
+    line, _, own_reason = compilation_breaks.get(graph, "").partition("\n")
     for reason in sorted(metrics.restart_reasons or ()):
         summary = reason.split("  Hint:")[0].split("Developer debug context")[0]
+        if summary == _NO_REASON and own_reason:
+            summary = own_reason
         _note(_core.Note.GRAPH_BREAK, f"{line}: {summary}" if line else summary)
 
 

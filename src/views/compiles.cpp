@@ -1,6 +1,8 @@
 // What did compilation cost, and why was it repeated?
 #include <fmt/format.h>
 
+#include <sstream>
+
 #include "findings/sentences.h"
 #include "model/units.h"
 #include "views/views.h"
@@ -32,6 +34,12 @@ void add_phase_lines(const analysis::PhaseTree& parent, int64_t whole_ns, const 
   }
 }
 
+/// Torch's messages often have several.
+void add_lines(const std::string& text, std::vector<std::string>& lines) {
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream >> std::ws, line);) lines.push_back(line);
+}
+
 /// The rows of the table of graph breaks that are this compilation's.
 List own_breaks(const analysis::CompileRun& run, const Table& breaks) {
   List found;
@@ -58,10 +66,10 @@ Row compile_row(const analysis::CompileRun& run, const Table& breaks) {
            run.whole.phases.empty() ? phase_cells({&run.whole, 1}) : phase_cells(run.whole.phases),
            run.reason, run.error, List(run.graph_breaks.begin(), run.graph_breaks.end()),
            std::move(dimensions), advice, own_breaks(run, breaks)}};
-  if (!run.error.empty()) row.details.push_back("Failed: " + run.error);
-  if (!run.reason.empty()) row.details.push_back("Recompiled because: " + run.reason);
+  if (!run.error.empty()) add_lines("Failed: " + run.error, row.details);
+  if (!run.reason.empty()) add_lines("Recompiled because: " + run.reason, row.details);
   if (!advice.empty()) row.details.push_back(advice);
-  for (const std::string& why : run.graph_breaks) row.details.push_back("Graph break: " + why);
+  for (const std::string& why : run.graph_breaks) add_lines("Graph break: " + why, row.details);
   add_phase_lines(run.whole, run.whole.total_ns, "", row.details);
   return row;
 }

@@ -63,6 +63,26 @@ def test_a_graph_break_is_listed(record):
     (cost,) = first["graph_break_costs"]
     assert (cost["source"], cost["step_ns"] > 0) == (line, True)
     assert "resume_in_broken" in resumed["function"]
+    text = str(run.report("compiles"))
+    assert "\n    Explanation: " in text
+    assert "\\x0a" not in text
+
+
+def test_a_break_that_dynamo_cannot_resume_from_has_a_reason(record):
+    class Holder:
+        @property
+        def value(self):
+            print("halfway")
+            return 2
+
+    def stops(x, holder):
+        x = x.sin() + 1
+        return x * holder.value
+
+    with record() as run:
+        torch.compile(stops, backend="eager")(torch.ones(2), Holder())
+    row = run.report("compiles").rows[0]
+    assert row["graph_breaks"][0].endswith("so the rest of the function runs eagerly")
 
 
 def test_a_compilation_that_throws_keeps_its_time_and_error(record):

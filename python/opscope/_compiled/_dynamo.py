@@ -20,8 +20,8 @@ _OTHER_BACKEND = (
 )
 
 _breaks: dict[tuple[str, int], str] = {}  # By the file and line at which their frames resume.
-#: By compile id, the line at which that compilation broke its graph.
-break_lines: dict[str, str] = {}
+#: By compile id, the line at which that compilation broke its graph, a newline and the reason.
+compilation_breaks: dict[str, str] = {}
 
 
 def _describe_break(reason: Any) -> str:
@@ -57,10 +57,9 @@ def _hook_output_graph(output_graph: Any) -> None:
         try:
             place = (output.root_tx.f_code.co_filename, output.root_tx.lineno)
             if text := _describe_break(output.compile_subgraph_reason):
-                _breaks[place] = text
-                break_lines[str(output.dynamo_compile_id)] = text.partition("\n")[0]
+                _breaks[place] = compilation_breaks[str(output.dynamo_compile_id)] = text
             else:  # Ids start again when the compiler is reset.
-                break_lines.pop(str(output.dynamo_compile_id), None)
+                compilation_breaks.pop(str(output.dynamo_compile_id), None)
         except Exception as error:
             _core.add_notice(f"Graph breaks are not all timed with this torch: {error!r}.")
         return result
