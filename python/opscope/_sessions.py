@@ -100,14 +100,16 @@ def start(
 ) -> tuple[int, Path]:
     """Returns the session's number and its folder, which is a new one if `folder` is empty."""
     prepare()
+    import torch
+
     from opscope import _gpu
 
     with _lock:
         # Listed first, since that takes long enough to spoil the first step.
-        objects = gc.get_objects() if options.memory else []
+        tensors = _core.find_instances(torch.Tensor) if options.memory else []
         started = _core.start(options, folder, force, _launch_options())
         if options.memory:
-            _core.track_existing_tensors(objects)
+            _core.track_existing_tensors(tensors)
             _gpu.track_memory()
         _sessions_changed()
     return started

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import functools
-import gc
 import importlib
 import inspect
 import os
@@ -83,9 +82,9 @@ def _hook_optimizers() -> None:
     for known in classes:
         classes.extend(known.__subclasses__())
     used = [known for known in classes if getattr(known.step, "hooked", False)]
-    for referrer in gc.get_referrers(*used) if used else []:
-        if type(referrer) in used:
-            track(referrer)
+    for optimizer in _core.find_instances(base) if used else []:
+        if type(optimizer) in used:
+            track(optimizer)
 
 
 def _hook_data_loading() -> None:

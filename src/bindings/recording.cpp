@@ -11,6 +11,7 @@
 #include <charconv>
 
 #include "adapters/cpython/exported_layers.h"
+#include "adapters/cpython/instances.h"
 #include "adapters/cpython/module_registry.h"
 #include "adapters/cpython/out_of_memory.h"
 #include "adapters/cpython/probes.h"
@@ -264,6 +265,11 @@ void bind_probes(nb::module_& module) {
                return cpython::find_tensor_impl_offset(
                    reinterpret_cast<PyTypeObject*>(type.release().ptr()), example.ptr(), pointer);
              });
+  module.def("find_instances", [](const nb::type_object& type) {
+    cpython::Reference found = cpython::find_instances(reinterpret_cast<PyTypeObject*>(type.ptr()));
+    if (!found) throw nb::python_error();
+    return nb::steal(found.release());
+  });
   module.def("track_existing_tensors", track_existing_tensors);
   module.def("install_source_finder", cpython::install_source_finder);
   module.def("gc_callback", [](std::string_view phase, nb::handle /*info*/) {

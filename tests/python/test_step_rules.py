@@ -1,12 +1,13 @@
 """Where steps end in programs that are not one loop over one model, recorded and imported."""
 
 import gc
+import json
 import sys
 
 import opscope
 import pytest
 import torch
-from support import mlp, modules
+from support import check, mlp, modules, script
 from torch import nn
 from traces import rows, span, write
 
@@ -212,3 +213,23 @@ def test_an_imported_method_may_begin_with_its_first_module():
             span(f"nn.Module: Linear_{i}", start + 30 * i, 30, "python_function") for i in range(3)
         ]
     assert len(rows(write(events), "steps")) == 6
+
+
+def test_an_optimizer_and_tensors_that_gc_freeze_has_set_aside_are_found():
+    source = """
+        import gc, json, opscope, torch
+
+        model = torch.nn.Linear(512, 512, bias=False)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        gc.freeze()
+        with opscope.profile("trace", memory=True) as run:
+            for _ in range(5):
+                for _ in range(2):
+                    model(torch.ones(512)).sum().backward()
+                optimizer.step()
+        print(json.dumps([run.report("steps").rows, run.report("memory").rows]))
+    """
+    steps, memory = json.loads(check(sys.executable, script(source)))
+    assert [row["optimizer_ns"] > 0 for row in steps] == [True] * 5
+    held = {row["path"]: row["live_at_peak_bytes"] for row in memory}
+    assert held["(before the recording)"] == 512 * 512 * 4
