@@ -64,10 +64,15 @@ def fitted() -> dict[str, Step]:
         "GRU, training": _training(gru, torch.ones(1, 8)),
         "GRU, inference": _inference(gru, torch.ones(1, 8)),
         "one operator": _inference(Repeated(None, lambda _, x: x * x, 1500), torch.ones(4)),
+        "one operator, training": _training(
+            nn.Sequential(nn.Linear(4, 4), Repeated(None, lambda _, x: x.sin(), 300)), torch.ones(4)
+        ),
         "narrow MLP, training": _training(mlp(16, 50), torch.ones(4, 16)),
         "narrow MLP, inference": _inference(mlp(16, 200), torch.ones(4, 16)),
         "wide MLP, training": _training(mlp(128, 20), torch.ones(16, 128)),
         "small convolutions": _training(convolutions, torch.ones(2, 4, 6, 6)),
+        "compiled MLP, training": _training(torch.compile(mlp(16, 50)), torch.ones(4, 16)),
+        "compiled MLP, inference": _inference(torch.compile(mlp(16, 100)), torch.ones(4, 16)),
     }
 
 

@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -66,7 +65,7 @@ def _errors(
         errors = {name: seen[name] / seen["step"] - bare[name] / bare["step"] for name in bare}
         rounds.append(errors | {"step": seen["step"] / bare["step"] - 1})
     medians = {name: 100 * statistics.median(it[name] for it in rounds) for name in rounds[0]}
-    return medians.pop("step"), max(map(abs, medians.values()))
+    return medians.pop("step"), max(map(abs, medians.values()), default=0)
 
 
 def truth() -> None:
@@ -94,8 +93,9 @@ def fit() -> None:
     for name, untimed in cost_workloads.fitted().items():
 
         def step(run: Callable[[], None] = untimed) -> dict[str, int]:
-            elapsed_ns = round(timeit.timeit(run, gc.enable, number=1) * 1e9)
-            return {"step": elapsed_ns, "(outside any module)": 0}
+            start_ns = time.perf_counter_ns()
+            run()
+            return {"step": time.perf_counter_ns() - start_ns}
 
         for level in LEVELS:
             error = _errors(step, lambda: _reported(step, level))[0]  # noqa: B023
