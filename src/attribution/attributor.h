@@ -63,7 +63,9 @@ class alignas(64) Attributor {
     uint64_t pass = 0;
     bool has_post_hooks = false;
     bool is_unknown = false;  // Its forward came before the first event.
+    // Once it has ended. A compiled graph's node ends in the context of its wrappers.
     int64_t end_ns = 0;
+    ContextIndex last_context = kOutside;
   };
 
   /// An open span that owns the thread's time: a module, a phase, a region or a node.

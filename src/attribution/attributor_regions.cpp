@@ -123,9 +123,11 @@ void Attributor::move_to_site(Thread& thread, const PlacedSite* site, int64_t no
   if (level == Level::kShapes) thread.source = site->source;
   if (site->kernel == 0 || level < Level::kOps) return;
   graph.kernel_call = ++serial_;
-  Event& call =
-      push_call(thread, {.id = site->kernel, .thread = thread.index, .start_ns = now_ns}, serial_)
-          .span;
+  const Event kernel{.id = site->kernel,
+                     .thread = thread.index,
+                     .start_ns = now_ns,
+                     .begin = {.is_call_site = true}};
+  Event& call = push_call(thread, kernel, serial_).span;
   call.signature = site->signature.get();
   if (level == Level::kShapes) call.source = site->source;
 }
@@ -141,7 +143,7 @@ void Attributor::enter_call_site(Thread& thread, const Event& event) {
   }
   PlacedRegion& region = *thread.graphs.back().region;
   if (region.region->wrappers == kNoModule) return;
-  if (step_begin_.step_info.level < Level::kOps) add_cost(thread, costs_.module_ns);
+  add_cost(thread, costs_.call_site_ns);
   move_to_site(thread, event.id == 0 ? nullptr : &regions_.place(region, event.id), event.start_ns);
 }
 

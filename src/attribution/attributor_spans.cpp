@@ -133,10 +133,13 @@ void Attributor::charge(Thread& thread, int64_t now_ns) {
 
 int64_t Attributor::cost_of(const Event& call, bool is_nested) const {
   if (call.kind == EventKind::kOperator) [[likely]] {
-    return (call.signature != nullptr ? costs_.call_ns : costs_.operator_ns)[is_nested ? 1 : 0];
+    if (call.begin.is_call_site) return 0;
+    if (call.signature == nullptr) return costs_.operator_ns[is_nested ? 1 : 0];
+    return costs_.call_ns[is_nested && call.source == 0 ? 1 : 0];
   }
   if (call.kind == EventKind::kScope) return costs_.scope_ns;
-  return call.begin.pass != 0 ? costs_.node_ns : costs_.node_range_ns;
+  const bool accumulates = call.begin.sequence == Event::Begin::kNoSequence;
+  return (call.begin.pass != 0 ? costs_.node_ns : costs_.node_range_ns)[accumulates ? 1 : 0];
 }
 
 /// Of a call that begins inside `outer`, which may be null.
@@ -231,8 +234,11 @@ void Attributor::pop_owner(Thread& thread, int64_t now_ns, uint64_t serial) {
   }
   charge(thread, now_ns);
   const auto owner = find_last(thread.owners, [&](Owner& it) { return it.serial == serial; });
-  if (owner->kind == EventKind::kNode)
-    (std::prev(owner)->last_node = owner->as_node).end_ns = thread.node_end_ns = now_ns;
+  if (owner->kind == EventKind::kNode) {
+    NodeOwner& ended = std::prev(owner)->last_node = owner->as_node;
+    ended.end_ns = thread.node_end_ns = now_ns;
+    ended.last_context = owner->context;
+  }
   if (owner->kind == EventKind::kPhase && owner->activity == Activity::kBackward &&
       std::prev(owner)->activity != Activity::kBackward) {
     collectives_.end_backward(thread.index, thread.node_end_ns, now_ns);
@@ -323,7 +329,7 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
   if (follows) {
     // Where spans cover the nodes alone, the gap also holds the first one's post hooks and the
     // accumulation of its results, then the second one's pre hooks. With both, nobody can tell.
-    ContextIndex gap_owner = previous.owner.context;
+    ContextIndex gap_owner = previous.last_context;
     if (event.begin.has_pre_hooks && context != gap_owner) {
       gap_owner = previous.has_post_hooks ? outer.context : context;
     }

@@ -561,7 +561,7 @@ struct NamedKindRecord {
 enum class Cost : uint8_t {
   kOperator,
   kNestedOperator,
-  kCall,  // An operator with its arguments.
+  kCall,  // An operator with its arguments. A nested one counts too if its own line is looked up.
   kNestedCall,
   kNode,       // Where the span covers the node alone.
   kNodeRange,  // Where it covers the node's hooks too.
@@ -571,8 +571,13 @@ enum class Cost : uint8_t {
   kRootCall,
   kStep,
   kAllocation,  // Or a free.
+  // The three kinds of node again, for an AccumulateGrad. Torch demangles its name for each call.
+  kAccumulation,
+  kAccumulationRange,
+  kAccumulationRangeAtShapes,
+  kCallSite,
 };
-inline constexpr size_t kCosts = 12;
+inline constexpr size_t kCosts = 16;
 
 /// What one event adds to this process, as far as it has been timed. The last of each kind counts.
 struct CostRecord {

@@ -235,9 +235,10 @@ struct Event {
     NameIndex method;  // Of a module, or zero for a call of the module itself.
     bool has_pre_hooks;
     bool has_post_hooks;
-    bool has_ended;  // An operator with nothing inside it may come whole, and then has no kEnd.
-    bool predates;   // It began before the records that are read: it owns time, but is no call.
-    bool resumes;    // Of a module in a compiled graph: the call has had a span before.
+    bool has_ended;     // An operator with nothing inside it may come whole, and then has no kEnd.
+    bool predates;      // It began before the records that are read: it owns time, but is no call.
+    bool resumes;       // Of a module in a compiled graph: the call has had a span before.
+    bool is_call_site;  // Of a generated kernel, which has no record but that of its call site.
   };
 
   /// What the recorder added to a call or a slice, which has only the first. A wait is shorter by

@@ -72,10 +72,12 @@ struct PythonThread {
 struct EventCosts {
   std::array<int64_t, 2> operator_ns = {};  // Outermost, then nested.
   std::array<int64_t, 2> call_ns = {};      // The same with arguments.
-  int64_t node_ns = 0;                      // Where the span covers the node alone.
-  int64_t node_range_ns = 0;                // Where it covers the node's hooks too.
+  // Other nodes, then an AccumulateGrad.
+  std::array<int64_t, 2> node_ns = {};        // Where the span covers the node alone.
+  std::array<int64_t, 2> node_range_ns = {};  // Where it covers the node's hooks too.
   int64_t scope_ns = 0;
-  int64_t module_ns = 0;  // Or a phase, a region or a call site.
+  int64_t module_ns = 0;  // Or a phase or a region.
+  int64_t call_site_ns = 0;
   int64_t root_call_ns = 0;
   int64_t step_ns = 0;
   int64_t allocation_ns = 0;

@@ -38,6 +38,16 @@ bool wants(Level level) noexcept {
   return wanted;
 }
 
+/// Of a timer from time_module().
+[[gnu::always_inline]] inline void end_module_timing(format::Cost cost, const ShortTimer& timer) {
+  if (!timer.is_running()) [[likely]] {
+    return;
+  }
+  const int32_t distance =
+      add_timing_at(Level::kModules, timer.elapsed_counts(), [=](auto&&...) { return cost; });
+  if (t_state != nullptr) t_state->modules_to_timing = distance;
+}
+
 }  // namespace
 
 [[gnu::hot, gnu::flatten]] bool wants_modules() noexcept { return wants(Level::kModules); }
@@ -72,12 +82,7 @@ void begin_forward(const void* key) noexcept {
 
 [[gnu::hot]] void begin_module(const void* key, ModuleId module, const ShortTimer& timer) noexcept {
   begin_module(key, module);
-  if (!timer.is_running()) [[likely]] {
-    return;
-  }
-  const int32_t distance = add_timing_at(Level::kModules, timer.elapsed_counts(),
-                                         [](auto&&...) { return format::Cost::kModule; });
-  if (t_state != nullptr) t_state->modules_to_timing = distance;
+  end_module_timing(format::Cost::kModule, timer);
 }
 
 TokenInputs note_inputs(std::span<void* const> tensors) noexcept {
@@ -155,7 +160,9 @@ void begin_region(const void* key, const Region& region) noexcept {
 }
 
 [[gnu::hot, gnu::flatten]] void enter_call_site(const CallSites& graph, uint64_t site) noexcept {
+  const ShortTimer timer = time_module();
   begin_owner([&](ThreadState&, ThreadWriter& writer) { writer.enter_call_site(graph, site); });
+  end_module_timing(format::Cost::kCallSite, timer);
 }
 
 void note_graph_node(uint64_t node, uint64_t original) noexcept {

@@ -116,12 +116,18 @@ format::Cost ThreadWriter::cost_of(const void* key, format::Level level) const {
   using format::Cost;
   if (open_.empty() || open_.back().key != key) return Cost::kScope;
   if (open_.back().type == RecordType::kNode) {
-    if (level == format::Level::kShapes) return Cost::kNodeRangeAtShapes;
-    return level == format::Level::kModules ? Cost::kNode : Cost::kNodeRange;
+    const auto either = [this](Cost accumulation, Cost other) {
+      return is_timed_as_accumulation_ ? accumulation : other;
+    };
+    if (level == format::Level::kModules) return either(Cost::kAccumulation, Cost::kNode);
+    if (level == format::Level::kOps) return either(Cost::kAccumulationRange, Cost::kNodeRange);
+    return either(Cost::kAccumulationRangeAtShapes, Cost::kNodeRangeAtShapes);
   }
   const bool is_nested = open_.size() > 1 && open_[open_.size() - 2].type <= RecordType::kNode;
-  if (level == format::Level::kShapes) return is_nested ? Cost::kNestedCall : Cost::kCall;
-  return is_nested ? Cost::kNestedOperator : Cost::kOperator;
+  if (level != format::Level::kShapes) return is_nested ? Cost::kNestedOperator : Cost::kOperator;
+  const bool has_callers_line = is_nested && open_.size() <= positions_.size() &&
+                                positions_[open_.size() - 1] == positions_[open_.size() - 2];
+  return has_callers_line ? Cost::kNestedCall : Cost::kCall;
 }
 
 void ThreadWriter::begin_region(const void* key, const Region& region) {

@@ -70,6 +70,8 @@ class ThreadWriter {
       // After a compiled backward, which is one node, only its parameter tells whose a node is.
       const bool needs_parameter =
           origin.sequence == -1 && last_graph_ != 0 && origin.parameter != nullptr;
+      // A timing that holds the lookup is too long for the ratio of an AccumulateGrad.
+      is_timed_as_accumulation_ = origin.sequence == -1 && !needs_parameter;
       const uint64_t made_by = needs_parameter ? origin.parameter() : origin.forward_thread;
       const uint64_t sequence_plus_one = static_cast<uint64_t>(origin.sequence) + 1;
       if (origin.pass == -1 && hooks == 0) {
@@ -205,6 +207,7 @@ class ThreadWriter {
   std::vector<OpenSpan> open_;
   format::ClockKind clock_;
   bool has_seen_hooks_ = false;
+  bool is_timed_as_accumulation_ = false;
   ModuleId last_older_module_;
   uint64_t last_node_ticks_ = 0;
   uint64_t late_node_ticks_;

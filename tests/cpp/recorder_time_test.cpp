@@ -5,6 +5,7 @@
 #include <set>
 
 #include "attribution/attributor.h"
+#include "import/native/costs.h"
 #include "record/budget.h"
 
 namespace opscope {
@@ -68,6 +69,47 @@ TEST_F(RecorderTimeTest, MostOfACallsCostIsInItsCaller) {
   EXPECT_EQ(out.events[1].recorder.self_ns, 20);
   EXPECT_EQ(out.events[2].recorder.self_ns, 100 + 150 + 150);
   EXPECT_EQ(out.events[2].recorder.total_ns, 400 + 50 + 20);
+}
+
+TEST_F(RecorderTimeTest, AnAccumulateGradHasItsOwnCost) {
+  process.costs = {.node_ns = {700, 1500}, .node_range_ns = {900, 2500}};
+  int64_t now_ns = 0;
+  for (const auto& [pass, sequence] : {std::pair<uint64_t, uint64_t>{1, 5},
+                                       {1, Event::Begin::kNoSequence},
+                                       {0, 4},
+                                       {0, Event::Begin::kNoSequence},
+                                       {0, Event::Begin::kNoSequence}}) {
+    begin(EventKind::kNode, now_ns += 10'000, kOp);
+    feed.events.back().begin = {.sequence = sequence, .pass = pass};
+    end(now_ns += 10'000);
+  }
+  EXPECT_EQ(end_step(kMs), 700 + 1500 + 900 + 2500 + 2500);
+}
+
+TEST_F(RecorderTimeTest, ANestedCallWithALineOfItsOwnCostsAsMuchAsAnOutermostOne) {
+  process.costs = {.call_ns = {900, 400}};
+  const auto signature = std::make_shared<Signature>();
+  int64_t now_ns = 0;
+  for (const NameIndex source : {1U, 0U, 1U}) {
+    begin(EventKind::kOperator, now_ns += 10'000, kOp);
+    feed.events.back().signature = signature.get();
+    feed.events.back().source = source;
+  }
+  for (int i = 0; i < 3; ++i) end(now_ns += 10'000);
+  EXPECT_EQ(end_step(kMs), 900 + 400 + 900);
+}
+
+TEST(EventCosts, AKindThatWasNotTimedCostsAsMuchAsTheNearestThatWas) {
+  native::TimedCosts timed_ns{};
+  timed_ns[static_cast<size_t>(format::Cost::kNode)] = 700;
+  timed_ns[static_cast<size_t>(format::Cost::kAccumulationRange)] = 2500;
+  timed_ns[static_cast<size_t>(format::Cost::kModule)] = 300;
+  Process process = {};
+  process.node_cost_ns = 1000;
+  const EventCosts costs = native::event_costs(timed_ns, process);
+  EXPECT_EQ(costs.node_ns, (std::array<int64_t, 2>{700, 700}));
+  EXPECT_EQ(costs.node_range_ns, (std::array<int64_t, 2>{1000, 2500}));
+  EXPECT_EQ(costs.call_site_ns, 300);
 }
 
 TEST_F(RecorderTimeTest, AWaitForWorkersHidesWhatCameBefore) {

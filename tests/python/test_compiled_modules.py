@@ -118,6 +118,17 @@ def test_slow_guards_are_in_the_row_of_guards_and_wrappers(record, level):
     assert modules(run)[WRAPPERS]["forward_ns"] >= 0.999 * delay.ns > 0
 
 
+def test_what_autograd_does_after_a_compiled_backward_is_in_the_same_row(record, level):
+    delay = Delay(0.02)
+    model = torch.compile(mlp(), backend="aot_eager")
+    model(torch.ones(4)).sum().backward()
+    with record(level=level) as run:
+        result = model(torch.ones(4))
+        result.grad_fn.register_hook(delay)
+        result.sum().backward()
+    assert modules(run)[WRAPPERS]["backward_ns"] >= 0.999 * delay.ns > 0
+
+
 def test_a_fused_kernel_is_split_by_its_operators_and_says_so(record):
     model = torch.compile(nn.Sequential(Sines(1), Sines(8), Sines(1)))
     with record(level="shapes") as run:

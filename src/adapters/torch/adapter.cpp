@@ -53,10 +53,11 @@ uint8_t hooks_of_current_node() {
 
 uint64_t parameter_of_current_node() {
   const auto node = torch::autograd::get_current_node();
-  const auto* accumulates = dynamic_cast<const torch::autograd::AccumulateGrad*>(node.get());
-  return accumulates == nullptr
-             ? 0
-             : reinterpret_cast<uintptr_t>(accumulates->variable.unsafeGetTensorImpl());
+  using torch::autograd::AccumulateGrad;
+  const torch::autograd::Node* any = node.get();
+  if (any == nullptr || typeid(*any) != typeid(AccumulateGrad)) return 0;
+  const at::Tensor& parameter = static_cast<const AccumulateGrad*>(any)->variable;
+  return reinterpret_cast<uintptr_t>(parameter.unsafeGetTensorImpl());
 }
 
 // Only with create_graph do a node's operators make nodes that a later pass runs. Asking once a

@@ -12,18 +12,24 @@ EventCosts event_costs(const TimedCosts& timed_ns, const Process& process) {
     const auto ns = static_cast<double>(timed_ns.at(static_cast<size_t>(cost)));
     return std::llround(std::clamp(ns != 0 ? ns : otherwise_ns, 0.0, kHighestCostNs));
   };
+  const auto node_costs_ns = [&](format::Cost other, format::Cost accumulation) {
+    const int64_t other_ns = cost_ns(other, process.node_cost_ns);
+    return std::array{other_ns, cost_ns(accumulation, static_cast<double>(other_ns))};
+  };
+  const int64_t module_ns = cost_ns(kModule, process.module_cost_ns);
   const double call_ns = process.call_cost_ns;
-  return {
-      .operator_ns = {cost_ns(kOperator, call_ns), cost_ns(kNestedOperator, call_ns)},
-      .call_ns = {cost_ns(kCall, call_ns), cost_ns(kNestedCall, call_ns)},
-      .node_ns = cost_ns(kNode, process.node_cost_ns),
-      .node_range_ns = cost_ns(process.level == Level::kShapes ? kNodeRangeAtShapes : kNodeRange,
-                               process.node_cost_ns),
-      .scope_ns = cost_ns(kScope, call_ns),
-      .module_ns = cost_ns(kModule, process.module_cost_ns),
-      .root_call_ns = cost_ns(kRootCall, 0),
-      .step_ns = cost_ns(kStep, 0),
-      .allocation_ns = cost_ns(kAllocation, 0)};
+  return {.operator_ns = {cost_ns(kOperator, call_ns), cost_ns(kNestedOperator, call_ns)},
+          .call_ns = {cost_ns(kCall, call_ns), cost_ns(kNestedCall, call_ns)},
+          .node_ns = node_costs_ns(kNode, kAccumulation),
+          .node_range_ns = process.level == Level::kShapes
+                               ? node_costs_ns(kNodeRangeAtShapes, kAccumulationRangeAtShapes)
+                               : node_costs_ns(kNodeRange, kAccumulationRange),
+          .scope_ns = cost_ns(kScope, call_ns),
+          .module_ns = module_ns,
+          .call_site_ns = cost_ns(kCallSite, static_cast<double>(module_ns)),
+          .root_call_ns = cost_ns(kRootCall, 0),
+          .step_ns = cost_ns(kStep, 0),
+          .allocation_ns = cost_ns(kAllocation, 0)};
 }
 
 }  // namespace opscope::native
