@@ -11,7 +11,7 @@ namespace {
 // and torch's work of calling an observer, which no callback can time but which the job's use of
 // the caches slows in the same way. By format::Cost; `bench/truth.py fit` checks them.
 constexpr std::array<double, format::kCosts> kWholeOverTimed = {
-    4.7, 4.4, 3, 5.2, 9.1, 8.8, 5.1, 5, 3.9, 2.2, 2.2, 2, 17.8, 26, 16.5, 1.9};
+    4.9, 4.55, 2.9, 5.05, 9.1, 9.1, 4.95, 5, 3.9, 2.2, 2.2, 2, 17.8, 26.8, 16, 1.9};
 // A longer timing holds a change of chunk, or something else that the machine did.
 constexpr double kLongestCallbackNs = 10'000;
 constexpr double kLongestStepEndNs = 100'000;
