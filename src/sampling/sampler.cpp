@@ -88,6 +88,7 @@ void Sampler::stop_threads() {
   }
   is_stopping_ = false;
   // The system counts a joined thread until it has had a core to finish on, and a debugger lets go.
+  // This waits by other calls than the recording's clock, which tests replace with a virtual one.
   const auto deadline = std::chrono::steady_clock::now() + kLongestExit;
   for (std::atomic<pid_t>& own : os_threads_) {
     const pid_t os_thread = own.exchange(0);

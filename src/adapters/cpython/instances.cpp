@@ -55,7 +55,8 @@ Reference find_instances(PyTypeObject* type) {
   Reference list(all ? PyList_New(0) : nullptr);
   if (!list) return nullptr;
   std::vector<PyObject*> found;
-  if (kIsGcHeadKnown && PyObject_IsTrue(frozen.get()) == 1) {
+  if (kIsGcHeadKnown && PyObject_IsTrue(frozen.get()) == 1 &&
+      PyObject_GC_IsTracked(sys.get()) == 1) {
     found = find_frozen(type, sys.get(), list.get());
   }
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(all.get()); ++i) {
