@@ -9,7 +9,8 @@ constexpr uint64_t kWarmupSteps = 3;
 constexpr uint64_t kStepsAfterSlowOne = 4;
 constexpr double kShareForSlowSteps = 0.1;
 constexpr double kMostCreditSteps = 4 * kStepsAfterSlowOne;
-// Where the phases of very short steps use up the budget, there is still some detail.
+// Where sampling Python and the phases of short steps use up the budget, there is still some
+// detail.
 constexpr double kLeastShareForSamples = 0.2;
 // A step is slow as a report would find it.
 constexpr double kSlowFactor = 1.5;
@@ -30,7 +31,8 @@ StepChoice Budget::choose(uint64_t step) const {
   return place <= chance_ ? StepChoice::kSample : StepChoice::kPhasesOnly;
 }
 
-void Budget::end_step(bool had_detail, double wall_ns, double added_ns, uint64_t next_step) {
+void Budget::end_step(bool had_detail, double wall_ns, double added_ns, double sampler_ns,
+                      uint64_t next_step) {
   if (next_step < kWarmupSteps) return;
   added_ns = std::min(added_ns, wall_ns / 2);
   const double bare_ns = wall_ns - added_ns;
@@ -39,12 +41,14 @@ void Budget::end_step(bool had_detail, double wall_ns, double added_ns, uint64_t
   bare_ns_.add(bare_ns, 1024);
   usual_ns_.add(is_slow ? slow_ns : bare_ns, 16);
   (had_detail ? detail_cost_ns_ : phases_cost_ns_).add(added_ns, 64);
+  sampler_cost_ns_.add(sampler_ns, 1024);
 
   // One costly step without detail must not make detail look free: there would be no other.
   const double detail_ns = std::max({detail_cost_ns_.value - phases_cost_ns_.value,
                                      detail_cost_ns_.value / 2, phases_cost_ns_.value / 2, 1.0});
   const double allowed_ns = share_ * bare_ns_.value;
-  chance_ = std::max((1 - kShareForSlowSteps) * allowed_ns - phases_cost_ns_.value,
+  const double every_step_ns = phases_cost_ns_.value + sampler_cost_ns_.value;
+  chance_ = std::max((1 - kShareForSlowSteps) * allowed_ns - every_step_ns,
                      kLeastShareForSamples * allowed_ns) /
             detail_ns;
 

@@ -20,7 +20,9 @@ class Budget {
 
   [[nodiscard]] StepChoice choose(uint64_t step) const;
   /// A step has taken `wall_ns`, of which recording added `added_ns`. `next_step` follows.
-  void end_step(bool had_detail, double wall_ns, double added_ns, uint64_t next_step);
+  /// `sampler_ns` is the CPU time that the sampler's threads have reported since the last step.
+  void end_step(bool had_detail, double wall_ns, double added_ns, double sampler_ns,
+                uint64_t next_step);
 
  private:
   /// Of all values at first, and later of the recent ones.
@@ -37,6 +39,7 @@ class Budget {
   Mean usual_ns_;  // The same, with slow steps cut short.
   Mean detail_cost_ns_;
   Mean phases_cost_ns_;
+  Mean sampler_cost_ns_;
   double credit_ns_ = 0;  // For the steps after slow ones. It is never above zero.
   uint64_t certain_until_ = 0;
 };

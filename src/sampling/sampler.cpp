@@ -152,7 +152,16 @@ int64_t Sampler::take_sample() {
   return cost_ns;
 }
 
+int64_t Sampler::read_own_cpu_ns() const {
+  int64_t cpu_ns = 0;
+  for (const pid_t os_thread : os_threads_) {
+    if (os_thread != 0) cpu_ns += read_thread_cpu_ns(os_thread).value_or(0);
+  }
+  return cpu_ns;
+}
+
 void Sampler::write_samples() {
+  int64_t charged_ns = 0;
   while (wait_until(monotonic_ns() + kWriteIntervalNs)) {
     // SIGBUS must be let in while the file is written, but one that was sent is the program's.
     const BlockedSignals afterwards;
@@ -161,6 +170,9 @@ void Sampler::write_samples() {
     const std::lock_guard writing(writing_mutex_);
     if (cpu_ns_ >= kLeastCpuOfChildNs && writers_.empty()) Recorder::get().open_deferred();
     write_batch();
+    const int64_t more_ns = std::max<int64_t>(0, read_own_cpu_ns() - charged_ns);
+    charged_ns += more_ns;
+    for (const auto& writer : writers_) writer->session().charge_sampler(more_ns);
   }
 }
 

@@ -43,6 +43,8 @@ class Sampler {
   void take_samples();
   /// Returns how long reading the threads took.
   int64_t take_sample();
+  /// Of both threads, since they started.
+  [[nodiscard]] int64_t read_own_cpu_ns() const;
   void write_samples();
   void write_batch();
   void update_sessions();

@@ -178,8 +178,9 @@ TEST_F(RecorderTimeTest, NoTimeFallsBelowZeroWhateverTheCosts) {
   }
 }
 
-/// Steps of 10 ms, to which detail adds 2 ms and phases 0.02. Returns those with detail.
-std::set<uint64_t> spend(double share, auto is_slow, double& added_share) {
+/// Steps of 10 ms, to which detail adds 2 ms and phases 0.02. The sampler reports its time in
+/// every tenth. Returns those with detail.
+std::set<uint64_t> spend(double share, auto is_slow, double& added_share, double report_ns = 0) {
   record::Budget budget(share);
   std::set<uint64_t> chosen;
   double all_bare_ns = 0;
@@ -190,8 +191,9 @@ std::set<uint64_t> spend(double share, auto is_slow, double& added_share) {
     const double added_ns = has_detail ? 2e6 : 0.02e6;
     if (has_detail) chosen.insert(step);
     all_bare_ns += bare_ns;
-    all_added_ns += added_ns;
-    budget.end_step(has_detail, bare_ns + added_ns, added_ns, step + 1);
+    const double sampler_ns = step % 10 == 9 ? report_ns : 0;
+    all_added_ns += added_ns + sampler_ns;
+    budget.end_step(has_detail, bare_ns + added_ns, added_ns, sampler_ns, step + 1);
   }
   added_share = all_added_ns / all_bare_ns;
   return chosen;
@@ -209,6 +211,16 @@ TEST(Budget, IsUsedAndNotExceededHoweverManyStepsAreSlow) {
   }
 }
 
+TEST(Budget, LeavesRoomForTheSampler) {
+  for (const double report_ns : {0.1e6, 0.3e6, 0.5e6}) {
+    double added = 0;
+    spend(
+        0.01, [](uint64_t) { return false; }, added, report_ns);
+    EXPECT_LT(added, 0.01) << report_ns;
+    EXPECT_GT(added, 0.0085) << report_ns;
+  }
+}
+
 TEST(Budget, MeetsWorkOfAnyPeriodEvenly) {
   double added = 0;
   const std::set<uint64_t> chosen = spend(
@@ -223,8 +235,8 @@ TEST(Budget, MeetsWorkOfAnyPeriodEvenly) {
 
 TEST(Budget, OneCostlyStepWithoutDetailDoesNotLiftIt) {
   record::Budget budget(0.01);
-  budget.end_step(true, 1e6, 1e5, 4);
-  budget.end_step(false, 1e6, 2e5, 5);
+  budget.end_step(true, 1e6, 1e5, 0, 4);
+  budget.end_step(false, 1e6, 2e5, 0, 5);
   int chosen = 0;
   for (uint64_t step = 5; step < 105; ++step) {
     chosen += budget.choose(step) != record::StepChoice::kPhasesOnly ? 1 : 0;
