@@ -216,11 +216,24 @@ template <bool kWithArguments>
 
 // A call that is timed runs the same code as the others, which is then as warm as theirs.
 template <auto kBegin>
-[[gnu::hot]] std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
-  const record::ShortTimer timer(g_events.clock, --t_callbacks_to_timing <= 0);
+[[gnu::hot, gnu::noinline]] void begin(const RecordFunction& call) {
   kBegin(call);
-  if (timer.is_running()) [[unlikely]] {
-    t_callbacks_to_timing = g_events.timed(&call, timer.elapsed_counts());
+}
+
+// A branch on whether to time, if it came after the start, would be mispredicted and timed too.
+template <auto kBegin>
+[[gnu::noinline, gnu::aligned(128)]] void begin_timed(const RecordFunction& call) {
+  const record::ShortTimer timer(g_events.clock, true);
+  begin<kBegin>(call);
+  t_callbacks_to_timing = g_events.timed(&call, timer.elapsed_counts());
+}
+
+template <auto kBegin>
+[[gnu::hot]] std::unique_ptr<at::ObserverContext> on_start(const RecordFunction& call) {
+  if (--t_callbacks_to_timing > 0) [[likely]] {
+    begin<kBegin>(call);
+  } else {
+    begin_timed<kBegin>(call);
   }
   return nullptr;
 }
