@@ -179,8 +179,14 @@ def build(library: Library = ADAPTER) -> Path:
     raise BuildError("no cache folder can be written. Set OPSCOPE_CACHE to one that can.")
 
 
+def cost_ratios_file(adapter: Path) -> Path:
+    """Where `opscope doctor` keeps what events cost with this adapter on this processor."""
+    return _core.cost_ratios_file(f"{_core.version}-{adapter.stem}")
+
+
 def load() -> None:
     adapter = build()
+    _core.load_cost_ratios(cost_ratios_file(adapter))
     try:
         _core.load_adapter(adapter)
     except RuntimeError as error:

@@ -43,6 +43,12 @@ def _recording() -> str:
     return "modules, operators, backward and steps"
 
 
+def _cost() -> str:
+    from opscope import _calibration
+
+    return _calibration.calibrate()
+
+
 def _gpu() -> str:
     import torch
 
@@ -64,6 +70,7 @@ def main() -> int:
         "torch": _torch,
         "adapter": _adapter,
         "recording": _recording,
+        "cost": _cost,
         "GPU": _gpu,
     }
     for name, check in checks.items():

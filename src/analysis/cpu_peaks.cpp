@@ -12,6 +12,7 @@
 
 #include "analysis/peaks.h"
 #include "analysis/statistics.h"
+#include "format/processor_cache.h"
 
 namespace opscope::analysis {
 namespace {
@@ -95,25 +96,13 @@ double best_rate(size_t threads, int rounds, auto make_work) {
   return best;
 }
 
-std::filesystem::path peaks_folder() {
-  const auto variable = [](const char* name) {
-    const char* value = secure_getenv(name);
-    return std::filesystem::path(value != nullptr ? value : "");
-  };
-  if (!variable("OPSCOPE_CACHE").empty()) return variable("OPSCOPE_CACHE");
-  const std::filesystem::path cache = variable("XDG_CACHE_HOME");
-  return (cache.empty() ? variable("HOME") / ".cache" : cache) / "opscope";
-}
-
 /// Zero threads stand for one on each core.
 double cached_rate(const std::string& what, uint64_t threads, double (*measure)(size_t threads)) {
   cpu_set_t cores;
   const uint64_t most = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
   threads = threads == 0 ? most : std::min(threads, most);
   const std::filesystem::path file =
-      peaks_folder() /
-      ("peak-" + what + "-" + std::to_string(std::hash<std::string>()(cpu_name())) + "-" +
-       std::to_string(threads));
+      format::processor_cache_file("peak-" + what + "-" + std::to_string(threads));
   uint64_t rate = 0;
   std::string unit;  // A file that another process is still writing lacks it.
   if (std::ifstream(file) >> rate >> unit && unit == what) return static_cast<double>(rate);

@@ -9,6 +9,7 @@
 namespace opscope::bindings {
 
 void bind_recording(nanobind::module_& module);
+void bind_calibration(nanobind::module_& module);
 void bind_collectives(nanobind::module_& module);
 void bind_compiled_regions(nanobind::module_& module);
 void bind_reports(nanobind::module_& module);

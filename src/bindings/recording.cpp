@@ -307,6 +307,7 @@ void bind_recording(nb::module_& module) {
   bind_process(module);
   bind_compilations(module);
   bind_gpu(module);
+  bind_calibration(module);
   bind_collectives(module);
   bind_exported_modules(module);
   bind_probes(module);

@@ -7,11 +7,6 @@
 namespace opscope::record {
 namespace {
 
-// All that an event adds, over the time in opscope's own code at its start. The rest is its end,
-// and torch's work of calling an observer, which no callback can time but which the job's use of
-// the caches slows in the same way. By format::Cost; `bench/truth.py fit` checks them.
-constexpr std::array<double, format::kCosts> kWholeOverTimed = {
-    4.9, 4.55, 2.9, 5.05, 9.1, 9.1, 4.95, 5, 3.9, 2.2, 2.2, 2, 17.8, 26.8, 16, 1.9};
 // A longer timing holds a change of chunk, or something else that the machine did.
 constexpr double kLongestCallbackNs = 10'000;
 constexpr double kLongestStepEndNs = 100'000;
@@ -53,9 +48,11 @@ int32_t CostMeter::add(format::Cost cost, double ns) {
   const double longest_ns = is_always_timed ? kLongestStepEndNs : kLongestCallbackNs;
   if (ns < longest_ns) {
     const auto index = static_cast<size_t>(cost);
-    const auto whole = static_cast<uint64_t>(ns * kWholeOverTimed.at(index));
+    const auto whole = static_cast<uint64_t>(ns * ratios_.at(index));
     sums_.at(index).ns.fetch_add(whole, kRelaxed);
     sums_.at(index).samples.fetch_add(1, kRelaxed);
+    sums_.at(index).timed_ns.fetch_add(static_cast<uint64_t>(ns * static_cast<double>(period)),
+                                       kRelaxed);
     added_ns_.fetch_add(whole * period, kRelaxed);
   }
   // A fixed distance could meet the same few operators in every step.
@@ -74,6 +71,13 @@ std::vector<format::CostRecord> CostMeter::records() const {
     const uint64_t samples = sums_.at(cost).samples;
     if (samples >= kFewestSamples) all.push_back({cost, sums_.at(cost).ns / samples, samples});
   }
+  return all;
+}
+
+ByCost CostMeter::take_timed_ns() {
+  ByCost all;
+  std::ranges::transform(sums_, all.begin(),
+                         [](Sum& sum) { return static_cast<double>(sum.timed_ns.exchange(0)); });
   return all;
 }
 

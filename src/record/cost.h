@@ -5,6 +5,7 @@
 #include <atomic>
 #include <vector>
 
+#include "record/cost_ratios.h"
 #include "record/engine.h"
 
 namespace opscope::record {
@@ -12,6 +13,9 @@ namespace opscope::record {
 /// Adds up the timings of a sample of one session's callbacks. Thread-safe.
 class CostMeter {
  public:
+  /// For every session. Call it before anything is timed.
+  static void set_ratios(const ByCost& ratios) { ratios_ = ratios; }
+
   /// `ns` is the time in opscope's own code. Returns how many events the next sample is away.
   int32_t add(format::Cost cost, double ns);
   /// True once each time that the samples have doubled.
@@ -22,14 +26,18 @@ class CostMeter {
   void forget_samples();
   /// What all the events since the last call have added, as their samples tell.
   uint64_t take_added_ns() { return added_ns_.exchange(0, std::memory_order_relaxed); }
+  /// The same for the time in opscope's own code, by kind.
+  ByCost take_timed_ns();
 
  private:
   struct Sum {
     std::atomic<uint64_t> ns = 0;
     std::atomic<uint64_t> samples = 0;
+    std::atomic<uint64_t> timed_ns = 0;
   };
 
   static constexpr uint64_t kSamplesToWriteFirst = 64;
+  static inline ByCost ratios_ = kDefaultCostRatios;
 
   std::array<Sum, format::kCosts> sums_;
   std::atomic<uint64_t> samples_ = 0;

@@ -91,6 +91,8 @@ class Recorder {
   void note_training();
 
   void write_costs(Session& session);
+  /// As CostMeter has it, or zeros if the session has ended.
+  ByCost take_timed_ns(SessionId id);
 
   /// Written into the sessions that are running and those that start later.
   void set_property(format::Property property, uint64_t number, const std::string& text = {});

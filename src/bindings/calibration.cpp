@@ -1,0 +1,35 @@
+// Binds the calibration of the recorder's cost.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "record/cost_ratios.h"
+#include "record/recorder.h"
+
+namespace opscope::bindings {
+
+void bind_calibration(nanobind::module_& module) {
+  namespace nb = nanobind;
+  using record::Calibration;
+  nb::class_<record::CalibrationRound>(module, "CalibrationRound")
+      .def(nb::init<double, double, record::ByCost>());
+  nb::class_<Calibration>(module, "Calibration")
+      .def_ro("default_error", &Calibration::default_error)
+      .def_ro("error", &Calibration::error)
+      .def("write", [](const Calibration& calibration, const std::filesystem::path& file) {
+        return record::write_cost_ratios(file, calibration.ratios);
+      });
+  module.def("take_timed_ns", [](uint64_t id) {
+    return record::Recorder::get().take_timed_ns(static_cast<record::SessionId>(id));
+  });
+  module.def("fit_cost_ratios", record::fit_cost_ratios);
+  module.def("cost_ratios_file", record::cost_ratios_file);
+  module.def("load_cost_ratios", [](const std::filesystem::path& file) {
+    record::CostMeter::set_ratios(record::read_cost_ratios(file));
+  });
+}
+
+}  // namespace opscope::bindings

@@ -1,0 +1,46 @@
+// The ratio of all that an event adds to the time in opscope's own code at its start. The rest is
+// its end, and torch's work of calling an observer, which no callback can time but which the job's
+// use of the caches slows in the same way. The ratios differ between processors.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/records.h"
+
+namespace opscope::record {
+
+using ByCost = std::array<double, format::kCosts>;
+
+/// For a machine that has not been calibrated. `bench/truth.py fit` checks them.
+inline constexpr ByCost kDefaultCostRatios = {4.9, 4.55, 2.9, 5.05, 9.1,  9.1,  4.95, 5,
+                                              3.9, 2.2,  2.2, 2,    17.8, 26.8, 16,   1.9};
+
+/// A step of one workload, without recording and then with it.
+struct CalibrationRound {
+  double bare_ns;
+  double recorded_ns;
+  ByCost timed_ns;  // Of all its events.
+};
+
+struct Calibration {
+  ByCost ratios;
+  // Root mean squares over the workloads, as shares of a step.
+  double default_error;
+  double error;
+};
+
+/// Takes the rounds of each workload and level. Nothing if they vary too much to tell.
+std::optional<Calibration> fit_cost_ratios(const std::vector<std::vector<CalibrationRound>>& cases);
+
+/// Of this processor and clock. `build` names the torch and the Python.
+std::filesystem::path cost_ratios_file(const std::string& build);
+/// False if it cannot be written.
+bool write_cost_ratios(const std::filesystem::path& file, const ByCost& ratios);
+/// The defaults, unless the file is there and whole.
+ByCost read_cost_ratios(const std::filesystem::path& file);
+
+}  // namespace opscope::record
