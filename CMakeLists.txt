@@ -57,7 +57,8 @@ function(opscope_layer name folders)
 endfunction()
 
 opscope_layer(format format Threads::Threads)
-opscope_layer(record record opscope_format)
+opscope_layer(machine machine)
+opscope_layer(record record opscope_format opscope_machine)
 opscope_layer(sampling sampling opscope_record)
 opscope_layer(cupti adapters/cupti opscope_record ${CMAKE_DL_LIBS})
 # CUPTI's functions are called with integers in place of the enums of its headers.
@@ -79,7 +80,7 @@ opscope_unite(opscope)
 # What is compiled on the user's machine, against the user's torch.
 function(opscope_install_sources root)
   install(DIRECTORY include DESTINATION ${root}/share/opscope)
-  install(DIRECTORY src/format src/record DESTINATION ${root}/share/opscope/src)
+  install(DIRECTORY src/format src/machine src/record DESTINATION ${root}/share/opscope/src)
   install(DIRECTORY src/adapters/cuda_memory src/adapters/cupti src/adapters/libtorch src/adapters/torch
     DESTINATION ${root}/share/opscope/src/adapters)
   install(FILES cmake/opscopeConfig.cmake DESTINATION ${root}/share/cmake/opscope)

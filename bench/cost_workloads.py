@@ -1,5 +1,5 @@
-"""Two sets of workloads for the recorder's cost: those that its ratios were fitted to, and those
-that check the result and have had no part in it."""
+"""Two sets of workloads for the recorder's cost: those that its default ratios were fitted to, and
+those that check the result and have had no part in it."""
 
 from __future__ import annotations
 

@@ -89,7 +89,7 @@ def _compare(name: str, step: Callable[[], dict[str, int]]) -> None:
 
 
 def fit() -> None:
-    """Errors of a step on the workloads that the ratios in src/record/cost.cpp were fitted to"""
+    """Errors of a step on the workloads that the default ratios were fitted to"""
     for name, untimed in cost_workloads.fitted().items():
 
         def step(run: Callable[[], None] = untimed) -> dict[str, int]:

@@ -1,6 +1,6 @@
 # Everything that reads a trace.
 opscope_layer(reading "io;model;import;attribution;analysis;findings;views;render;export;query"
-  opscope_format fmt::fmt-header-only cereal::cereal nlohmann_json::nlohmann_json)
+  opscope_format opscope_machine fmt::fmt-header-only cereal::cereal nlohmann_json::nlohmann_json)
 target_include_directories(opscope_reading SYSTEM PUBLIC ${OPSCOPE_HEADER_FOLDERS})
 target_link_libraries(opscope_reading PRIVATE ${OPSCOPE_isal} ${OPSCOPE_utf8proc} ${OPSCOPE_zstd})
 

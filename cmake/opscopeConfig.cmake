@@ -36,7 +36,7 @@ function(_opscope_add_library name)
 endfunction()
 
 if(NOT TARGET opscope::opscope)
-  _opscope_add_library(opscope format record adapters/torch adapters/cupti adapters/libtorch)
+  _opscope_add_library(opscope format machine record adapters/torch adapters/cupti adapters/libtorch)
   _opscope_add_library(trace graph graph/passes replay replay/kernel replay/libtorch)
   target_link_libraries(opscope_libtorch_trace PRIVATE opscope::opscope)
   target_compile_options(opscope_libtorch_trace PRIVATE -ffp-contract=off -Wno-psabi)

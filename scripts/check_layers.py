@@ -12,7 +12,8 @@ from pathlib import Path
 FRONT_ENDS = ("cli", "bindings", "bindings/graph")
 MAY_INCLUDE = {
     "format": [],
-    "record": ["format"],
+    "machine": [],
+    "record": ["format", "machine"],
     "sampling": ["format", "record"],
     "adapters/cpython": ["format", "record", "sampling"],
     "adapters/torch": ["format", "record"],
@@ -25,7 +26,7 @@ MAY_INCLUDE = {
     "import/kineto": ["io", "model"],
     "import": ["format", "import/kineto", "import/native", "io", "model"],
     "attribution": ["model"],
-    "analysis": ["attribution", "model"],
+    "analysis": ["attribution", "machine", "model"],
     "findings": ["analysis", "model"],
     "views": ["analysis", "findings", "model"],
     "render": ["io", "model", "views"],

@@ -40,7 +40,7 @@ for source in $(sources '*.cpp'); do
     src/model | src/attribution | src/findings | src/views) unit=src/analysis ;;
     src/render* | src/export | src/cli) unit=src/query ;;
     src/io | src/import/*) unit=src/import ;;
-    src/format | src/sampling | src/adapters/cupti | src/adapters/cpython) unit=src/record ;;
+    src/format | src/machine | src/sampling | src/adapters/cupti | src/adapters/cpython) unit=src/record ;;
     src/graph/*) unit=src/graph ;;
     src/replay/libtorch) unit=examples/libtorch_trace ;;
   esac

@@ -45,6 +45,7 @@ class Library:
     headers: Sequence[str] = ()  # With the units, what a change must rebuild it for.
     flags: Sequence[str] = ()
     seconds: int = 30  # Roughly how long it takes to build.
+    advice: str = ""  # Follows the message that it has been built.
 
 
 ADAPTER = Library(
@@ -56,6 +57,7 @@ ADAPTER = Library(
         *("format/format.h", "format/records.h"),
     ],
     flags=["-DOPSCOPE_DISTRIBUTED"] if torch.distributed.is_available() else [],
+    advice=". Times are more exact once `opscope doctor` has run on this machine.",
 )
 
 
@@ -154,7 +156,7 @@ def _compile(library: Library, target: Path) -> None:
                 list(pool.map(compile_unit, library.units, objects))
         run(*objects, "-o", Path(folder, target.name))
         Path(folder, target.name).replace(target)
-    print_message(f"built it in {time.monotonic() - start:.0f} s")
+    print_message(f"built it in {time.monotonic() - start:.0f} s{library.advice}")
 
 
 def build(library: Library = ADAPTER) -> Path:

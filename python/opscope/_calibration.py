@@ -51,10 +51,10 @@ def _training(model: Any, batch: Any) -> Step:
 
 
 def _inference(model: Any, batch: Any) -> Step:
-    @torch.no_grad()  # type: ignore[untyped-decorator]
     def step() -> None:
-        for _ in range(3):
-            model(batch)
+        with torch.no_grad():
+            for _ in range(3):
+                model(batch)
 
     return step
 

@@ -12,7 +12,7 @@
 
 #include "analysis/peaks.h"
 #include "analysis/statistics.h"
-#include "format/processor_cache.h"
+#include "machine/processor_cache.h"
 
 namespace opscope::analysis {
 namespace {
@@ -102,7 +102,7 @@ double cached_rate(const std::string& what, uint64_t threads, double (*measure)(
   const uint64_t most = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
   threads = threads == 0 ? most : std::min(threads, most);
   const std::filesystem::path file =
-      format::processor_cache_file("peak-" + what + "-" + std::to_string(threads));
+      machine::processor_cache_file("peak-" + what + "-" + std::to_string(threads));
   uint64_t rate = 0;
   std::string unit;  // A file that another process is still writing lacks it.
   if (std::ifstream(file) >> rate >> unit && unit == what) return static_cast<double>(rate);

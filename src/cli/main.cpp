@@ -265,7 +265,7 @@ int parse_and_run(std::span<char*> command_line) {
   add_sql(app, sql_arguments);
   add_set(app, set_arguments);
   add_top(app, top_arguments);
-  app.add_subcommand("doctor", "Check the installation, and build the torch adapter ahead of time")
+  app.add_subcommand("doctor", "Check the installation, and calibrate the recorder's cost")
       ->footer("Example:\n  opscope doctor")
       ->callback([] { exec_command(python_command({"doctor"})); });
 

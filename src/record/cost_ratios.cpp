@@ -5,7 +5,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "format/processor_cache.h"
+#include "machine/processor_cache.h"
 #include "record/clock.h"
 
 namespace opscope::record {
@@ -103,7 +103,7 @@ std::optional<Calibration> fit_cost_ratios(
 
 std::filesystem::path cost_ratios_file(const std::string& build) {
   const bool has_tsc = Clock::get().kind == format::ClockKind::kTsc;
-  return format::processor_cache_file("costs-" + build + (has_tsc ? "-tsc" : "-monotonic"));
+  return machine::processor_cache_file("costs-" + build + (has_tsc ? "-tsc" : "-monotonic"));
 }
 
 // As whole thousandths, which no locale spells with a comma.

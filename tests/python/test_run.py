@@ -1,4 +1,4 @@
-"""`opscope run` and `opscope doctor`."""
+"""`opscope run`."""
 
 import os
 import re
@@ -121,9 +121,3 @@ def test_without_a_compiler_forward_times_still_work(tmp_path):
     doctor = cli("doctor", env=bare)
     assert doctor.returncode == 1
     assert re.search(r"FAILED +adapter +no C\+\+ compiler", doctor.stdout)
-
-
-def test_doctor_passes_and_reuses_the_cached_adapter():
-    result = cli("doctor")
-    assert (result.returncode, result.stdout.count("ok  ")) == (0, 6)
-    assert "building" not in result.stderr

@@ -1,9 +1,9 @@
-#include "format/processor_cache.h"
+#include "machine/processor_cache.h"
 
 #include <cstdlib>
 #include <fstream>
 
-namespace opscope::format {
+namespace opscope::machine {
 namespace {
 
 std::filesystem::path cache_folder() {
@@ -34,4 +34,4 @@ std::filesystem::path processor_cache_file(const std::string& name) {
   return cache_folder() / (name + "-" + std::to_string(hash));
 }
 
-}  // namespace opscope::format
+}  // namespace opscope::machine

@@ -5,7 +5,7 @@
 #include <istream>
 #include <string>
 
-namespace opscope::format {
+namespace opscope::machine {
 
 /// The lines of /proc/cpuinfo that tell one model from another. Its name alone does not, since a
 /// virtual machine may give several generations the same.
@@ -15,4 +15,4 @@ std::string processor_identity(std::istream& cpuinfo);
 /// Neither it nor its folder need exist.
 std::filesystem::path processor_cache_file(const std::string& name);
 
-}  // namespace opscope::format
+}  // namespace opscope::machine
