@@ -10,7 +10,7 @@ import torch
 from opscope import _adapter
 
 REPOSITORY = Path(__file__).parents[2]
-FOLDERS = ["format", "record", "adapters/torch", "adapters/cupti", "adapters/libtorch"]
+FOLDERS = ["format", "machine", "record", "adapters/torch", "adapters/cupti", "adapters/libtorch"]
 # torch is not instrumented, so the sanitizer cannot see how it orders its own work. It takes
 # the unlock that ends torch's removeCallback, a tail call, for one of the adapter's own.
 SUPPRESSIONS = (
