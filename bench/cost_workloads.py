@@ -3,27 +3,19 @@ those that check the result and have had no part in it."""
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 import torch
 import workloads
+from opscope._calibration import Repeated, stack, training
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from workloads import Step
 
-
-def _training(model: Any, batch: Any) -> Step:
-    optimizer = torch.optim.SGD(model.parameters(), 1e-5)
-
-    def step() -> None:
-        model(batch).sum().backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
+_training = functools.partial(training, learning_rate=1e-5)
 
 
 def _inference(model: Any, *batch: Any, **named: Any) -> Step:
@@ -34,30 +26,13 @@ def _inference(model: Any, *batch: Any, **named: Any) -> Step:
     return step
 
 
-class Repeated(nn.Module):  # type: ignore[misc]
-    """Applies `function(layer, x)` many times."""
-
-    def __init__(self, layer: Any, function: Callable[[Any, Any], Any], count: int) -> None:
-        super().__init__()
-        self.layer, self.function, self.count = layer, function, count
-
-    def forward(self, x: Any) -> Any:
-        for _ in range(self.count):
-            x = self.function(self.layer, x)
-        return x
-
-
-def _stack(count: int, layers: Callable[[], list[Any]]) -> Any:
-    return nn.Sequential(*(layer for _ in range(count) for layer in layers()))
-
-
 def fitted() -> dict[str, Step]:
     def mlp(width: int, count: int) -> Any:
-        return _stack(count, lambda: [nn.Linear(width, width), nn.Tanh()])
+        return stack(count, lambda: [nn.Linear(width, width), nn.Tanh()])
 
     gpt2, batch = workloads.reference_model()
     gru = Repeated(nn.GRUCell(8, 8), lambda cell, x: cell(x, x), 40)
-    convolutions = _stack(12, lambda: [nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU()])
+    convolutions = stack(12, lambda: [nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU()])
     return {
         "GPT-2, training": workloads.reference(),
         "GPT-2, inference": _inference(gpt2.eval(), **batch),

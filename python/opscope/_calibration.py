@@ -18,7 +18,9 @@ Step = Callable[[], None]
 _ROUNDS, _STEPS = 9, 16
 
 
-class _Repeated(nn.Module):  # type: ignore[misc]
+class Repeated(nn.Module):  # type: ignore[misc]
+    """Applies `function(layer, x)` many times."""
+
     def __init__(self, layer: Any, function: Callable[[Any, Any], Any], count: int) -> None:
         super().__init__()
         self.layer, self.function, self.count = layer, function, count
@@ -35,12 +37,12 @@ def _attend(layer: Any, x: Any) -> Any:
     return x + torch.tanh(0.5 * attended.transpose(1, 2).reshape(1, 8, 32).pow(3))
 
 
-def _stack(count: int, make_layers: Callable[[], list[Any]]) -> Any:
+def stack(count: int, make_layers: Callable[[], list[Any]]) -> Any:
     return nn.Sequential(*(layer for _ in range(count) for layer in make_layers()))
 
 
-def _training(model: Any, batch: Any) -> Step:
-    optimizer = torch.optim.SGD(model.parameters(), 1e-6)
+def training(model: Any, batch: Any, learning_rate: float = 1e-6) -> Step:
+    optimizer = torch.optim.SGD(model.parameters(), learning_rate)
 
     def step() -> None:
         model(batch).sum().backward()
@@ -63,21 +65,21 @@ def _workloads() -> list[Step]:
     """They differ in their mix of events, and in how much code runs between two alike."""
 
     def attention() -> list[Any]:
-        attend = _Repeated(nn.Linear(32, 96), _attend, 1)
+        attend = Repeated(nn.Linear(32, 96), _attend, 1)
         return [nn.LayerNorm(32), attend, nn.Dropout(), nn.Linear(32, 32), nn.GELU()]
 
     def convolution() -> list[Any]:
         return [nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU()]
 
-    sines = _Repeated(nn.Linear(4, 4), lambda _, x: x.sin(), 150)
+    sines = Repeated(nn.Linear(4, 4), lambda _, x: x.sin(), 150)
     models = [
-        (_stack(4, attention), torch.ones(1, 8, 32)),
-        (_stack(5, convolution), torch.ones(2, 4, 6, 6)),
-        (_stack(25, lambda: [nn.Linear(16, 16), nn.Tanh()]), torch.ones(4, 16)),
-        (_Repeated(nn.GRUCell(8, 8), lambda cell, x: cell(x, x), 12), torch.ones(1, 8)),
+        (stack(4, attention), torch.ones(1, 8, 32)),
+        (stack(5, convolution), torch.ones(2, 4, 6, 6)),
+        (stack(25, lambda: [nn.Linear(16, 16), nn.Tanh()]), torch.ones(4, 16)),
+        (Repeated(nn.GRUCell(8, 8), lambda cell, x: cell(x, x), 12), torch.ones(1, 8)),
         (nn.Sequential(sines.layer, sines), torch.ones(4)),
     ]
-    return [make(*it) for make in (_training, _inference) for it in models]
+    return [make(*it) for make in (training, _inference) for it in models]
 
 
 def _median_ns(step: Step, count: int) -> float:
