@@ -29,6 +29,10 @@ class CostMeter {
   /// The same for the time in opscope's own code, by kind.
   ByCost take_timed_ns();
 
+  /// The CPU time of the sampler's threads, which counts towards a budget.
+  void add_sampler_ns(int64_t ns) { sampler_ns_.fetch_add(ns, std::memory_order_relaxed); }
+  int64_t take_sampler_ns() { return sampler_ns_.exchange(0, std::memory_order_relaxed); }
+
  private:
   struct Sum {
     std::atomic<uint64_t> ns = 0;
@@ -43,6 +47,7 @@ class CostMeter {
   std::atomic<uint64_t> samples_ = 0;
   std::atomic<uint64_t> samples_to_write_ = kSamplesToWriteFirst;
   std::atomic<uint64_t> added_ns_ = 0;
+  std::atomic<int64_t> sampler_ns_ = 0;
 };
 
 // For kinds of event that a recording has too few of to time. These take about a millisecond.

@@ -297,7 +297,7 @@ void Session::charge_budget(uint64_t next_step) {
   const uint64_t now_ticks = std::max(read_ticks(clock.kind), charged_until_ticks_);
   const uint64_t since_ticks = std::exchange(charged_until_ticks_, now_ticks);
   const double added_ns = static_cast<double>(costs_.take_added_ns());
-  const auto sampler_ns = static_cast<double>(sampler_ns_.exchange(0, std::memory_order_relaxed));
+  const auto sampler_ns = static_cast<double>(costs_.take_sampler_ns());
   if (since_ticks == 0) return;
   budget_->end_step(level > Level::kSteps,
                     static_cast<double>(now_ticks - since_ticks) / clock.ticks_per_ns, added_ns,

@@ -124,8 +124,6 @@ class Session {
     return defines_contexts_.load(std::memory_order_relaxed);
   }
   CostMeter& costs() { return costs_; }
-  /// Counts CPU time of the sampler's threads towards the budget.
-  void charge_sampler(int64_t cpu_ns) { sampler_ns_.fetch_add(cpu_ns, std::memory_order_relaxed); }
   uint32_t new_stream() { return ++streams_; }
   /// Finishes `chunk`, if there is one, and opens the next. It is left null once the session is
   /// over.
@@ -174,8 +172,7 @@ class Session {
   CostMeter costs_;
   std::optional<Budget> budget_;
   uint64_t charged_until_ticks_ = 0;
-  std::atomic<int64_t> sampler_ns_{0};  // Since then.
-  LevelRequest request_;                // The latest. At first it only has the time of the start.
+  LevelRequest request_;  // The latest. At first it only has the time of the start.
   uint64_t next_look_ticks_ = 0;
   MachineSpeed machine_;
   bool has_torch_threads_ = false;

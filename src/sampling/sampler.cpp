@@ -172,7 +172,7 @@ void Sampler::write_samples() {
     write_batch();
     const int64_t more_ns = std::max<int64_t>(0, read_own_cpu_ns() - charged_ns);
     charged_ns += more_ns;
-    for (const auto& writer : writers_) writer->session().charge_sampler(more_ns);
+    for (const auto& writer : writers_) writer->session().costs().add_sampler_ns(more_ns);
   }
 }
 

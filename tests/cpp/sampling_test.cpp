@@ -203,5 +203,37 @@ TEST_F(Sampling, NoSampleIsLostWhileThreadsAndOtherSessionsComeAndGo) {
   EXPECT_EQ(sample_counts(query::make_report({&trace, 1}, {.view = "python"}))["Ta"], count);
 }
 
+constexpr int64_t kWorkNs = 30'000'000;
+
+/// Its first reading takes that much CPU time.
+class WorkingSource : public sampling::ThreadSource {
+ public:
+  void read(Sample& /*sample*/) override {
+    while (record::read_clock_ns(CLOCK_THREAD_CPUTIME_ID) < kWorkNs) {
+    }
+  }
+};
+
+TEST_F(Sampling, TheSamplersCpuTimeIsChargedToTheSessionOnce) {
+  const auto session = start({.python_rate = 10});
+  record::CostMeter& costs = only_session()->costs();
+  const int64_t before_ns = record::read_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+  int64_t charged_ns = 0;
+  {
+    sampling::Sampler sampler(std::make_unique<WorkingSource>());
+    sampler.start_threads();
+    // The deadline only ends a test that fails.
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+    for (int later = 0; later < 3 && std::chrono::steady_clock::now() < deadline; usleep(20'000)) {
+      const int64_t more_ns = costs.take_sampler_ns();
+      if (more_ns > 0 && charged_ns >= kWorkNs) ++later;
+      charged_ns += more_ns;
+    }
+  }
+  EXPECT_GE(charged_ns, kWorkNs);
+  EXPECT_LE(charged_ns, record::read_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - before_ns);
+  stop(session);
+}
+
 }  // namespace
 }  // namespace opscope

@@ -53,17 +53,6 @@ def test_a_large_budget_records_every_step(record):
     assert (len(detailed(run)), run.report().warnings) == (50, [])
 
 
-def test_sampling_python_counts_towards_the_budget(record):
-    def steps_with_detail(python_rate):
-        model = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(100)))
-        with record(budget=3, python_rate=python_rate) as run:
-            train(model, 1200)
-        return len(detailed(run, steps="200:"))
-
-    # At this rate the sampler alone takes more than the budget, which leaves a fifth to the detail.
-    assert 0 < steps_with_detail(5000) < 0.65 * steps_with_detail(0)
-
-
 def test_a_step_without_detail_has_its_collection_and_its_wait_for_data(record):
     samples = Samples(1200, lambda index: index >= 1000 and gc.collect(0))
     with record(budget=0.01) as run:
