@@ -110,8 +110,7 @@ def _file_name(library: Library) -> str:
 
 def _cache_folders() -> Iterator[Path]:
     """The folders that exist or can be made, in order of preference."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    preferred = Path(os.environ.get("OPSCOPE_CACHE") or Path(home, "opscope")).absolute()
+    preferred = _core.cache_folder().absolute()
     with contextlib.suppress(OSError):
         preferred.mkdir(parents=True, exist_ok=True)
         yield preferred
@@ -183,7 +182,7 @@ def build(library: Library = ADAPTER) -> Path:
 
 def cost_ratios_file(adapter: Path) -> Path:
     """Where `opscope doctor` keeps what events cost with this adapter on this processor."""
-    return _core.cost_ratios_file(f"{_core.version}-{adapter.stem}")
+    return adapter.with_name(_core.cost_ratios_file_name(f"{_core.version}-{adapter.stem}"))
 
 
 def load() -> None:

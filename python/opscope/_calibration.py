@@ -79,7 +79,13 @@ def _workloads() -> list[Step]:
         (Repeated(nn.GRUCell(8, 8), lambda cell, x: cell(x, x), 12), torch.ones(1, 8)),
         (nn.Sequential(sines.layer, sines), torch.ones(4)),
     ]
-    return [make(*it) for make in (training, _inference) for it in models]
+    # Longer steps tell what an event costs from what a step does.
+    longer = [
+        (Repeated(nn.RNNCell(32, 32), lambda cell, x: cell(x, x), 40), torch.ones(32, 32)),
+        (stack(6, lambda: [nn.Linear(256, 256), nn.Tanh()]), torch.ones(32, 256)),
+    ]
+    steps = [make(*it) for make in (training, _inference) for it in models]
+    return [*(training(*it) for it in longer), *steps]
 
 
 def _median_ns(step: Step, count: int) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 import weakref
@@ -40,17 +39,13 @@ def _source_of(it: object) -> str:
     return _sources.get(id(it)) or _calling_line()
 
 
-@functools.cache
-def _processor() -> str:
-    with open("/proc/cpuinfo", errors="replace") as lines:
-        return next((it.partition(":")[2].strip() for it in lines if "model name" in it), "")
-
-
 def _describe_torch() -> None:
     write(
         "torch",
         threads=_core.intraop_threads(),
-        cpu=_processor(),
+        cpu=_core.processor_name(),
+        cpu_model=_core.processor_model(),
+        uncalibrated=not _core.is_calibrated(),
         gpu=torch.cuda.get_device_name() if torch.cuda.is_initialized() else "",
         anomaly_mode=torch.is_anomaly_enabled(),
         autocast=torch._C._is_any_autocast_enabled(),

@@ -12,7 +12,7 @@
 
 #include "analysis/peaks.h"
 #include "analysis/statistics.h"
-#include "machine/processor_cache.h"
+#include "machine/cache.h"
 
 namespace opscope::analysis {
 namespace {
@@ -102,7 +102,8 @@ double cached_rate(const std::string& what, uint64_t threads, double (*measure)(
   const uint64_t most = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
   threads = threads == 0 ? most : std::min(threads, most);
   const std::filesystem::path file =
-      machine::processor_cache_file("peak-" + what + "-" + std::to_string(threads));
+      machine::cache_folder() /
+      machine::name_for_this_processor("peak-" + what + "-" + std::to_string(threads));
   uint64_t rate = 0;
   std::string unit;  // A file that another process is still writing lacks it.
   if (std::ifstream(file) >> rate >> unit && unit == what) return static_cast<double>(rate);
@@ -114,16 +115,6 @@ double cached_rate(const std::string& what, uint64_t threads, double (*measure)(
 }
 
 }  // namespace
-
-std::string cpu_name() {
-  std::ifstream lines("/proc/cpuinfo");
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with("model name")) continue;
-    line.erase(line.find_last_not_of(' ') + 1);
-    return line.erase(0, line.find_first_not_of(' ', line.find(':') + 1));
-  }
-  return {};
-}
 
 double cpu_float32_flops_per_s(uint64_t threads) {
   return cached_rate("flops", threads, [](size_t count) {

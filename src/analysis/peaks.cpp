@@ -2,6 +2,8 @@
 
 #include <cctype>
 
+#include "machine/processor.h"
+
 namespace opscope::analysis {
 namespace {
 
@@ -64,10 +66,15 @@ std::string torch_setting(const Overview& overview, const std::string& key) {
 }
 
 Peaks cpu_peaks(const Overview& overview, const ReportOptions& options, PeaksWanted wanted) {
-  Peaks peaks{torch_setting(overview, "cpu")};
+  const machine::Processor& own = machine::this_processor();
+  const std::string name = torch_setting(overview, "cpu");
+  const std::string model = torch_setting(overview, "cpu_model");  // Older traces lack it.
+  Peaks peaks{name.empty() ? model : name};
   peaks.is_assumed = peaks.device.empty() && wanted.may_assume_cpu;
-  if (peaks.is_assumed) peaks.device = cpu_name();
-  if (peaks.device != cpu_name()) return peaks;
+  if (peaks.is_assumed) peaks.device = own.name;
+  const bool is_own =
+      model.empty() ? !name.empty() && name == own.name : model == own.model && name == own.name;
+  if (!is_own && !peaks.is_assumed) return peaks;
   const uint64_t threads = overview.main_settings("torch").number("threads");
   peaks.origin = "measured";
   if (!options.peak_tflops) {

@@ -34,7 +34,6 @@ Peaks find_peaks(const Overview& overview, const ReportOptions& options, PeaksWa
 Peaks gpu_peaks(const std::string& name);
 
 // Of this machine. Measurements are kept in opscope's cache folder.
-std::string cpu_name();
 double cpu_float32_flops_per_s(uint64_t threads);
 double cpu_bytes_per_s(uint64_t threads);
 

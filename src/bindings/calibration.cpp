@@ -1,4 +1,4 @@
-// Binds the calibration of the recorder's cost.
+// Binds what is known of this machine, and the calibration of the recorder's cost on it.
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -6,6 +6,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "machine/cache.h"
+#include "machine/processor.h"
 #include "record/cost_ratios.h"
 #include "record/recorder.h"
 
@@ -26,7 +28,11 @@ void bind_calibration(nanobind::module_& module) {
     return record::Recorder::get().take_timed_ns(static_cast<record::SessionId>(id));
   });
   module.def("fit_cost_ratios", record::fit_cost_ratios);
-  module.def("cost_ratios_file", record::cost_ratios_file);
+  module.def("cache_folder", machine::cache_folder);
+  module.def("processor_name", [] { return machine::this_processor().name; });
+  module.def("processor_model", [] { return machine::this_processor().model; });
+  module.def("is_calibrated", record::CostMeter::is_calibrated);
+  module.def("cost_ratios_file_name", record::cost_ratios_file_name);
   module.def("load_cost_ratios", [](const std::filesystem::path& file) {
     record::CostMeter::set_ratios(record::read_cost_ratios(file));
   });

@@ -15,6 +15,7 @@ class CostMeter {
  public:
   /// For every session. Call it before anything is timed.
   static void set_ratios(const ByCost& ratios) { ratios_ = ratios; }
+  static bool is_calibrated() { return ratios_ != kDefaultCostRatios; }
 
   /// `ns` is the time in opscope's own code. Returns how many events the next sample is away.
   int32_t add(format::Cost cost, double ns);

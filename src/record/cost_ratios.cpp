@@ -5,7 +5,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "machine/processor_cache.h"
+#include "machine/cache.h"
 #include "record/clock.h"
 
 namespace opscope::record {
@@ -101,15 +101,13 @@ std::optional<Calibration> fit_cost_ratios(
   return found;
 }
 
-std::filesystem::path cost_ratios_file(const std::string& build) {
+std::string cost_ratios_file_name(const std::string& build) {
   const bool has_tsc = Clock::get().kind == format::ClockKind::kTsc;
-  return machine::processor_cache_file("costs-" + build + (has_tsc ? "-tsc" : "-monotonic"));
+  return machine::name_for_this_processor("costs-" + build + (has_tsc ? "-tsc" : "-monotonic"));
 }
 
 // As whole thousandths, which no locale spells with a comma.
 bool write_cost_ratios(const std::filesystem::path& file, const ByCost& ratios) {
-  std::error_code ignored;
-  std::filesystem::create_directories(file.parent_path(), ignored);
   std::ofstream out(file);
   for (const double ratio : ratios) out << std::to_string(std::lround(1000 * ratio)) << ' ';
   return static_cast<bool>(out << "thousandths" << std::flush);

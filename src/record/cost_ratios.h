@@ -37,7 +37,7 @@ struct Calibration {
 std::optional<Calibration> fit_cost_ratios(const std::vector<std::vector<CalibrationRound>>& cases);
 
 /// Of this processor and clock. `build` names the torch and the Python.
-std::filesystem::path cost_ratios_file(const std::string& build);
+std::string cost_ratios_file_name(const std::string& build);
 /// False if it cannot be written.
 bool write_cost_ratios(const std::filesystem::path& file, const ByCost& ratios);
 /// The defaults, unless the file is there and whole.

@@ -172,6 +172,12 @@ Report start_report(const Results& results) {
                            : fmt::format("The recorder itself took an estimated {} of that time{}.",
                                          format_share(report.recorder_share),
                                          is_net ? ", which is taken out below" : ""));
+  // The default ratios can be off by half of the recorder's cost.
+  constexpr double kShareThatNeedsCalibration = 0.03;
+  if (report.recorder_share >= kShareThatNeedsCalibration &&
+      overview.main_settings("torch").is_on("uncalibrated")) {
+    report.headline += " The estimate is rough: run `opscope doctor` before you record again.";
+  }
   return report;
 }
 

@@ -5,9 +5,7 @@
 
 #include <fstream>
 #include <random>
-#include <sstream>
 
-#include "machine/processor_cache.h"
 #include "scratch.h"
 
 namespace opscope::record {
@@ -63,7 +61,8 @@ TEST(CostRatios, AreNotFittedToAMachineWhoseSpeedVaries) {
 using CostRatiosFile = Scratch;
 
 TEST_F(CostRatiosFile, IsReadOnlyIfItIsWhole) {
-  const std::filesystem::path file = folder / "cache" / "costs";
+  const std::filesystem::path file = folder / "costs";
+  std::filesystem::create_directories(folder);
   EXPECT_EQ(read_cost_ratios(file), kDefaultCostRatios);
   ByCost ratios;
   ratios.fill(3.125);
@@ -79,16 +78,6 @@ TEST_F(CostRatiosFile, IsReadOnlyIfItIsWhole) {
     ASSERT_TRUE(write_cost_ratios(file, ratios));
     EXPECT_EQ(read_cost_ratios(file), kDefaultCostRatios) << absurd;
   }
-}
-
-TEST(ProcessorCache, TellsGenerationsOfOneNameApartButNotFrequencies) {
-  const auto identity = [](const std::string& family, const std::string& megahertz) {
-    std::istringstream cpuinfo("processor\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: " +
-                               family + "\nmodel name\t: AMD EPYC\ncpu MHz\t\t: " + megahertz);
-    return machine::processor_identity(cpuinfo);
-  };
-  EXPECT_NE(identity("25", "2600"), identity("26", "2600"));
-  EXPECT_EQ(identity("26", "2600"), identity("26", "3100"));
 }
 
 }  // namespace

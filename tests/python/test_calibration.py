@@ -18,7 +18,7 @@ def cache(tmp_path, monkeypatch):
     (tmp_path / "cache").mkdir()
     shutil.copy(adapter, tmp_path / "cache")
     monkeypatch.setenv("OPSCOPE_CACHE", str(tmp_path / "cache"))
-    return _adapter.cost_ratios_file(adapter)
+    return _adapter.cost_ratios_file(_adapter.build())
 
 
 def test_doctor_passes_reuses_the_adapter_and_keeps_what_it_calibrated(cache):
@@ -45,18 +45,20 @@ def test_a_round_has_the_time_of_the_kinds_of_event_in_its_workload(monkeypatch)
 
 def test_a_recording_takes_out_what_was_calibrated_and_keeps_that(cache):
     program = script("""
-        import torch
+        import opscope, torch
         model = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(50)))
         with torch.no_grad():
             for _ in range(200):
                 model(torch.ones(4))
+        print(opscope._core.is_calibrated())
     """)
 
     def recorded(thousandths):
         cache.write_text(f"{thousandths} " * KINDS + "thousandths")
-        assert cli("run", "-o", f"trace{thousandths}", program).returncode == 0
+        assert cli("run", "-o", f"trace{thousandths}", program).stdout == "True\n"
         return opscope.load(f"trace{thousandths}")
 
     low, high = recorded(100), recorded(3000)
     cache.unlink()
     assert 0 < 5 * modules(low)[""]["recorder_ns"] < modules(high)[""]["recorder_ns"]
+    assert cli("run", "-o", "default", program).stdout == "False\n"

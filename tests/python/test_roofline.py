@@ -197,6 +197,27 @@ def test_a_cpus_peaks_are_measured_once_and_give_the_utilization(record, tmp_pat
     )
 
 
+@pytest.mark.parametrize(
+    ("other", "has_peaks"),
+    [
+        ({}, True),
+        ({"model": ""}, True),  # As in the first traces that named their CPU.
+        ({"model": "AuthenticAMD 15 4"}, False),
+        ({"name": "Opteron", "model": ""}, False),
+        ({"name": "", "model": "0x41 0xd03"}, False),
+    ],
+)
+def test_only_a_trace_of_this_cpu_gets_its_peaks(record, monkeypatch, other, has_peaks):
+    for key, value in other.items():
+        monkeypatch.setattr(opscope._core, f"processor_{key}", partial(str, value))
+    with record(level="shapes") as run:
+        nn.Linear(8, 8)(ONES(8, 8))
+    for trace in (run, opscope.load(run.export("trace.json"))):
+        table = trace.report("roofline")
+        assert (table.facts["peak_bytes_per_s"] is not None) == has_peaks
+        assert any("is not known" in it for it in table.warnings) != has_peaks
+
+
 def test_without_shapes_it_says_what_to_record(record):
     with record() as run:
         ONES(2, 2) @ ONES(2, 2)

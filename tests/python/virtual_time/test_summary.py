@@ -183,3 +183,18 @@ def test_a_cache_that_grows_during_one_generation_is_no_leak(record):
     with record(memory=True) as run:
         generate(model, 5, 50, Cache)
     assert run.report("memory").facts["leaks"] == []
+
+
+@pytest.mark.parametrize(
+    ("is_calibrated", "seconds", "is_rough"),
+    [(False, 0, True), (False, 1, False), (True, 0, False)],
+)
+def test_a_large_cost_by_the_default_ratios_is_called_rough(
+    record, monkeypatch, is_calibrated, seconds, is_rough
+):
+    monkeypatch.setattr(opscope._core, "is_calibrated", lambda: is_calibrated)
+    with record() as run:
+        train(nn.Sequential(mlp(), Slow(clock.taking(seconds))), 100)
+    assert (run.report().recorder_share > 0.03) == (seconds == 0)
+    for trace in (run, opscope.load(run.export("trace.json"))):
+        assert ("`opscope doctor`" in str(trace.report())) == is_rough
