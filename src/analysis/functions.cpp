@@ -84,8 +84,11 @@ class FunctionAnalysis : public AnalysisOf<FunctionAnalysis, FunctionStats> {
         continue;
       }
       causes.all.chains[chain] += time;
-      if (!it.is_in_module && it.activity != Activity::kBackward)
+      if (it.activity == Activity::kGc) {  // The stack is only that of the code it interrupts.
+        causes.outside.chains[{{"garbage collection", "", FunctionType::kUnknown}}] += time;
+      } else if (!it.is_in_module && it.activity != Activity::kBackward) {
         causes.outside.chains[chain] += time;
+      }
       if (it.activity == Activity::kOther) causes.other.chains[chain] += time;
       if (it.activity == Activity::kData) causes.data.chains[chain] += time;
       if (it.waits_for_gil) causes.gil_wait += time;

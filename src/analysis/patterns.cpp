@@ -120,10 +120,11 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
       next_step_ = std::max(next_step_, step.step + 1);
       levels_.at(step.step % levels_.size()) = step.step_info.level;
       open_.steps = 1;
-      if (open_[Pattern::kLoaderRestarts].calls != 0) {
-        open_[Pattern::kFirstStepsOfEpochs] = {
-            1, as_real(options_.net_ns(step.duration_ns(), step.step_info.recorder_ns))};
-      }
+      const int64_t step_ns = options_.net_ns(step.duration_ns(), step.step_info.recorder_ns);
+      open_[Pattern::kSteps] = {1, as_real(step_ns)};
+      open_[Pattern::kPreempted] = {0, as_real(std::min(step.step_info.preempted_ns, step_ns))};
+      if (open_[Pattern::kLoaderRestarts].calls != 0)
+        open_[Pattern::kFirstStepsOfEpochs] = open_[Pattern::kSteps];
       open_[Pattern::kDispatchOutside].host_ns -= recorder_ns(step.step_info.unsliced_recorder_ns);
       if (step.step >= kMostWarmupSteps)
         most_detail_ = std::max(most_detail_, step.step_info.level);
@@ -325,6 +326,14 @@ void PatternStats::finalize(const StepStats& steps) {
     if (part.second < steps.first_steady_step || sums.steps == 0) continue;
     if (std::exchange(level, part.first) != part.first) steady = {};
     steady += sums;
+  }
+  // A wait for a core is too long to count as a gap, but the steps hold it. On a busy machine the
+  // waits grow and shrink with the work.
+  const double preempted_ns = steady[Pattern::kPreempted].host_ns;
+  const double running_ns = steady[Pattern::kSteps].host_ns - preempted_ns;
+  for (const Pattern pattern : {Pattern::kDispatch, Pattern::kDispatchOutside}) {
+    double& ns = steady[pattern].host_ns;
+    ns += preempted_ns * std::clamp(ratio(ns, running_ns), 0.0, 1.0);
   }
 }
 

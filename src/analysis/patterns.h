@@ -31,6 +31,8 @@ enum class Pattern : uint8_t {
   kOptimizerArithmetic,  // Its part of kArithmetic.
   kLoaderRestarts,
   kFirstStepsOfEpochs,
+  kSteps,
+  kPreempted,  // Their part of waiting for a core.
   kNodesMade,
 };
 inline constexpr size_t kPatterns = static_cast<size_t>(Pattern::kNodesMade) + 1;

@@ -57,11 +57,13 @@ int64_t take_queued_ns(int64_t away_ns) {
 }  // namespace
 
 int64_t take_preempted_ns(bool fresh) {
-  const int64_t wall_ns = read_clock_ns(CLOCK_MONOTONIC);
+  if (read_clock_ns(CLOCK_MONOTONIC) - t_usage.wall_ns < kLeastReadingGapNs) return 0;
   rusage usage{};
-  if (wall_ns - t_usage.wall_ns < kLeastReadingGapNs || getrusage(RUSAGE_THREAD, &usage) != 0)
-    return 0;
-  const ThreadUsage now{wall_ns, read_clock_ns(CLOCK_THREAD_CPUTIME_ID), usage.ru_nvcsw};
+  if (getrusage(RUSAGE_THREAD, &usage) != 0) return 0;
+  // Asked for this, the scheduler notices a time slice that is over, and takes the core at once.
+  // That wait is in the step that ends, so the wall time is read after it.
+  const int64_t cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  const ThreadUsage now{read_clock_ns(CLOCK_MONOTONIC), cpu_ns, usage.ru_nvcsw};
   const ThreadUsage before = std::exchange(t_usage, now);
   const int64_t away_ns =
       std::max<int64_t>(0, now.wall_ns - before.wall_ns - (now.cpu_ns - before.cpu_ns));

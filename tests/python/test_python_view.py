@@ -1,5 +1,6 @@
 """What the samples of Python answer. A planted delay is compared with the test's own clock."""
 
+import gc
 import json
 import os
 import subprocess
@@ -285,3 +286,14 @@ def test_an_installed_package_that_is_run_counts_as_the_users(tmp_path):
     script("import time\ndef work():\n time.sleep(0.3)\nwork()", name=package / "__main__.py")
     cli("run", "-o", "trace", "-m", "trainer", env={"PYTHONPATH": str(package.parent)})
     assert python_rows(opscope.load("trace"))["work"]["blocked_ns"] > 0.1e9
+
+
+def test_a_collection_is_not_named_after_the_function_that_it_interrupts(record):
+    model = Slow(gc.collect).requires_grad_(False)
+    kept = [[] for _ in range(2_000_000)]
+    with record(python_rate=1000) as run:
+        for _ in range(8):
+            model(torch.ones(4))
+    del kept
+    assert modules(run, steps="1:")[OUTSIDE]["function"] == "garbage collection"
+    assert "% in garbage collection (of" in str(run.report("modules", steps="1:"))

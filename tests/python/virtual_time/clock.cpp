@@ -24,6 +24,7 @@ constexpr int64_t kStartNs = kSecond * 3600 * 24 * 3650;
 std::atomic<int64_t> g_own_now_ns = kStartNs;
 std::atomic<int64_t>* g_now_ns = &g_own_now_ns;
 std::atomic<int64_t> g_preempted_ns = 0;
+std::atomic<int64_t> g_due_preemption_ns = 0;
 std::atomic<int64_t> g_reading_ns = 1000;
 
 bool uses_virtual_clock(void* caller) {
@@ -46,6 +47,8 @@ void virtual_clock_advance(int64_t ns, bool is_preempted) {
   if (is_preempted) g_preempted_ns += ns;
 }
 
+void virtual_clock_end_time_slice(int64_t ns) { g_due_preemption_ns = ns; }
+
 void virtual_clock_set_reading(int64_t ns) { g_reading_ns = ns; }
 
 void virtual_clock_share_with_children() {
@@ -60,7 +63,10 @@ int clock_gettime(clockid_t clock, timespec* time) noexcept {
     return real(clock, time);
   }
   int64_t ns = *g_now_ns += g_reading_ns;
-  if (clock == CLOCK_THREAD_CPUTIME_ID) ns -= g_preempted_ns;
+  if (clock == CLOCK_THREAD_CPUTIME_ID) {
+    ns -= g_preempted_ns;
+    virtual_clock_advance(g_due_preemption_ns.exchange(0), true);
+  }
   *time = {ns / kSecond, ns % kSecond};
   return 0;
 }

@@ -11,6 +11,11 @@ def advance(seconds, preempted=False):
     _library.virtual_clock_advance(ctypes.c_int64(round(seconds * 1e9)), preempted)
 
 
+def end_time_slice(seconds):
+    """The thread waits that long for a core once its CPU time is next read, as it does on Linux."""
+    _library.virtual_clock_end_time_slice(ctypes.c_int64(round(seconds * 1e9)))
+
+
 def taking(seconds, **options):
     """A function, for a module or a hook to call, that takes that long."""
     return lambda *_: advance(seconds, **options)

@@ -101,3 +101,17 @@ def test_a_script_without_steps_has_no_verdict(record):
     with record() as run:
         torch.ones(4).sum()
     assert opscope.load(run.path).report().facts["healthy"] is None
+
+
+@pytest.mark.parametrize("preempted_seconds", [0, 0.002, 0.008])
+def test_dispatch_has_the_same_share_on_a_busy_machine(record, preempted_seconds):
+    model = nn.Sequential(
+        Slow(clock.taking(preempted_seconds, preempted=True)),
+        Slow(clock.taking(0.01)),  # Too long to be dispatch.
+        *(Slow(clock.taking(0.0001)) for _ in range(100)),
+    )
+    with record() as run, torch.no_grad():
+        for _ in range(12):
+            model(torch.ones(4))
+    (finding,) = (row for row in run.report().rows if row["kind"] == "tiny_operators")
+    assert finding["share"] == pytest.approx(0.5, abs=0.02)

@@ -201,3 +201,13 @@ def test_the_summary_has_at_most_five_findings_by_their_saving(record):
     assert [row["kind"] for row in rows[:3]] == ["data", "slow_steps", "leak"] == list(alarms(run))
     assert rows[0]["saving_ns"] > rows[1]["saving_ns"] == pytest.approx(0.1e9 / 19, rel=0.01)
     assert all(row["advice"] for row in rows)
+
+
+def test_a_wait_for_a_core_as_a_step_ends_is_in_the_step_that_it_made_longer(record):
+    model = Slow(clock.taking(0.002))
+    model.register_forward_pre_hook(on_call(16, lambda *_: clock.end_time_slice(0.1)))
+    with record() as run:
+        train(model, 30)
+    (row,) = (it for it in run.report("steps").rows if it["wall_ns"] > 0.1e9)
+    assert row["preempted_ns"] == pytest.approx(0.1e9, abs=1e5)
+    assert causes(run) == {}
