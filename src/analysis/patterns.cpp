@@ -12,6 +12,7 @@ namespace {
 
 // A longer pause between two calls is the program's own work, and no cost of dispatch.
 constexpr int64_t kLongestDispatchNs = 200'000;
+constexpr std::array kDispatches = {Pattern::kDispatch, Pattern::kDispatchOutside};
 // What an operator takes on an empty tensor.
 constexpr int64_t kEmptyCallNs = 1'000;
 
@@ -126,6 +127,8 @@ class PatternAnalysis : public AnalysisOf<PatternAnalysis, PatternStats> {
       if (open_[Pattern::kLoaderRestarts].calls != 0)
         open_[Pattern::kFirstStepsOfEpochs] = open_[Pattern::kSteps];
       open_[Pattern::kDispatchOutside].host_ns -= recorder_ns(step.step_info.unsliced_recorder_ns);
+      // A slow change of chunk has been taken out, although its gap was too long to count.
+      for (const Pattern it : kDispatches) open_[it].host_ns = std::max(0.0, open_[it].host_ns);
       if (step.step >= kMostWarmupSteps)
         most_detail_ = std::max(most_detail_, step.step_info.level);
       // Only the steady steps with the most detail count in the end.
@@ -331,7 +334,7 @@ void PatternStats::finalize(const StepStats& steps) {
   // waits grow and shrink with the work.
   const double preempted_ns = steady[Pattern::kPreempted].host_ns;
   const double running_ns = steady[Pattern::kSteps].host_ns - preempted_ns;
-  for (const Pattern pattern : {Pattern::kDispatch, Pattern::kDispatchOutside}) {
+  for (const Pattern pattern : kDispatches) {
     double& ns = steady[pattern].host_ns;
     ns += preempted_ns * std::clamp(ratio(ns, running_ns), 0.0, 1.0);
   }

@@ -25,6 +25,7 @@ std::atomic<int64_t> g_own_now_ns = kStartNs;
 std::atomic<int64_t>* g_now_ns = &g_own_now_ns;
 std::atomic<int64_t> g_preempted_ns = 0;
 std::atomic<int64_t> g_due_preemption_ns = 0;
+std::atomic<int64_t> g_allocation_ns = 0;
 std::atomic<int64_t> g_reading_ns = 1000;
 
 bool uses_virtual_clock(void* caller) {
@@ -51,6 +52,8 @@ void virtual_clock_end_time_slice(int64_t ns) { g_due_preemption_ns = ns; }
 
 void virtual_clock_set_reading(int64_t ns) { g_reading_ns = ns; }
 
+void virtual_clock_set_allocation(int64_t ns) { g_allocation_ns = ns; }
+
 void virtual_clock_share_with_children() {
   void* page =
       mmap(nullptr, sizeof *g_now_ns, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -75,6 +78,11 @@ int nanosleep(const timespec* duration, timespec* left) {
   if (!uses_virtual_clock(__builtin_return_address(0))) return REAL(nanosleep)(duration, left);
   *g_now_ns += duration->tv_sec * kSecond + duration->tv_nsec;
   return 0;
+}
+
+int posix_fallocate(int fd, off_t offset, off_t size) {
+  *g_now_ns += g_allocation_ns;
+  return REAL(posix_fallocate)(fd, offset, size);
 }
 
 // A thread that never seems to block was preempted for all the time that it did not run.

@@ -31,6 +31,16 @@ def slower(factor):
         _library.virtual_clock_set_reading(ctypes.c_int64(1000))
 
 
+@contextlib.contextmanager
+def slow_file_system(seconds):
+    """Making room in a file takes that long."""
+    _library.virtual_clock_set_allocation(ctypes.c_int64(round(seconds * 1e9)))
+    try:
+        yield
+    finally:
+        _library.virtual_clock_set_allocation(ctypes.c_int64(0))
+
+
 def share_with_children():
     """From now on a forked child has the same clock, where it would have had a copy."""
     _library.virtual_clock_share_with_children()
