@@ -121,13 +121,17 @@ def test_the_oldest_steps_go_last_and_the_newest_keep_their_detail(record):
 
 def test_a_long_recording_is_reported_from_a_part_of_its_detail(record):
     model = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(100))).requires_grad_(False)
+    steps = 0
     with record(budget=100) as run:
-        for _ in range(4500):
-            model(torch.ones(1, 2))
+        # A faster machine writes shorter times, so the size is not known from the steps.
+        while sum(file.stat().st_size for file in run.path.iterdir()) < 20 << 20:
+            for _ in range(100):
+                model(torch.ones(1, 2))
+            steps += 100
     table = run.report("ops")
-    assert 1000 < len(detailed(run)) < 3000
-    assert (table.steps, table.lost) == (4500, {})
-    assert calls(run)["aten::addmm"] == 100 * 4500
+    assert len(detailed(run)) == pytest.approx(steps / 2, rel=0.2)
+    assert (table.steps, table.lost) == (steps, {})
+    assert calls(run)["aten::addmm"] == 100 * steps
     assert len(detailed(run, steps="300:400")) == 100
 
 
