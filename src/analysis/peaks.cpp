@@ -72,8 +72,7 @@ Peaks cpu_peaks(const Overview& overview, const ReportOptions& options, PeaksWan
   Peaks peaks{name.empty() ? model : name};
   peaks.is_assumed = peaks.device.empty() && wanted.may_assume_cpu;
   if (peaks.is_assumed) peaks.device = own.name;
-  const bool is_own =
-      model.empty() ? !name.empty() && name == own.name : model == own.model && name == own.name;
+  const bool is_own = name == own.name && (model.empty() ? !name.empty() : model == own.model);
   if (!is_own && !peaks.is_assumed) return peaks;
   const uint64_t threads = overview.main_settings("torch").number("threads");
   peaks.origin = "measured";

@@ -17,7 +17,7 @@ std::filesystem::path path_in(const char* variable) {
 }
 
 std::filesystem::path home_folder() {
-  if (!path_in("HOME").empty()) return path_in("HOME");
+  if (auto home = path_in("HOME"); !home.empty()) return home;
   std::array<char, 4096> texts{};
   passwd user{};
   passwd* found = nullptr;
@@ -28,7 +28,7 @@ std::filesystem::path home_folder() {
 }  // namespace
 
 std::filesystem::path cache_folder() {
-  if (!path_in("OPSCOPE_CACHE").empty()) return path_in("OPSCOPE_CACHE");
+  if (auto chosen = path_in("OPSCOPE_CACHE"); !chosen.empty()) return chosen;
   const std::filesystem::path cache = path_in("XDG_CACHE_HOME");
   return (cache.empty() ? home_folder() / ".cache" : cache) / "opscope";
 }

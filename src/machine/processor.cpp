@@ -22,6 +22,7 @@ Processor read_processor(std::istream& cpuinfo) {
   Processor processor;
   for (std::string line; std::getline(cpuinfo, line) && !line.empty();) {
     const size_t colon = line.find(':');
+    if (colon == std::string::npos) continue;
     const std::string key = trimmed(line.substr(0, colon));
     const std::string value = trimmed(line.substr(colon + 1));
     if (key == "model name") processor.name = value;
