@@ -3,7 +3,6 @@ those that check the result and have had no part in it."""
 
 from __future__ import annotations
 
-import functools
 import time
 from collections import defaultdict
 from typing import Any
@@ -15,7 +14,15 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from workloads import Step
 
-_training = functools.partial(training, learning_rate=1e-5)
+
+def _training(model: Any, batch: Any) -> Step:
+    phases = training(model, batch, learning_rate=1e-5)
+
+    def step() -> None:
+        for phase in phases:
+            phase()
+
+    return step
 
 
 def _inference(model: Any, *batch: Any, **named: Any) -> Step:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +45,6 @@ class Library:
     headers: Sequence[str] = ()  # With the units, what a change must rebuild it for.
     flags: Sequence[str] = ()
     seconds: int = 30  # Roughly how long it takes to build.
-    advice: str = ""  # Follows the message that it has been built.
 
 
 ADAPTER = Library(
@@ -57,7 +56,6 @@ ADAPTER = Library(
         *("format/format.h", "format/records.h"),
     ],
     flags=["-DOPSCOPE_DISTRIBUTED"] if torch.distributed.is_available() else [],
-    advice=". Times are more exact once `opscope doctor` has run on this machine.",
 )
 
 
@@ -155,10 +153,10 @@ def _compile(library: Library, target: Path) -> None:
                 list(pool.map(compile_unit, library.units, objects))
         run(*objects, "-o", Path(folder, target.name))
         Path(folder, target.name).replace(target)
-    print_message(f"built it in {time.monotonic() - start:.0f} s{library.advice}")
+    print_message(f"built it in {time.monotonic() - start:.0f} s")
 
 
-def build(library: Library = ADAPTER) -> Path:
+def build(library: Library = ADAPTER, when_built: Callable[[Path], None] = lambda _: None) -> Path:
     """Returns the cached library, building it first if need be. One process builds; others wait."""
     if torch.__version__ < OLDEST_TORCH:
         raise BuildError(f"torch {torch.__version__} is too old. Upgrade it to 2.10 or later.")
@@ -176,17 +174,41 @@ def build(library: Library = ADAPTER) -> Path:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not target.exists():
                 _compile(library, target)
+                when_built(target)
         return target
     raise BuildError("no cache folder can be written. Set OPSCOPE_CACHE to one that can.")
 
 
 def cost_ratios_file(adapter: Path) -> Path:
-    """Where `opscope doctor` keeps what events cost with this adapter on this processor."""
+    """Where a calibration keeps what events cost with this adapter on this processor."""
     return adapter.with_name(_core.cost_ratios_file_name(f"{_core.version}-{adapter.stem}"))
 
 
+def _calibrate(adapter: Path) -> None:
+    """In a new process, where it cannot change the program's threads, heap or random numbers."""
+    if not Path(sys.executable).name.startswith("python"):  # A program that embeds Python.
+        return
+    print_message("calibrating its cost on this machine (once, about 15 s)")
+    # An optimizer would otherwise start CUDA.
+    environment = os.environ | {"OPSCOPE_CACHE": str(adapter.parent), "CUDA_VISIBLE_DEVICES": ""}
+    environment.pop(_core.RECORDING_VARIABLE, None)
+    try:
+        verdict = subprocess.check_output(
+            [sys.executable, "-m", "opscope._calibration"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=adapter.parent,  # The program's own files could hide modules.
+            env=environment,
+            timeout=90,
+        )
+    except (OSError, subprocess.SubprocessError):
+        print_message("not calibrated. Run `opscope doctor` for more exact times.")
+    else:
+        print_message(os.fsdecode(verdict).strip())
+
+
 def load() -> None:
-    adapter = build()
+    adapter = build(when_built=_calibrate)
     _core.load_cost_ratios(cost_ratios_file(adapter))
     try:
         _core.load_adapter(adapter)

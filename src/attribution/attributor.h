@@ -169,7 +169,7 @@ class alignas(64) Attributor {
 
   /// For what the recorder has done since the thread's last event.
   void add_cost(Thread& thread, int64_t ns);
-  [[nodiscard]] int64_t cost_of(const Event& call, bool is_nested) const;
+  int64_t cost_of(const Event& call, bool is_nested);
   void end_asynchronous(const Event& scope);
   void add_recorder_time(Event& step);
 
@@ -234,6 +234,7 @@ class alignas(64) Attributor {
   uint32_t buckets_ = 0;                                        // So far in that step.
   ContextIndex data_parallel_ = kOutside;
   EventCosts costs_;
+  FirstCalls first_calls_;
   HiddenTime hidden_;
   ThreadRecorderTime of_ended_threads_;  // The most of any that ended in this step.
   KindFilter* kind_filter_ = nullptr;

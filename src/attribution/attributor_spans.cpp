@@ -131,11 +131,13 @@ void Attributor::charge(Thread& thread, int64_t now_ns) {
   charge_to(thread, now_ns, owner.context, owner.direction, owner.activity);
 }
 
-int64_t Attributor::cost_of(const Event& call, bool is_nested) const {
+int64_t Attributor::cost_of(const Event& call, bool is_nested) {
   if (call.kind == EventKind::kOperator) [[likely]] {
     if (call.begin.is_call_site) return 0;
-    if (call.signature == nullptr) return costs_.operator_ns[is_nested ? 1 : 0];
-    return costs_.call_ns[is_nested && call.source == 0 ? 1 : 0];
+    const bool is_bare = call.signature == nullptr;
+    return first_calls_.take_ns(call.id, costs_.first_call_ns[is_bare ? 0 : 1]) +
+           (is_bare ? costs_.operator_ns[is_nested ? 1 : 0]
+                    : costs_.call_ns[is_nested && call.source == 0 ? 1 : 0]);
   }
   if (call.kind == EventKind::kScope) return costs_.scope_ns;
   const bool accumulates = call.begin.sequence == Event::Begin::kNoSequence;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 namespace opscope::attribution {
 
@@ -28,6 +29,32 @@ struct ThreadRecorderTime {
     constexpr int64_t kMostCarriedNs = 20'000;
     *this = {std::clamp<int64_t>(unplaced_ns, 0, kMostCarriedNs)};
   }
+};
+
+/// Each operator has its own code in torch for being observed. That is in the caches for the second
+/// call in a step, and also for the first if steps are short.
+class FirstCalls {
+ public:
+  /// How much of `whole_ns` a call of this operator costs now.
+  int64_t take_ns(uint32_t name, int64_t whole_ns) {
+    if (whole_ns == 0) return 0;
+    if (name >= steps_.size()) [[unlikely]] {
+      steps_.resize(size_t{name} + 1);
+    }
+    return std::exchange(steps_[name], step_) == step_ ? 0 : whole_ns * pause_ns_ / kColdAfterNs;
+  }
+
+  void end_step(int64_t duration_ns) {
+    ++step_;
+    pause_ns_ = std::clamp<int64_t>(duration_ns, 0, kColdAfterNs);
+  }
+
+ private:
+  static constexpr int64_t kColdAfterNs = 500'000;
+
+  std::vector<uint32_t> steps_;  // By name, that of its latest call.
+  uint32_t step_ = 1;
+  int64_t pause_ns_ = kColdAfterNs;
 };
 
 /// A program that waits for a GPU, a worker or a rank would, without the recorder, only have begun

@@ -576,8 +576,12 @@ enum class Cost : uint8_t {
   kAccumulationRange,
   kAccumulationRangeAtShapes,
   kCallSite,
+  // What an operator's first call in a step costs on top, since torch's code for observing it has
+  // left the caches by then. No callback sees that, so these two are only ever calibrated.
+  kFirstOperator,
+  kFirstCall,
 };
-inline constexpr size_t kCosts = 16;
+inline constexpr size_t kCosts = 18;
 
 /// What one event adds to this process, as far as it has been timed. The last of each kind counts.
 struct CostRecord {

@@ -72,6 +72,8 @@ struct PythonThread {
 struct EventCosts {
   std::array<int64_t, 2> operator_ns = {};  // Outermost, then nested.
   std::array<int64_t, 2> call_ns = {};      // The same with arguments.
+  // On top, for the first in a step of each operator, without arguments and then with them.
+  std::array<int64_t, 2> first_call_ns = {};
   // Other nodes, then an AccumulateGrad.
   std::array<int64_t, 2> node_ns = {};        // Where the span covers the node alone.
   std::array<int64_t, 2> node_range_ns = {};  // Where it covers the node's hooks too.

@@ -21,6 +21,11 @@ constexpr double kColdFactor = 3.8;
 // Once it is observed, torch builds a node's name anew for each call, some by demangling.
 constexpr uint64_t kOperatorsPerNode = 5;
 
+// The ratio of a kind that no callback can time is thus its cost in microseconds.
+constexpr double kUntimedNs = 1000;
+
+bool is_timed(size_t cost) { return cost < static_cast<size_t>(format::Cost::kFirstOperator); }
+
 double clock_read_ns() {
   constexpr int kReads = 256;
   const format::ClockKind kind = Clock::get().kind;
@@ -48,12 +53,9 @@ int32_t CostMeter::add(format::Cost cost, double ns) {
   const double longest_ns = is_always_timed ? kLongestStepEndNs : kLongestCallbackNs;
   if (ns < longest_ns) {
     const auto index = static_cast<size_t>(cost);
-    const auto whole = static_cast<uint64_t>(ns * ratios_.at(index));
-    sums_.at(index).ns.fetch_add(whole, kRelaxed);
+    sums_.at(index).ps.fetch_add(static_cast<uint64_t>(1000 * ns), kRelaxed);
     sums_.at(index).samples.fetch_add(1, kRelaxed);
-    sums_.at(index).timed_ns.fetch_add(static_cast<uint64_t>(ns * static_cast<double>(period)),
-                                       kRelaxed);
-    added_ns_.fetch_add(whole * period, kRelaxed);
+    added_ns_.fetch_add(static_cast<uint64_t>(ns * ratios_.at(index)) * period, kRelaxed);
   }
   // A fixed distance could meet the same few operators in every step.
   return static_cast<int32_t>(1 + mix(sample + 1) % (2 * period - 1));
@@ -66,23 +68,28 @@ bool CostMeter::take_turn_to_write() {
 }
 
 std::vector<format::CostRecord> CostMeter::records() const {
+  const ByCost timed_ns = mean_timed_ns();
   std::vector<format::CostRecord> all;
   for (size_t cost = 0; cost < sums_.size(); ++cost) {
     const uint64_t samples = sums_.at(cost).samples;
-    if (samples >= kFewestSamples) all.push_back({cost, sums_.at(cost).ns / samples, samples});
+    const auto ns = static_cast<uint64_t>(timed_ns.at(cost) * ratios_.at(cost));
+    if (is_timed(cost) ? samples >= kFewestSamples : ns != 0) all.push_back({cost, ns, samples});
   }
   return all;
 }
 
-ByCost CostMeter::take_timed_ns() {
+ByCost CostMeter::mean_timed_ns() const {
   ByCost all;
-  std::ranges::transform(sums_, all.begin(),
-                         [](Sum& sum) { return static_cast<double>(sum.timed_ns.exchange(0)); });
+  for (size_t cost = 0; cost < all.size(); ++cost) {
+    const auto samples = static_cast<double>(std::max<uint64_t>(1, sums_.at(cost).samples));
+    all.at(cost) =
+        is_timed(cost) ? static_cast<double>(sums_.at(cost).ps) / 1000 / samples : kUntimedNs;
+  }
   return all;
 }
 
 void CostMeter::forget_samples() {
-  for (Sum& sum : sums_) sum.ns = sum.samples = 0;
+  for (Sum& sum : sums_) sum.ps = sum.samples = 0;
   samples_ = 0;
   samples_to_write_ = kSamplesToWriteFirst;
 }

@@ -23,12 +23,12 @@ class CostMeter {
   bool take_turn_to_write();
   /// For the kinds that have enough samples.
   [[nodiscard]] std::vector<format::CostRecord> records() const;
+  /// What each kind's ratio is multiplied by. Zero for a kind without samples.
+  [[nodiscard]] ByCost mean_timed_ns() const;
   /// The first step meets every name and module for the first time, and is like no other.
   void forget_samples();
   /// What all the events since the last call have added, as their samples tell.
   uint64_t take_added_ns() { return added_ns_.exchange(0, std::memory_order_relaxed); }
-  /// The same for the time in opscope's own code, by kind.
-  ByCost take_timed_ns();
 
   /// The CPU time of the sampler's threads, which counts towards a budget.
   void add_sampler_ns(int64_t ns) { sampler_ns_.fetch_add(ns, std::memory_order_relaxed); }
@@ -36,9 +36,8 @@ class CostMeter {
 
  private:
   struct Sum {
-    std::atomic<uint64_t> ns = 0;
+    std::atomic<uint64_t> ps = 0;
     std::atomic<uint64_t> samples = 0;
-    std::atomic<uint64_t> timed_ns = 0;
   };
 
   static constexpr uint64_t kSamplesToWriteFirst = 64;

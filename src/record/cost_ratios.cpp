@@ -11,23 +11,26 @@
 namespace opscope::record {
 namespace {
 
-constexpr double kMostFactor = 8;  // Between a ratio and its default, either way.
-// How far a factor is expected to be from 1. It stays there if the workloads say little about it.
-constexpr double kFactorDeviation = 0.4;
+constexpr double kMostFactor = 10;  // Between a ratio and its default, either way.
+// How far a ratio is expected to be from its default, as a share of its scale. It stays there if
+// the workloads say little about it.
+constexpr double kRatioDeviation = 0.5;
 // How far the best estimate is expected to be off: a share of the step, and one of what was added.
-constexpr double kStepDeviation = 0.005;
+constexpr double kStepDeviation = 0.002;
 constexpr double kAddedDeviation = 0.1;
-constexpr double kMostStandardError = 0.02;
+constexpr double kMostStandardError = 0.012;
 constexpr int kPasses = 1000;
 
+double scale_of(size_t cost) { return std::max(1.0, kDefaultCostRatios.at(cost)); }
+
 /// In shares of the step that nothing records.
-struct Case {
+struct PhaseSummary {
   double added = 0;
   double standard_error = 0;
-  ByCost estimate = {};  // By the default ratios.
+  ByCost timed = {};
 
-  [[nodiscard]] double error(const ByCost& factors) const {
-    return added - std::inner_product(estimate.begin(), estimate.end(), factors.begin(), 0.0);
+  [[nodiscard]] double error(const ByCost& ratios) const {
+    return added - std::inner_product(timed.begin(), timed.end(), ratios.begin(), 0.0);
   }
 };
 
@@ -38,67 +41,76 @@ double median_over(const std::vector<CalibrationRound>& rounds, auto value_of) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-Case summarise(const std::vector<CalibrationRound>& rounds) {
+PhaseSummary summarise(const CalibrationCase& of, size_t phase) {
   constexpr double kErrorPerDeviation = 1.86;  // Of the median of normal values.
-  const auto added = [](const CalibrationRound& it) { return it.recorded_ns / it.bare_ns - 1; };
-  Case summary{median_over(rounds, added)};
+  const auto share = [](const CalibrationRound& it, double ns) {
+    return ns / std::reduce(it.bare_ns.begin(), it.bare_ns.end());
+  };
+  const auto added = [&](const CalibrationRound& it) {
+    return share(it, it.recorded_ns.at(phase) - it.bare_ns.at(phase));
+  };
+  PhaseSummary summary{median_over(of.rounds, added)};
   const double deviation =
-      median_over(rounds, [&](const auto& it) { return std::abs(added(it) - summary.added); });
-  summary.standard_error = kErrorPerDeviation * deviation / std::sqrt(rounds.size());
+      median_over(of.rounds, [&](const auto& it) { return std::abs(added(it) - summary.added); });
+  summary.standard_error = kErrorPerDeviation * deviation / std::sqrt(of.rounds.size());
   for (size_t cost = 0; cost < format::kCosts; ++cost) {
-    const auto timed = [=](const auto& it) { return it.timed_ns.at(cost) / it.bare_ns; };
-    summary.estimate.at(cost) = kDefaultCostRatios.at(cost) * median_over(rounds, timed);
+    const double earlier = phase == 0 ? 0 : of.events_so_far[phase - 1].at(cost);
+    summary.timed.at(cost) =
+        (of.events_so_far[phase].at(cost) - earlier) *
+        median_over(of.rounds, [&](const auto& it) { return share(it, it.timed_ns.at(cost)); });
   }
   return summary;
 }
 
-double root_mean_square(const std::vector<Case>& cases, auto value_of) {
+double root_mean_square(const std::vector<PhaseSummary>& phases, auto value_of) {
   double sum = 0;
-  for (const Case& it : cases) sum += std::pow(value_of(it), 2);
-  return std::sqrt(sum / static_cast<double>(cases.size()));
+  for (const PhaseSummary& it : phases) sum += std::pow(value_of(it), 2);
+  return std::sqrt(sum / static_cast<double>(phases.size()));
 }
 
-/// Weighted least squares within the bounds, by one factor at a time.
-ByCost fit_factors(const std::vector<Case>& cases, ByCost factors) {
+/// Weighted least squares within the bounds, by one ratio at a time.
+ByCost fit(const std::vector<PhaseSummary>& phases) {
+  ByCost ratios = kDefaultCostRatios;
   for (int pass = 0; pass < kPasses; ++pass) {
-    for (size_t cost = 0; cost < factors.size(); ++cost) {
-      double& factor = factors.at(cost);
-      double curvature = 1 / (kFactorDeviation * kFactorDeviation);
-      double slope = curvature * (1 - factor);
-      for (const Case& it : cases) {
-        const double deviation = kStepDeviation + kAddedDeviation * std::abs(it.added);
-        const double weighted = it.estimate.at(cost) / (deviation * deviation);
-        curvature += weighted * it.estimate.at(cost);
-        slope += weighted * it.error(factors);
+    for (size_t cost = 0; cost < ratios.size(); ++cost) {
+      double& ratio = ratios.at(cost);
+      double curvature = 1 / std::pow(kRatioDeviation * scale_of(cost), 2);
+      double slope = curvature * (kDefaultCostRatios.at(cost) - ratio);
+      for (const PhaseSummary& it : phases) {
+        const double deviation =
+            kStepDeviation + kAddedDeviation * std::abs(it.added) + it.standard_error;
+        const double weighted = it.timed.at(cost) / (deviation * deviation);
+        curvature += weighted * it.timed.at(cost);
+        slope += weighted * it.error(ratios);
       }
-      factor = std::clamp(factor + slope / curvature, 1 / kMostFactor, kMostFactor);
+      ratio = std::clamp(ratio + slope / curvature, kDefaultCostRatios.at(cost) / kMostFactor,
+                         scale_of(cost) * kMostFactor);
     }
   }
-  return factors;
+  return ratios;
 }
 
 }  // namespace
 
-std::optional<Calibration> fit_cost_ratios(
-    const std::vector<std::vector<CalibrationRound>>& cases) {
-  std::vector<Case> summaries;
-  for (const auto& rounds : cases) {
-    if (!rounds.empty()) summaries.push_back(summarise(rounds));
+std::optional<Calibration> fit_cost_ratios(const std::vector<CalibrationCase>& cases) {
+  std::vector<PhaseSummary> phases;
+  for (const CalibrationCase& it : cases) {
+    for (size_t phase = 0; phase < it.events_so_far.size() && !it.rounds.empty(); ++phase) {
+      phases.push_back(summarise(it, phase));
+    }
   }
-  const double noise = root_mean_square(summaries, [](auto& it) { return it.standard_error; });
+  const double noise = root_mean_square(phases, [](auto& it) { return it.standard_error; });
   if (!std::islessequal(noise, kMostStandardError)) return std::nullopt;
 
-  ByCost ones;
-  ones.fill(1);
-  ByCost factors = fit_factors(summaries, ones);
-  Calibration found{
-      .default_error = root_mean_square(summaries, [&](auto& it) { return it.error(ones); }),
-      .error = root_mean_square(summaries, [&](auto& it) { return it.error(factors); })};
+  const auto error_of = [&](const ByCost& ratios) {
+    return root_mean_square(phases, [&](auto& it) { return it.error(ratios); });
+  };
+  ByCost ratios = fit(phases);
   // A workload with call sites would have to be compiled. They are the same kind of code.
-  factors[static_cast<size_t>(format::Cost::kCallSite)] =
-      factors[static_cast<size_t>(format::Cost::kModule)];
-  std::ranges::transform(factors, kDefaultCostRatios, found.ratios.begin(), std::multiplies());
-  return found;
+  constexpr auto kModule = static_cast<size_t>(format::Cost::kModule);
+  ratios[static_cast<size_t>(format::Cost::kCallSite)] *=
+      ratios[kModule] / kDefaultCostRatios[kModule];
+  return Calibration{ratios, error_of(kDefaultCostRatios), error_of(ratios)};
 }
 
 std::string cost_ratios_file_name(const std::string& build) {
@@ -120,9 +132,8 @@ ByCost read_cost_ratios(const std::filesystem::path& file) {
     int thousandths = 0;
     in >> thousandths;
     ratios.at(cost) = thousandths / 1000.0;
-    if (thousandths <= 0 || ratios.at(cost) > 2 * kMostFactor * kDefaultCostRatios.at(cost)) {
+    if (thousandths < 0 || ratios.at(cost) > kMostFactor * scale_of(cost) + 1)
       return kDefaultCostRatios;
-    }
   }
   std::string unit;  // A file that another process is still writing lacks it.
   return in >> unit && unit == "thousandths" ? ratios : kDefaultCostRatios;

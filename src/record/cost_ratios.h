@@ -16,25 +16,31 @@ namespace opscope::record {
 using ByCost = std::array<double, format::kCosts>;
 
 /// For a machine that has not been calibrated. `bench/truth.py fit` checks them.
-inline constexpr ByCost kDefaultCostRatios = {4.9, 4.55, 2.9, 5.05, 9.1,  9.1,  4.95, 5,
-                                              3.9, 2.2,  2.2, 2,    17.8, 26.8, 16,   1.9};
+inline constexpr ByCost kDefaultCostRatios = {4.9, 4.55, 2.9, 5.05, 9.1,  9.1, 4.95, 5, 3.9,
+                                              2.2, 2.2,  2,   17.8, 26.8, 16,  1.9,  0, 0};
 
-/// A step of one workload, without recording and then with it.
+/// A step of one workload at one level, without recording and then with it.
 struct CalibrationRound {
-  double bare_ns;
-  double recorded_ns;
-  ByCost timed_ns;  // Of all its events.
+  // These two are by phase. Each phase has other kinds of event, which tells their costs apart.
+  std::vector<double> bare_ns;
+  std::vector<double> recorded_ns;
+  ByCost timed_ns;  // Of one event.
+};
+
+struct CalibrationCase {
+  std::vector<ByCost> events_so_far;  // At the end of each phase.
+  std::vector<CalibrationRound> rounds;
 };
 
 struct Calibration {
   ByCost ratios;
-  // Root mean squares over the workloads, as shares of a step.
+  // Root mean squares over the phases, as shares of their steps.
   double default_error;
   double error;
 };
 
-/// Takes the rounds of each workload and level. Nothing if they vary too much to tell.
-std::optional<Calibration> fit_cost_ratios(const std::vector<std::vector<CalibrationRound>>& cases);
+/// Nothing if the rounds vary too much to tell.
+std::optional<Calibration> fit_cost_ratios(const std::vector<CalibrationCase>& cases);
 
 /// Of this processor and clock. `build` names the torch and the Python.
 std::string cost_ratios_file_name(const std::string& build);

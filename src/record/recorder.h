@@ -92,7 +92,7 @@ class Recorder {
 
   void write_costs(Session& session);
   /// As CostMeter has it, or zeros if the session has ended.
-  ByCost take_timed_ns(SessionId id);
+  ByCost mean_timed_ns(SessionId id);
 
   /// Written into the sessions that are running and those that start later.
   void set_property(format::Property property, uint64_t number, const std::string& text = {});

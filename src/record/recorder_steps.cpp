@@ -127,10 +127,10 @@ void Recorder::write_costs(Session& session) {
   session.write_costs();
 }
 
-ByCost Recorder::take_timed_ns(SessionId id) {
+ByCost Recorder::mean_timed_ns(SessionId id) {
   const std::lock_guard held(mutex_);
   for (size_t i = 0; i < sessions_.size(); ++i) {
-    if (ids_[i] == id) return sessions_[i]->costs().take_timed_ns();
+    if (ids_[i] == id) return sessions_[i]->costs().mean_timed_ns();
   }
   return {};
 }

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <fstream>
 #include <random>
 
@@ -11,25 +12,34 @@
 namespace opscope::record {
 namespace {
 
-constexpr size_t kPlantedKinds = 7;  // The workloads have no event of the others.
+// The workloads have no event of the other kinds. The last has no default.
+constexpr std::array<size_t, 8> kPlanted = {0, 1, 2, 3, 4, 5, 6, 17};
 constexpr double kStepNs = 1e6;
 
-/// Each workload has three kinds of event. A round's step is off by `noise` of itself.
-std::vector<std::vector<CalibrationRound>> plant(const ByCost& ratios, double noise,
-                                                 std::mt19937& random) {
-  std::vector<std::vector<CalibrationRound>> cases(40);
-  for (auto& rounds : cases) {
-    CalibrationRound round{kStepNs, kStepNs, {}};
-    for (int kind = 0; kind < 3; ++kind) {
-      const size_t cost = random() % kPlantedKinds;
-      const double timed_ns = std::uniform_real_distribution(2e3, 2e4)(random);
-      round.timed_ns.at(cost) += timed_ns;
-      round.recorded_ns += timed_ns * ratios.at(cost);
+/// Each of a workload's two phases has two kinds of event. A round's phase is off by `noise` of the
+/// step.
+std::vector<CalibrationCase> plant(const ByCost& ratios, double noise, std::mt19937& random) {
+  std::vector<CalibrationCase> cases(30);
+  for (CalibrationCase& it : cases) {
+    CalibrationRound round{{kStepNs / 2, kStepNs / 2}, {kStepNs / 2, kStepNs / 2}, {}};
+    for (double& ns : round.timed_ns) ns = std::uniform_real_distribution(20.0, 60.0)(random);
+    round.timed_ns.back() *= 5;  // Its ratio is that much smaller.
+    ByCost events = {};
+    for (double& recorded_ns : round.recorded_ns) {
+      for (int kind = 0; kind < 2; ++kind) {
+        const size_t cost = kPlanted.at(random() % kPlanted.size());
+        const double count = std::uniform_real_distribution(50.0, 500.0)(random);
+        events.at(cost) += count;
+        recorded_ns += count * round.timed_ns.at(cost) * ratios.at(cost);
+      }
+      it.events_so_far.push_back(events);
     }
-    rounds.assign(9, round);
-    for (auto& it : rounds)
-      it.recorded_ns += std::normal_distribution(0.0, noise * kStepNs)(random);
-    rounds[0].recorded_ns *= 5;  // The machine stalls.
+    it.rounds.assign(5, round);
+    for (CalibrationRound& noisy : it.rounds) {
+      for (double& ns : noisy.recorded_ns)
+        ns += std::normal_distribution(0.0, noise * kStepNs)(random);
+    }
+    it.rounds[0].recorded_ns[0] *= 5;  // The machine stalls.
   }
   return cases;
 }
@@ -38,12 +48,14 @@ TEST(CostRatios, FindsThoseThatWerePlantedAndKeepsTheOthers) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     std::mt19937 random(seed);
     ByCost ratios = kDefaultCostRatios;
-    for (size_t cost = 0; cost < kPlantedKinds; ++cost) {
-      ratios.at(cost) *= std::uniform_real_distribution(0.5, 1.8)(random);
+    for (const size_t cost : kPlanted) {
+      ratios.at(cost) =
+          std::max(1.0, ratios.at(cost)) * std::uniform_real_distribution(0.5, 1.8)(random);
     }
-    const Calibration found = fit_cost_ratios(plant(ratios, 0.003, random)).value_or(Calibration());
+    const Calibration found = fit_cost_ratios(plant(ratios, 0.001, random)).value_or(Calibration());
     for (size_t cost = 0; cost < ratios.size(); ++cost) {
-      const double tolerance = cost < kPlantedKinds ? 0.15 * ratios.at(cost) : 0;
+      const double tolerance =
+          std::ranges::count(kPlanted, cost) != 0 ? 0.1 + 0.1 * ratios.at(cost) : 0;
       EXPECT_NEAR(found.ratios.at(cost), ratios.at(cost), tolerance) << seed << ' ' << cost;
     }
     EXPECT_LT(found.error, found.default_error / 2) << seed;
@@ -73,7 +85,7 @@ TEST_F(CostRatiosFile, IsReadOnlyIfItIsWhole) {
     std::filesystem::resize_file(file, size);
     EXPECT_EQ(read_cost_ratios(file), kDefaultCostRatios) << size;
   }
-  for (const double absurd : {0.0, -1.0, 1e4, 1e12}) {
+  for (const double absurd : {-1.0, 1e4, 1e12}) {
     ratios[3] = absurd;
     ASSERT_TRUE(write_cost_ratios(file, ratios));
     EXPECT_EQ(read_cost_ratios(file), kDefaultCostRatios) << absurd;

@@ -99,6 +99,21 @@ TEST_F(RecorderTimeTest, ANestedCallWithALineOfItsOwnCostsAsMuchAsAnOutermostOne
   EXPECT_EQ(end_step(kMs), 900 + 400 + 900);
 }
 
+TEST_F(RecorderTimeTest, AnOperatorsFirstCallInAStepCostsMoreAsFarAsTheLastStepWasLong) {
+  process.costs = {.operator_ns = {100, 100}, .first_call_ns = {400, 900}};
+  int64_t start_ns = 0;
+  std::vector<int64_t> added_ns;
+  for (const int64_t step_ns : {2 * kMs, kMs / 8, kMs}) {
+    for (int64_t now_ns = start_ns; const NameIndex name : {kOp, kOp, kCollective, kOp}) {
+      begin(EventKind::kOperator, now_ns += 10'000, name);
+      end(now_ns += 10'000);
+    }
+    added_ns.push_back(end_step(start_ns + step_ns));
+    feed.events.back().start_ns = std::exchange(start_ns, start_ns + step_ns);
+  }
+  EXPECT_EQ(added_ns, (std::vector<int64_t>{400 + 2 * 400, 400 + 2 * 400, 400 + 2 * 100}));
+}
+
 TEST(EventCosts, AKindThatWasNotTimedCostsAsMuchAsTheNearestThatWas) {
   native::TimedCosts timed_ns{};
   timed_ns[static_cast<size_t>(format::Cost::kNode)] = 700;

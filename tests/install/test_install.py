@@ -110,6 +110,7 @@ def test_eight_ranks_share_one_build_on_a_cold_cache_with_no_home(tmp_path):
     ranks = f"for rank in 0 1 2 3 4 5 6 7; do RANK=$rank {python} train.py & done; wait"
     result = run(opscope, "run", "-o", "trace", "--", shutil.which("sh"), "-c", ranks, **env)
     assert result.stderr.count("building") == 1, result.stderr
+    assert len(re.findall("calibrated: |speed varied", result.stderr)) == 1, result.stderr
     assert backward_calls(opscope, "trace") == 24
 
 

@@ -20,6 +20,7 @@ EventCosts event_costs(const TimedCosts& timed_ns, const Process& process) {
   const double call_ns = process.call_cost_ns;
   return {.operator_ns = {cost_ns(kOperator, call_ns), cost_ns(kNestedOperator, call_ns)},
           .call_ns = {cost_ns(kCall, call_ns), cost_ns(kNestedCall, call_ns)},
+          .first_call_ns = {cost_ns(kFirstOperator, 0), cost_ns(kFirstCall, 0)},
           .node_ns = node_costs_ns(kNode, kAccumulation),
           .node_range_ns = process.level == Level::kShapes
                                ? node_costs_ns(kNodeRangeAtShapes, kAccumulationRangeAtShapes)
