@@ -1,5 +1,5 @@
-"""Two sets of workloads for the recorder's cost: those that its default ratios were fitted to, and
-those that check the result and have had no part in it."""
+"""Three sets of workloads for the recorder's cost: those that its default ratios were fitted to,
+those that its kinds of event were chosen on, and those that check the result."""
 
 from __future__ import annotations
 
@@ -90,6 +90,41 @@ class SelfTimed(nn.ModuleDict):  # type: ignore[misc]
             times[owner] += end - start
         del times[""]
         return times
+
+
+def mixed() -> dict[str, SelfTimed]:
+    """Each has few operators that repeat beside many that do not, which is the hardest case."""
+    torch.manual_seed(1)
+    torch.set_num_threads(1)
+    return {
+        "narrow layers beside a wide one": SelfTimed(
+            torch.randn(8, 12),
+            narrow=stack(30, lambda: [nn.Linear(12, 12), nn.Sigmoid()]),
+            head=nn.Sequential(nn.Linear(12, 9000), nn.LogSoftmax(-1)),
+        ),
+        "an encoder beside convolutions": SelfTimed(
+            torch.randn(2, 16, 24),
+            encoder=stack(2, lambda: [nn.TransformerEncoderLayer(24, 2, 48, 0, batch_first=True)]),
+            convolutions=nn.Sequential(
+                nn.Conv1d(16, 256, 5, padding=2), nn.SiLU(), nn.Conv1d(256, 64, 5)
+            ),
+        ),
+        "convolutions beside an RNN": SelfTimed(
+            torch.randn(4, 8, 10, 10),
+            convolutions=stack(
+                4, lambda: [nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ELU()]
+            ),
+            flat=nn.Sequential(nn.Flatten(), nn.Linear(800, 20)),
+            loop=Repeated(nn.RNNCell(20, 20), lambda cell, x: cell(x, x), 30),
+        ),
+        "a decoder beside a loop": SelfTimed(
+            torch.randn(2, 12, 32),
+            decoder=Repeated(
+                nn.TransformerDecoderLayer(32, 4, 64, batch_first=True), lambda it, x: it(x, x), 2
+            ),
+            loop=Repeated(nn.Linear(32, 32), lambda layer, x: (layer(x) + x).clamp(-1, 1), 25),
+        ),
+    }
 
 
 def _wide(width: int, inner: int) -> Any:

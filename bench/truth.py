@@ -1,6 +1,6 @@
 """How close the reported times come to those of a run that nothing observes.
 
-Usage: truth.py [PART...], where the parts are truth, fit, budget and million.
+Usage: truth.py [PART...], where the parts are truth, mixed, fit, budget and million.
 docs/benchmarks.md has the method.
 """
 
@@ -74,6 +74,12 @@ def truth() -> None:
         _compare(name, model.timed_step)
 
 
+def mixed() -> None:
+    """The same errors on the workloads that the kinds of event were chosen on"""
+    for name, model in cost_workloads.mixed().items():
+        _compare(name, model.timed_step)
+
+
 def _compare(name: str, step: Callable[[], dict[str, int]]) -> None:
     step()
     gc.collect()
@@ -139,5 +145,5 @@ def million() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"truth": truth, "fit": fit, "budget": budget, "million": million}
+    parts = {"truth": truth, "mixed": mixed, "fit": fit, "budget": budget, "million": million}
     sys.exit(run_parts(parts, __doc__, torch.__version__))
