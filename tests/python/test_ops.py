@@ -138,6 +138,28 @@ def test_custom_operators_defined_before_and_during_a_recording(record):
     assert (calls(run)["opscope_test::early"], calls(run)["opscope_test::late"]) == (1, 1)
 
 
+@pytest.mark.skipif(
+    not hasattr(torch._ops.OpOverload, "_enable_pyobj_dispatch"), reason="torch has no fast path"
+)
+def test_custom_operators_get_their_own_fast_path_back(record):
+    def define(name):
+        @torch.library.custom_op(f"opscope_test::{name}", mutates_args=())
+        def operator(x: torch.Tensor) -> torch.Tensor:
+            return x + 1
+
+        return operator
+
+    early, slow = define("fast_early"), define("slow")
+    dispatcher = early._opoverload._pyobj_dispatcher
+    with record():
+        late = define("fast_late")
+        slow._opoverload._enable_pyobj_dispatch(False)
+    assert early._opoverload._pyobj_dispatcher is dispatcher
+    are_fast = [it._opoverload._is_pyobj_dispatcher_enabled() for it in (early, late, slow)]
+    assert are_fast == [True, True, False]
+    assert slow(late(early(torch.zeros(1)))) == 3
+
+
 def test_an_unloaded_operators_address_does_not_name_its_successor(record):
     with record() as run:
         for number in range(20):
