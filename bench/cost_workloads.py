@@ -3,6 +3,7 @@ those that its kinds of event were chosen on, and those that check the result.""
 
 from __future__ import annotations
 
+import json
 import time
 from collections import defaultdict
 from typing import Any
@@ -138,12 +139,28 @@ def _count_words(layer: Any, x: Any) -> Any:
     return layer(x) / len(counts)
 
 
+def _parse_rows(layer: Any, x: Any) -> Any:
+    rows = json.loads(json.dumps([{"id": i, "text": f"row {i}"} for i in range(40)]))
+    return layer(x) * (1 / len(sorted(rows, key=lambda row: row["text"])))
+
+
+def _add_gradient(layer: Any, x: Any) -> Any:
+    x = x * 1  # Its gradient must not run the hook that ends this part's backward.
+    return x + torch.autograd.grad(layer(x).sum(), x, create_graph=True)[0]
+
+
 def held_out() -> dict[str, SelfTimed]:
     def encoder() -> Any:
         return nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
 
     def recomputed(layer: Any, x: Any) -> Any:
         return checkpoint(layer, x, use_reentrant=False)
+
+    def euler_step(layer: Any, x: Any) -> Any:
+        return x + 0.1 * (layer(x).tanh() - x * x.abs())
+
+    def mlp(count: int, activation: Any) -> Any:
+        return stack(count, lambda: [nn.Linear(24, 24), activation()])
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -169,5 +186,30 @@ def held_out() -> dict[str, SelfTimed]:
             torch.randn(4, 16),
             counting=Repeated(nn.LayerNorm(16), _count_words, 25),
             gated=Repeated(nn.Linear(16, 32), lambda layer, x: nn.functional.glu(layer(x)), 15),
+        ),
+        "tiny operators, a solver": SelfTimed(
+            torch.randn(24, 8),
+            solver=Repeated(nn.Linear(8, 8), euler_step, 40),
+            up=nn.Linear(8, 512),
+            large=nn.Linear(512, 768),
+        ),
+        "large operators, attention": SelfTimed(
+            torch.randn(4, 64, 128),
+            attention=Repeated(
+                nn.MultiheadAttention(128, 4, batch_first=True), lambda it, x: it(x, x, x)[0], 1
+            ),
+            norm=nn.RMSNorm(128),
+            mlp=nn.Sequential(nn.Linear(128, 384), nn.Hardswish()),
+        ),
+        "backward-heavy, second derivatives": SelfTimed(
+            torch.randn(8, 24),
+            gradients=Repeated(mlp(3, nn.Softplus), _add_gradient, 3),
+            recomputed=Repeated(mlp(4, nn.PReLU), recomputed, 2),
+            wide=nn.Sequential(nn.Linear(24, 400), nn.Linear(400, 400)),
+        ),
+        "Python-heavy, JSON": SelfTimed(
+            torch.randn(4, 12),
+            parsing=Repeated(nn.Linear(12, 12), _parse_rows, 20),
+            normed=stack(8, lambda: [nn.Linear(12, 12), nn.BatchNorm1d(12)]),
         ),
     }
