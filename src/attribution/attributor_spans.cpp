@@ -134,10 +134,16 @@ void Attributor::charge(Thread& thread, int64_t now_ns) {
 int64_t Attributor::cost_of(const Event& call, bool is_nested) {
   if (call.kind == EventKind::kOperator) [[likely]] {
     if (call.begin.is_call_site) return 0;
-    const bool is_bare = call.signature == nullptr;
-    return first_calls_.take_ns(call.id, costs_.first_call_ns[is_bare ? 0 : 1]) +
-           (is_bare ? costs_.operator_ns[is_nested ? 1 : 0]
-                    : costs_.call_ns[is_nested && call.source == 0 ? 1 : 0]);
+    if (call.signature == nullptr) {
+      return first_calls_.take_ns(call.id, costs_.first_call_ns[0]) +
+             costs_.operator_ns[is_nested ? 1 : 0];
+    }
+    const NameIndex outermost = call.outermost != 0 ? call.outermost : call.id;
+    const float factor =
+        outermost < costs_.call_factors.size() ? costs_.call_factors[outermost] : 1;
+    const auto usual_ns = static_cast<float>(costs_.call_ns[is_nested && call.source == 0 ? 1 : 0]);
+    return first_calls_.take_ns(call.id, costs_.first_call_ns[1]) +
+           static_cast<int64_t>(factor * usual_ns);
   }
   if (call.kind == EventKind::kScope) return costs_.scope_ns;
   const bool accumulates = call.begin.sequence == Event::Begin::kNoSequence;
@@ -147,7 +153,12 @@ int64_t Attributor::cost_of(const Event& call, bool is_nested) {
 /// Of a call that begins inside `outer`, which may be null.
 void Attributor::nest(Thread& thread, Event& span, Call* outer) {
   const Owner& owner = thread.owners.back();
-  const int64_t cost_ns = cost_of(span, outer != nullptr && outer->span.kind != EventKind::kScope);
+  const bool is_nested = outer != nullptr && outer->span.kind != EventKind::kScope;
+  if (outer != nullptr) {
+    const Event& it = outer->span;
+    span.outermost = it.outermost != 0 || !is_nested ? it.outermost : it.id;
+  }
+  const int64_t cost_ns = cost_of(span, is_nested);
   span.recorder = {0, part_inside(cost_ns)};
   // The rest of a node's has gone to the slice before it.
   thread.recorder.unplaced_ns += span.kind == EventKind::kNode ? part_inside(cost_ns) : cost_ns;
@@ -160,11 +171,9 @@ void Attributor::nest(Thread& thread, Event& span, Call* outer) {
   span.correlation = 0;
   if (outer != nullptr) {
     Event& it = outer->span;
-    const bool is_scope = it.kind == EventKind::kScope;
-    if (!is_scope) span.source = it.source;
+    if (is_nested) span.source = it.source;
     it.recorder.self_ns += cost_ns - part_inside(cost_ns);
     it.self_ns += span.start_ns - thread.call_since_ns;
-    span.outermost = it.outermost != 0 || is_scope ? it.outermost : it.id;
   }
   thread.call_since_ns = span.start_ns;
   if (span.id == guards_name_) [[unlikely]] {

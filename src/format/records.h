@@ -85,6 +85,7 @@ enum class ExtensionType : uint32_t {
   kCollectiveEnd,
   kCollectiveWait,
   kOutOfMemory,
+  kCostFactor,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -589,6 +590,14 @@ struct CostRecord {
   Field cost;
   Field ns;
   Field samples;
+};
+
+/// Scales the cost of the calls with arguments in an outermost operator or node, itself included.
+/// The last for each name counts.
+struct CostFactorRecord {
+  static constexpr auto kType = ExtensionType::kCostFactor;
+  Field name;
+  Field thousandths;
 };
 
 /// Facts about the process. The last record of each counts, except that notices and settings

@@ -72,6 +72,8 @@ struct PythonThread {
 struct EventCosts {
   std::array<int64_t, 2> operator_ns = {};  // Outermost, then nested.
   std::array<int64_t, 2> call_ns = {};      // The same with arguments.
+  // By the name of the outermost call, what those two are scaled by. It may end early.
+  std::vector<float> call_factors = {};
   // On top, for the first in a step of each operator, without arguments and then with them.
   std::array<int64_t, 2> first_call_ns = {};
   // Other nodes, then an AccumulateGrad.

@@ -1,6 +1,7 @@
 #include "record/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "record/clock.h"
 
@@ -44,7 +45,7 @@ uint64_t span_cost_ps(double hook_ns) {
 
 }  // namespace
 
-int32_t CostMeter::add(format::Cost cost, double ns) {
+int32_t CostMeter::add(format::Cost cost, double ns, NameId outermost) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   const bool is_always_timed = cost == format::Cost::kRootCall || cost == format::Cost::kStep;
   const uint64_t sample = samples_.fetch_add(1, kRelaxed);
@@ -53,12 +54,24 @@ int32_t CostMeter::add(format::Cost cost, double ns) {
   const double longest_ns = is_always_timed ? kLongestStepEndNs : kLongestCallbackNs;
   if (ns < longest_ns) {
     const auto index = static_cast<size_t>(cost);
-    sums_.at(index).ps.fetch_add(static_cast<uint64_t>(1000 * ns), kRelaxed);
-    sums_.at(index).samples.fetch_add(1, kRelaxed);
+    const auto ps = static_cast<uint64_t>(1000 * ns);
+    const uint64_t all_ps = sums_.at(index).ps.fetch_add(ps, kRelaxed) + ps;
+    const uint64_t samples = sums_.at(index).samples.fetch_add(1, kRelaxed) + 1;
+    if (cost == format::Cost::kCall || cost == format::Cost::kNestedCall) {
+      add_to_outermost(outermost, ps, all_ps / samples);
+    }
     added_ns_.fetch_add(static_cast<uint64_t>(ns * ratios_.at(index)) * period, kRelaxed);
   }
   // A fixed distance could meet the same few operators in every step.
   return static_cast<int32_t>(1 + mix(sample + 1) % (2 * period - 1));
+}
+
+void CostMeter::add_to_outermost(NameId name, uint64_t ps, uint64_t usual_ps) {
+  OutermostSum& sum = outermost_.at(static_cast<size_t>(name) % outermost_.size());
+  if (NameId owner = {}; !sum.name.compare_exchange_strong(owner, name) && owner != name) return;
+  sum.ps += ps;
+  sum.usual_ps += usual_ps;
+  ++sum.samples;
 }
 
 bool CostMeter::take_turn_to_write() {
@@ -78,6 +91,21 @@ std::vector<format::CostRecord> CostMeter::records() const {
   return all;
 }
 
+std::vector<format::CostFactorRecord> CostMeter::factors() const {
+  std::vector<format::CostFactorRecord> all;
+  for (const OutermostSum& sum : outermost_) {
+    const uint64_t samples = sum.samples;
+    const uint64_t usual_ps = sum.usual_ps;
+    if (samples == 0 || usual_ps == 0) continue;
+    // As if there were some more samples, each of them usual, so that one alone counts little.
+    const double factor = static_cast<double>(sum.ps) / static_cast<double>(usual_ps);
+    const double weight =
+        static_cast<double>(samples) / static_cast<double>(samples + kFewestSamples);
+    all.push_back({sum.name.load(), std::lround(1000 * std::lerp(1.0, factor, weight))});
+  }
+  return all;
+}
+
 ByCost CostMeter::mean_timed_ns() const {
   ByCost all;
   for (size_t cost = 0; cost < all.size(); ++cost) {
@@ -90,6 +118,7 @@ ByCost CostMeter::mean_timed_ns() const {
 
 void CostMeter::forget_samples() {
   for (Sum& sum : sums_) sum.ps = sum.samples = 0;
+  for (OutermostSum& sum : outermost_) sum.ps = sum.usual_ps = sum.samples = 0;
   samples_ = 0;
   samples_to_write_ = kSamplesToWriteFirst;
 }

@@ -7,6 +7,7 @@
 
 #include "record/cost_ratios.h"
 #include "record/engine.h"
+#include "record/ids.h"
 
 namespace opscope::record {
 
@@ -17,12 +18,14 @@ class CostMeter {
   static void set_ratios(const ByCost& ratios) { ratios_ = ratios; }
   static bool is_calibrated() { return ratios_ != kDefaultCostRatios; }
 
-  /// `ns` is the time in opscope's own code. Returns how many events the next sample is away.
-  int32_t add(format::Cost cost, double ns);
+  /// `ns` is the time in opscope's own code, and `outermost` names the operator or node that the
+  /// event is or is in. Returns how many events the next sample is away.
+  int32_t add(format::Cost cost, double ns, NameId outermost = {});
   /// True once each time that the samples have doubled.
   bool take_turn_to_write();
   /// For the kinds that have enough samples.
   [[nodiscard]] std::vector<format::CostRecord> records() const;
+  [[nodiscard]] std::vector<format::CostFactorRecord> factors() const;
   /// What each kind's ratio is multiplied by. Zero for a kind without samples.
   [[nodiscard]] ByCost mean_timed_ns() const;
   /// The first step meets every name and module for the first time, and is like no other.
@@ -40,10 +43,19 @@ class CostMeter {
     std::atomic<uint64_t> samples = 0;
   };
 
+  /// Reading arguments takes twice as long in one operator as in another, or as in a loop.
+  struct OutermostSum : Sum {
+    std::atomic<NameId> name = NameId();
+    std::atomic<uint64_t> usual_ps = 0;  // The means of the samples' kinds.
+  };
+
+  void add_to_outermost(NameId name, uint64_t ps, uint64_t usual_ps);
+
   static constexpr uint64_t kSamplesToWriteFirst = 64;
   static inline ByCost ratios_ = kDefaultCostRatios;
 
   std::array<Sum, format::kCosts> sums_;
+  std::array<OutermostSum, 512> outermost_;  // A name whose place is taken has no factor.
   std::atomic<uint64_t> samples_ = 0;
   std::atomic<uint64_t> samples_to_write_ = kSamplesToWriteFirst;
   std::atomic<uint64_t> added_ns_ = 0;

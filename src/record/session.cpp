@@ -276,6 +276,7 @@ void Session::measure_machine(const Engine* engine) {
 
 void Session::write_costs() {
   for (const format::CostRecord& record : costs_.records()) define(record);
+  for (const format::CostFactorRecord& record : costs_.factors()) define(record);
 }
 
 StepState Session::state_of(uint64_t step, StepSource source) const {

@@ -88,7 +88,8 @@ template <class CostOf>
   int32_t distance = 64;
   at_level(level, [&](ThreadState&, ThreadWriter& writer) {
     Session& session = writer.session();
-    distance = session.costs().add(cost_of(writer, session.step_state().level), ns);
+    distance = session.costs().add(cost_of(writer, session.step_state().level), ns,
+                                   writer.outermost_call());
     if (session.costs().take_turn_to_write()) Recorder::get().write_costs(session);
   });
   return distance;

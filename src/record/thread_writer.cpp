@@ -112,6 +112,12 @@ void ThreadWriter::begin_forward(const void* key) {
   }
 }
 
+NameId ThreadWriter::outermost_call() const {
+  const auto call =
+      std::ranges::find_if(open_, [](auto& it) { return it.type <= RecordType::kNode; });
+  return call != open_.end() ? static_cast<NameId>(call->id) : NameId();
+}
+
 format::Cost ThreadWriter::cost_of(const void* key, format::Level level) const {
   using format::Cost;
   if (open_.empty() || open_.back().key != key) return Cost::kScope;

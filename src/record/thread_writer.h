@@ -151,6 +151,9 @@ class ThreadWriter {
     return !open_.empty() && open_.back().type <= RecordType::kNode;
   }
 
+  /// The name of the first open operator or node, if there is one.
+  [[nodiscard]] NameId outermost_call() const;
+
   /// The kind of the event that has just begun with this key, at this level.
   [[nodiscard]] format::Cost cost_of(const void* key, format::Level level) const;
 

@@ -1,12 +1,14 @@
 // Where the recorder's cost goes, and which steps a budget chooses. The sums are worked by hand.
 #include <gtest/gtest.h>
 
+#include <map>
 #include <random>
 #include <set>
 
 #include "attribution/attributor.h"
 #include "import/native/costs.h"
 #include "record/budget.h"
+#include "record/cost.h"
 
 namespace opscope {
 namespace {
@@ -112,6 +114,45 @@ TEST_F(RecorderTimeTest, AnOperatorsFirstCallInAStepCostsMoreAsFarAsTheLastStepW
     feed.events.back().start_ns = std::exchange(start_ns, start_ns + step_ns);
   }
   EXPECT_EQ(added_ns, (std::vector<int64_t>{400 + 2 * 400, 400 + 2 * 400, 400 + 2 * 100}));
+}
+
+TEST_F(RecorderTimeTest, CallsWithArgumentsCostByTheFactorOfTheirOutermostOne) {
+  native::IdIndex names;
+  for (const uint64_t id : {10, 20}) names.add(id);
+  // For kOp, and for a name that was lost.
+  process.costs = {.call_ns = {900, 400},
+                   .call_factors = native::call_factors({{10, 1500}, {30, 9}}, names)};
+  const auto signature = std::make_shared<Signature>();
+  int64_t now_ns = 0;
+  for (const auto& nested : {std::vector{kOp, kCollective, kCollective}, {kCollective, kOp}}) {
+    for (const NameIndex name : nested) {
+      begin(EventKind::kOperator, now_ns += 10'000, name);
+      feed.events.back().signature = signature.get();
+    }
+    for (size_t i = 0; i < nested.size(); ++i) end(now_ns += 10'000);
+  }
+  EXPECT_EQ(end_step(kMs), (1350 + 600 + 600) + (900 + 400));
+}
+
+TEST(CostMeter, GivesEachOutermostCallTheFactorOfItsTimingsOnceItHasMany) {
+  using record::NameId;
+  record::CostMeter meter;
+  meter.add(format::Cost::kNestedCall, 900, NameId{1});
+  meter.forget_samples();
+  for (int round = 0; round < 500; ++round) {
+    meter.add(format::Cost::kNestedCall, 40, NameId{1});
+    meter.add(format::Cost::kNestedCall, 120, NameId{2});
+    meter.add(format::Cost::kNestedOperator, 10, NameId{3});
+  }
+  meter.add(format::Cost::kNestedCall, 160, NameId{4});
+  std::map<uint64_t, double> factors;
+  for (const auto& [name, thousandths] : meter.factors()) {
+    factors[name] = static_cast<double>(thousandths.value) / 1000;
+  }
+  EXPECT_EQ(factors.size(), 3);
+  EXPECT_NEAR(factors[1], 0.5, 0.02);
+  EXPECT_NEAR(factors[2], 1.5, 0.02);
+  EXPECT_NEAR(factors[4], 1.2, 0.02);
 }
 
 TEST(EventCosts, AKindThatWasNotTimedCostsAsMuchAsTheNearestThatWas) {

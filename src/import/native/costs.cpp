@@ -33,4 +33,17 @@ EventCosts event_costs(const TimedCosts& timed_ns, const Process& process) {
           .allocation_ns = cost_ns(kAllocation, 0)};
 }
 
+std::vector<float> call_factors(const std::map<uint64_t, uint64_t>& thousandths,
+                                const IdIndex& names) {
+  constexpr uint64_t kMostThousandths = 3000;  // More is one timing that was interrupted.
+  std::vector<float> factors;
+  for (const auto& [id, factor] : thousandths) {
+    const size_t name = names.find(id);
+    if (name == 0) continue;
+    factors.resize(name + 1, 1);
+    factors[name] = static_cast<float>(std::min(factor, kMostThousandths)) / 1000;
+  }
+  return factors;
+}
+
 }  // namespace opscope::native

@@ -49,6 +49,7 @@ struct DefinitionsById {
   std::set<uint64_t> confirmed_steps;
   CompiledCodeDefinitions compiled_code;
   PythonDefinitions python;
+  std::map<uint64_t, uint64_t> cost_factors;
   TimedCosts costs_ns = {};
   bool has_all_contexts = false;
   bool trains = false;
@@ -144,6 +145,8 @@ void DefinitionsById::add(const format::DecodedRecord& record, Process& process)
     call_classes[call_class.id] = call_class;
   } else if (record.is(format::ExtensionType::kCost) && id < format::kCosts) {
     costs_ns.at(id) = record.as<format::CostRecord>().ns;
+  } else if (record.is(format::ExtensionType::kCostFactor)) {
+    cost_factors[id] = record.as<format::CostFactorRecord>().thousandths;
   } else if (record.is(format::ExtensionType::kNamedKind)) {
     kinds.insert(record.as<format::NamedKindRecord>().name);
   } else if (record.is(format::ExtensionType::kConfirmedSteps)) {
@@ -214,6 +217,7 @@ void read_definitions(Recording& recording, format::DamageCounts& damage) {
   if (!is_whole || !by_id.has_all_contexts || damage.missing_bytes != 0) contexts.clear();
   define_kinds(by_id, recording);
   process.costs = event_costs(by_id.costs_ns, process);
+  process.costs.call_factors = call_factors(by_id.cost_factors, names);
   recording.confirmed_steps = std::move(by_id.confirmed_steps);
 }
 
