@@ -139,8 +139,7 @@ int64_t Attributor::cost_of(const Event& call, bool is_nested) {
              costs_.operator_ns[is_nested ? 1 : 0];
     }
     const NameIndex outermost = call.outermost != 0 ? call.outermost : call.id;
-    const float factor =
-        outermost < costs_.call_factors.size() ? costs_.call_factors[outermost] : 1;
+    const float factor = outermost < call_factors_.size() ? call_factors_[outermost] : 1;
     const auto usual_ns = static_cast<float>(costs_.call_ns[is_nested && call.source == 0 ? 1 : 0]);
     return first_calls_.take_ns(call.id, costs_.first_call_ns[1]) +
            static_cast<int64_t>(factor * usual_ns);

@@ -72,8 +72,6 @@ struct PythonThread {
 struct EventCosts {
   std::array<int64_t, 2> operator_ns = {};  // Outermost, then nested.
   std::array<int64_t, 2> call_ns = {};      // The same with arguments.
-  // By the name of the outermost call, what those two are scaled by. It may end early.
-  std::vector<float> call_factors = {};
   // On top, for the first in a step of each operator, without arguments and then with them.
   std::array<int64_t, 2> first_call_ns = {};
   // Other nodes, then an AccumulateGrad.
@@ -130,6 +128,8 @@ struct Process {
   double calibration_ns = 0;  // Of a fixed loop, which tells the machine's speed. Zero if unknown.
   uint64_t torch_threads = 0;
   EventCosts costs;
+  // What `costs.call_ns` is scaled by, by the name of the outermost call. It may end early.
+  std::vector<float> call_factors;
   // Estimates from before the job, for the kinds of event that were not timed in it.
   double call_cost_ns = 0;
   double node_cost_ns = 0;

@@ -92,17 +92,25 @@ std::vector<format::CostRecord> CostMeter::records() const {
 }
 
 std::vector<format::CostFactorRecord> CostMeter::factors() const {
-  std::vector<format::CostFactorRecord> all;
+  std::vector<std::pair<NameId, double>> factors;
+  double all_ps = 0;
+  double scaled_ps = 0;
   for (const OutermostSum& sum : outermost_) {
-    const uint64_t samples = sum.samples;
-    const uint64_t usual_ps = sum.usual_ps;
-    if (samples == 0 || usual_ps == 0) continue;
+    const auto samples = static_cast<double>(sum.samples);
+    const auto usual_ps = static_cast<double>(sum.usual_ps);
+    if (usual_ps == 0) continue;
     // As if there were some more samples, each of them usual, so that one alone counts little.
-    const double factor = static_cast<double>(sum.ps) / static_cast<double>(usual_ps);
-    const double weight =
-        static_cast<double>(samples) / static_cast<double>(samples + kFewestSamples);
-    all.push_back({sum.name.load(), std::lround(1000 * std::lerp(1.0, factor, weight))});
+    const double factor = std::lerp(1.0, static_cast<double>(sum.ps) / usual_ps,
+                                    samples / (samples + kFewestSamples));
+    factors.emplace_back(sum.name, factor);
+    all_ps += usual_ps;
+    scaled_ps += factor * usual_ps;
   }
+  // They only move cost between operators. The means tell how much there is.
+  std::vector<format::CostFactorRecord> all(factors.size());
+  std::ranges::transform(factors, all.begin(), [&](const auto& it) {
+    return format::CostFactorRecord{it.first, std::lround(1000 * it.second * all_ps / scaled_ps)};
+  });
   return all;
 }
 

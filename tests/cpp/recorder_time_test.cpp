@@ -119,9 +119,9 @@ TEST_F(RecorderTimeTest, AnOperatorsFirstCallInAStepCostsMoreAsFarAsTheLastStepW
 TEST_F(RecorderTimeTest, CallsWithArgumentsCostByTheFactorOfTheirOutermostOne) {
   native::IdIndex names;
   for (const uint64_t id : {10, 20}) names.add(id);
-  // For kOp, and for a name that was lost.
-  process.costs = {.call_ns = {900, 400},
-                   .call_factors = native::call_factors({{10, 1500}, {30, 9}}, names)};
+  process.costs = {.call_ns = {900, 400}};
+  process.call_factors =
+      native::call_factors({{10, 1500}, {30, 9}}, names);  // The second was lost.
   const auto signature = std::make_shared<Signature>();
   int64_t now_ns = 0;
   for (const auto& nested : {std::vector{kOp, kCollective, kCollective}, {kCollective, kOp}}) {
@@ -153,6 +153,14 @@ TEST(CostMeter, GivesEachOutermostCallTheFactorOfItsTimingsOnceItHasMany) {
   EXPECT_NEAR(factors[1], 0.5, 0.02);
   EXPECT_NEAR(factors[2], 1.5, 0.02);
   EXPECT_NEAR(factors[4], 1.2, 0.02);
+}
+
+TEST(CostMeter, FactorsKeepTheTotalWhenTheFirstTimingsAreLonger) {
+  record::CostMeter meter;
+  for (int round = 0; round < 100; ++round) {
+    meter.add(format::Cost::kCall, round < 5 ? 900 : 100, record::NameId{1});
+  }
+  EXPECT_EQ(meter.factors().at(0).thousandths.value, 1000);
 }
 
 TEST(EventCosts, AKindThatWasNotTimedCostsAsMuchAsTheNearestThatWas) {

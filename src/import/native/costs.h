@@ -16,7 +16,7 @@ using TimedCosts = std::array<uint64_t, format::kCosts>;
 /// Kinds that were not timed get the process's estimates.
 EventCosts event_costs(const TimedCosts& timed_ns, const Process& process);
 
-/// For EventCosts, from the thousandths that were recorded for names' ids.
+/// For a Process, from the thousandths that were recorded for names' ids.
 std::vector<float> call_factors(const std::map<uint64_t, uint64_t>& thousandths,
                                 const IdIndex& names);
 

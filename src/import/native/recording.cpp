@@ -217,7 +217,7 @@ void read_definitions(Recording& recording, format::DamageCounts& damage) {
   if (!is_whole || !by_id.has_all_contexts || damage.missing_bytes != 0) contexts.clear();
   define_kinds(by_id, recording);
   process.costs = event_costs(by_id.costs_ns, process);
-  process.costs.call_factors = call_factors(by_id.cost_factors, names);
+  process.call_factors = call_factors(by_id.cost_factors, names);
   recording.confirmed_steps = std::move(by_id.confirmed_steps);
 }
 
