@@ -186,7 +186,7 @@ def cost_ratios_file(adapter: Path) -> Path:
 
 def _calibrate(adapter: Path) -> None:
     """In a new process, where it cannot change the program's threads, heap or random numbers."""
-    if not Path(sys.executable).name.startswith("python"):  # A program that embeds Python.
+    if not Path(sys.executable or "").name.startswith("python"):  # A program that embeds Python.
         return
     print_message("calibrating its cost on this machine (once, about 15 s)")
     # An optimizer would otherwise start CUDA.

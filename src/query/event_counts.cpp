@@ -33,6 +33,7 @@ std::vector<double> count_events(const std::filesystem::path& file, uint64_t fir
   constexpr uint64_t kLeastNs = 2;  // Zero would stand for a kind that was not timed.
   constexpr uint64_t kMoreNs = 16;
   native::Recording recording(file);
+  recording.process.call_factors.clear();
   native::TimedCosts costs_ns;
   costs_ns.fill(kLeastNs);
   const int64_t least_ns = recorder_ns(recording, costs_ns, first_step);
