@@ -46,6 +46,7 @@ def test_a_real_loop_raises_an_alarm_only_for_a_step_that_took_10_ms(record, lev
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     batch = torch.ones(32, 256)
     before_end, after_end = [], []  # Readings on either side of each step's end.
+    queued_ns = run_queue_ns()
     gc.disable()  # A collection counts from 1 ms.
     try:
         with record(level=level, memory=True) as run:
@@ -58,7 +59,8 @@ def test_a_real_loop_raises_an_alarm_only_for_a_step_that_took_10_ms(record, lev
         gc.enable()
     stalled = {step for step in range(1, 40) if after_end[step] - before_end[step - 1] > 0.01}
     assert set(causes(run)) <= stalled
-    assert set(alarms(run)) <= ({"slow_steps"} if stalled else set())
+    is_true = {"slow_steps": bool(stalled), "contention": run_queue_ns() - queued_ns > 1e6}
+    assert all(is_true.get(kind) for kind in alarms(run)), alarms(run)
 
 
 def run_queue_ns():
