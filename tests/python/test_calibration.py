@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import opscope
 import pytest
 import torch
 from opscope import _adapter, _calibration
-from support import cli, modules, script
+from support import cli, execute, modules, script
 
 KINDS = 18
 # A busy machine may rightly be refused.
@@ -31,7 +30,7 @@ def test_doctor_passes_reuses_the_adapter_and_keeps_what_it_calibrated(cache):
     result = cli("doctor")
     assert (result.returncode, result.stdout.count("ok  ")) == (0, 7)
     assert "building" not in result.stderr
-    (verdict,) = re.findall(VERDICT, result.stdout)
+    (verdict,) = re.findall("cost +" + VERDICT, result.stdout)
     assert cache.exists() == (verdict == "calibrated")
 
 
@@ -50,7 +49,7 @@ def first_use(cache):
                 torch.nn.Linear(2, 2)(torch.ones(2)).sum().backward()
             print(opscope._core.is_calibrated())
         """)
-        result = subprocess.run([sys.executable, program], capture_output=True, text=True)
+        result = execute(sys.executable, program)
         assert result.returncode == 0, result.stderr
         return result
 
@@ -73,6 +72,19 @@ def test_a_program_goes_on_where_no_python_can_calibrate(first_use, name, is_sta
     result = first_use(f"sys.executable = {str(Path(name).absolute())!r}")
     assert result.stdout == "False\n"
     assert Path("started").exists() == ("Run `opscope doctor`" in result.stderr) == is_started
+
+
+def test_a_round_has_the_time_of_the_kinds_of_event_in_its_workload(monkeypatch):
+    monkeypatch.setattr(opscope._core, "CalibrationRound", lambda *values: values)
+    training, *_, inference, _ = _calibration._workloads()
+
+    def kinds(step, level):
+        timed_ns = _calibration._run_round(step, level)[2]
+        return {name for name, kind in {"op": 0, "call": 2, "node": 4}.items() if timed_ns[kind]}
+
+    assert kinds(training, "modules") == {"node"}
+    assert kinds(inference, "ops") == {"op"}
+    assert kinds(inference, "shapes") == {"call"}
 
 
 @pytest.mark.parametrize("level", ["ops", "shapes"])

@@ -124,14 +124,15 @@ def test_every_thread_is_recorded_even_one_that_began_earlier(record):
     assert calls(run)["aten::cos"] == 4
 
 
+def define(name):
+    @torch.library.custom_op(f"opscope_test::{name}", mutates_args=())
+    def operator(x: torch.Tensor) -> torch.Tensor:
+        return x + 1
+
+    return operator
+
+
 def test_custom_operators_defined_before_and_during_a_recording(record):
-    def define(name):
-        @torch.library.custom_op(f"opscope_test::{name}", mutates_args=())
-        def operator(x: torch.Tensor) -> torch.Tensor:
-            return x + 1
-
-        return operator
-
     early = define("early")
     with record() as run:
         define("late")(early(torch.ones(1)))
@@ -142,13 +143,6 @@ def test_custom_operators_defined_before_and_during_a_recording(record):
     not hasattr(torch._ops.OpOverload, "_enable_pyobj_dispatch"), reason="torch has no fast path"
 )
 def test_custom_operators_get_their_own_fast_path_back(record):
-    def define(name):
-        @torch.library.custom_op(f"opscope_test::{name}", mutates_args=())
-        def operator(x: torch.Tensor) -> torch.Tensor:
-            return x + 1
-
-        return operator
-
     early, slow = define("fast_early"), define("slow")
     dispatcher = early._opoverload._pyobj_dispatcher
     with record():
