@@ -94,10 +94,10 @@ def _files(patterns: Patterns) -> list[Path]:
 
 
 def _file_name(library: Library) -> str:
-    """Differs for each torch build, Python and version of the library's source."""
+    """Differs for each torch build, Python, release of opscope and version of the source."""
     digest = hashlib.sha256()
     size = (_TORCH / "lib" / "libtorch_cpu.so").stat().st_size
-    build = (torch.version.git_version, size, sys.implementation.cache_tag)
+    build = (torch.version.git_version, size, sys.implementation.cache_tag, _core.version)
     flags = [*compile_flags(), *library.flags]
     digest.update(repr((build, platform.machine(), platform.libc_ver(), flags)).encode())
     for pattern in (*library.units, *library.headers):
@@ -181,7 +181,7 @@ def build(library: Library = ADAPTER, when_built: Callable[[Path], None] = lambd
 
 def cost_ratios_file(adapter: Path) -> Path:
     """Where a calibration keeps what events cost with this adapter on this processor."""
-    return adapter.with_name(_core.cost_ratios_file_name(f"{_core.version}-{adapter.stem}"))
+    return adapter.with_name(_core.cost_ratios_file_name(adapter.stem))
 
 
 def _calibrate(adapter: Path) -> None:

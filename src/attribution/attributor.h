@@ -235,7 +235,6 @@ class alignas(64) Attributor {
   uint32_t buckets_ = 0;                                        // So far in that step.
   ContextIndex data_parallel_ = kOutside;
   EventCosts costs_;
-  std::vector<float> call_factors_ = process_.call_factors;
   FirstCalls first_calls_;
   HiddenTime hidden_;
   ThreadRecorderTime of_ended_threads_;  // The most of any that ended in this step.

@@ -27,6 +27,10 @@ constexpr int64_t kLongestNodeGapNs = 100'000;
 /// last.
 constexpr int64_t part_inside(int64_t cost_ns) { return cost_ns / 4; }
 
+NameIndex outermost_inside(const Event& call) {
+  return call.outermost != 0 || call.kind == EventKind::kScope ? call.outermost : call.id;
+}
+
 /// The last element that satisfies `matches`, or the end.
 template <class Vector, class Predicate>
 auto find_last(Vector& items, Predicate matches) {
@@ -77,8 +81,9 @@ void Attributor::begin_span(Thread& thread, const Event& event) {
     begin_module(thread, event);
     add_cost(thread, costs_.module_ns / 2);
   } else if (event.kind == EventKind::kPhase) {
-    add_cost(thread, costs_.module_ns);
+    add_cost(thread, costs_.phase_ns / 2);
     begin_phase(thread, event, static_cast<Phase>(event.id));
+    add_cost(thread, costs_.phase_ns / 2);
   } else if (event.kind == EventKind::kRegion) {
     begin_region(thread, event);
     add_cost(thread, costs_.module_ns);
@@ -139,7 +144,8 @@ int64_t Attributor::cost_of(const Event& call, bool is_nested) {
              costs_.operator_ns[is_nested ? 1 : 0];
     }
     const NameIndex outermost = call.outermost != 0 ? call.outermost : call.id;
-    const float factor = outermost < call_factors_.size() ? call_factors_[outermost] : 1;
+    const std::vector<float>& factors = process_.call_factors;
+    const float factor = outermost < factors.size() ? factors[outermost] : 1;
     const auto usual_ns = static_cast<float>(costs_.call_ns[is_nested && call.source == 0 ? 1 : 0]);
     return first_calls_.take_ns(call.id, costs_.first_call_ns[1]) +
            static_cast<int64_t>(factor * usual_ns);
@@ -153,10 +159,7 @@ int64_t Attributor::cost_of(const Event& call, bool is_nested) {
 void Attributor::nest(Thread& thread, Event& span, Call* outer) {
   const Owner& owner = thread.owners.back();
   const bool is_nested = outer != nullptr && outer->span.kind != EventKind::kScope;
-  if (outer != nullptr) {
-    const Event& it = outer->span;
-    span.outermost = it.outermost != 0 || !is_nested ? it.outermost : it.id;
-  }
+  if (outer != nullptr) span.outermost = outermost_inside(outer->span);
   const int64_t cost_ns = cost_of(span, is_nested);
   span.recorder = {0, part_inside(cost_ns)};
   // The rest of a node's has gone to the slice before it.

@@ -581,8 +581,9 @@ enum class Cost : uint8_t {
   // left the caches by then. No callback sees that, so these two are only ever calibrated.
   kFirstOperator,
   kFirstCall,
+  kPhase,
 };
-inline constexpr size_t kCosts = 18;
+inline constexpr size_t kCosts = 19;
 
 /// What one event adds to this process, as far as it has been timed. The last of each kind counts.
 struct CostRecord {

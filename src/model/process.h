@@ -78,7 +78,8 @@ struct EventCosts {
   std::array<int64_t, 2> node_ns = {};        // Where the span covers the node alone.
   std::array<int64_t, 2> node_range_ns = {};  // Where it covers the node's hooks too.
   int64_t scope_ns = 0;
-  int64_t module_ns = 0;  // Or a phase or a region.
+  int64_t module_ns = 0;  // Or a region.
+  int64_t phase_ns = 0;
   int64_t call_site_ns = 0;
   int64_t root_call_ns = 0;
   int64_t step_ns = 0;

@@ -1,5 +1,7 @@
 #include "query/event_counts.h"
 
+#include <deque>
+
 #include "attribution/attributor.h"
 #include "import/native/costs.h"
 #include "import/native/event_reader.h"
@@ -7,16 +9,13 @@
 namespace opscope::query {
 namespace {
 
-int64_t recorder_ns(native::Recording& recording, const native::TimedCosts& costs_ns,
-                    uint64_t first_step) {
-  recording.process.costs = native::event_costs(costs_ns, recording.process);
-  native::EventReader reader(recording, 0);
-  attribution::Attributor attributor(recording.process, {first_step});
-  Batch decoded;
+int64_t recorder_ns(Process& process, const std::deque<Batch>& batches,
+                    const native::TimedCosts& costs_ns, uint64_t first_step) {
+  process.costs = native::event_costs(costs_ns, process);
+  attribution::Attributor attributor(process, {first_step});
   Batch attributed;
   int64_t ns = 0;
-  for (bool has_more = true; has_more;) {
-    has_more = reader.read(decoded);
+  for (const Batch& decoded : batches) {
     attributor.attribute(decoded, attributed);
     for (const Event& event : attributed.events) {
       if (event.kind == EventKind::kStep) ns += event.step_info.recorder_ns;
@@ -33,14 +32,19 @@ std::vector<double> count_events(const std::filesystem::path& file, uint64_t fir
   constexpr uint64_t kLeastNs = 2;  // Zero would stand for a kind that was not timed.
   constexpr uint64_t kMoreNs = 16;
   native::Recording recording(file);
-  recording.process.call_factors.clear();
+  Process& process = recording.process;
+  process.call_factors.clear();
+  native::EventReader reader(recording, 0);
+  std::deque<Batch> batches;
+  while (reader.read(batches.emplace_back())) {
+  }
   native::TimedCosts costs_ns;
   costs_ns.fill(kLeastNs);
-  const int64_t least_ns = recorder_ns(recording, costs_ns, first_step);
+  const int64_t least_ns = recorder_ns(process, batches, costs_ns, first_step);
   std::vector<double> counts;
   for (uint64_t& ns : costs_ns) {
     ns += kMoreNs;
-    const int64_t more_ns = recorder_ns(recording, costs_ns, first_step) - least_ns;
+    const int64_t more_ns = recorder_ns(process, batches, costs_ns, first_step) - least_ns;
     counts.push_back(static_cast<double>(more_ns) / kMoreNs);
     ns = kLeastNs;
   }

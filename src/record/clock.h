@@ -29,7 +29,7 @@ inline uint64_t read_ticks([[maybe_unused]] format::ClockKind kind,
   return static_cast<uint64_t>(read_clock_ns(CLOCK_MONOTONIC));
 }
 
-/// Times a few dozen nanoseconds of code, without the cost of reading the clock.
+/// Times a few dozen nanoseconds of code, together with one reading of the clock.
 class ShortTimer {
  public:
   /// One that is not due costs a branch.
@@ -39,9 +39,7 @@ class ShortTimer {
   [[nodiscard]] bool is_running() const { return start_counts_ != 0; }
 
   [[gnu::always_inline, nodiscard]] uint64_t elapsed_counts() const {
-    const uint64_t end_counts = read_in_order();
-    const uint64_t reading_counts = read_in_order() - end_counts;
-    return std::max(end_counts - start_counts_, reading_counts) - reading_counts;
+    return std::max(read_in_order(), start_counts_) - start_counts_;
   }
 
  private:

@@ -8,7 +8,7 @@
 namespace opscope::record {
 namespace {
 
-// A longer timing holds a change of chunk, or something else that the machine did.
+// A longer timing holds something else that the machine did.
 constexpr double kLongestCallbackNs = 10'000;
 constexpr double kLongestStepEndNs = 100'000;
 constexpr uint64_t kFewestSamples = 4;
@@ -25,7 +25,10 @@ constexpr uint64_t kOperatorsPerNode = 5;
 // The ratio of a kind that no callback can time is thus its cost in microseconds.
 constexpr double kUntimedNs = 1000;
 
-bool is_timed(size_t cost) { return cost < static_cast<size_t>(format::Cost::kFirstOperator); }
+bool is_timed(size_t index) {
+  const auto cost = static_cast<format::Cost>(index);
+  return cost != format::Cost::kFirstOperator && cost != format::Cost::kFirstCall;
+}
 
 double clock_read_ns() {
   constexpr int kReads = 256;
@@ -47,19 +50,19 @@ uint64_t span_cost_ps(double hook_ns) {
 
 int32_t CostMeter::add(format::Cost cost, double ns, NameId outermost) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
-  const bool is_always_timed = cost == format::Cost::kRootCall || cost == format::Cost::kStep;
+  const bool is_always_timed = cost == format::Cost::kRootCall || cost == format::Cost::kStep ||
+                               cost == format::Cost::kPhase;
   const uint64_t sample = samples_.fetch_add(1, kRelaxed);
   const uint64_t period =
       is_always_timed ? 1 : std::clamp(sample / 8, kShortestPeriod, kLongestPeriod);
   const double longest_ns = is_always_timed ? kLongestStepEndNs : kLongestCallbackNs;
-  if (ns < longest_ns) {
+  const bool is_first_end = cost == format::Cost::kStep && is_first_step_ending_.exchange(false);
+  if (ns < longest_ns && !is_first_end) {
     const auto index = static_cast<size_t>(cost);
     const auto ps = static_cast<uint64_t>(1000 * ns);
     const uint64_t all_ps = sums_.at(index).ps.fetch_add(ps, kRelaxed) + ps;
     const uint64_t samples = sums_.at(index).samples.fetch_add(1, kRelaxed) + 1;
-    if (cost == format::Cost::kCall || cost == format::Cost::kNestedCall) {
-      add_to_outermost(outermost, ps, all_ps / samples);
-    }
+    if (has_factor(cost)) add_to_outermost(outermost, ps, all_ps / samples);
     added_ns_.fetch_add(static_cast<uint64_t>(ns * ratios_.at(index)) * period, kRelaxed);
   }
   // A fixed distance could meet the same few operators in every step.
@@ -86,7 +89,7 @@ std::vector<format::CostRecord> CostMeter::records() const {
   for (size_t cost = 0; cost < sums_.size(); ++cost) {
     const uint64_t samples = sums_.at(cost).samples;
     const auto ns = static_cast<uint64_t>(timed_ns.at(cost) * ratios_.at(cost));
-    if (is_timed(cost) ? samples >= kFewestSamples : ns != 0) all.push_back({cost, ns, samples});
+    if (!is_timed(cost) || samples >= kFewestSamples) all.push_back({cost, ns, samples});
   }
   return all;
 }
@@ -128,6 +131,7 @@ void CostMeter::forget_samples() {
   for (Sum& sum : sums_) sum.ps = sum.samples = 0;
   for (OutermostSum& sum : outermost_) sum.ps = sum.usual_ps = sum.samples = 0;
   samples_ = 0;
+  is_first_step_ending_ = true;
   samples_to_write_ = kSamplesToWriteFirst;
 }
 

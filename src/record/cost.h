@@ -11,6 +11,11 @@
 
 namespace opscope::record {
 
+/// Whether the cost of this kind depends on the outermost operator or node.
+inline bool has_factor(format::Cost cost) {
+  return cost == format::Cost::kCall || cost == format::Cost::kNestedCall;
+}
+
 /// Adds up the timings of a sample of one session's callbacks. Thread-safe.
 class CostMeter {
  public:
@@ -28,7 +33,8 @@ class CostMeter {
   [[nodiscard]] std::vector<format::CostFactorRecord> factors() const;
   /// What each kind's ratio is multiplied by. Zero for a kind without samples.
   [[nodiscard]] ByCost mean_timed_ns() const;
-  /// The first step meets every name and module for the first time, and is like no other.
+  /// The first step meets every name and module for the first time, and is like no other. Call
+  /// this as it ends: the timing of that end, which comes next, is left out too.
   void forget_samples();
   /// What all the events since the last call have added, as their samples tell.
   uint64_t take_added_ns() { return added_ns_.exchange(0, std::memory_order_relaxed); }
@@ -58,6 +64,7 @@ class CostMeter {
   std::array<OutermostSum, 512> outermost_;  // A name whose place is taken has no factor.
   std::atomic<uint64_t> samples_ = 0;
   std::atomic<uint64_t> samples_to_write_ = kSamplesToWriteFirst;
+  std::atomic<bool> is_first_step_ending_ = false;
   std::atomic<uint64_t> added_ns_ = 0;
   std::atomic<int64_t> sampler_ns_ = 0;
 };

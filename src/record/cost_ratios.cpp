@@ -12,8 +12,7 @@ namespace opscope::record {
 namespace {
 
 constexpr double kMostFactor = 10;  // Between a ratio and its default, either way.
-// How far a ratio is expected to be from its default, as a share of its scale. It stays there if
-// the workloads say little about it.
+// How far a ratio is expected to be from its prior, as a share of that.
 constexpr double kRatioDeviation = 0.5;
 // How far the best estimate is expected to be off: a share of the step, and one of what was added.
 constexpr double kStepDeviation = 0.002;
@@ -21,7 +20,10 @@ constexpr double kAddedDeviation = 0.1;
 constexpr double kMostStandardError = 0.012;
 constexpr int kPasses = 1000;
 
-double scale_of(size_t cost) { return std::max(1.0, kDefaultCostRatios.at(cost)); }
+double within_bounds(double ratio, size_t cost) {
+  const double by_default = kDefaultCostRatios.at(cost);
+  return std::clamp(ratio, by_default / kMostFactor, by_default * kMostFactor);
+}
 
 /// In shares of the step that nothing records.
 struct PhaseSummary {
@@ -29,8 +31,12 @@ struct PhaseSummary {
   double standard_error = 0;
   ByCost timed = {};
 
-  [[nodiscard]] double error(const ByCost& ratios) const {
-    return added - std::inner_product(timed.begin(), timed.end(), ratios.begin(), 0.0);
+  [[nodiscard]] double estimate(const ByCost& ratios) const {
+    return std::inner_product(timed.begin(), timed.end(), ratios.begin(), 0.0);
+  }
+  [[nodiscard]] double error(const ByCost& ratios) const { return added - estimate(ratios); }
+  [[nodiscard]] double weight() const {
+    return std::pow(kStepDeviation + kAddedDeviation * std::abs(added) + standard_error, -2);
   }
 };
 
@@ -68,23 +74,38 @@ double root_mean_square(const std::vector<PhaseSummary>& phases, auto value_of) 
   return std::sqrt(sum / static_cast<double>(phases.size()));
 }
 
+/// The defaults times the one factor that fits best. A kind that the workloads have little or
+/// nothing of stays there.
+ByCost fit_prior(const std::vector<PhaseSummary>& phases) {
+  double curvature = 1;
+  double slope = 0;
+  for (const PhaseSummary& it : phases) {
+    const double estimate = it.estimate(kDefaultCostRatios);
+    curvature += it.weight() * estimate * estimate;
+    slope += it.weight() * estimate * it.error(kDefaultCostRatios);
+  }
+  ByCost prior;
+  for (size_t cost = 0; cost < prior.size(); ++cost) {
+    prior.at(cost) = within_bounds(kDefaultCostRatios.at(cost) * (1 + slope / curvature), cost);
+  }
+  return prior;
+}
+
 /// Weighted least squares within the bounds, by one ratio at a time.
 ByCost fit(const std::vector<PhaseSummary>& phases) {
-  ByCost ratios = kDefaultCostRatios;
+  const ByCost prior = fit_prior(phases);
+  ByCost ratios = prior;
   for (int pass = 0; pass < kPasses; ++pass) {
     for (size_t cost = 0; cost < ratios.size(); ++cost) {
       double& ratio = ratios.at(cost);
-      double curvature = 1 / std::pow(kRatioDeviation * scale_of(cost), 2);
-      double slope = curvature * (kDefaultCostRatios.at(cost) - ratio);
+      double curvature = std::pow(kRatioDeviation * prior.at(cost), -2);
+      double slope = curvature * (prior.at(cost) - ratio);
       for (const PhaseSummary& it : phases) {
-        const double deviation =
-            kStepDeviation + kAddedDeviation * std::abs(it.added) + it.standard_error;
-        const double weighted = it.timed.at(cost) / (deviation * deviation);
+        const double weighted = it.weight() * it.timed.at(cost);
         curvature += weighted * it.timed.at(cost);
         slope += weighted * it.error(ratios);
       }
-      ratio = std::clamp(ratio + slope / curvature, kDefaultCostRatios.at(cost) / kMostFactor,
-                         scale_of(cost) * kMostFactor);
+      ratio = within_bounds(ratio + slope / curvature, cost);
     }
   }
   return ratios;
@@ -105,11 +126,7 @@ std::optional<Calibration> fit_cost_ratios(const std::vector<CalibrationCase>& c
   const auto error_of = [&](const ByCost& ratios) {
     return root_mean_square(phases, [&](auto& it) { return it.error(ratios); });
   };
-  ByCost ratios = fit(phases);
-  // A workload with call sites would have to be compiled. They are the same kind of code.
-  constexpr auto kModule = static_cast<size_t>(format::Cost::kModule);
-  ratios[static_cast<size_t>(format::Cost::kCallSite)] *=
-      ratios[kModule] / kDefaultCostRatios[kModule];
+  const ByCost ratios = fit(phases);
   return Calibration{ratios, error_of(kDefaultCostRatios), error_of(ratios)};
 }
 
@@ -132,8 +149,9 @@ ByCost read_cost_ratios(const std::filesystem::path& file) {
     int thousandths = 0;
     in >> thousandths;
     ratios.at(cost) = thousandths / 1000.0;
-    if (thousandths < 0 || ratios.at(cost) > kMostFactor * scale_of(cost) + 1)
+    if (std::lround(1000 * within_bounds(ratios.at(cost), cost)) != thousandths) {
       return kDefaultCostRatios;
+    }
   }
   std::string unit;  // A file that another process is still writing lacks it.
   return in >> unit && unit == "thousandths" ? ratios : kDefaultCostRatios;

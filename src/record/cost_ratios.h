@@ -1,6 +1,7 @@
 // The ratio of all that an event adds to the time in opscope's own code at its start. The rest is
 // its end, and torch's work of calling an observer, which no callback can time but which the job's
-// use of the caches slows in the same way. The ratios differ between processors.
+// use of the caches slows too. It slows that less than our own code, and so a timing keeps its
+// reading of the clock, which the caches do not slow. The ratios differ between processors.
 #pragma once
 
 #include <array>
@@ -15,9 +16,10 @@ namespace opscope::record {
 
 using ByCost = std::array<double, format::kCosts>;
 
-/// For a machine that has not been calibrated. `bench/truth.py fit` checks them.
-inline constexpr ByCost kDefaultCostRatios = {4.9, 4.55, 2.9, 5.05, 9.1,  9.1, 4.95, 5, 3.9,
-                                              2.2, 2.2,  2,   17.8, 26.8, 16,  1.9,  0, 0};
+/// For a machine that has not been calibrated. `bench/truth.py default` checks them.
+inline constexpr ByCost kDefaultCostRatios = {1.4,  1.75, 1.6,  2.1,  5.7, 5.2,  4,
+                                              6.4,  1.05, 1.55, 1.6,  0.8, 10.7, 11.4,
+                                              10.3, 0.6,  0.6,  0.75, 2.9};
 
 /// A step of one workload at one level, without recording and then with it.
 struct CalibrationRound {

@@ -129,8 +129,10 @@ void begin_method(const void* key, ModuleId module, std::string_view method) noe
 }
 
 void begin_phase(const void* key, format::Phase phase) noexcept {
+  const ShortTimer timer(Clock::get().kind, true);
   begin_phase_in_both(
       [=](ThreadState&, ThreadWriter& writer) { writer.begin_phase(key, phase, {}); });
+  add_timing(format::Cost::kPhase, timer);
 }
 
 void begin_compile_phase(const void* key, std::string_view name) noexcept {

@@ -87,9 +87,13 @@ template <class CostOf>
   const double ns = Clock::get().counts_to_ns(counts);
   int32_t distance = 64;
   at_level(level, [&](ThreadState&, ThreadWriter& writer) {
+    if (writer.take_has_changed_chunk()) {  // This timing may hold that, which has its own record.
+      distance = 1;
+      return;
+    }
     Session& session = writer.session();
-    distance = session.costs().add(cost_of(writer, session.step_state().level), ns,
-                                   writer.outermost_call());
+    const format::Cost cost = cost_of(writer, session.step_state().level);
+    distance = session.costs().add(cost, ns, has_factor(cost) ? writer.outermost_call() : NameId());
     if (session.costs().take_turn_to_write()) Recorder::get().write_costs(session);
   });
   return distance;

@@ -44,6 +44,7 @@ bool ThreadWriter::next_chunk() {
   out_ = chunk_ ? chunk_->appender() : format::Appender();
   if (!chunk_) return false;
   ++chunks_;
+  has_changed_chunk_ = true;
   std::fill(signatures_.begin(), signatures_.end(), 0);
   last_ticks_ = now.ticks;
   // Each chunk stands alone, since those before it may be dropped or damaged.

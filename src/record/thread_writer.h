@@ -154,6 +154,12 @@ class ThreadWriter {
   /// The name of the first open operator or node, if there is one.
   [[nodiscard]] NameId outermost_call() const;
 
+  /// Since the last call, here or in the writer of steps.
+  bool take_has_changed_chunk() {
+    const bool in_steps = step_writer_ && step_writer_->take_has_changed_chunk();
+    return std::exchange(has_changed_chunk_, false) || in_steps;
+  }
+
   /// The kind of the event that has just begun with this key, at this level.
   [[nodiscard]] format::Cost cost_of(const void* key, format::Level level) const;
 
@@ -211,6 +217,7 @@ class ThreadWriter {
   format::ClockKind clock_;
   bool has_seen_hooks_ = false;
   bool is_timed_as_accumulation_ = false;
+  bool has_changed_chunk_ = false;
   ModuleId last_older_module_;
   uint64_t last_node_ticks_ = 0;
   uint64_t late_node_ticks_;

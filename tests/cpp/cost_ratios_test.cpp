@@ -12,7 +12,7 @@
 namespace opscope::record {
 namespace {
 
-// The workloads have no event of the other kinds. The last has no default.
+// The workloads have no event of the other kinds.
 constexpr std::array<size_t, 8> kPlanted = {0, 1, 2, 3, 4, 5, 6, 17};
 constexpr double kStepNs = 1e6;
 
@@ -23,7 +23,8 @@ std::vector<CalibrationCase> plant(const ByCost& ratios, double noise, std::mt19
   for (CalibrationCase& it : cases) {
     CalibrationRound round{{kStepNs / 2, kStepNs / 2}, {kStepNs / 2, kStepNs / 2}, {}};
     for (double& ns : round.timed_ns) ns = std::uniform_real_distribution(20.0, 60.0)(random);
-    round.timed_ns.back() *= 5;  // Its ratio is that much smaller.
+    // So that every kind is about as large a part of what is added.
+    for (const size_t cost : kPlanted) round.timed_ns.at(cost) *= 5 / kDefaultCostRatios.at(cost);
     ByCost events = {};
     for (double& recorded_ns : round.recorded_ns) {
       for (int kind = 0; kind < 2; ++kind) {
@@ -34,7 +35,7 @@ std::vector<CalibrationCase> plant(const ByCost& ratios, double noise, std::mt19
       }
       it.events_so_far.push_back(events);
     }
-    it.rounds.assign(5, round);
+    it.rounds.assign(9, round);
     for (CalibrationRound& noisy : it.rounds) {
       for (double& ns : noisy.recorded_ns)
         ns += std::normal_distribution(0.0, noise * kStepNs)(random);
@@ -44,21 +45,29 @@ std::vector<CalibrationCase> plant(const ByCost& ratios, double noise, std::mt19
   return cases;
 }
 
-TEST(CostRatios, FindsThoseThatWerePlantedAndKeepsTheOthers) {
+TEST(CostRatios, FindsThoseThatWerePlanted) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     std::mt19937 random(seed);
     ByCost ratios = kDefaultCostRatios;
+    for (double& ratio : ratios) ratio *= std::uniform_real_distribution(0.5, 1.8)(random);
+    const Calibration found = fit_cost_ratios(plant(ratios, 0.003, random)).value_or(Calibration());
     for (const size_t cost : kPlanted) {
-      ratios.at(cost) =
-          std::max(1.0, ratios.at(cost)) * std::uniform_real_distribution(0.5, 1.8)(random);
-    }
-    const Calibration found = fit_cost_ratios(plant(ratios, 0.001, random)).value_or(Calibration());
-    for (size_t cost = 0; cost < ratios.size(); ++cost) {
-      const double tolerance =
-          std::ranges::count(kPlanted, cost) != 0 ? 0.1 + 0.1 * ratios.at(cost) : 0;
-      EXPECT_NEAR(found.ratios.at(cost), ratios.at(cost), tolerance) << seed << ' ' << cost;
+      EXPECT_NEAR(found.ratios.at(cost) / ratios.at(cost), 1, 0.15) << seed << ' ' << cost;
     }
     EXPECT_LT(found.error, found.default_error / 2) << seed;
+  }
+}
+
+TEST(CostRatios, OfKindsThatNoWorkloadHasFollowTheOthers) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    const double factor = std::uniform_real_distribution(0.4, 3.0)(random);
+    ByCost ratios = kDefaultCostRatios;
+    for (double& ratio : ratios) ratio *= factor;
+    const Calibration found = fit_cost_ratios(plant(ratios, 0.003, random)).value_or(Calibration());
+    for (size_t cost = 0; cost < ratios.size(); ++cost) {
+      EXPECT_NEAR(found.ratios.at(cost) / ratios.at(cost), 1, 0.15) << seed << ' ' << cost;
+    }
   }
 }
 
@@ -71,6 +80,18 @@ TEST(CostRatios, AreNotFittedToAMachineWhoseSpeedVaries) {
 }
 
 using CostRatiosFile = Scratch;
+
+TEST_F(CostRatiosFile, KeepsAFitThatHasReachedItsBounds) {
+  for (const double factor : {0.001, 1000.0}) {
+    std::mt19937 random(0);
+    ByCost ratios = kDefaultCostRatios;
+    for (double& ratio : ratios) ratio *= factor;
+    const ByCost found = fit_cost_ratios(plant(ratios, 0, random)).value_or(Calibration()).ratios;
+    ASSERT_TRUE(write_cost_ratios(folder / "costs", found));
+    EXPECT_NEAR(read_cost_ratios(folder / "costs")[0] / kDefaultCostRatios[0],
+                factor < 1 ? 0.1 : 10, 0.001);
+  }
+}
 
 TEST_F(CostRatiosFile, IsReadOnlyIfItIsWhole) {
   const std::filesystem::path file = folder / "costs";
@@ -85,7 +106,7 @@ TEST_F(CostRatiosFile, IsReadOnlyIfItIsWhole) {
     std::filesystem::resize_file(file, size);
     EXPECT_EQ(read_cost_ratios(file), kDefaultCostRatios) << size;
   }
-  for (const double absurd : {-1.0, 1e4, 1e12}) {
+  for (const double absurd : {0.0, -1.0, 1e4, 1e12}) {
     ratios[3] = absurd;
     ASSERT_TRUE(write_cost_ratios(file, ratios));
     EXPECT_EQ(read_cost_ratios(file), kDefaultCostRatios) << absurd;

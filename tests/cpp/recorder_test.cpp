@@ -2,6 +2,7 @@
 #include <random>
 #include <thread>
 
+#include "import/native/recording.h"
 #include "scratch.h"
 
 namespace opscope {
@@ -80,6 +81,41 @@ TEST_F(RecorderTest, AFileThatIsCutAnywhereGivesOneWarningAndNeverGrowsAgainMapp
     ASSERT_EQ(std::filesystem::file_size(file()), left) << round;
     std::filesystem::remove(file());
   }
+}
+
+TEST_F(RecorderTest, ATimingThatHoldsAChangeOfChunkIsLeftOut) {
+  constexpr uint64_t kPhases = 5000;
+  const auto session = start({});
+  for (uint64_t i = 0; i < kPhases; ++i) {
+    record::end_span(&session);
+    record::begin_phase(&session, format::Phase::kBackward);
+  }
+  const auto records = only_session()->costs().records();
+  stop(session);
+  const format::FileReader reader(file());
+  const auto chunks = std::ranges::count_if(
+      reader.chunks(), [](auto& it) { return it.header.stream != format::kDefinitionStream; });
+  ASSERT_GE(chunks, 3);
+  ASSERT_EQ(records.back().cost, static_cast<uint64_t>(format::Cost::kPhase));
+  EXPECT_LE(records.back().samples, kPhases - chunks);
+  EXPECT_GT(records.back().samples, kPhases / 2);
+}
+
+TEST_F(RecorderTest, TheFactorsOfCallsReachAReaderUnderTheirNames) {
+  const auto session = start({});
+  for (int round = 0; round < 500; ++round) {
+    for (const auto& [name, ns] : {std::pair{"cheap", 50}, {"costly", 150}}) {
+      run_operator(name);
+      only_session()->costs().add(format::Cost::kCall, ns, record::Recorder::get().intern(name));
+    }
+  }
+  stop(session);
+  const Process process = native::Recording(file()).process;
+  const auto factor = [&](const char* name) {
+    return process.call_factors.at(std::ranges::find(process.names, name) - process.names.begin());
+  };
+  EXPECT_NEAR(factor("cheap"), 0.5, 0.02);
+  EXPECT_NEAR(factor("costly"), 1.5, 0.02);
 }
 
 TEST_F(RecorderTest, ManyAndLongNamesKeepTheirIdentity) {

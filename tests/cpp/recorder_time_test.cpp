@@ -163,6 +163,24 @@ TEST(CostMeter, FactorsKeepTheTotalWhenTheFirstTimingsAreLonger) {
   EXPECT_EQ(meter.factors().at(0).thousandths.value, 1000);
 }
 
+TEST(CostMeter, LeavesOutTheEndOfTheFirstStep) {
+  record::CostMeter meter;
+  meter.forget_samples();
+  for (const double ns : {50'000, 1000, 3000}) meter.add(format::Cost::kStep, ns);
+  EXPECT_EQ(meter.mean_timed_ns()[static_cast<size_t>(format::Cost::kStep)], 2000);
+}
+
+TEST_F(RecorderTimeTest, HalfOfAPhasesCostIsInIt) {
+  process.costs = {.module_ns = 100, .phase_ns = 3000};
+  begin(EventKind::kPhase, kMs, Phase::kOptimizer);
+  end(2 * kMs);
+  EXPECT_EQ(end_step(3 * kMs), 3000);
+  const auto slice = std::ranges::find(out.events, EventKind::kSlice, &Event::kind);
+  ASSERT_NE(slice, out.events.end());
+  EXPECT_EQ(slice->activity, Activity::kOptimizer);
+  EXPECT_EQ(slice->recorder.total_ns, 1500);
+}
+
 TEST(EventCosts, AKindThatWasNotTimedCostsAsMuchAsTheNearestThatWas) {
   native::TimedCosts timed_ns{};
   timed_ns[static_cast<size_t>(format::Cost::kNode)] = 700;
@@ -174,6 +192,7 @@ TEST(EventCosts, AKindThatWasNotTimedCostsAsMuchAsTheNearestThatWas) {
   EXPECT_EQ(costs.node_ns, (std::array<int64_t, 2>{700, 700}));
   EXPECT_EQ(costs.node_range_ns, (std::array<int64_t, 2>{1000, 2500}));
   EXPECT_EQ(costs.call_site_ns, 300);
+  EXPECT_EQ(costs.phase_ns, 300);
 }
 
 TEST_F(RecorderTimeTest, AWaitForWorkersHidesWhatCameBefore) {

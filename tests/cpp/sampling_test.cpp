@@ -15,9 +15,6 @@ using sampling::ThreadSample;
 class Sampling : public Scratch {
  protected:
   static format::ClockPair now() { return record::Clock::get().read_pair(); }
-  static std::shared_ptr<record::Session> only_session() {
-    return record::Recorder::get().sampled_sessions().sessions.at(0);
-  }
 
   template <class Value>
   static Value cell(const views::Report& report, const views::Row& row, std::string_view key) {

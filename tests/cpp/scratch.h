@@ -32,6 +32,10 @@ class Scratch : public testing::Test {
 
   static void stop(record::SessionId session) { record::Recorder::get().stop(session); }
 
+  static std::shared_ptr<record::Session> only_session() {
+    return record::Recorder::get().sampled_sessions().sessions.at(0);
+  }
+
   static void run_operator(std::string_view name) {
     const int key = 0;
     record::engine_events().begin_operator(&key, {name.data(), name.size()});

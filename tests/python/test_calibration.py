@@ -11,7 +11,7 @@ import torch
 from opscope import _adapter, _calibration
 from support import cli, execute, modules, script
 
-KINDS = 18
+KINDS = 19
 # A busy machine may rightly be refused.
 VERDICT = r"(calibrated(?=: the phases)|not calibrated, because .* varied)"
 
@@ -115,12 +115,13 @@ def test_a_recording_takes_out_what_was_calibrated_and_keeps_that(cache):
     """)
 
     def recorded(thousandths):
-        cache.write_text(f"{thousandths} " * KINDS + "thousandths")
+        """With that ratio for the first two kinds, which are those of operators."""
+        cache.write_text(f"{thousandths} " * 2 + "1500 " * (KINDS - 2) + "thousandths")
         result = cli("run", "-o", f"trace{thousandths}", program)
         assert (result.returncode, result.stdout) == (0, "True\n")
         return opscope.load(f"trace{thousandths}")
 
-    low, high = recorded(100), recorded(3000)
+    low, high = recorded(200), recorded(14000)
     cache.unlink()
     assert 0 < 5 * modules(low)[""]["recorder_ns"] < modules(high)[""]["recorder_ns"]
     result = cli("run", "-o", "default", program)

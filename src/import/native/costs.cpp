@@ -27,6 +27,7 @@ EventCosts event_costs(const TimedCosts& timed_ns, const Process& process) {
                                : node_costs_ns(kNodeRange, kAccumulationRange),
           .scope_ns = cost_ns(kScope, call_ns),
           .module_ns = module_ns,
+          .phase_ns = cost_ns(kPhase, static_cast<double>(module_ns)),
           .call_site_ns = cost_ns(kCallSite, static_cast<double>(module_ns)),
           .root_call_ns = cost_ns(kRootCall, 0),
           .step_ns = cost_ns(kStep, 0),
