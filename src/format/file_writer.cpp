@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "format/checksum.h"
 #include "format/write_error.h"
@@ -70,8 +71,13 @@ int FileWriter::descriptor() {
   return status.fd;
 }
 
-void FileWriter::check_mappings() {
-  if (has_faulted_ || !has_own_header()) descriptor();
+bool FileWriter::are_mappings_intact() const { return !has_faulted_ && has_own_header(); }
+
+std::unique_lock<std::mutex> FileWriter::lock_to_flush(const Region& region) {
+  if (region.is_mapped() && are_mappings_intact()) return {};
+  std::unique_lock lock(mutex_);
+  if (!are_mappings_intact()) descriptor();
+  return lock;
 }
 
 void FileWriter::flush(const Region& region, size_t bytes) {
@@ -101,49 +107,61 @@ FileWriter::FullChunks& FileWriter::chunks_to_drop() {
                                                                           : reusable_;
 }
 
+size_t FileWriter::chunk_bytes(size_t wanted_bytes, size_t needed_bytes) const {
+  if (keep_bytes_ != 0) wanted_bytes = std::min<size_t>(wanted_bytes, keep_bytes_ / 16);
+  return whole_blocks(std::max(wanted_bytes, needed_bytes));
+}
+
+bool FileWriter::may_grow(size_t bytes) const {
+  return keep_bytes_ == 0 || file_bytes_ + bytes <= keep_bytes_;
+}
+
+std::unique_ptr<Chunk> FileWriter::map_chunk(int fd, uint64_t offset, size_t bytes) {
+  return std::make_unique<Chunk>(fd, offset, bytes, settings_.try_mapping, has_faulted_);
+}
+
 std::unique_ptr<Chunk> FileWriter::open_chunk(ChunkHeader header, size_t wanted_bytes,
                                               size_t needed_bytes) {
   const std::lock_guard lock(mutex_);
   if (!header_) return nullptr;
+  drop_spare();
   const int fd = descriptor();
-  if (keep_bytes_ != 0) wanted_bytes = std::min<size_t>(wanted_bytes, keep_bytes_ / 16);
-  size_t bytes = whole_blocks(std::max(wanted_bytes, needed_bytes));
-  const auto make_chunk = [&](uint64_t offset) {
-    return std::make_unique<Chunk>(fd, offset, bytes, settings_.try_mapping, has_faulted_);
-  };
-
+  size_t bytes = chunk_bytes(wanted_bytes, needed_bytes);
   std::unique_ptr<Chunk> chunk;
-  if (FullChunks& full = chunks_to_drop(); file_bytes_ + bytes > keep_bytes_ && full.bytes != 0 &&
-                                           full.oldest_first.front().bytes >= needed_bytes) {
+  if (FullChunks& full = chunks_to_drop();
+      !may_grow(bytes) && full.bytes != 0 && full.oldest_first.front().bytes >= needed_bytes) {
     const FullChunk oldest = full.oldest_first.front();
     full.oldest_first.pop_front();
     full.bytes -= bytes = oldest.bytes;
     if (&full == &reusable_) {
       dropped_until_ticks_ = std::max(dropped_until_ticks_, oldest.sealed_ticks);
     }
-    chunk = make_chunk(oldest.offset);
+    chunk = map_chunk(fd, oldest.offset, bytes);
     // The header goes first, so that a death in here leaves empty space and not a damaged chunk.
     __atomic_store_n(&header_of<ChunkHeader>(chunk->region_).magic, 0, __ATOMIC_SEQ_CST);
     std::memset(chunk->region_.data(), 0, bytes);
     flush(chunk->region_, bytes);
   } else {
     grow(fd, bytes);
-    chunk = make_chunk(file_bytes_ - bytes);
+    chunk = map_chunk(fd, file_bytes_ - bytes, bytes);
   }
+  begin(*chunk, header);
+  return chunk;
+}
 
-  header.bytes = static_cast<uint32_t>(bytes);
+void FileWriter::begin(Chunk& chunk, ChunkHeader header) {
+  header.bytes = static_cast<uint32_t>(chunk.region_.size());
   header.serial = chunks_;
   header.dropped_until_ticks = dropped_until_ticks_;
   header.checksum = header_checksum(header);
-  chunk->header_ = header;
+  chunk.header_ = header;
   header.magic = 0;
-  auto& stored = header_of<ChunkHeader>(chunk->region_);
+  auto& stored = header_of<ChunkHeader>(chunk.region_);
   stored = header;
   __atomic_store_n(&stored.magic, kChunkMagic, __ATOMIC_RELEASE);
-  flush(chunk->region_, sizeof header);
+  flush(chunk.region_, sizeof header);
   ++chunks_;
-  open_.insert(chunk.get());
-  return chunk;
+  open_.insert(&chunk);
 }
 
 void FileWriter::seal(Chunk& chunk) {
@@ -162,42 +180,99 @@ void FileWriter::trim(Chunk& chunk) {
   ChunkHeader& header = chunk.header_;
   const size_t bytes = whole_blocks(header.used_bytes);
   const uint64_t offset = chunk.region_.offset();
-  if (offset + header.bytes != file_bytes_ || bytes == header.bytes) return;
-  const int fd = descriptor();
+  const uint64_t end = spare_ ? spare_->region_.offset() : file_bytes_.load();
+  if (offset + header.bytes != end || bytes == header.bytes) return;
+  descriptor();
   header.bytes = static_cast<uint32_t>(bytes);
   header.checksum = header_checksum(header);
   header_of<ChunkHeader>(chunk.region_) = header;
   flush(chunk.region_, sizeof header);
-  if (ftruncate(fd, static_cast<off_t>(offset + bytes)) != 0) fail(errno);
-  file_bytes_ = offset + bytes;
+  shrink(offset + bytes);
+}
+
+void FileWriter::shrink(uint64_t file_bytes) {
+  spare_.reset();
+  if (ftruncate(descriptor(), static_cast<off_t>(file_bytes)) != 0) fail(errno);
+  file_bytes_ = file_bytes;
+}
+
+void FileWriter::finish(Chunk& chunk, uint64_t now_ticks) {
+  install_sigbus_handler();
+  if (!has_own_header()) fail(kFileChanged);
+  seal(chunk);
+  trim(chunk);
+  if (keep_bytes_ != 0 && chunk.header_.stream != kDefinitionStream) {
+    FullChunks& full = has_budget_ && chunk.header_.holds_detail() ? reusable_detail_ : reusable_;
+    full.oldest_first.push_back({chunk.region_.offset(), chunk.header_.bytes, now_ticks});
+    full.bytes += chunk.header_.bytes;
+  }
 }
 
 void FileWriter::finish_chunk(std::unique_ptr<Chunk> chunk, uint64_t now_ticks) {
   const std::lock_guard lock(mutex_);
   if (open_.erase(chunk.get()) == 0) return;
+  finish_exchanged();  // It is older, and must be dropped first.
+  finish(*chunk, now_ticks);
+}
+
+void FileWriter::finish_exchanged() {
+  const std::unique_ptr<Chunk> chunk = std::move(exchanged_);
+  if (open_.erase(chunk.get()) != 0) finish(*chunk, exchanged_ticks_);
+}
+
+void FileWriter::drop_spare() {
+  if (spare_) shrink(spare_->region_.offset());
+}
+
+void FileWriter::set_spare_listener(std::function<void()> listener) {
+  const std::lock_guard lock(mutex_);
+  spare_listener_ = std::move(listener);
+}
+
+void FileWriter::request_spare(size_t wanted_bytes) {
+  const std::lock_guard lock(mutex_);
+  spare_bytes_ = chunk_bytes(wanted_bytes);
+  if (spare_listener_ && (exchanged_ || may_grow(spare_bytes_))) spare_listener_();
+}
+
+// A buffer would not be written out before it is finished, and the oldest chunk must stay whole
+// until a header says that it has been dropped.
+void FileWriter::prepare_spare() {
+  const std::lock_guard lock(mutex_);
+  finish_exchanged();
+  if (!header_ || !header_->is_mapped()) return;
+  if (spare_ || spare_bytes_ == 0 || !may_grow(spare_bytes_)) return;
+  const int fd = descriptor();
+  grow(fd, spare_bytes_);
+  spare_ = map_chunk(fd, file_bytes_ - spare_bytes_, spare_bytes_);
+}
+
+bool FileWriter::exchange_for_spare(std::unique_ptr<Chunk>& chunk, ChunkHeader header,
+                                    size_t wanted_bytes, size_t needed_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (!chunk || !spare_ || spare_->region_.size() != chunk_bytes(wanted_bytes, needed_bytes))
+    return false;
   install_sigbus_handler();
-  if (!has_own_header()) fail(kFileChanged);
-  seal(*chunk);
-  trim(*chunk);
-  if (keep_bytes_ != 0 && chunk->header_.stream != kDefinitionStream) {
-    FullChunks& full = has_budget_ && chunk->header_.holds_detail() ? reusable_detail_ : reusable_;
-    full.oldest_first.push_back({chunk->region_.offset(), chunk->header_.bytes, now_ticks});
-    full.bytes += chunk->header_.bytes;
-  }
+  unblock_sigbus();
+  if (!are_mappings_intact()) descriptor();
+  begin(*spare_, header);
+  exchanged_ = std::exchange(chunk, std::move(spare_));
+  exchanged_ticks_ = header.opened.ticks;
+  return true;
 }
 
 void FileWriter::flush_chunk(const Chunk& chunk) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard stays_open(closing_mutex_);
   if (!header_) return;
-  check_mappings();
+  const auto lock = lock_to_flush(chunk.region_);
   flush(chunk.region_, static_cast<size_t>(chunk.cursor_.load() - chunk.region_.data()));
 }
 
 void FileWriter::store(size_t offset, uint64_t word) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard stays_open(closing_mutex_);
   if (!header_) return;
   install_sigbus_handler();
-  check_mappings();
+  const auto lock = lock_to_flush(*header_);
   __atomic_store_n(reinterpret_cast<uint64_t*>(header_->data() + offset), word, __ATOMIC_RELAXED);
   flush(*header_, sizeof(FileHeader));
 }
@@ -209,11 +284,13 @@ void FileWriter::check() {
 }
 
 void FileWriter::close(Ending ending, int error_number, ClockPair now) noexcept {
+  const std::lock_guard closing(closing_mutex_);
   const std::lock_guard lock(mutex_);
   if (!header_) return;
   try {
     if (!has_own_header()) fail(kFileChanged);
     for (Chunk* chunk : open_) seal(*chunk);
+    if (ending != Ending::kWriteError) drop_spare();
     StopInfo stop_info{ending, error_number, now, file_bytes_, chunks_};
     stop_info.checksum = header_checksum(stop_info);
     header_of<FileHeader>(*header_).stop_info = stop_info;
@@ -227,6 +304,8 @@ void FileWriter::close(Ending ending, int error_number, ClockPair now) noexcept 
     for (const Chunk* chunk : open_) chunk->region_.detach();
   }
   open_.clear();
+  spare_.reset();
+  exchanged_.reset();
   reusable_ = reusable_detail_ = {};
   header_.reset();
   file_.close();

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -80,6 +81,17 @@ class FileWriter {
   /// Every chunk must come back here, even after close().
   void finish_chunk(std::unique_ptr<Chunk> chunk, uint64_t now_ticks);
 
+  // Another thread can take most of a change of chunk off the one that records.
+  /// `listener` is called under the file's lock when prepare_spare() has work.
+  void set_spare_listener(std::function<void()> listener);
+  /// From now on, prepare_spare() keeps a chunk of about this size ready.
+  void request_spare(size_t wanted_bytes);
+  /// Finishes the chunk that was exchanged. The spare is only ever a mapping of new space.
+  void prepare_spare();
+  /// Does the work of finish_chunk() and open_chunk(). False if no spare of that size is ready.
+  bool exchange_for_spare(std::unique_ptr<Chunk>& chunk, ChunkHeader header, size_t wanted_bytes,
+                          size_t needed_bytes);
+
   /// Where the file is not mapped, writes out what a chunk holds so far.
   void flush_chunk(const Chunk& chunk);
 
@@ -110,16 +122,27 @@ class FileWriter {
   };
 
   [[nodiscard]] bool has_own_header() const;
-  /// Makes every check. check_mappings() makes those that need no system call.
+  /// Makes every check. are_mappings_intact() makes those that need no system call.
   int descriptor();
-  void check_mappings();
+  [[nodiscard]] bool are_mappings_intact() const;
+  /// Takes no lock for an intact mapping, so a step's end never waits while a spare is prepared.
+  std::unique_lock<std::mutex> lock_to_flush(const Region& region);
   void flush(const Region& region, size_t bytes);
   void store(size_t offset, uint64_t word);
   FullChunks& chunks_to_drop();
+  [[nodiscard]] size_t chunk_bytes(size_t wanted_bytes, size_t needed_bytes = kBlockBytes) const;
+  [[nodiscard]] bool may_grow(size_t bytes) const;
   void grow(int fd, size_t bytes);
+  void shrink(uint64_t file_bytes);
+  std::unique_ptr<Chunk> map_chunk(int fd, uint64_t offset, size_t bytes);
+  void begin(Chunk& chunk, ChunkHeader header);
+  void finish(Chunk& chunk, uint64_t now_ticks);
+  void finish_exchanged();
+  void drop_spare();
   void seal(Chunk& chunk);
   void trim(Chunk& chunk);
 
+  std::mutex closing_mutex_;  // It comes first. Either of the two keeps `header_` as it is.
   std::mutex mutex_;
   KeptFile file_;
   Settings settings_;
@@ -135,6 +158,11 @@ class FileWriter {
   // Definitions are never reused.
   FullChunks reusable_;
   FullChunks reusable_detail_;  // Only with a budget. No step is lost with these.
+  std::function<void()> spare_listener_;
+  size_t spare_bytes_ = 0;
+  std::unique_ptr<Chunk> spare_;      // It is the end of the file, and all zeros.
+  std::unique_ptr<Chunk> exchanged_;  // It is full, and still open.
+  uint64_t exchanged_ticks_ = 0;
 };
 
 }  // namespace opscope::format

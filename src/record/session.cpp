@@ -129,10 +129,22 @@ void Session::finish_chunk(std::unique_ptr<format::Chunk> chunk) noexcept {
 
 void Session::replace_chunk(std::unique_ptr<format::Chunk>& chunk, format::ChunkHeader header,
                             size_t wanted_bytes, size_t needed_bytes) noexcept {
+  header.step_state = step_state_.load(std::memory_order_relaxed);
+  bool is_exchanged = false;
+  guarded(
+      [&] { is_exchanged = file_->exchange_for_spare(chunk, header, wanted_bytes, needed_bytes); });
+  if (is_exchanged) return;
   finish_chunk(std::move(chunk));
   if (over_) return;
-  header.step_state = step_state_.load(std::memory_order_relaxed);
   guarded([&] { chunk = file_->open_chunk(header, wanted_bytes, needed_bytes); });
+}
+
+void Session::request_spare_chunk(size_t wanted_bytes) noexcept {
+  guarded([&] { file_->request_spare(wanted_bytes); });
+}
+
+void Session::prepare_spare_chunk() noexcept {
+  guarded([&] { file_->prepare_spare(); });
 }
 
 void Session::flush_chunk(const format::Chunk& chunk) noexcept {

@@ -130,6 +130,12 @@ class Session {
   void replace_chunk(std::unique_ptr<format::Chunk>& chunk, format::ChunkHeader header,
                      size_t wanted_bytes, size_t needed_bytes = format::kBlockBytes) noexcept;
   void finish_chunk(std::unique_ptr<format::Chunk> chunk) noexcept;
+  /// These three are as in FileWriter. A spare makes replace_chunk() quick.
+  void set_spare_chunk_listener(std::function<void()> listener) {
+    file_->set_spare_listener(std::move(listener));
+  }
+  void request_spare_chunk(size_t wanted_bytes) noexcept;
+  void prepare_spare_chunk() noexcept;
   /// Where the file is not mapped, writes out what the chunk holds so far.
   void flush_chunk(const format::Chunk& chunk) noexcept;
 

@@ -43,7 +43,7 @@ bool ThreadWriter::next_chunk() {
                           kChunkBytes.at(std::min<size_t>(chunks_, kChunkBytes.size() - 1)));
   out_ = chunk_ ? chunk_->appender() : format::Appender();
   if (!chunk_) return false;
-  ++chunks_;
+  if (++chunks_ + 1 >= kChunkBytes.size()) session_->request_spare_chunk(kChunkBytes.back());
   has_changed_chunk_ = true;
   std::fill(signatures_.begin(), signatures_.end(), 0);
   last_ticks_ = now.ticks;

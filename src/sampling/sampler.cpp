@@ -33,6 +33,10 @@ constexpr std::chrono::seconds kLongestExit(1);
 
 int64_t monotonic_ns() { return record::read_clock_ns(CLOCK_MONOTONIC); }
 
+std::chrono::steady_clock::time_point time_point_of(int64_t monotonic_ns) {
+  return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(monotonic_ns));
+}
+
 bool exists(pid_t os_thread) { return os_thread != 0 && tgkill(getpid(), os_thread, 0) == 0; }
 
 void use_own_descriptors() {
@@ -83,6 +87,7 @@ void Sampler::stop_threads() {
   is_stopping_ = true;
   lock.unlock();
   stop_requested_.notify_all();
+  wake_up_->condition.notify_all();
   for (std::thread* thread : {&sampling_thread_, &writing_thread_}) {
     if (thread->joinable()) thread->join();
   }
@@ -97,9 +102,8 @@ void Sampler::stop_threads() {
 }
 
 bool Sampler::wait_until(int64_t time_ns) {
-  const std::chrono::steady_clock::time_point time{std::chrono::nanoseconds(time_ns)};
   std::unique_lock lock(queue_mutex_);
-  return !stop_requested_.wait_until(lock, time, [this] { return is_stopping_; });
+  return !stop_requested_.wait_until(lock, time_point_of(time_ns), [this] { return is_stopping_; });
 }
 
 void Sampler::take_samples() {
@@ -162,18 +166,32 @@ int64_t Sampler::read_own_cpu_ns() const {
 
 void Sampler::write_samples() {
   int64_t charged_ns = 0;
-  while (wait_until(monotonic_ns() + kWriteIntervalNs)) {
+  for (int64_t due_ns = monotonic_ns() + kWriteIntervalNs;;) {
+    std::unique_lock lock(queue_mutex_);
+    const bool is_early = wake_up_->condition.wait_until(lock, time_point_of(due_ns), [this] {
+      return is_stopping_ || wake_up_->is_spare_requested.exchange(false);
+    });
+    if (is_stopping_) return;
+    lock.unlock();
     // SIGBUS must be let in while the file is written, but one that was sent is the program's.
     const BlockedSignals afterwards;
     sigset_t pending;
     if (sigpending(&pending) == 0 && sigismember(&pending, SIGBUS) == 0) format::unblock_sigbus();
     const std::lock_guard writing(writing_mutex_);
-    if (cpu_ns_ >= kLeastCpuOfChildNs && writers_.empty()) Recorder::get().open_deferred();
-    write_batch();
-    const int64_t more_ns = std::max<int64_t>(0, read_own_cpu_ns() - charged_ns);
-    charged_ns += more_ns;
-    for (const auto& writer : writers_) writer->session().costs().add_sampler_ns(more_ns);
+    if (!is_early) {
+      write_and_charge(charged_ns);
+      due_ns = monotonic_ns() + kWriteIntervalNs;
+    }
+    for (const auto& writer : writers_) writer->session().prepare_spare_chunk();
   }
+}
+
+void Sampler::write_and_charge(int64_t& charged_ns) {
+  if (cpu_ns_ >= kLeastCpuOfChildNs && writers_.empty()) Recorder::get().open_deferred();
+  write_batch();
+  const int64_t more_ns = std::max<int64_t>(0, read_own_cpu_ns() - charged_ns);
+  charged_ns += more_ns;
+  for (const auto& writer : writers_) writer->session().costs().add_sampler_ns(more_ns);
 }
 
 void Sampler::flush() {
@@ -189,6 +207,10 @@ void Sampler::update_sessions() {
     const auto is_its = [&](const auto& writer) { return &writer->session() == session.get(); };
     if (std::ranges::none_of(writers_, is_its)) {
       writers_.push_back(std::make_unique<SampleWriter>(session));
+      session->set_spare_chunk_listener([wake_up = wake_up_] {
+        wake_up->is_spare_requested = true;
+        wake_up->condition.notify_one();
+      });
     }
   }
   const std::lock_guard lock(queue_mutex_);

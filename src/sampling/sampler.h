@@ -2,7 +2,8 @@
 //
 // One thread takes them, and another writes them. The first has its own table of file descriptors,
 // since it opens files in /proc all the time, and the program may count on the numbers that it gets
-// and may close any. So it cannot reach the trace's file, and it never waits for a disk.
+// and may close any. So it cannot reach the trace's file, and it never waits for a disk. The
+// second also prepares the chunks of the threads that record.
 #pragma once
 
 #include <condition_variable>
@@ -40,12 +41,21 @@ class Sampler {
   void flush();
 
  private:
+  /// The sessions keep it, and may outlive the sampler. They take no lock, so the writing thread
+  /// may miss a notification. It then prepares the chunks with the next batch.
+  struct WriterWakeUp {
+    std::condition_variable condition;
+    std::atomic<bool> is_spare_requested = false;
+  };
+
   void take_samples();
   /// Returns how long reading the threads took.
   int64_t take_sample();
   /// Of both threads, since they started.
   [[nodiscard]] int64_t read_own_cpu_ns() const;
   void write_samples();
+  /// Writes a batch, and charges the threads' time beyond `charged_ns` to the sessions.
+  void write_and_charge(int64_t& charged_ns);
   void write_batch();
   void update_sessions();
   /// False if the thread is to end.
@@ -65,6 +75,7 @@ class Sampler {
 
   std::mutex queue_mutex_;
   std::condition_variable stop_requested_;
+  const std::shared_ptr<WriterWakeUp> wake_up_ = std::make_shared<WriterWakeUp>();
   bool is_stopping_ = false;
   record::SampledSessions wanted_;
   std::vector<Sample> queue_;

@@ -67,6 +67,8 @@ TEST_F(RecorderTest, AFileThatIsCutAnywhereGivesOneWarningAndNeverGrowsAgainMapp
   for (int round = 0; round < 40; ++round) {
     const auto session = start({.keep_bytes = 1 << 20, .try_mapping = round % 3 != 0});
     for (uint64_t i = random() % 20'000; i > 0; --i) run_operator("mul");
+    const auto recording = only_session();
+    if (random() % 2 == 0) recording->prepare_spare_chunk();
     const uint64_t left = round % 2 == 0 ? 0 : random() % std::filesystem::file_size(file());
     testing::internal::CaptureStderr();
     std::filesystem::resize_file(file(), left);
@@ -75,6 +77,7 @@ TEST_F(RecorderTest, AFileThatIsCutAnywhereGivesOneWarningAndNeverGrowsAgainMapp
       thread = std::jthread([] { run_operator("add"); });
     }
     for (int i = 0; i < 20'000; ++i) run_operator("mul");
+    recording->prepare_spare_chunk();
     threads.clear();
     stop(session);
     ASSERT_EQ(std::ranges::count(testing::internal::GetCapturedStderr(), '\n'), 1) << round;

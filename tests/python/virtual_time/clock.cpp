@@ -4,9 +4,11 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdarg>
@@ -37,6 +39,18 @@ bool uses_virtual_clock(void* caller) {
          std::strstr(path, "/stand_in.so") != nullptr;
 }
 
+// It prepares chunks whenever it gets a core, and nothing waits for it.
+bool is_writing_thread() {
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return std::strcmp(name.data(), "opscope-writer") == 0;
+}
+
+int64_t spend(int64_t ns) {
+  static thread_local const bool is_free = is_writing_thread();
+  return *g_now_ns += is_free ? 0 : ns;
+}
+
 }  // namespace
 
 #define REAL(function) reinterpret_cast<decltype(&::function)>(dlsym(RTLD_NEXT, #function))
@@ -65,7 +79,7 @@ int clock_gettime(clockid_t clock, timespec* time) noexcept {
   if (clock == CLOCK_REALTIME || !uses_virtual_clock(__builtin_return_address(0))) {
     return real(clock, time);
   }
-  int64_t ns = *g_now_ns += g_reading_ns;
+  int64_t ns = spend(g_reading_ns);
   if (clock == CLOCK_THREAD_CPUTIME_ID) {
     ns -= g_preempted_ns;
     virtual_clock_advance(g_due_preemption_ns.exchange(0), true);
@@ -81,7 +95,7 @@ int nanosleep(const timespec* duration, timespec* left) {
 }
 
 int posix_fallocate(int fd, off_t offset, off_t size) {
-  *g_now_ns += g_allocation_ns;
+  spend(g_allocation_ns);
   return REAL(posix_fallocate)(fd, offset, size);
 }
 

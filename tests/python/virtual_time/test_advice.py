@@ -120,7 +120,7 @@ def test_dispatch_has_the_same_share_on_a_busy_machine(record, preempted_seconds
 def test_a_slow_file_system_does_not_hide_dispatch(record):
     model = nn.Sequential(*(nn.Identity() for _ in range(10)), Slow(clock.taking(0.0001)))
     model = nn.Sequential(*[model] * 20)
-    with record() as run, torch.no_grad(), clock.slow_file_system(1):
+    with record(python_rate=0) as run, torch.no_grad(), clock.slow_file_system(1):
         for _ in range(100):
             model(torch.ones(4))
     assert sum(row["recorder_ns"] > 1e9 for row in run.report("steps", steps="5:").rows) > 1
