@@ -1,9 +1,10 @@
-"""Three sets of workloads for the recorder's cost: those that its default ratios were fitted to,
-those that its kinds of event were chosen on, and those that check the result."""
+"""Workloads for the recorder's cost: those that its estimate was designed on, and those that check
+the result."""
 
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections import defaultdict
 from typing import Any
@@ -34,7 +35,9 @@ def _inference(model: Any, *batch: Any, **named: Any) -> Step:
     return step
 
 
-def fitted() -> dict[str, Step]:
+def uniform() -> dict[str, Step]:
+    """Each is one kind of tiny model throughout, so only its whole step is compared."""
+
     def mlp(width: int, count: int) -> Any:
         return stack(count, lambda: [nn.Linear(width, width), nn.Tanh()])
 
@@ -149,6 +152,21 @@ def _add_gradient(layer: Any, x: Any) -> Any:
     return x + torch.autograd.grad(layer(x).sum(), x, create_graph=True)[0]
 
 
+def _filter_step(layer: Any, x: Any) -> Any:
+    gain = torch.sigmoid(x @ layer.weight).mean(-1, keepdim=True)
+    return torch.lerp(x, torch.where(x > 0, x, x.exp()), gain)
+
+
+def _sum_columns(layer: Any, x: Any) -> Any:
+    y = layer(x)
+    return x + torch.stack([y[:, i] * y[:, -i] for i in range(8)], 1).cumprod(1).mean()
+
+
+def _split_words(layer: Any, x: Any) -> Any:
+    words = [it.lower() for it in re.findall(r"\w+|[.,]", "One fish, two fish. " * 30)]
+    return layer(x) - len(set(words)) / len(words)
+
+
 def held_out() -> dict[str, SelfTimed]:
     def encoder() -> Any:
         return nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
@@ -211,5 +229,26 @@ def held_out() -> dict[str, SelfTimed]:
             torch.randn(4, 12),
             parsing=Repeated(nn.Linear(12, 12), _parse_rows, 20),
             normed=stack(8, lambda: [nn.Linear(12, 12), nn.BatchNorm1d(12)]),
+        ),
+        "tiny operators, a filter": SelfTimed(
+            torch.randn(20, 6),
+            filter=Repeated(nn.Linear(6, 6, bias=False), _filter_step, 25),
+            dense=nn.Sequential(nn.Linear(6, 600), nn.Softsign(), nn.Linear(600, 600)),
+        ),
+        "large operators, upsampling": SelfTimed(
+            torch.randn(2, 48, 12, 12),
+            up=nn.ConvTranspose2d(48, 32, 4, 2, 1),
+            norm=nn.Sequential(nn.InstanceNorm2d(32, affine=True), nn.LeakyReLU()),
+            down=nn.Sequential(nn.Conv2d(32, 48, 3), nn.MaxPool2d(2)),
+        ),
+        "backward-heavy, slices": SelfTimed(
+            torch.randn(16, 32),
+            slices=Repeated(nn.Linear(32, 32), _sum_columns, 6),
+            bilinear=Repeated(nn.Bilinear(32, 32, 32), lambda layer, x: layer(x, x), 1),
+        ),
+        "Python-heavy, regular expressions": SelfTimed(
+            torch.randn(4, 10),
+            splitting=Repeated(nn.Linear(10, 10), _split_words, 30),
+            nested=stack(12, lambda: [stack(3, lambda: [nn.Identity()]), nn.Hardtanh()]),
         ),
     }

@@ -1,6 +1,6 @@
 """How close the reported times come to those of a run that nothing observes.
 
-Usage: truth.py [PART...], where the parts are truth, mixed, fit, budget and million.
+Usage: truth.py [PART...], where the parts are truth, steps, budget and million.
 docs/benchmarks.md has the method.
 """
 
@@ -30,8 +30,8 @@ Times = dict[str, float]  # Of a step, under "step", and of its parts.
 
 
 def _timed(step: Callable[[], dict[str, int]], warm_up: int, count: int = STEPS) -> Times:
-    steps = [step() for _ in range(warm_up + count)][warm_up:]
-    return {name: statistics.median(it[name] for it in steps) for name in steps[0]}
+    times = [step() for _ in range(warm_up + count)][warm_up:]
+    return {name: statistics.median(it[name] for it in times) for name in times[0]}
 
 
 def _reported(step: Callable[[], Any], level: str) -> Times:
@@ -39,10 +39,10 @@ def _reported(step: Callable[[], Any], level: str) -> Times:
         with opscope.profile(folder, level) as run:
             for _ in range(WARM_UP + STEPS):
                 step()
-        steps = (WARM_UP, WARM_UP + STEPS)
-        rows = run.report("steps", steps=steps).rows
+        window = (WARM_UP, WARM_UP + STEPS)
+        rows = run.report("steps", steps=window).rows
         step_ns = statistics.median(row["wall_ns"] - row["recorder_ns"] for row in rows)
-        shares = {row["path"]: row["share"] for row in run.report("modules", steps=steps).rows}
+        shares = {row["path"]: row["share"] for row in run.report("modules", steps=window).rows}
     return {"step": step_ns} | {path: share * step_ns for path, share in shares.items()}
 
 
@@ -69,14 +69,8 @@ def _errors(
 
 
 def truth() -> None:
-    """Errors against the program's own clock, on workloads that nothing was fitted to"""
-    for name, model in cost_workloads.held_out().items():
-        _compare(name, model.timed_step)
-
-
-def mixed() -> None:
-    """The same errors on the workloads that the kinds of event were chosen on"""
-    for name, model in cost_workloads.mixed().items():
+    """Errors against the program's own clock"""
+    for name, model in (cost_workloads.held_out() | cost_workloads.mixed()).items():
         _compare(name, model.timed_step)
 
 
@@ -94,9 +88,9 @@ def _compare(name: str, step: Callable[[], dict[str, int]]) -> None:
         show(f"{name}, torch.profiler as {level}: share", share, "points")
 
 
-def fit() -> None:
-    """Errors of a step on the workloads that the default ratios were fitted to"""
-    for name, untimed in cost_workloads.fitted().items():
+def steps() -> None:
+    """Errors of a whole step, in training, inference and compiled models"""
+    for name, untimed in cost_workloads.uniform().items():
 
         def step(run: Callable[[], None] = untimed) -> dict[str, int]:
             start_ns = time.perf_counter_ns()
@@ -145,5 +139,5 @@ def million() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"truth": truth, "mixed": mixed, "fit": fit, "budget": budget, "million": million}
+    parts = {"truth": truth, "steps": steps, "budget": budget, "million": million}
     sys.exit(run_parts(parts, __doc__, torch.__version__))

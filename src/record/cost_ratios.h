@@ -16,7 +16,8 @@ namespace opscope::record {
 
 using ByCost = std::array<double, format::kCosts>;
 
-/// For a machine that has not been calibrated. `bench/truth.py default` checks them.
+/// For a machine that has not been calibrated. Most are medians of calibrations on one processor.
+/// Those of allocations and call sites, which no calibration has, were fitted there one by one.
 inline constexpr ByCost kDefaultCostRatios = {1.4,  1.75, 1.6,  2.1,  5.7, 5.2,  4,
                                               6.4,  1.05, 1.55, 1.6,  0.8, 10.7, 11.4,
                                               10.3, 0.6,  0.6,  0.75, 2.9};
