@@ -246,6 +246,15 @@ def held_out() -> dict[str, SelfTimed]:
             slices=Repeated(nn.Linear(32, 32), _sum_columns, 6),
             bilinear=Repeated(nn.Bilinear(32, 32, 32), lambda layer, x: layer(x, x), 1),
         ),
+        "backward-heavy, checkpointed convolutions": SelfTimed(
+            torch.randn(2, 6, 8, 8),
+            recomputed=Repeated(
+                stack(2, lambda: [nn.Conv2d(6, 6, 3, padding=1), nn.GroupNorm(2, 6), nn.CELU()]),
+                recomputed,
+                4,
+            ),
+            head=nn.Sequential(nn.Flatten(), nn.Linear(384, 700), nn.Softmin(-1)),
+        ),
         "Python-heavy, regular expressions": SelfTimed(
             torch.randn(4, 10),
             splitting=Repeated(nn.Linear(10, 10), _split_words, 30),

@@ -26,7 +26,7 @@ void Attributor::end_asynchronous(const Event& scope) {
 // Autograd's thread runs a GPU's backward pass while the loop's thread waits for it.
 void Attributor::add_recorder_time(Event& step) {
   hidden_.end_step();
-  first_calls_.end_step(step.duration_ns());
+  first_calls_.end_step(step.start_ns, step.end_ns);
   ThreadRecorderTime own;
   ThreadRecorderTime busiest = std::exchange(of_ended_threads_, {});
   int64_t elsewhere_ns = step.step_info.is_request ? 0 : busiest.in_passes_ns;

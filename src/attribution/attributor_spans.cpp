@@ -366,6 +366,7 @@ void Attributor::begin_node(Thread& thread, const Event& event) {
     module.context = contexts_.reenter(outer.context, event.id);
     // What ran since the node began is the checkpointed code that leads up to this call.
     if (outer.kind == EventKind::kNode) {
+      first_calls_.begin_period(event.start_ns);
       charge_to(thread, event.start_ns, contexts_.caller_of(module.context), module.direction,
                 outer.activity);
     }

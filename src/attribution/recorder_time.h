@@ -32,28 +32,36 @@ struct ThreadRecorderTime {
 };
 
 /// Each operator has its own code in torch for being observed. That is in the caches for the second
-/// call in a step, and also for the first if steps are short.
+/// call in a period, and also for the first if periods are short. A period begins with each step,
+/// and each time that backward runs a checkpointed forward again.
 class FirstCalls {
  public:
   /// How much of `whole_ns` a call of this operator costs now.
   int64_t take_ns(uint32_t name, int64_t whole_ns) {
     if (whole_ns == 0) return 0;
-    if (name >= steps_.size()) [[unlikely]] {
-      steps_.resize(size_t{name} + 1);
+    if (name >= periods_.size()) [[unlikely]] {
+      periods_.resize(size_t{name} + 1);
     }
-    return std::exchange(steps_[name], step_) == step_ ? 0 : whole_ns * pause_ns_ / kColdAfterNs;
+    if (std::exchange(periods_[name], period_) == period_) return 0;
+    return whole_ns * pause_ns_ / kColdAfterNs;
   }
 
-  void end_step(int64_t duration_ns) {
-    ++step_;
-    pause_ns_ = std::clamp<int64_t>(duration_ns, 0, kColdAfterNs);
+  void end_step(int64_t start_ns, int64_t end_ns) {
+    start_ns_ = start_ns;
+    begin_period(end_ns);
+  }
+
+  void begin_period(int64_t now_ns) {
+    ++period_;
+    pause_ns_ = std::clamp<int64_t>(now_ns - std::exchange(start_ns_, now_ns), 0, kColdAfterNs);
   }
 
  private:
   static constexpr int64_t kColdAfterNs = 500'000;
 
-  std::vector<uint32_t> steps_;  // By name, that of its latest call.
-  uint32_t step_ = 1;
+  std::vector<uint32_t> periods_;  // By name, that of its latest call.
+  uint32_t period_ = 1;
+  int64_t start_ns_ = 0;
   int64_t pause_ns_ = kColdAfterNs;
 };
 

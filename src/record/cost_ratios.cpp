@@ -35,8 +35,9 @@ struct PhaseSummary {
     return std::inner_product(timed.begin(), timed.end(), ratios.begin(), 0.0);
   }
   [[nodiscard]] double error(const ByCost& ratios) const { return added - estimate(ratios); }
-  [[nodiscard]] double weight() const {
-    return std::pow(kStepDeviation + kAddedDeviation * std::abs(added) + standard_error, -2);
+  /// Not by `added` itself, which would favour the phases that cost less than expected.
+  [[nodiscard]] double weight(const ByCost& expected) const {
+    return std::pow(kStepDeviation + kAddedDeviation * estimate(expected) + standard_error, -2);
   }
 };
 
@@ -81,8 +82,9 @@ ByCost fit_prior(const std::vector<PhaseSummary>& phases) {
   double slope = 0;
   for (const PhaseSummary& it : phases) {
     const double estimate = it.estimate(kDefaultCostRatios);
-    curvature += it.weight() * estimate * estimate;
-    slope += it.weight() * estimate * it.error(kDefaultCostRatios);
+    const double weighted = it.weight(kDefaultCostRatios) * estimate;
+    curvature += weighted * estimate;
+    slope += weighted * it.error(kDefaultCostRatios);
   }
   ByCost prior;
   for (size_t cost = 0; cost < prior.size(); ++cost) {
@@ -101,7 +103,7 @@ ByCost fit(const std::vector<PhaseSummary>& phases) {
       double curvature = std::pow(kRatioDeviation * prior.at(cost), -2);
       double slope = curvature * (prior.at(cost) - ratio);
       for (const PhaseSummary& it : phases) {
-        const double weighted = it.weight() * it.timed.at(cost);
+        const double weighted = it.weight(prior) * it.timed.at(cost);
         curvature += weighted * it.timed.at(cost);
         slope += weighted * it.error(ratios);
       }

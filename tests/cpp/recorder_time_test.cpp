@@ -116,6 +116,26 @@ TEST_F(RecorderTimeTest, AnOperatorsFirstCallInAStepCostsMoreAsFarAsTheLastStepW
   EXPECT_EQ(added_ns, (std::vector<int64_t>{400 + 2 * 400, 400 + 2 * 400, 400 + 2 * 100}));
 }
 
+TEST_F(RecorderTimeTest, AnOperatorIsCalledFirstAgainWhenANodeRunsAModule) {
+  process.costs = {.first_call_ns = {400, 900}};
+  const auto call_twice = [&](int64_t now_ns) {
+    for (const int64_t ns : {now_ns + 10'000, now_ns + 20'000}) {
+      begin(EventKind::kOperator, ns, kOp);
+      end(ns + 1000);
+    }
+  };
+  call_twice(0);
+  for (const int64_t now_ns : {kMs, kMs + kMs / 8}) {
+    begin(EventKind::kNode, now_ns - 1000, kOp);
+    begin(EventKind::kModule, now_ns, 1);
+    call_twice(now_ns);
+    begin(EventKind::kModule, now_ns + 30'000, 1);  // Its child begins no period.
+    call_twice(now_ns + 30'000);
+    for (int i = 0; i < 3; ++i) end(now_ns + 60'000);
+  }
+  EXPECT_EQ(end_step(2 * kMs), 400 + 400 + 100);
+}
+
 TEST_F(RecorderTimeTest, CallsWithArgumentsCostByTheFactorOfTheirOutermostOne) {
   native::IdIndex names;
   for (const uint64_t id : {10, 20}) names.add(id);
