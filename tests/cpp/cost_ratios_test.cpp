@@ -86,7 +86,8 @@ TEST_F(CostRatiosFile, KeepsAFitThatHasReachedItsBounds) {
     std::mt19937 random(0);
     ByCost ratios = kDefaultCostRatios;
     for (double& ratio : ratios) ratio *= factor;
-    const ByCost found = fit_cost_ratios(plant(ratios, 0, random)).value_or(Calibration()).ratios;
+    const ByCost found =
+        fit_cost_ratios(plant(ratios, 0.001, random)).value_or(Calibration()).ratios;
     ASSERT_TRUE(write_cost_ratios(folder / "costs", found));
     EXPECT_NEAR(read_cost_ratios(folder / "costs")[0] / kDefaultCostRatios[0],
                 factor < 1 ? 0.1 : 10, 0.001);
