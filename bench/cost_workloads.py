@@ -167,7 +167,9 @@ def _split_words(layer: Any, x: Any) -> Any:
     return layer(x) - len(set(words)) / len(words)
 
 
-def held_out() -> dict[str, SelfTimed]:
+def unlike() -> dict[str, SelfTimed]:
+    """No cost was fitted to these. docs/benchmarks.md says which had no part in the design either."""
+
     def encoder() -> Any:
         return nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
 

@@ -1,33 +1,42 @@
-"""Records the reference workload into a folder. A layer named after that gets slower by a tenth of
-a step. Usage: recorded_run.py FOLDER [LAYER]"""
+"""Records a workload into a folder."""
 
 from __future__ import annotations
 
-import sys
+import argparse
 import time
 
 import opscope
 import workloads
 from overhead import recorder, step_seconds
 
+MODELS = {"reference": workloads.reference_model, "resnet18": workloads.resnet18_model}
 
-def main(folder: str, layer: str | None = None) -> None:
-    model, batch = workloads.reference_model()
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--model", choices=MODELS, default="reference")
+    parser.add_argument("--level", default="ops")
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--slow", metavar="LAYER", help="it gets slower by a tenth of a step")
+    arguments = parser.parse_args()
+
+    model, batch = MODELS[arguments.model]()
     step = workloads.training_step(model, **batch)
     with recorder()():
-        extra_seconds = step_seconds(step, 20, warm_up=5) / 10
+        extra_seconds = step_seconds(step, arguments.steps // 5, warm_up=5) / 10
 
     def spin(*_: object) -> None:
         end = time.perf_counter() + extra_seconds
         while time.perf_counter() < end:
             pass
 
-    if layer is not None:
-        model.get_submodule(layer).register_forward_hook(spin)
-    with opscope.profile(folder):
-        for _ in range(100):
+    if arguments.slow is not None:
+        model.get_submodule(arguments.slow).register_forward_hook(spin)
+    with opscope.profile(arguments.folder, arguments.level):
+        for _ in range(arguments.steps):
             step()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -70,7 +70,7 @@ def _errors(
 
 def truth() -> None:
     """Errors against the program's own clock"""
-    for name, model in (cost_workloads.held_out() | cost_workloads.mixed()).items():
+    for name, model in (cost_workloads.unlike() | cost_workloads.mixed()).items():
         _compare(name, model.timed_step)
 
 

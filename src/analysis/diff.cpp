@@ -25,6 +25,7 @@ void add_weighted(MedianTime& mean, const MedianTime& one, double weight) {
   mean.median_ns += one.median_ns * weight;
   mean.error_ns += one.error_ns * weight;
   mean.recorder_ns += one.recorder_ns * weight;
+  mean.paging_ns += one.paging_ns * weight;
 }
 
 void add_weighted(ProfileTimes& mean, const ProfileTimes& one, double weight) {
@@ -53,6 +54,10 @@ StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
     }
     mean.conditions.calibration_ns += profile->conditions.calibration_ns * weight;
     mean.conditions.preempted_share += profile->conditions.preempted_share * weight;
+    if (const std::optional<double> faults = profile->conditions.page_faults) {
+      mean.conditions.page_faults = mean.conditions.page_faults.value_or(0) + *faults * weight;
+    }
+    mean.conditions.paging_range_ns += profile->conditions.paging_range_ns * weight;
     add_weighted(mean.wall, profile->wall, weight);
     std::vector<size_t> positions;
     for (const auto& [region, parent, times] : profile->regions) {
@@ -136,25 +141,43 @@ struct TimeChange {
   [[nodiscard]] bool is_significant() const { return std::abs(ns) > noise_ns; }
 };
 
-/// Waiting takes no longer on a slower machine, so only what lies outside both readings counts.
+/// How much of the change in a time's paging may be chance. It has the sign of that change.
+double chance_paging_ns(const MedianTime& before, const MedianTime& after,
+                        const ProfileDiff& diff) {
+  if (!diff.has_paging()) return 0;
+  const double change_ns = after.paging_ns - before.paging_ns;
+  return std::clamp(change_ns - diff.paging_by_code_ns(), std::min(0.0, change_ns),
+                    std::max(0.0, change_ns));
+}
+
+/// Waiting takes no longer on a slower machine, and the time of paging is an estimate. So only what
+/// lies outside every reading counts.
 TimeChange change_of(const MedianTime& before, const MedianTime& after, double scale,
-                     double step_ns) {
-  const double expected_ns = std::clamp(after.median_ns, before.median_ns * std::min(1.0, scale),
-                                        before.median_ns * std::max(1.0, scale));
+                     double paging_ns, double step_ns) {
+  const double expected_ns = std::clamp(
+      after.median_ns, before.median_ns * std::min(1.0, scale) + std::min(0.0, paging_ns),
+      before.median_ns * std::max(1.0, scale) + std::max(0.0, paging_ns));
   return {after.median_ns - expected_ns,
           std::max({kShareOfEntry * expected_ns, kShareOfStep * step_ns * std::max(1.0, scale),
                     kStandardErrors * std::hypot(before.error_ns * scale, after.error_ns)}) +
               kRecorderUncertainty * std::abs(after.recorder_ns - before.recorder_ns)};
 }
 
-void classify_change(DiffEntry& entry, double scale, double step_ns) {
+void classify_change(DiffEntry& entry, const ProfileDiff& diff) {
   const auto& [before, after] = entry.sides;
-  TimeChange change = change_of(before.total, after.total, scale, step_ns);
-  const TimeChange own = change_of(before.own, after.own, scale, step_ns);
+  const double step_ns = diff.walls[0].median_ns;
+  // With other calls it is other code, whose page faults are its own.
+  const bool has_same_calls = std::abs(after.calls - before.calls) < 0.5;
+  const auto host_change = [&](const MedianTime& old, const MedianTime& now) {
+    return change_of(old, now, diff.machine_scale,
+                     has_same_calls ? chance_paging_ns(old, now, diff) : 0, step_ns);
+  };
+  TimeChange change = host_change(before.total, after.total);
+  const TimeChange own = host_change(before.own, after.own);
   if (entry.is_wrapper || (!change.is_significant() && own.is_significant())) {
     change = {own.ns + entry.inside_ns, own.noise_ns};
   }
-  const TimeChange device = change_of(before.device, after.device, 1, step_ns);
+  const TimeChange device = change_of(before.device, after.device, 1, 0, step_ns);
   if (!entry.is_wrapper && device.is_significant() &&
       (!change.is_significant() || std::abs(device.ns) > std::abs(change.ns))) {
     change = device;
@@ -183,7 +206,7 @@ ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after) {
   double operators_ns = 0;  // These are two accounts of one change.
   double modules_ns = 0;
   for (auto entry = diff.entries.rbegin(); entry != diff.entries.rend(); ++entry) {
-    classify_change(*entry, diff.machine_scale, step_ns);
+    classify_change(*entry, diff);
     double& top_ns = entry->region ? modules_ns : operators_ns;
     (entry->parent != kNoNode ? diff.entries[entry->parent].inside_ns : top_ns) +=
         entry->is_significant() ? entry->change_ns : entry->inside_ns;
@@ -191,7 +214,8 @@ ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after) {
   const bool operators_show_more =
       std::abs(operators_ns) > std::abs(modules_ns) && operators_ns * modules_ns >= 0;
   // Time that only moved from one operator to a few dozen others slows no step.
-  const double growth_ns = diff.walls[1].median_ns - step_ns * std::min(1.0, diff.machine_scale);
+  const double growth_ns = diff.walls[1].median_ns - step_ns * std::min(1.0, diff.machine_scale) -
+                           std::min(0.0, chance_paging_ns(diff.walls[0], diff.walls[1], diff));
   diff.slowdown = ratio(
       std::min(operators_show_more ? operators_ns : modules_ns, std::max(0.0, growth_ns)), step_ns);
   return diff;

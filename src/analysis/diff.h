@@ -50,6 +50,19 @@ struct ProfileDiff {
                ? after.calibration_ns / before.calibration_ns
                : 1;
   }
+
+  [[nodiscard]] bool has_paging() const {
+    return conditions[0].page_faults && conditions[1].page_faults;
+  }
+
+  /// malloc gives pages back and takes them again as its blocks happen to lie, which differs
+  /// between steps and between runs. So the change in a step's paging is the code's only as far as
+  /// it is more than the steps of both recordings differ by.
+  [[nodiscard]] double paging_by_code_ns() const {
+    const double change_ns = walls[1].paging_ns - walls[0].paging_ns;
+    const double range_ns = conditions[0].paging_range_ns + conditions[1].paging_range_ns;
+    return change_ns - std::clamp(change_ns, -range_ns, range_ns);
+  }
 };
 
 /// For each kind that both sides have, the one with the most steps first. Each side must have a

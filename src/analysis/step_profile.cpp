@@ -1,10 +1,10 @@
 #include "analysis/step_profile.h"
 
 #include <functional>
-#include <numeric>
 #include <utility>
 
 #include "analysis/statistics.h"
+#include "analysis/time_estimator.h"
 #include "model/open_steps.h"
 
 namespace opscope::analysis {
@@ -19,13 +19,22 @@ struct StepCost {
   Number device_ns = 0;
   Number calls = 0;
   Number recorder_ns = 0;  // Taken out of `ns`.
+  Number paging_ns = 0;
 
   StepCost& operator+=(const auto& other) {
     ns += other.ns;
     device_ns += other.device_ns;
     calls += other.calls;
     recorder_ns += other.recorder_ns;
+    paging_ns += other.paging_ns;
     return *this;
+  }
+
+  /// Of the thread's own time. The work on a device is not a part of the step's.
+  void subtract(const auto& part) {
+    ns -= part.ns;
+    recorder_ns -= part.recorder_ns;
+    paging_ns -= part.paging_ns;
   }
 };
 
@@ -44,17 +53,6 @@ struct SampledStep {
   [[nodiscard]] bool has_operators() const { return step.step_info.level > Level::kModules; }
 };
 
-/// One time in each step of a sample.
-struct TimeSeries {
-  std::vector<double> ns;
-  double recorder_ns = 0;  // Of them all.
-
-  void add(const auto& cost) {
-    ns.push_back(cost.ns);
-    recorder_ns += cost.recorder_ns;
-  }
-};
-
 /// One module's or operator's costs in each step.
 struct CostSeries {
   TimeSeries total;
@@ -71,66 +69,10 @@ struct CostSeries {
   void add(const auto& cost) { add(cost, cost); }
 };
 
-MedianTime median_time(const TimeSeries& series) {
-  constexpr double kMedianInefficiency = 1.25;
-  const auto count = static_cast<double>(series.ns.size());
-  const auto middle_ns = median(series.ns);
-  return {middle_ns, kMedianInefficiency * spread(series.ns, middle_ns) / std::sqrt(count),
-          series.recorder_ns / count};
+ProfileTimes typical(const TimeEstimator& estimator, const CostSeries& series) {
+  return {estimator.typical(series.total), estimator.typical(series.own),
+          median_time(series.device), ratio(series.calls, series.total.ns.size())};
 }
-
-/// Finds the typical times of a sample of steps.
-class TimeEstimator {
- public:
-  explicit TimeEstimator(const std::vector<SampledStep>& samples) {
-    constexpr double kLeastPreemptedShare = 0.02;
-    size_t preempted_steps = 0;
-    double preempted_ns = 0;
-    for (const SampledStep& sample : samples) {
-      const auto ns = static_cast<double>(sample.step.duration_ns());
-      const double share = std::min(1.0, ratio(sample.step.step_info.preempted_ns, ns));
-      running_shares_.push_back(1 - share);
-      preempted_steps += share > kLeastPreemptedShare ? 1 : 0;
-      preempted_ns += share * ns;
-      running_ns_ += (1 - share) * ns;
-    }
-    if (5 * preempted_steps > 2 * samples.size()) {
-      preempted_share_ = ratio(preempted_ns, preempted_ns + running_ns_);
-    }
-  }
-
-  [[nodiscard]] double preempted_share() const { return preempted_share_; }
-
-  // The scheduler takes the core for milliseconds at a time, and from whichever module runs. Only
-  // on average does each lose its share of the step's loss.
-  [[nodiscard]] MedianTime typical(const TimeSeries& series) const {
-    if (preempted_share_ == 0) return median_time(series);
-    constexpr double kTimeSliceNs = 4e6;
-    const auto count = static_cast<double>(series.ns.size());
-    double sum = 0;
-    double squares = 0;
-    for (size_t i = 0; i < series.ns.size(); ++i) {
-      const double ns = series.ns[i] * running_shares_[i];
-      sum += ns;
-      squares += ns * ns;
-    }
-    const double mean = sum / count;
-    const double rest = std::max(0.0, 1 - ratio(sum, running_ns_));
-    const double variance =
-        std::max(squares / count - mean * mean, mean * kTimeSliceNs * preempted_share_ * rest);
-    return {mean, std::sqrt(variance / count), series.recorder_ns / count};
-  }
-
-  [[nodiscard]] ProfileTimes typical(const CostSeries& series) const {
-    return {typical(series.total), typical(series.own), median_time(series.device),
-            ratio(series.calls, series.total.ns.size())};
-  }
-
- private:
-  std::vector<double> running_shares_;  // By step.
-  double running_ns_ = 0;
-  double preempted_share_ = 0;
-};
 
 class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles> {
  public:
@@ -144,7 +86,8 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     if (sample == nullptr) return;
     SampledStep& open = *sample;
     if (span.is_call()) {
-      grown_to(open.by_name, span.id) += net_cost<float>(span.self_ns, span.recorder.self_ns, 1);
+      grown_to(open.by_name, span.id) +=
+          net_cost<float>(span.self_ns, span.recorder.self_ns, span.recorder.paging_ns, 1);
     } else if (span.is_module_call()) {
       ++grown_to(open.by_context, span.context).calls;
     }
@@ -152,7 +95,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
 
   void on_slice(const Event& slice) {
     open_.of(process(), slice.step).cost_of(slice.context, slice.activity) +=
-        net_cost<float>(slice.duration_ns(), slice.recorder.total_ns, 0);
+        net_cost<float>(slice.duration_ns(), slice.recorder.total_ns, slice.recorder.paging_ns, 0);
   }
 
   void on_inputs(const Event& call) {
@@ -198,9 +141,11 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       samples_ = std::move(steps.second);
       if (samples_.empty()) continue;
       StepProfile profile{process().kinds[kind], process().window(), samples_.size(), steps.first};
-      profile.conditions = {process().calibration_ns, TimeEstimator(samples_).preempted_share(),
-                            process().torch_threads, usual_inputs()};
-      add_regions(tree, profile);
+      const TimeEstimator estimator = make_estimator();
+      profile.conditions = {process().calibration_ns, estimator.preempted_share(),
+                            process().torch_threads,  usual_inputs(),
+                            usual_page_faults(),      estimator.paging_range_ns()};
+      add_regions(tree, estimator, profile);
       profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));
       add_operators(profile);
       const bool is_launcher =
@@ -211,9 +156,25 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
 
  private:
   template <class Number>
-  [[nodiscard]] StepCost<Number> net_cost(int64_t ns, int64_t recorder_ns, Number calls) const {
+  [[nodiscard]] StepCost<Number> net_cost(int64_t ns, int64_t recorder_ns, int64_t paging_ns,
+                                          Number calls) const {
     const int64_t net_ns = options_.net_ns(ns, recorder_ns);
-    return {static_cast<Number>(net_ns), 0, calls, static_cast<Number>(ns - net_ns)};
+    return {static_cast<Number>(net_ns), 0, calls, static_cast<Number>(ns - net_ns),
+            static_cast<Number>(paging_ns)};
+  }
+
+  [[nodiscard]] TimeEstimator make_estimator() const {
+    std::vector<Event> steps(samples_.size());
+    std::ranges::transform(samples_, steps.begin(), &SampledStep::step);
+    return TimeEstimator(steps);
+  }
+
+  [[nodiscard]] std::optional<double> usual_page_faults() const {
+    if (process().page_fault_ns == 0) return std::nullopt;
+    std::vector<double> faults(samples_.size());
+    std::ranges::transform(samples_, faults.begin(),
+                           [](auto& it) { return it.step.step_info.page_faults; });
+    return median(std::move(faults));
   }
 
   [[nodiscard]] std::string usual_inputs() const {
@@ -248,14 +209,13 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     return true;
   }
 
-  void add_regions(const ModuleTree& tree, StepProfile& profile) {
-    const TimeEstimator estimator(samples_);
+  void add_regions(const ModuleTree& tree, const TimeEstimator& estimator, StepProfile& profile) {
     TimeSeries walls;
     std::vector<CostSeries> nodes(tree.nodes().size());
     std::map<RegionKind, CostSeries> others;
     for (SampledStep& sample : samples_) {
-      auto outside =
-          net_cost<double>(sample.step.duration_ns(), sample.step.step_info.recorder_ns, 0);
+      auto outside = net_cost<double>(sample.step.duration_ns(), sample.step.step_info.recorder_ns,
+                                      sample.step.step_info.paging_ns, 0);
       walls.add(outside);
       std::vector<StepCost<double>> by_context(sample.by_context.size());
       std::vector<StepCost<double>> own(nodes.size());
@@ -263,16 +223,14 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
         StepCost<double>& cost = by_context[context] += sample.by_context[context];
         if (!tree.is_own_call(context)) cost.calls = 0;
         own[tree.node_of(context)] += cost;
-        outside.ns -= cost.ns;
-        outside.recorder_ns -= cost.recorder_ns;
+        outside.subtract(cost);
       }
       const std::vector<StepCost<double>> totals = tree.inclusive(std::move(by_context));
       for (size_t node = 0; node < nodes.size(); ++node) nodes[node].add(totals[node], own[node]);
       for (size_t i = 0; i < kActivities; ++i) {
         if (const auto kind = region_kind(static_cast<Activity>(i)); kind != RegionKind::kOutside) {
           others[kind].add(sample.by_activity[i]);
-          outside.ns -= sample.by_activity[i].ns;
-          outside.recorder_ns -= sample.by_activity[i].recorder_ns;
+          outside.subtract(sample.by_activity[i]);
         } else {
           outside.device_ns += sample.by_activity[i].device_ns;
         }
@@ -283,15 +241,15 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     profile.wall = estimator.typical(walls);
     for (size_t node = 0; node < nodes.size(); ++node) {
       profile.regions.push_back(
-          {CodeRegion::of(tree, node), tree.nodes()[node].parent, estimator.typical(nodes[node])});
+          {CodeRegion::of(tree, node), tree.nodes()[node].parent, typical(estimator, nodes[node])});
     }
     for (const auto& [kind, series] : others) {
-      profile.regions.push_back({{kind}, kNoNode, estimator.typical(series)});
+      profile.regions.push_back({{kind}, kNoNode, typical(estimator, series)});
     }
   }
 
   void add_operators(StepProfile& profile) const {
-    const TimeEstimator estimator(samples_);
+    const TimeEstimator estimator = make_estimator();
     size_t names = 0;
     for (const SampledStep& sample : samples_) names = std::max(names, sample.by_name.size());
     for (NameIndex id = 1; id < names; ++id) {
@@ -299,7 +257,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       for (const SampledStep& sample : samples_) {
         series.add(id < sample.by_name.size() ? sample.by_name[id] : StepCost<float>());
       }
-      if (series.calls > 0) profile.operators.emplace_back(name(id), estimator.typical(series));
+      if (series.calls > 0) profile.operators.emplace_back(name(id), typical(estimator, series));
     }
   }
 

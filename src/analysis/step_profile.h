@@ -3,17 +3,9 @@
 
 #include "analysis/analysis.h"
 #include "analysis/region.h"
+#include "analysis/time_estimator.h"
 
 namespace opscope::analysis {
-
-/// Of a time a step. Where other programs often had the core, it is a mean without their time.
-struct MedianTime {
-  double median_ns = 0;
-  double error_ns = 0;     // The median's standard error.
-  double recorder_ns = 0;  // What has been taken out of it.
-
-  void serialize(auto& archive) { archive(median_ns, error_ns, recorder_ns); }
-};
 
 struct ProfileTimes {
   MedianTime total;  // A module's with its children, and an operator's self time.
@@ -37,9 +29,13 @@ struct StepConditions {
   double calibration_ns = 0;
   double preempted_share = 0;  // Only if it is high enough to show in a median.
   uint64_t torch_threads = 0;
-  std::string inputs;  // If most steps have the same.
+  std::string inputs;                      // If most steps have the same.
+  std::optional<double> page_faults = {};  // The median of the steps.
+  double paging_range_ns = 0;
 
-  void serialize(auto& archive) { archive(calibration_ns, preempted_share, torch_threads, inputs); }
+  void serialize(auto& archive) {
+    archive(calibration_ns, preempted_share, torch_threads, inputs, page_faults, paging_range_ns);
+  }
 };
 
 /// Of one process's steps of one kind. From an even sample of a few hundred steps, so memory does

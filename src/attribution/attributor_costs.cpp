@@ -10,6 +10,12 @@ void Attributor::add_cost(Thread& thread, int64_t ns) {
   if (!thread.calls.empty()) thread.calls.back().span.recorder.self_ns += ns;
 }
 
+void Attributor::add_paging(Thread& thread, int64_t ns) {
+  thread.recorder.unplaced_paging_ns += ns;
+  thread.recorder.paging_ns += ns;
+  if (!thread.calls.empty()) thread.calls.back().span.recorder.paging_ns += ns;
+}
+
 // The thread that issued it has waited for it if it has been silent, and in no operator of its own.
 void Attributor::end_asynchronous(const Event& scope) {
   const auto found = threads_.find(scope.thread);
@@ -48,6 +54,7 @@ void Attributor::add_recorder_time(Event& step) {
   }
   step.step_info.recorder_ns = std::min(own.step_ns + elsewhere_ns, step.duration_ns());
   step.step_info.unsliced_recorder_ns = own.unsliced_ns;
+  step.step_info.paging_ns = own.paging_ns;
 }
 
 }  // namespace opscope::attribution

@@ -108,6 +108,7 @@ void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
   const NameIndex graph_break =
       activity == Activity::kGc ? 0 : std::exchange(thread.break_in_slice, 0);
   const int64_t recorder_ns = thread.recorder.place(now_ns - since_ns);
+  const int64_t paging_ns = std::exchange(thread.recorder.unplaced_paging_ns, 0);
   if (activity == Activity::kForward || activity == Activity::kBackward) {
     thread.recorder.in_passes_ns += recorder_ns;
   }
@@ -120,7 +121,7 @@ void Attributor::charge_to(Thread& thread, int64_t now_ns, ContextIndex context,
   slice.source = graph_break;
   slice.step = step_;
   slice.coverage = step_begin_.coverage;
-  slice.recorder = {recorder_ns, 0};
+  slice.recorder = {recorder_ns, 0, paging_ns};
 }
 
 void Attributor::charge(Thread& thread, int64_t now_ns) {
@@ -131,6 +132,7 @@ void Attributor::charge(Thread& thread, int64_t now_ns) {
   if (thread.owners.size() == 1 && thread.break_in_slice == 0) {
     const int64_t since_ns = std::exchange(thread.owner_since_ns, now_ns);
     thread.recorder.unsliced_ns += thread.recorder.place(std::max<int64_t>(0, now_ns - since_ns));
+    thread.recorder.unplaced_paging_ns = 0;
     return;
   }
   charge_to(thread, now_ns, owner.context, owner.direction, owner.activity);
@@ -161,7 +163,7 @@ void Attributor::nest(Thread& thread, Event& span, Call* outer) {
   const bool is_nested = outer != nullptr && outer->span.kind != EventKind::kScope;
   if (outer != nullptr) span.outermost = outermost_inside(outer->span);
   const int64_t cost_ns = cost_of(span, is_nested);
-  span.recorder = {0, part_inside(cost_ns)};
+  span.recorder = {0, part_inside(cost_ns), 0};
   // The rest of a node's has gone to the slice before it.
   thread.recorder.unplaced_ns += span.kind == EventKind::kNode ? part_inside(cost_ns) : cost_ns;
   hidden_.add(cost_ns);
@@ -211,7 +213,7 @@ void Attributor::pop_call(Thread& thread, int64_t now_ns, std::vector<Call>::ite
     Event& span = out_->events.emplace_back(call->span);
     span.end_ns = now_ns;
     span.self_ns = self_ns;
-    span.recorder = {cost_ns, own_cost_ns};
+    span.recorder = {cost_ns, own_cost_ns, call->span.recorder.paging_ns};
     // A range around many steps is no sample of one.
     if (span.step + 1 < step_) span.coverage = Coverage::kOwnStep;
   }

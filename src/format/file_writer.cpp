@@ -73,10 +73,14 @@ int FileWriter::descriptor() {
 
 bool FileWriter::are_mappings_intact() const { return !has_faulted_ && has_own_header(); }
 
+void FileWriter::check_mappings() {
+  if (!are_mappings_intact()) descriptor();  // It fails with the cause.
+}
+
 std::unique_lock<std::mutex> FileWriter::lock_to_flush(const Region& region) {
   if (region.is_mapped() && are_mappings_intact()) return {};
   std::unique_lock lock(mutex_);
-  if (!are_mappings_intact()) descriptor();
+  check_mappings();
   return lock;
 }
 
@@ -124,8 +128,8 @@ std::unique_ptr<Chunk> FileWriter::open_chunk(ChunkHeader header, size_t wanted_
                                               size_t needed_bytes) {
   const std::lock_guard lock(mutex_);
   if (!header_) return nullptr;
-  drop_spare();
   const int fd = descriptor();
+  if (spare_) shrink(fd, spare_->region_.offset());
   size_t bytes = chunk_bytes(wanted_bytes, needed_bytes);
   std::unique_ptr<Chunk> chunk;
   if (FullChunks& full = chunks_to_drop();
@@ -182,17 +186,17 @@ void FileWriter::trim(Chunk& chunk) {
   const uint64_t offset = chunk.region_.offset();
   const uint64_t end = spare_ ? spare_->region_.offset() : file_bytes_.load();
   if (offset + header.bytes != end || bytes == header.bytes) return;
-  descriptor();
+  const int fd = descriptor();
   header.bytes = static_cast<uint32_t>(bytes);
   header.checksum = header_checksum(header);
   header_of<ChunkHeader>(chunk.region_) = header;
   flush(chunk.region_, sizeof header);
-  shrink(offset + bytes);
+  shrink(fd, offset + bytes);
 }
 
-void FileWriter::shrink(uint64_t file_bytes) {
+void FileWriter::shrink(int fd, uint64_t file_bytes) {
   spare_.reset();
-  if (ftruncate(descriptor(), static_cast<off_t>(file_bytes)) != 0) fail(errno);
+  if (ftruncate(fd, static_cast<off_t>(file_bytes)) != 0) fail(errno);
   file_bytes_ = file_bytes;
 }
 
@@ -213,52 +217,6 @@ void FileWriter::finish_chunk(std::unique_ptr<Chunk> chunk, uint64_t now_ticks) 
   if (open_.erase(chunk.get()) == 0) return;
   finish_exchanged();  // It is older, and must be dropped first.
   finish(*chunk, now_ticks);
-}
-
-void FileWriter::finish_exchanged() {
-  const std::unique_ptr<Chunk> chunk = std::move(exchanged_);
-  if (open_.erase(chunk.get()) != 0) finish(*chunk, exchanged_ticks_);
-}
-
-void FileWriter::drop_spare() {
-  if (spare_) shrink(spare_->region_.offset());
-}
-
-void FileWriter::set_spare_listener(std::function<void()> listener) {
-  const std::lock_guard lock(mutex_);
-  spare_listener_ = std::move(listener);
-}
-
-void FileWriter::request_spare(size_t wanted_bytes) {
-  const std::lock_guard lock(mutex_);
-  spare_bytes_ = chunk_bytes(wanted_bytes);
-  if (spare_listener_ && (exchanged_ || may_grow(spare_bytes_))) spare_listener_();
-}
-
-// A buffer would not be written out before it is finished, and the oldest chunk must stay whole
-// until a header says that it has been dropped.
-void FileWriter::prepare_spare() {
-  const std::lock_guard lock(mutex_);
-  finish_exchanged();
-  if (!header_ || !header_->is_mapped()) return;
-  if (spare_ || spare_bytes_ == 0 || !may_grow(spare_bytes_)) return;
-  const int fd = descriptor();
-  grow(fd, spare_bytes_);
-  spare_ = map_chunk(fd, file_bytes_ - spare_bytes_, spare_bytes_);
-}
-
-bool FileWriter::exchange_for_spare(std::unique_ptr<Chunk>& chunk, ChunkHeader header,
-                                    size_t wanted_bytes, size_t needed_bytes) {
-  const std::lock_guard lock(mutex_);
-  if (!chunk || !spare_ || spare_->region_.size() != chunk_bytes(wanted_bytes, needed_bytes))
-    return false;
-  install_sigbus_handler();
-  unblock_sigbus();
-  if (!are_mappings_intact()) descriptor();
-  begin(*spare_, header);
-  exchanged_ = std::exchange(chunk, std::move(spare_));
-  exchanged_ticks_ = header.opened.ticks;
-  return true;
 }
 
 void FileWriter::flush_chunk(const Chunk& chunk) {
@@ -290,7 +248,7 @@ void FileWriter::close(Ending ending, int error_number, ClockPair now) noexcept 
   try {
     if (!has_own_header()) fail(kFileChanged);
     for (Chunk* chunk : open_) seal(*chunk);
-    if (ending != Ending::kWriteError) drop_spare();
+    if (spare_ && ending != Ending::kWriteError) shrink(descriptor(), spare_->region_.offset());
     StopInfo stop_info{ending, error_number, now, file_bytes_, chunks_};
     stop_info.checksum = header_checksum(stop_info);
     header_of<FileHeader>(*header_).stop_info = stop_info;

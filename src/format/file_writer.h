@@ -122,9 +122,10 @@ class FileWriter {
   };
 
   [[nodiscard]] bool has_own_header() const;
-  /// Makes every check. are_mappings_intact() makes those that need no system call.
+  /// Makes every check. check_mappings() makes those that need no system call.
   int descriptor();
   [[nodiscard]] bool are_mappings_intact() const;
+  void check_mappings();
   /// Takes no lock for an intact mapping, so a step's end never waits while a spare is prepared.
   std::unique_lock<std::mutex> lock_to_flush(const Region& region);
   void flush(const Region& region, size_t bytes);
@@ -133,12 +134,11 @@ class FileWriter {
   [[nodiscard]] size_t chunk_bytes(size_t wanted_bytes, size_t needed_bytes = kBlockBytes) const;
   [[nodiscard]] bool may_grow(size_t bytes) const;
   void grow(int fd, size_t bytes);
-  void shrink(uint64_t file_bytes);
+  void shrink(int fd, uint64_t file_bytes);
   std::unique_ptr<Chunk> map_chunk(int fd, uint64_t offset, size_t bytes);
   void begin(Chunk& chunk, ChunkHeader header);
   void finish(Chunk& chunk, uint64_t now_ticks);
   void finish_exchanged();
-  void drop_spare();
   void seal(Chunk& chunk);
   void trim(Chunk& chunk);
 

@@ -86,6 +86,7 @@ enum class ExtensionType : uint32_t {
   kCollectiveWait,
   kOutOfMemory,
   kCostFactor,
+  kPaging,
 };
 
 /// An integer or an enum, stored as a varint.
@@ -215,6 +216,7 @@ struct StepRecord {
   /// Of a provisional step: the definite one that it lies in, plus one. It counts only if that is
   /// the file's last, or has a ConfirmedStepsRecord.
   Field definite_step_plus_one = {};
+  Field page_faults = {};
 };
 
 /// A root call has ended.
@@ -256,6 +258,13 @@ struct GraphNodeRecord {
 struct RecorderTimeRecord {
   static constexpr auto kType = ExtensionType::kRecorderTime;
   Field ticks;
+};
+
+/// Since the thread last looked, which it does only while its steps have many page faults.
+struct PagingRecord {
+  static constexpr auto kType = ExtensionType::kPaging;
+  Field page_faults;
+  Field released_pages;  // By how many the heap has shrunk.
 };
 
 enum CollectiveFlags : uint8_t { kSynchronous = 1, kOnDevice = 2 };
@@ -623,6 +632,7 @@ enum class Property : uint8_t {
   kTorchThreads,          // how many threads an operator may use
   kSettings,              // text: keys and values in turn, each followed by a zero byte
   kRaisedLevel,           // a Level that `opscope set` has asked for; the highest counts
+  kPageFaultPs,           // the time to touch a new page and to give it back
 };
 
 inline constexpr std::string_view kDataWorkerRole = "dataloader worker";

@@ -144,7 +144,7 @@ inline auto process_fields(Process& it, std::map<std::string, uint64_t>& lost) {
               it.error_number, it.last_step, it.dropped_ns, it.open_threads, lost, it.write_error,
               it.has_concurrent_steps, it.kinds, it.python_rate, it.host, it.python_threads,
               it.budget, it.calibration_ns, it.torch_threads, it.dropped_detail_ns, it.settings,
-              it.has_changed_level, it.has_oom_kills);
+              it.has_changed_level, it.has_oom_kills, it.page_fault_ns);
 }
 
 inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes,
@@ -152,19 +152,20 @@ inline auto span_fields(Event& it, uint64_t& signature_serial, bool& resumes,
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.kind, it.direction, it.id,
               it.context, it.thread, it.self_ns, it.outermost, it.source, it.activity,
               signature_serial, it.correlation, it.flops, resumes, recorder.total_ns,
-              recorder.self_ns);
+              recorder.self_ns, recorder.paging_ns);
 }
 
 inline auto slice_fields(Event& it, uint64_t& signature_serial) {
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.context, it.direction, it.activity,
-              it.thread, it.source, signature_serial, it.recorder.total_ns);
+              it.thread, it.source, signature_serial, it.recorder.total_ns, it.recorder.paging_ns);
 }
 
 inline auto step_fields(Event& it) {
   Event::StepInfo& info = it.step_info;
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.step, info.level, info.complete,
               it.thread, info.samples, info.preempted_ns, it.id, info.is_request,
-              info.has_named_kind, info.recorder_ns, info.unsliced_recorder_ns);
+              info.has_named_kind, info.recorder_ns, info.unsliced_recorder_ns, info.page_faults,
+              info.paging_ns);
 }
 
 /// `work_kind` counts from kKernel.

@@ -102,6 +102,7 @@ enum class EventKind : uint8_t {
   kGap,              // Records of the thread are missing here.
   kUnknownSpan,      // Begins a span that is skipped, up to its kEnd.
   kRecorderTime,     // The thread has just spent `self_ns` on the recorder's own work.
+  kPaging,           // Likewise, on page faults and on giving pages back.
   kCollectiveBegin,  // These three are as in format/records.h, with the key in `correlation`.
   kCollectiveEnd,
   kCollectiveWait,
@@ -241,11 +242,12 @@ struct Event {
     bool is_call_site;  // Of a generated kernel, which has no record but that of its call site.
   };
 
-  /// What the recorder added to a call or a slice, which has only the first. A wait is shorter by
+  /// What the recorder added to a call or a slice, which has no `self_ns`. A wait is shorter by
   /// what it hid, so its time may be negative.
   struct RecorderTime {
     int64_t total_ns;
     int64_t self_ns;
+    int64_t paging_ns;  // What it saw go to paging in a slice, or in a call's self time.
   };
 
   struct Work {
@@ -272,11 +274,13 @@ struct Event {
     uint64_t samples;
     int64_t preempted_ns;  // The thread was ready to run, but the machine ran something else.
     Level level;
-    bool complete;        // False for what follows the last step, and for one partly dropped.
-    bool is_request;      // It holds only its own thread's work, and may overlap other steps.
-    bool has_named_kind;  // The program gave it its kind, which is then that of all its calls.
-    int64_t recorder_ns;  // What the recorder added to it.
+    bool complete;         // False for what follows the last step, and for one partly dropped.
+    bool is_request;       // It holds only its own thread's work, and may overlap other steps.
+    bool has_named_kind;   // The program gave it its kind, which is then that of all its calls.
+    uint32_t page_faults;  // Of the thread that ends it.
+    int64_t recorder_ns;   // What the recorder added to it.
     int64_t unsliced_recorder_ns;  // The part of that in time which has no slice.
+    int64_t paging_ns;             // Of the thread that ends it.
   };
 
   struct RootCall {

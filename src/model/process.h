@@ -127,6 +127,7 @@ struct Process {
   std::string host;
   double budget = 0;          // The share of time that recording might add. Zero for no limit.
   double calibration_ns = 0;  // Of a fixed loop, which tells the machine's speed. Zero if unknown.
+  double page_fault_ns = 0;   // Zero if its steps do not count their page faults.
   uint64_t torch_threads = 0;
   EventCosts costs;
   // What `costs.call_ns` is scaled by, by the name of the outermost call. It may end early.

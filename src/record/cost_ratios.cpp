@@ -96,14 +96,16 @@ ByCost fit_prior(const std::vector<PhaseSummary>& phases) {
 /// Weighted least squares within the bounds, by one ratio at a time.
 ByCost fit(const std::vector<PhaseSummary>& phases) {
   const ByCost prior = fit_prior(phases);
+  std::vector<double> weights(phases.size());
+  std::ranges::transform(phases, weights.begin(), [&](auto& it) { return it.weight(prior); });
   ByCost ratios = prior;
   for (int pass = 0; pass < kPasses; ++pass) {
     for (size_t cost = 0; cost < ratios.size(); ++cost) {
       double& ratio = ratios.at(cost);
       double curvature = std::pow(kRatioDeviation * prior.at(cost), -2);
       double slope = curvature * (prior.at(cost) - ratio);
-      for (const PhaseSummary& it : phases) {
-        const double weighted = it.weight(prior) * it.timed.at(cost);
+      for (size_t phase = 0; const PhaseSummary& it : phases) {
+        const double weighted = weights[phase++] * it.timed.at(cost);
         curvature += weighted * it.timed.at(cost);
         slope += weighted * it.error(ratios);
       }

@@ -1,5 +1,8 @@
 #include "record/machine_speed.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -32,7 +35,25 @@ constexpr double kLaterPauseNs = 100e6;  // Once there are kMostTimings.
   return read_ticks(clock, 0) - start_counts;
 }
 
+uint64_t time_page_fault_ps() {
+  constexpr size_t kPages = 64;  // Enough to dwarf the two system calls.
+  const auto page_bytes = static_cast<size_t>(getpagesize());
+  const format::ClockKind clock = Clock::get().kind;
+  const uint64_t start_counts = read_ticks(clock, 0);
+  void* pages = mmap(nullptr, kPages * page_bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return 0;
+  for (size_t i = 0; i < kPages; ++i) static_cast<volatile char*>(pages)[i * page_bytes] = 1;
+  munmap(pages, kPages * page_bytes);
+  const double ns = Clock::get().counts_to_ns(read_ticks(clock, 0) - start_counts);
+  return static_cast<uint64_t>(ns * 1000 / kPages);
+}
+
 }  // namespace
+
+uint64_t measure_page_fault_ps() {
+  return std::min({time_page_fault_ps(), time_page_fault_ps(), time_page_fault_ps()});
+}
 
 void MachineSpeed::measure() {
   time_fixed_loop(256);  // Brings its code into the caches.

@@ -1,5 +1,5 @@
-// Times a fixed loop now and then, so that a comparison of two recordings can tell a slower machine
-// from slower code.
+// Times a fixed loop and page faults, so that a comparison of two recordings can tell a slower
+// machine from slower code.
 #pragma once
 
 #include <cstdint>
@@ -21,5 +21,9 @@ class MachineSpeed {
   uint64_t timings_ = 0;
   uint64_t due_ticks_ = 0;
 };
+
+/// The time to touch a new page and to give it back, or zero if none can be had. Takes
+/// some tenths of a millisecond.
+uint64_t measure_page_fault_ps();
 
 }  // namespace opscope::record

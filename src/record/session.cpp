@@ -65,6 +65,7 @@ Session::Session(Options options, ModuleId last_older_module)
   set_step_state(definite_state_ = state_of(0, source));
   set_property(format::Property::kStepSource, static_cast<uint64_t>(source));
   set_property(format::Property::kDefinesContexts, 1);
+  set_property(format::Property::kPageFaultPs, page_fault_ps_);
   if (options_.memory) set_property(format::Property::kHasMemory, 1);
 }
 

@@ -100,6 +100,7 @@ class Session {
   void note_training();
   /// Call when a step has ended. `engine` may be null.
   void measure_machine(const Engine* engine);
+  [[nodiscard]] double page_fault_ns() const { return static_cast<double>(page_fault_ps_) / 1000; }
   void write_costs();
 
   /// The level that the engine must observe. A follower cannot know when its window will open.
@@ -181,6 +182,7 @@ class Session {
   LevelRequest request_;  // The latest. At first it only has the time of the start.
   uint64_t next_look_ticks_ = 0;
   MachineSpeed machine_;
+  uint64_t page_fault_ps_ = measure_page_fault_ps();
   bool has_torch_threads_ = false;
   bool trains_ = false;
   // Since the source of the steps last changed.

@@ -87,7 +87,7 @@ template <class CostOf>
   const double ns = Clock::get().counts_to_ns(counts);
   int32_t distance = 64;
   at_level(level, [&](ThreadState&, ThreadWriter& writer) {
-    if (writer.take_has_changed_chunk()) {  // This timing may hold that, which has its own record.
+    if (writer.take_has_recorder_time()) {  // It would count twice.
       distance = 1;
       return;
     }

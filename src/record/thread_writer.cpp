@@ -26,7 +26,8 @@ ThreadWriter::ThreadWriter(std::shared_ptr<Session> session, uint32_t stream)
       last_older_module_(session->last_older_module()),
       late_node_ticks_(static_cast<uint64_t>(kLateNodeNs * Clock::get().ticks_per_ns)),
       session_(std::move(session)),
-      stream_(stream) {
+      stream_(stream),
+      paging_(session_->page_fault_ns()) {
   open_.reserve(kUsualDepth);
 }
 
@@ -55,6 +56,22 @@ bool ThreadWriter::next_chunk() {
   const uint64_t ready_ticks = read_now();
   write_at(ready_ticks, format::RecorderTimeRecord{ready_ticks - now.ticks});
   return true;
+}
+
+void ThreadWriter::choose_to_count_paging(const ThreadUsage& step, format::StepState next) {
+  const bool counts = paging_.is_wanted_after(step) && next.level >= format::Level::kModules &&
+                      next.source != format::StepSource::kParent;
+  if (!std::exchange(counts_paging_, counts) && counts) paging_.take(last_ticks_);
+}
+
+uint64_t ThreadWriter::write_paging(uint64_t now) {
+  // A new chunk would part a call from its signature. The next event counts these faults.
+  if (!out_.has_room(2 * format::kMaxRecordBytes)) return now;
+  const format::PagingRecord paging = paging_.take(now);
+  paging_ticks_ = std::max(now, read_now());
+  write_at(paging_ticks_, format::RecorderTimeRecord{paging_ticks_ - now});
+  if (paging.page_faults != 0 || paging.released_pages != 0) write_at(last_ticks_, paging);
+  return last_ticks_;
 }
 
 // A reader works out the contexts in backward for itself, and a compiler's calls have none.

@@ -11,6 +11,7 @@
 
 #include "record/clock.h"
 #include "record/engine.h"
+#include "record/paging_counter.h"
 #include "record/session.h"
 
 namespace opscope::record {
@@ -35,7 +36,7 @@ class ThreadWriter {
 
   template <class Record>
   [[gnu::always_inline]] void write(const Record& record) {
-    if (make_room()) write_at(read_now(), record);
+    if (make_room()) write_at(begin_event(), record);
   }
 
   [[gnu::always_inline]] void begin_operator(const void* key, NameId name) {
@@ -62,7 +63,7 @@ class ThreadWriter {
   /// node that comes late enough for a hook to have run before it is asked.
   [[gnu::always_inline]] void begin_node(const void* key, NameId name, const NodeOrigin& origin) {
     if (make_room()) {
-      const uint64_t now = read_now();
+      const uint64_t now = begin_event();
       const bool is_late = now - std::exchange(last_node_ticks_, now) > late_node_ticks_;
       const uint8_t hooks =
           origin.hooks != nullptr && (is_late || has_seen_hooks_) ? origin.hooks() : 0;
@@ -154,11 +155,16 @@ class ThreadWriter {
   /// The name of the first open operator or node, if there is one.
   [[nodiscard]] NameId outermost_call() const;
 
-  /// Since the last call, here or in the writer of steps.
-  bool take_has_changed_chunk() {
-    const bool in_steps = step_writer_ && step_writer_->take_has_changed_chunk();
-    return std::exchange(has_changed_chunk_, false) || in_steps;
+  /// Whether the latest event may have taken time that has a RecorderTimeRecord, here or in the
+  /// writer of steps.
+  bool take_has_recorder_time() {
+    const bool in_steps = step_writer_ && step_writer_->take_has_recorder_time();
+    return std::exchange(has_changed_chunk_, false) || in_steps ||
+           std::exchange(paging_ticks_, UINT64_MAX) == last_ticks_;
   }
+
+  /// Call when this thread has ended a step.
+  void choose_to_count_paging(const ThreadUsage& step, format::StepState next);
 
   /// The kind of the event that has just begun with this key, at this level.
   [[nodiscard]] format::Cost cost_of(const void* key, format::Level level) const;
@@ -195,6 +201,16 @@ class ThreadWriter {
   // Clamped, since a thread that changes core may see the TSC step back a few ticks.
   [[nodiscard]] uint64_t read_now() const { return std::max(read_ticks(clock_), last_ticks_); }
 
+  /// Returns the event's time. There must be room for its record, and there still is afterwards.
+  [[gnu::always_inline]] uint64_t begin_event() {
+    const uint64_t now = read_now();
+    if (counts_paging_ && paging_.is_due(now)) [[unlikely]] {
+      return write_paging(now);
+    }
+    return now;
+  }
+  [[gnu::cold, gnu::noinline]] uint64_t write_paging(uint64_t now);
+
   template <class Record>
   [[gnu::always_inline]] void write_at(uint64_t now, const Record& record) {
     out_.append(record, now - last_ticks_);
@@ -217,7 +233,7 @@ class ThreadWriter {
   format::ClockKind clock_;
   bool has_seen_hooks_ = false;
   bool is_timed_as_accumulation_ = false;
-  bool has_changed_chunk_ = false;
+  bool counts_paging_ = false;
   ModuleId last_older_module_;
   uint64_t last_node_ticks_ = 0;
   uint64_t late_node_ticks_;
@@ -229,9 +245,12 @@ class ThreadWriter {
   uint64_t open_scopes_ = 0;
   uint32_t stream_;
   uint32_t chunks_ = 0;
-  std::vector<uint64_t> signatures_;  // The fingerprints of those in this chunk, by slot.
-  std::vector<uint64_t> positions_;   // Beside `open_`.
-  IdSet<ModuleId> older_modules_;     // Those that this thread has required.
+  bool has_changed_chunk_ = false;
+  PagingCounter paging_;
+  uint64_t paging_ticks_ = UINT64_MAX;  // When that was last written.
+  std::vector<uint64_t> signatures_;    // The fingerprints of those in this chunk, by slot.
+  std::vector<uint64_t> positions_;     // Beside `open_`.
+  IdSet<ModuleId> older_modules_;       // Those that this thread has required.
   // In the order in which they first ran, which later steps mostly repeat.
   std::vector<ContextCall> contexts_;
   size_t next_context_ = 0;

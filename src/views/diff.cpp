@@ -12,12 +12,19 @@ using analysis::ChangeKind;
 using analysis::DiffEntry;
 
 constexpr double kNotableSpeedChange = 1.1;
+constexpr double kNotablePagingShare = 0.02;
 constexpr uint64_t kFewestStepsForNoise = 5;
 constexpr size_t kUnchangedRowsShown = 8;
 
-Row diff_row(const DiffEntry& entry, const std::string& kind) {
+int64_t whole(double number) { return std::llround(number); }
+
+JsonValue paging_cell(const analysis::MedianTime& time,
+                      const analysis::StepConditions& conditions) {
+  return known_if(conditions.page_faults.has_value(), whole(time.paging_ns));
+}
+
+Row diff_row(const DiffEntry& entry, const analysis::ProfileDiff& diff) {
   const auto& [before, after] = entry.sides;
-  const auto whole = [](double ns) { return static_cast<int64_t>(std::llround(ns)); };
   std::string verdict = !entry.is_significant() ? "" : entry.change_ns > 0 ? "slower" : "faster";
   if (entry.kind == ChangeKind::kInside) verdict += " inside";
   if (entry.is_added || entry.is_removed) verdict = entry.is_added ? "added" : "removed";
@@ -25,8 +32,11 @@ Row diff_row(const DiffEntry& entry, const std::string& kind) {
            std::string(entry.region ? "module" : "op"), entry.region ? entry.region->root : "",
            whole(before.total.median_ns), whole(after.total.median_ns),
            whole(before.device.median_ns), whole(after.device.median_ns), whole(entry.change_ns),
-           whole(entry.noise_ns), before.calls, after.calls, entry.is_significant(), verdict, kind,
-           entry.old_region ? JsonValue(findings::region_name(*entry.old_region)) : JsonValue()}};
+           whole(entry.noise_ns), before.calls, after.calls, entry.is_significant(), verdict,
+           diff.kind,
+           entry.old_region ? JsonValue(findings::region_name(*entry.old_region)) : JsonValue(),
+           paging_cell(before.total, diff.conditions[0]),
+           paging_cell(after.total, diff.conditions[1])}};
 }
 
 void add_diff_rows(const analysis::ProfileDiff& diff, Table& table) {
@@ -40,7 +50,7 @@ void add_diff_rows(const analysis::ProfileDiff& diff, Table& table) {
   for (const DiffEntry& entry : entries) {
     const auto& [before, after] = entry.sides;
     if (before.calls + after.calls + before.total.median_ns + after.total.median_ns == 0) continue;
-    table.rows.emplace_back(diff_row(entry, diff.kind)).is_routine =
+    table.rows.emplace_back(diff_row(entry, diff)).is_routine =
         !entry.is_significant() && ++unchanged > kUnchangedRowsShown;
   }
 }
@@ -60,7 +70,9 @@ Table diff_table(std::span<const analysis::ProfileDiff> diffs, bool has_devices)
                           {"significant"},
                           {"verdict", "Verdict"},
                           {"step_kind", diffs.size() > 1 ? "In" : ""},
-                          {"before_name"}}};
+                          {"before_name"},
+                          {"before_paging_ns", "", Unit::kNs},
+                          {"after_paging_ns", "", Unit::kNs}}};
   for (const analysis::ProfileDiff& diff : diffs) add_diff_rows(diff, table);
   table.notes.emplace_back(
       "Times are the medians of a step: a module's with its children, an operator's without.");
@@ -105,6 +117,19 @@ void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>
                     : "A trace lacks the machine's speed, so that is put down to the code."));
 }
 
+void explain_paging(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
+  const auto& [before, after] = diff.walls;
+  const double notable_ns = kNotablePagingShare * before.median_ns;
+  if (!diff.has_paging() || std::max(before.paging_ns, after.paging_ns) <= notable_ns) return;
+  const double by_code_ns = std::abs(diff.paging_by_code_ns());
+  notes.push_back(fmt::format(
+      "Page faults took about {} of a step before and {} after. {}", format_ns(before.paging_ns),
+      format_ns(after.paging_ns),
+      by_code_ns > notable_ns
+          ? fmt::format("Of the difference, {} is put down to the code.", format_ns(by_code_ns))
+          : "That can differ by chance, so it is left out of Change."));
+}
+
 void explain_program(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
   const auto& [before, after] = diff.conditions;
   if (!before.inputs.empty() && !after.inputs.empty() && before.inputs != after.inputs) {
@@ -135,7 +160,11 @@ Fields diff_facts(const analysis::ProfileDiff& diff) {
           {"step_kind", diff.kind},
           {"calibration_scale", diff.calibration_scale()},
           {"before_preempted_share", diff.conditions[0].preempted_share},
-          {"after_preempted_share", diff.conditions[1].preempted_share}};
+          {"after_preempted_share", diff.conditions[1].preempted_share},
+          {"before_page_faults", diff.conditions[0].page_faults},
+          {"after_page_faults", diff.conditions[1].page_faults},
+          {"before_paging_ns", paging_cell(diff.walls[0], diff.conditions[0])},
+          {"after_paging_ns", paging_cell(diff.walls[1], diff.conditions[1])}};
 }
 
 void add_side(std::string_view side, const Results& results, uint64_t steps, Report& report) {
@@ -175,6 +204,7 @@ Report diff_report(const Results& before, const Results& after,
   }
   report.table = diff_table(diffs, before.overview().has_devices || after.overview().has_devices);
   explain_machine(diff, report.table.notes);
+  explain_paging(diff, report.table.notes);
   explain_program(diff, report.table.notes);
   report.facts = diff_facts(diff);
   report.facts.emplace_back("kinds", std::move(kinds));

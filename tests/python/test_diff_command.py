@@ -42,3 +42,8 @@ def test_its_page_replaces_nothing_unasked(pair):
     assert Path("diff.html").read_text() == "mine"
     opscope.diff(*pair, output="diff.html", force=True)
     assert "aten::addmm" in Path("diff.html").read_text()
+
+
+def test_paging_is_unknown_in_an_imported_trace(pair):
+    table = opscope.diff(*pair)
+    assert table.facts["before_page_faults"] is table.rows[0]["after_paging_ns"] is None

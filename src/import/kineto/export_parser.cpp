@@ -144,7 +144,7 @@ bool ExportParser::parse_span() {
   bool resumes = false;
   Event::RecorderTime recorder = {};
   if (!read(chrome::span_fields(span, serial, resumes, recorder)) || !span.is_span() ||
-      !are_in_range({recorder.total_ns, recorder.self_ns})) {
+      !are_in_range({recorder.total_ns, recorder.self_ns, recorder.paging_ns})) {
     return false;
   }
   if (span.is_call()) span.recorder = recorder;
@@ -160,7 +160,8 @@ bool ExportParser::parse_span() {
 bool ExportParser::parse_slice() {
   Event slice{.kind = EventKind::kSlice, .step = step_, .recorder = {}};
   uint64_t serial = 0;
-  if (!read(chrome::slice_fields(slice, serial)) || !are_in_range({slice.recorder.total_ns}))
+  if (!read(chrome::slice_fields(slice, serial)) ||
+      !are_in_range({slice.recorder.total_ns, slice.recorder.paging_ns}))
     return false;
   slice.signature = find_signature(serial);
   if (!translate(slice.source) || !send(slice)) return false;
@@ -172,7 +173,8 @@ bool ExportParser::parse_step() {
   Event step{.kind = EventKind::kStep, .step_info = {}};
   if (!read(chrome::step_fields(step)) || step.step_info.level > Level::kShapes ||
       step.id >= process_.kinds.size() || !is_in_range(step.step_info.preempted_ns) ||
-      !are_in_range({step.step_info.recorder_ns, step.step_info.unsliced_recorder_ns}) ||
+      !are_in_range({step.step_info.recorder_ns, step.step_info.unsliced_recorder_ns,
+                     step.step_info.paging_ns}) ||
       wall_ns_ > chrome::kFarthestTimeNs || !send(step)) {
     return false;
   }

@@ -7,6 +7,17 @@
 #include "io/read_error.h"
 
 namespace opscope::native {
+namespace {
+
+int64_t paging_ns(format::PagingRecord record, double fault_ns) {
+  constexpr double kReleaseShareOfFault = 0.25;
+  constexpr double kLongestNs = 1e12;  // Keeps a damaged file's sums in range.
+  const double faults = static_cast<double>(record.page_faults) +
+                        kReleaseShareOfFault * static_cast<double>(record.released_pages);
+  return static_cast<int64_t>(std::min(faults * fault_ns, kLongestNs));
+}
+
+}  // namespace
 
 using format::RecordType;
 
@@ -403,6 +414,9 @@ void EventReader::add_extension(const Cursor& cursor) {
         std::min<uint64_t>(record.as<format::RecorderTimeRecord>().ticks, cursor.ticks);
     out_.add(EventKind::kRecorderTime, cursor.thread, now_ns_).self_ns =
         std::max<int64_t>(0, clock_.to_ns(cursor.ticks) - clock_.to_ns(cursor.ticks - ticks));
+  } else if (record.is(ExtensionType::kPaging)) {
+    out_.add(EventKind::kPaging, cursor.thread, now_ns_).self_ns =
+        paging_ns(record.as<format::PagingRecord>(), recording_.process.page_fault_ns);
   } else if (record.is(ExtensionType::kCompiledCall)) {
     out_.add(EventKind::kCompiledCall, cursor.thread, now_ns_).id =
         record.as<format::CompiledCallRecord>().begins != 0 ? 1 : 0;

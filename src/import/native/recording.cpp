@@ -110,6 +110,9 @@ bool DefinitionsById::set_property(format::PropertyRecord record, std::string_vi
     case Property::kCalibrationPs:
       process.calibration_ns = static_cast<double>(number) / 1000;
       return true;
+    case Property::kPageFaultPs:
+      process.page_fault_ns = static_cast<double>(number) / 1000;
+      return true;
     case Property::kTorchThreads:
       process.torch_threads = number;
       return true;

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -22,6 +23,7 @@ namespace {
 constexpr int64_t kSecond = 1'000'000'000;
 // Ten years, and so ahead of the real clock: a deadline given to the kernel has not passed already.
 constexpr int64_t kStartNs = kSecond * 3600 * 24 * 3650;
+constexpr int64_t kPageFaultNs = 2000;
 
 std::atomic<int64_t> g_own_now_ns = kStartNs;
 std::atomic<int64_t>* g_now_ns = &g_own_now_ns;
@@ -29,6 +31,8 @@ std::atomic<int64_t> g_preempted_ns = 0;
 std::atomic<int64_t> g_due_preemption_ns = 0;
 std::atomic<int64_t> g_allocation_ns = 0;
 std::atomic<int64_t> g_reading_ns = 1000;
+std::atomic<int64_t> g_page_faults = 0;
+std::atomic<int64_t> g_heap_pages = 0;
 
 bool uses_virtual_clock(void* caller) {
   // Not dladdr(), which takes the loader's lock and searches all of a library's symbols.
@@ -60,6 +64,12 @@ extern "C" {
 void virtual_clock_advance(int64_t ns, bool is_preempted) {
   *g_now_ns += ns;
   if (is_preempted) g_preempted_ns += ns;
+}
+
+void virtual_clock_grow_heap(int64_t pages) {
+  g_heap_pages += pages;
+  if (pages > 0) g_page_faults += pages;
+  *g_now_ns += pages > 0 ? pages * kPageFaultNs : -pages * kPageFaultNs / 4;
 }
 
 void virtual_clock_end_time_slice(int64_t ns) { g_due_preemption_ns = ns; }
@@ -102,8 +112,24 @@ int posix_fallocate(int fd, off_t offset, off_t size) {
 // A thread that never seems to block was preempted for all the time that it did not run.
 int getrusage(int who, rusage* usage) noexcept {
   const int result = REAL(getrusage)(who, usage);
-  if (uses_virtual_clock(__builtin_return_address(0))) usage->ru_nvcsw = 1;
+  if (!uses_virtual_clock(__builtin_return_address(0))) return result;
+  usage->ru_nvcsw = 1;
+  usage->ru_minflt = g_page_faults;
   return result;
+}
+
+void* sbrk(intptr_t increment) noexcept {
+  if (!uses_virtual_clock(__builtin_return_address(0))) return REAL(sbrk)(increment);
+  return reinterpret_cast<void*>(g_heap_pages *
+                                 getpagesize());  // NOLINT(performance-no-int-to-ptr)
+}
+
+// The recorder maps new pages only to time their faults.
+void* mmap(void* address, size_t bytes, int protection, int flags, int fd, off_t offset) noexcept {
+  if (flags == (MAP_PRIVATE | MAP_ANONYMOUS) && uses_virtual_clock(__builtin_return_address(0))) {
+    spend(static_cast<int64_t>(bytes) / getpagesize() * kPageFaultNs);
+  }
+  return REAL(mmap)(address, bytes, protection, flags, fd, offset);
 }
 
 // Without the kernel's list of clock sources, the recorder does not read the processor's counter.

@@ -11,6 +11,11 @@ def advance(seconds, preempted=False):
     _library.virtual_clock_advance(ctypes.c_int64(round(seconds * 1e9)), preempted)
 
 
+def grow_heap(pages):
+    """Each new page faults, in 2 µs. With a negative number, each is given back in 0.5 µs."""
+    _library.virtual_clock_grow_heap(ctypes.c_int64(pages))
+
+
 def end_time_slice(seconds):
     """The thread waits that long for a core once its CPU time is next read, as it does on Linux."""
     _library.virtual_clock_end_time_slice(ctypes.c_int64(round(seconds * 1e9)))

@@ -1,4 +1,4 @@
-#include "record/preemption.h"
+#include "record/thread_usage.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -20,10 +20,11 @@ constexpr int64_t kLeastReadingGapNs = 1'000'000;
 // only once the thread has been away this long, which is also the most that it can be off by.
 constexpr int64_t kLeastAwayNs = 2'000'000;
 
-struct ThreadUsage {
+struct Reading {
   int64_t wall_ns;
   int64_t cpu_ns;
   int64_t blocks;  // Zero on a system that does not count them.
+  int64_t page_faults;
 };
 
 struct RunQueue {
@@ -31,7 +32,7 @@ struct RunQueue {
   int64_t away_since_ns;
 };
 
-thread_local ThreadUsage t_usage;
+thread_local Reading t_reading;
 thread_local RunQueue t_queue;
 
 /// How long the calling thread has waited for a core in all its life. Zero if that is not known.
@@ -56,21 +57,29 @@ int64_t take_queued_ns(int64_t away_ns) {
 
 }  // namespace
 
-int64_t take_preempted_ns(bool fresh) {
-  if (read_clock_ns(CLOCK_MONOTONIC) - t_usage.wall_ns < kLeastReadingGapNs) return 0;
+ThreadUsage take_thread_usage(bool fresh) {
+  if (read_clock_ns(CLOCK_MONOTONIC) - t_reading.wall_ns < kLeastReadingGapNs) return {};
   rusage usage{};
-  if (getrusage(RUSAGE_THREAD, &usage) != 0) return 0;
+  if (getrusage(RUSAGE_THREAD, &usage) != 0) return {};
   // Asked for this, the scheduler notices a time slice that is over, and takes the core at once.
   // That wait is in the step that ends, so the wall time is read after it.
   const int64_t cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  const ThreadUsage now{read_clock_ns(CLOCK_MONOTONIC), cpu_ns, usage.ru_nvcsw};
-  const ThreadUsage before = std::exchange(t_usage, now);
+  const Reading now{read_clock_ns(CLOCK_MONOTONIC), cpu_ns, usage.ru_nvcsw, usage.ru_minflt};
+  const Reading before = std::exchange(t_reading, now);
   const int64_t away_ns =
       std::max<int64_t>(0, now.wall_ns - before.wall_ns - (now.cpu_ns - before.cpu_ns));
   const int64_t queued_ns = take_queued_ns(away_ns);
-  if (fresh) return 0;
+  if (fresh) return {};
   // Unlike the scheduler's count, the time away includes what a virtual machine's host took.
-  return before.blocks != 0 && before.blocks == now.blocks ? away_ns : queued_ns;
+  return {before.blocks != 0 && before.blocks == now.blocks ? away_ns : queued_ns,
+          // A forked child starts at zero.
+          std::max<int64_t>(0, now.page_faults - before.page_faults), now.wall_ns - before.wall_ns};
+}
+
+int64_t read_page_faults() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_minflt;
 }
 
 }  // namespace opscope::record

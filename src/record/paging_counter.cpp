@@ -1,0 +1,37 @@
+#include "record/paging_counter.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "record/clock.h"
+
+namespace opscope::record {
+namespace {
+
+constexpr double kLeastShareOfStep = 0.01;
+constexpr int kStepsCounted = 16;  // Faults often come only in every few steps.
+constexpr double kPauseNs = 100'000;
+
+}  // namespace
+
+bool PagingCounter::is_wanted_after(const ThreadUsage& step) {
+  if (static_cast<double>(step.page_faults) * fault_ns_ >
+      static_cast<double>(step.wall_ns) * kLeastShareOfStep) {
+    steps_left_ = kStepsCounted;
+  } else if (step.wall_ns != 0 && steps_left_ != 0) {
+    --steps_left_;
+  }
+  return steps_left_ != 0;
+}
+
+format::PagingRecord PagingCounter::take(uint64_t now_ticks) {
+  due_ticks_ = now_ticks + static_cast<uint64_t>(kPauseNs * Clock::get().ticks_per_ns);
+  const int64_t faults = std::exchange(faults_, read_page_faults());
+  const intptr_t heap_end = std::exchange(heap_end_, reinterpret_cast<intptr_t>(sbrk(0)));
+  return {std::max<int64_t>(0, faults_ - faults),
+          std::max<intptr_t>(0, heap_end - heap_end_) / getpagesize()};
+}
+
+}  // namespace opscope::record

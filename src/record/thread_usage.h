@@ -1,0 +1,21 @@
+// What the kernel counts for a thread, which tells a step that the machine held up from one that
+// the program made slow.
+#pragma once
+
+#include <cstdint>
+
+namespace opscope::record {
+
+struct ThreadUsage {
+  int64_t preempted_ns = 0;  // It was ready to run, and did not.
+  int64_t page_faults = 0;   // Minor ones, which read nothing from a disk.
+  int64_t wall_ns = 0;       // In which these were counted. Zero if nothing was read.
+};
+
+/// Of the calling thread since its last call. Zero if the count is to start `fresh`.
+ThreadUsage take_thread_usage(bool fresh);
+
+/// In all the life of the calling thread.
+int64_t read_page_faults();
+
+}  // namespace opscope::record

@@ -1,0 +1,120 @@
+"""diff tells the page faults that malloc causes by chance from those that the code causes."""
+
+import random
+
+import opscope
+import pytest
+from support import Slow, cli, train
+from torch import nn
+from virtual_time import clock
+
+LAYERS = 5
+FAULT_NS = 2000
+
+
+@pytest.fixture
+def recorded(record):
+    """Each layer works for 4 ms. One touches between `pages[0]` and `pages[1]` new pages, and one
+    gives them back."""
+    chance = random.Random(0)
+
+    def run_with(pages=(0, 0), touches=0, releases=4, extra=None, **options):
+        held = [0]
+
+        def work(layer):
+            clock.advance(4e-3 + (extra or {}).get(layer, 0))
+            if layer == touches:
+                held.append(chance.randint(*pages))
+                clock.grow_heap(held[-1])
+            if layer == releases:
+                clock.grow_heap(-held.pop())
+
+        model = nn.Sequential(*(Slow(lambda i=i: work(i)) for i in range(LAYERS)))
+        with record(**{"level": "modules", **options}) as run:
+            train(model, 40)
+        return run.path
+
+    return run_with
+
+
+def changes(before, after):
+    rows = opscope.diff(before, after).rows
+    return {it["name"]: it["change_ns"] for it in rows if it["verdict"] in ("slower", "faster")}
+
+
+def test_paging_that_only_moves_is_no_change(recorded, level):
+    before = recorded((3000, 3000), touches=0, releases=4)
+    after = recorded((3000, 3000), touches=2, releases=3, level=level)
+    rows = {row["name"]: row for row in opscope.diff(before, after).rows}
+    for side, touches, releases in (("before", "0", "4"), ("after", "2", "3")):
+        expected = dict.fromkeys("01234", 0) | {touches: 6e6, releases: 1.5e6}
+        paging = {name: rows[name][f"{side}_paging_ns"] for name in expected}
+        assert paging == pytest.approx(expected, rel=0.02)
+    assert rows["2"]["after_ns"] - rows["2"]["before_ns"] == pytest.approx(6e6, rel=0.02)
+    assert changes(before, after) == changes(after, before) == {}
+
+
+def test_more_faults_are_no_change_where_the_steps_differ_by_as_many(recorded):
+    before, after = recorded(), recorded((0, 6000))
+    assert changes(before, after) == changes(after, before) == {}
+    result = cli("diff", before, after, "--fail-over", "0")
+    assert result.returncode == 0
+    assert "can differ by chance" in result.stdout
+
+
+def test_faults_that_every_step_has_are_a_change(recorded):
+    before, after = recorded((1000, 1000), releases=0), recorded((4000, 4000), releases=0)
+    assert changes(before, after) == pytest.approx({"0": 3000 * FAULT_NS * 1.25}, rel=0.02)
+    assert changes(after, before) == pytest.approx({"0": -3000 * FAULT_NS * 1.25}, rel=0.02)
+    result = cli("diff", before, after, "--fail-over", "25")
+    assert result.returncode == 1
+    assert "is put down to the code" in result.stdout
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_paging_hides_no_change_of_another_layer(recorded, seed):
+    chance = random.Random(seed)
+    slowed, *others = chance.sample(range(LAYERS), LAYERS)
+
+    def paging():
+        touches, releases = sorted(chance.sample(others, 2))
+        return {"pages": (0, chance.choice([0, 6000])), "touches": touches, "releases": releases}
+
+    before, after = recorded(**paging()), recorded(**paging(), extra={slowed: 2e-3})
+    assert changes(before, after) == pytest.approx({str(slowed): 2e6}, rel=0.05)
+    assert cli("diff", before, after, "--fail-over", "5").returncode == 1
+
+
+def test_a_layer_that_pages_more_shows_only_its_own_change(recorded):
+    before, after = recorded(), recorded((0, 2000), extra={0: 3e-3})
+    assert changes(before, after) == pytest.approx({"0": 3e6}, rel=0.05)
+
+
+def test_the_faults_of_an_added_layer_are_its_own(record):
+    def recorded(layers):
+        chance = random.Random(0)
+        model = nn.Sequential(
+            Slow(clock.taking(0.01)),
+            *(Slow(lambda: clock.grow_heap(chance.randint(0, 2000))) for _ in range(layers)),
+        )
+        with record(level="modules") as run:
+            train(model, 40)
+        return run.path
+
+    first = opscope.diff(recorded(0), recorded(1)).rows[0]
+    assert (first["name"], first["significant"]) == ("1", True)
+
+
+@pytest.mark.parametrize("options", [{"budget": 5}, {"level": "ops", "every": 3}])
+def test_a_step_has_only_its_own_faults_when_the_level_changes(recorded, options):
+    trace = recorded((3000, 3000), **options)
+    rows = {row["name"]: row for row in opscope.diff(trace, trace).rows}
+    assert rows["0"]["before_paging_ns"] == pytest.approx(3000 * FAULT_NS, rel=0.02)
+
+
+def test_an_export_keeps_the_paging(recorded, tmp_path):
+    before, after = recorded((0, 6000), level="ops"), recorded((0, 3000), touches=1, level="ops")
+    assert cli("export", after, "-o", tmp_path / "after.json").returncode == 0
+    exported, native = (opscope.diff(before, it) for it in (tmp_path / "after.json", after))
+    assert exported.rows == native.rows
+    assert any(row["after_paging_ns"] for row in exported.rows)
