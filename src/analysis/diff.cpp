@@ -54,10 +54,10 @@ StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
     }
     mean.conditions.calibration_ns += profile->conditions.calibration_ns * weight;
     mean.conditions.preempted_share += profile->conditions.preempted_share * weight;
-    if (const std::optional<double> faults = profile->conditions.page_faults) {
-      mean.conditions.page_faults = mean.conditions.page_faults.value_or(0) + *faults * weight;
+    if (const std::optional<StepPaging>& paging = profile->conditions.paging) {
+      if (!mean.conditions.paging) mean.conditions.paging.emplace();
+      mean.conditions.paging->add_weighted(*paging, weight);
     }
-    mean.conditions.paging_range_ns += profile->conditions.paging_range_ns * weight;
     add_weighted(mean.wall, profile->wall, weight);
     std::vector<size_t> positions;
     for (const auto& [region, parent, times] : profile->regions) {
@@ -141,13 +141,9 @@ struct TimeChange {
   [[nodiscard]] bool is_significant() const { return std::abs(ns) > noise_ns; }
 };
 
-/// How much of the change in a time's paging may be chance. It has the sign of that change.
 double chance_paging_ns(const MedianTime& before, const MedianTime& after,
                         const ProfileDiff& diff) {
-  if (!diff.has_paging()) return 0;
-  const double change_ns = after.paging_ns - before.paging_ns;
-  return std::clamp(change_ns - diff.paging_by_code_ns(), std::min(0.0, change_ns),
-                    std::max(0.0, change_ns));
+  return diff.paging ? diff.paging->by_chance_ns(before.paging_ns, after.paging_ns) : 0;
 }
 
 /// Waiting takes no longer on a slower machine, and the time of paging is an estimate. So only what
@@ -195,6 +191,9 @@ ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after) {
                    {},
                    {before.wall, after.wall},
                    {before.conditions, after.conditions}};
+  if (before.conditions.paging && after.conditions.paging) {
+    diff.paging.emplace(*before.conditions.paging, *after.conditions.paging);
+  }
   add_regions({&before, &after}, diff);
   // Operators that only one side recorded have not changed.
   if (before.has_operators == after.has_operators) add_operators({&before, &after}, diff);

@@ -37,7 +37,8 @@ struct ProfileDiff {
   std::vector<DiffEntry> entries;      // Parents come before their children.
   std::array<MedianTime, 2> walls;
   std::array<StepConditions, 2> conditions;
-  double typical_scale = 1;  // How many times as long most entries take after.
+  std::optional<PagingComparison> paging = {};  // If both recordings have counted page faults.
+  double typical_scale = 1;                     // How many times as long most entries take after.
   double machine_scale = 1;  // As much of that as the calibrations put down to the machine.
   /// What the significant changes add to a step, as a share of one before. The machine adds
   /// nothing.
@@ -49,19 +50,6 @@ struct ProfileDiff {
     return before.calibration_ns > 0 && after.calibration_ns > 0
                ? after.calibration_ns / before.calibration_ns
                : 1;
-  }
-
-  [[nodiscard]] bool has_paging() const {
-    return conditions[0].page_faults && conditions[1].page_faults;
-  }
-
-  /// malloc gives pages back and takes them again as its blocks happen to lie, which differs
-  /// between steps and between runs. So the change in a step's paging is the code's only as far as
-  /// it is more than the steps of both recordings differ by.
-  [[nodiscard]] double paging_by_code_ns() const {
-    const double change_ns = walls[1].paging_ns - walls[0].paging_ns;
-    const double range_ns = conditions[0].paging_range_ns + conditions[1].paging_range_ns;
-    return change_ns - std::clamp(change_ns, -range_ns, range_ns);
   }
 };
 

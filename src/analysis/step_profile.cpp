@@ -141,10 +141,12 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       samples_ = std::move(steps.second);
       if (samples_.empty()) continue;
       StepProfile profile{process().kinds[kind], process().window(), samples_.size(), steps.first};
-      const TimeEstimator estimator = make_estimator();
+      const TimeEstimator estimator(sampled_steps());
       profile.conditions = {process().calibration_ns, estimator.preempted_share(),
-                            process().torch_threads,  usual_inputs(),
-                            usual_page_faults(),      estimator.paging_range_ns()};
+                            process().torch_threads, usual_inputs()};
+      if (process().page_fault_ns > 0) {
+        profile.conditions.paging = StepPaging::of(sampled_steps(), process().page_fault_ns);
+      }
       add_regions(tree, estimator, profile);
       profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));
       add_operators(profile);
@@ -163,18 +165,10 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
             static_cast<Number>(paging_ns)};
   }
 
-  [[nodiscard]] TimeEstimator make_estimator() const {
+  [[nodiscard]] std::vector<Event> sampled_steps() const {
     std::vector<Event> steps(samples_.size());
     std::ranges::transform(samples_, steps.begin(), &SampledStep::step);
-    return TimeEstimator(steps);
-  }
-
-  [[nodiscard]] std::optional<double> usual_page_faults() const {
-    if (process().page_fault_ns == 0) return std::nullopt;
-    std::vector<double> faults(samples_.size());
-    std::ranges::transform(samples_, faults.begin(),
-                           [](auto& it) { return it.step.step_info.page_faults; });
-    return median(std::move(faults));
+    return steps;
   }
 
   [[nodiscard]] std::string usual_inputs() const {
@@ -215,7 +209,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     std::map<RegionKind, CostSeries> others;
     for (SampledStep& sample : samples_) {
       auto outside = net_cost<double>(sample.step.duration_ns(), sample.step.step_info.recorder_ns,
-                                      sample.step.step_info.paging_ns, 0);
+                                      int64_t{1000} * sample.step.step_info.paging_us, 0);
       walls.add(outside);
       std::vector<StepCost<double>> by_context(sample.by_context.size());
       std::vector<StepCost<double>> own(nodes.size());
@@ -249,7 +243,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   }
 
   void add_operators(StepProfile& profile) const {
-    const TimeEstimator estimator = make_estimator();
+    const TimeEstimator estimator(sampled_steps());
     size_t names = 0;
     for (const SampledStep& sample : samples_) names = std::max(names, sample.by_name.size());
     for (NameIndex id = 1; id < names; ++id) {

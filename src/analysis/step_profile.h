@@ -3,6 +3,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/region.h"
+#include "analysis/step_paging.h"
 #include "analysis/time_estimator.h"
 
 namespace opscope::analysis {
@@ -29,12 +30,11 @@ struct StepConditions {
   double calibration_ns = 0;
   double preempted_share = 0;  // Only if it is high enough to show in a median.
   uint64_t torch_threads = 0;
-  std::string inputs;                      // If most steps have the same.
-  std::optional<double> page_faults = {};  // The median of the steps.
-  double paging_range_ns = 0;
+  std::string inputs;  // If most steps have the same.
+  std::optional<StepPaging> paging = {};
 
   void serialize(auto& archive) {
-    archive(calibration_ns, preempted_share, torch_threads, inputs, page_faults, paging_range_ns);
+    archive(calibration_ns, preempted_share, torch_threads, inputs, paging);
   }
 };
 

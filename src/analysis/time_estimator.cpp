@@ -3,16 +3,6 @@
 #include "analysis/statistics.h"
 
 namespace opscope::analysis {
-namespace {
-
-double paging_range_of(std::span<const Event> steps) {
-  std::vector<int64_t> ns(steps.size());
-  std::ranges::transform(steps, ns.begin(), [](auto& it) { return it.step_info.paging_ns; });
-  std::ranges::sort(ns);
-  return static_cast<double>(quantile(ns, 0.9) - quantile(ns, 0.1));
-}
-
-}  // namespace
 
 MedianTime median_time(const TimeSeries& series) {
   constexpr double kMedianInefficiency = 1.25;
@@ -22,8 +12,7 @@ MedianTime median_time(const TimeSeries& series) {
           series.recorder_ns / count};
 }
 
-TimeEstimator::TimeEstimator(std::span<const Event> steps)
-    : paging_range_ns_(paging_range_of(steps)) {
+TimeEstimator::TimeEstimator(std::span<const Event> steps) {
   constexpr double kLeastPreemptedShare = 0.02;
   size_t preempted_steps = 0;
   double preempted_ns = 0;

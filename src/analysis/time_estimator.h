@@ -41,8 +41,6 @@ class TimeEstimator {
   explicit TimeEstimator(std::span<const Event> steps);
 
   [[nodiscard]] double preempted_share() const { return preempted_share_; }
-  /// From the 10th percentile of the steps' paging to the 90th.
-  [[nodiscard]] double paging_range_ns() const { return paging_range_ns_; }
   [[nodiscard]] MedianTime typical(const TimeSeries& series) const;
 
  private:
@@ -51,7 +49,6 @@ class TimeEstimator {
   std::vector<double> running_shares_;  // By step.
   double running_ns_ = 0;
   double preempted_share_ = 0;
-  double paging_range_ns_;
 };
 
 }  // namespace opscope::analysis

@@ -113,7 +113,7 @@ void Attributor::add_other(Thread& thread, const Event& event) {
     case EventKind::kRecorderTime:
       return add_cost(thread, event.self_ns);
     case EventKind::kPaging:
-      return add_paging(thread, event.self_ns);
+      return add_paging(thread, event);
     case EventKind::kRuntime:
       thread.recorder.unplaced_ns -= hidden_.hide_behind_device(event.start_ns, event.end_ns);
       collectives_.note_launch(event);

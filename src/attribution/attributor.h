@@ -169,7 +169,7 @@ class alignas(64) Attributor {
 
   /// For what the recorder has done since the thread's last event.
   void add_cost(Thread& thread, int64_t ns);
-  static void add_paging(Thread& thread, int64_t ns);
+  static void add_paging(Thread& thread, const Event& event);
   /// The call must have its `outermost`.
   int64_t cost_of(const Event& call, bool is_nested);
   void end_asynchronous(const Event& scope);

@@ -16,9 +16,10 @@ struct ThreadRecorderTime {
   int64_t step_ns = 0;
   int64_t unsliced_ns = 0;
   int64_t in_passes_ns = 0;  // In forward and backward.
-  // What the recorder saw go to paging: since the step began, and since the last slice.
   int64_t paging_ns = 0;
-  int64_t unplaced_paging_ns = 0;
+  uint32_t grown_pages = 0;
+
+  int64_t unplaced_paging_ns = 0;  // Since the last slice.
 
   /// Returns the part of a stretch that has just ended.
   int64_t place(int64_t stretch_ns) {

@@ -265,6 +265,7 @@ struct PagingRecord {
   static constexpr auto kType = ExtensionType::kPaging;
   Field page_faults;
   Field released_pages;  // By how many the heap has shrunk.
+  Field grown_pages;
 };
 
 enum CollectiveFlags : uint8_t { kSynchronous = 1, kOnDevice = 2 };

@@ -102,7 +102,7 @@ enum class EventKind : uint8_t {
   kGap,              // Records of the thread are missing here.
   kUnknownSpan,      // Begins a span that is skipped, up to its kEnd.
   kRecorderTime,     // The thread has just spent `self_ns` on the recorder's own work.
-  kPaging,           // Likewise, on page faults and on giving pages back.
+  kPaging,           // Likewise, on page faults and releasing pages. `id` is pages grown.
   kCollectiveBegin,  // These three are as in format/records.h, with the key in `correlation`.
   kCollectiveEnd,
   kCollectiveWait,
@@ -277,10 +277,11 @@ struct Event {
     bool complete;         // False for what follows the last step, and for one partly dropped.
     bool is_request;       // It holds only its own thread's work, and may overlap other steps.
     bool has_named_kind;   // The program gave it its kind, which is then that of all its calls.
-    uint32_t page_faults;  // Of the thread that ends it.
+    uint32_t page_faults;  // These and the last two are of the thread that ends it.
     int64_t recorder_ns;   // What the recorder added to it.
     int64_t unsliced_recorder_ns;  // The part of that in time which has no slice.
-    int64_t paging_ns;             // Of the thread that ends it.
+    uint32_t paging_us;
+    uint32_t grown_pages;  // That the heap gained, whatever it lost.
   };
 
   struct RootCall {

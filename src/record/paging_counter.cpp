@@ -30,8 +30,9 @@ format::PagingRecord PagingCounter::take(uint64_t now_ticks) {
   due_ticks_ = now_ticks + static_cast<uint64_t>(kPauseNs * Clock::get().ticks_per_ns);
   const int64_t faults = std::exchange(faults_, read_page_faults());
   const intptr_t heap_end = std::exchange(heap_end_, reinterpret_cast<intptr_t>(sbrk(0)));
-  return {std::max<int64_t>(0, faults_ - faults),
-          std::max<intptr_t>(0, heap_end - heap_end_) / getpagesize()};
+  const intptr_t grown_pages = (heap_end_ - heap_end) / getpagesize();
+  return {std::max<int64_t>(0, faults_ - faults), std::max<intptr_t>(0, -grown_pages),
+          std::max<intptr_t>(0, grown_pages)};
 }
 
 }  // namespace opscope::record

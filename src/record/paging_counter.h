@@ -1,6 +1,6 @@
-// Counts a thread's page faults between its events, and the pages that malloc gives back, so that a
-// reader can tell where they were. That takes a system call now and then, so it is done only while
-// steps have many faults.
+// Counts a thread's page faults between its events, and the pages that the heap gains and loses, so
+// that a reader can tell where they were. That takes a system call now and then, so it is done only
+// while steps have many faults.
 #pragma once
 
 #include <cstdint>

@@ -70,7 +70,8 @@ uint64_t ThreadWriter::write_paging(uint64_t now) {
   const format::PagingRecord paging = paging_.take(now);
   paging_ticks_ = std::max(now, read_now());
   write_at(paging_ticks_, format::RecorderTimeRecord{paging_ticks_ - now});
-  if (paging.page_faults != 0 || paging.released_pages != 0) write_at(last_ticks_, paging);
+  if (paging.page_faults + paging.released_pages + paging.grown_pages != 0)
+    write_at(last_ticks_, paging);
   return last_ticks_;
 }
 

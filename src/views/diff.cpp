@@ -20,7 +20,11 @@ int64_t whole(double number) { return std::llround(number); }
 
 JsonValue paging_cell(const analysis::MedianTime& time,
                       const analysis::StepConditions& conditions) {
-  return known_if(conditions.page_faults.has_value(), whole(time.paging_ns));
+  return known_if(conditions.paging.has_value(), whole(time.paging_ns));
+}
+
+JsonValue faults_cell(const analysis::StepConditions& conditions) {
+  return conditions.paging ? JsonValue(whole(conditions.paging->faults)) : JsonValue();
 }
 
 Row diff_row(const DiffEntry& entry, const analysis::ProfileDiff& diff) {
@@ -120,13 +124,14 @@ void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>
 void explain_paging(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
   const auto& [before, after] = diff.walls;
   const double notable_ns = kNotablePagingShare * before.median_ns;
-  if (!diff.has_paging() || std::max(before.paging_ns, after.paging_ns) <= notable_ns) return;
-  const double by_code_ns = std::abs(diff.paging_by_code_ns());
+  if (!diff.paging || std::max(before.paging_ns, after.paging_ns) <= notable_ns) return;
+  const double by_code_ns = diff.paging->by_code_ns();
   notes.push_back(fmt::format(
       "Page faults took about {} of a step before and {} after. {}", format_ns(before.paging_ns),
       format_ns(after.paging_ns),
-      by_code_ns > notable_ns
-          ? fmt::format("Of the difference, {} is put down to the code.", format_ns(by_code_ns))
+      std::abs(by_code_ns) > notable_ns
+          ? fmt::format("{} {} is put down to the code.",
+                        by_code_ns > 0 ? "A rise of" : "A fall of", format_ns(std::abs(by_code_ns)))
           : "That can differ by chance, so it is left out of Change."));
 }
 
@@ -161,8 +166,8 @@ Fields diff_facts(const analysis::ProfileDiff& diff) {
           {"calibration_scale", diff.calibration_scale()},
           {"before_preempted_share", diff.conditions[0].preempted_share},
           {"after_preempted_share", diff.conditions[1].preempted_share},
-          {"before_page_faults", diff.conditions[0].page_faults},
-          {"after_page_faults", diff.conditions[1].page_faults},
+          {"before_page_faults", faults_cell(diff.conditions[0])},
+          {"after_page_faults", faults_cell(diff.conditions[1])},
           {"before_paging_ns", paging_cell(diff.walls[0], diff.conditions[0])},
           {"after_paging_ns", paging_cell(diff.walls[1], diff.conditions[1])}};
 }

@@ -173,8 +173,7 @@ bool ExportParser::parse_step() {
   Event step{.kind = EventKind::kStep, .step_info = {}};
   if (!read(chrome::step_fields(step)) || step.step_info.level > Level::kShapes ||
       step.id >= process_.kinds.size() || !is_in_range(step.step_info.preempted_ns) ||
-      !are_in_range({step.step_info.recorder_ns, step.step_info.unsliced_recorder_ns,
-                     step.step_info.paging_ns}) ||
+      !are_in_range({step.step_info.recorder_ns, step.step_info.unsliced_recorder_ns}) ||
       wall_ns_ > chrome::kFarthestTimeNs || !send(step)) {
     return false;
   }

@@ -415,8 +415,10 @@ void EventReader::add_extension(const Cursor& cursor) {
     out_.add(EventKind::kRecorderTime, cursor.thread, now_ns_).self_ns =
         std::max<int64_t>(0, clock_.to_ns(cursor.ticks) - clock_.to_ns(cursor.ticks - ticks));
   } else if (record.is(ExtensionType::kPaging)) {
-    out_.add(EventKind::kPaging, cursor.thread, now_ns_).self_ns =
-        paging_ns(record.as<format::PagingRecord>(), recording_.process.page_fault_ns);
+    const auto paging = record.as<format::PagingRecord>();
+    Event& event = out_.add(EventKind::kPaging, cursor.thread, now_ns_);
+    event.self_ns = paging_ns(paging, recording_.process.page_fault_ns);
+    event.id = static_cast<uint32_t>(paging.grown_pages);
   } else if (record.is(ExtensionType::kCompiledCall)) {
     out_.add(EventKind::kCompiledCall, cursor.thread, now_ns_).id =
         record.as<format::CompiledCallRecord>().begins != 0 ? 1 : 0;

@@ -72,6 +72,11 @@ void virtual_clock_grow_heap(int64_t pages) {
   *g_now_ns += pages > 0 ? pages * kPageFaultNs : -pages * kPageFaultNs / 4;
 }
 
+void virtual_clock_touch_mapping(int64_t pages) {
+  g_page_faults += pages;
+  *g_now_ns += pages * kPageFaultNs;
+}
+
 void virtual_clock_end_time_slice(int64_t ns) { g_due_preemption_ns = ns; }
 
 void virtual_clock_set_reading(int64_t ns) { g_reading_ns = ns; }
@@ -127,7 +132,7 @@ void* sbrk(intptr_t increment) noexcept {
 // The recorder maps new pages only to time their faults.
 void* mmap(void* address, size_t bytes, int protection, int flags, int fd, off_t offset) noexcept {
   if (flags == (MAP_PRIVATE | MAP_ANONYMOUS) && uses_virtual_clock(__builtin_return_address(0))) {
-    spend(static_cast<int64_t>(bytes) / getpagesize() * kPageFaultNs);
+    spend(static_cast<int64_t>(bytes) / getpagesize() * kPageFaultNs * g_reading_ns / 1000);
   }
   return REAL(mmap)(address, bytes, protection, flags, fd, offset);
 }

@@ -16,6 +16,11 @@ def grow_heap(pages):
     _library.virtual_clock_grow_heap(ctypes.c_int64(pages))
 
 
+def touch_mapping(pages):
+    """As for a large tensor, whose pages fault as fast but are no part of the heap."""
+    _library.virtual_clock_touch_mapping(ctypes.c_int64(pages))
+
+
 def end_time_slice(seconds):
     """The thread waits that long for a core once its CPU time is next read, as it does on Linux."""
     _library.virtual_clock_end_time_slice(ctypes.c_int64(round(seconds * 1e9)))

@@ -18,11 +18,12 @@ def recorded(record):
     gives them back."""
     chance = random.Random(0)
 
-    def run_with(pages=(0, 0), touches=0, releases=4, extra=None, **options):
+    def run_with(pages=(0, 0), touches=0, releases=4, extra=None, mapped=0, **options):
         held = [0]
 
         def work(layer):
             clock.advance(4e-3 + (extra or {}).get(layer, 0))
+            clock.touch_mapping(mapped * (layer == 2))
             if layer == touches:
                 held.append(chance.randint(*pages))
                 clock.grow_heap(held[-1])
@@ -69,6 +70,19 @@ def test_faults_that_every_step_has_are_a_change(recorded):
     result = cli("diff", before, after, "--fail-over", "25")
     assert result.returncode == 1
     assert "is put down to the code" in result.stdout
+
+
+def test_a_new_large_tensor_is_a_change_however_the_heap_varies(recorded):
+    before, after = recorded((0, 6000)), recorded((0, 6000), mapped=2000)
+    assert changes(before, after)["2"] == pytest.approx(2000 * FAULT_NS, rel=0.05)
+
+
+def test_a_fault_that_was_timed_too_long_excuses_nothing(recorded):
+    before = recorded(mapped=3000)
+    with clock.slower(2):
+        after = recorded(mapped=3000, extra={2: 4e-3})
+    assert changes(before, after) == pytest.approx({"2": 4e6}, rel=0.05)
+    assert "put down to the code" not in cli("diff", before, after).stdout
 
 
 @pytest.mark.parametrize("seed", range(6))
