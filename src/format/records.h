@@ -216,7 +216,6 @@ struct StepRecord {
   /// Of a provisional step: the definite one that it lies in, plus one. It counts only if that is
   /// the file's last, or has a ConfirmedStepsRecord.
   Field definite_step_plus_one = {};
-  Field page_faults = {};
 };
 
 /// A root call has ended.

@@ -102,7 +102,7 @@ enum class EventKind : uint8_t {
   kGap,              // Records of the thread are missing here.
   kUnknownSpan,      // Begins a span that is skipped, up to its kEnd.
   kRecorderTime,     // The thread has just spent `self_ns` on the recorder's own work.
-  kPaging,           // Likewise, on page faults and releasing pages. `id` is pages grown.
+  kPaging,           // Likewise, on page faults and on giving pages back.
   kCollectiveBegin,  // These three are as in format/records.h, with the key in `correlation`.
   kCollectiveEnd,
   kCollectiveWait,
@@ -284,6 +284,11 @@ struct Event {
     uint32_t grown_pages;  // That the heap gained, whatever it lost.
   };
 
+  struct Paging {
+    uint32_t page_faults;
+    uint32_t grown_pages;
+  };
+
   struct RootCall {
     int64_t lead_ns;  // Since the end of the step's previous call, if that was of the same kind.
     bool with_gradients;
@@ -361,6 +366,7 @@ struct Event {
     Work work = {};
     Memory memory;
     StepInfo step_info;
+    Paging paging;
     RootCall root_call;
     Compile compile;
     Sample sample;

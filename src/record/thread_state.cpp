@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "record/events.h"
-#include "record/thread_usage.h"
 
 namespace opscope::record {
 namespace {
@@ -85,11 +84,7 @@ void write_step(const Session& session, format::StepState before,
   const bool outside = before.level == Level::kOff && next.level == Level::kOff;
   ThreadWriter* writer = writer_of(session);
   if (writer == nullptr || (outside && before.source == next.source)) return;
-  const ThreadUsage usage = take_thread_usage(before.level == Level::kOff || next.step <= 1);
-  record.preempted_ns = usage.preempted_ns;
-  record.page_faults = usage.page_faults;
-  writer->for_steps().write(record);
-  writer->choose_to_count_paging(usage, next);
+  writer->write_step(record, before.level == Level::kOff || next.step <= 1);
 }
 
 void write_root_call(const Session& session, uint32_t call_class, const RootCall& call) noexcept {

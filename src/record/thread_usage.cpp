@@ -20,21 +20,6 @@ constexpr int64_t kLeastReadingGapNs = 1'000'000;
 // only once the thread has been away this long, which is also the most that it can be off by.
 constexpr int64_t kLeastAwayNs = 2'000'000;
 
-struct Reading {
-  int64_t wall_ns;
-  int64_t cpu_ns;
-  int64_t blocks;  // Zero on a system that does not count them.
-  int64_t page_faults;
-};
-
-struct RunQueue {
-  int64_t waited_ns;
-  int64_t away_since_ns;
-};
-
-thread_local Reading t_reading;
-thread_local RunQueue t_queue;
-
 /// How long the calling thread has waited for a core in all its life. Zero if that is not known.
 int64_t read_queued_ns() {
   const format::Descriptor file(open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC));
@@ -47,33 +32,32 @@ int64_t read_queued_ns() {
   return queued_ns;
 }
 
-int64_t take_queued_ns(int64_t away_ns) {
-  t_queue.away_since_ns += away_ns;
-  if (t_queue.away_since_ns < kLeastAwayNs) return 0;
-  const RunQueue before = std::exchange(t_queue, {read_queued_ns(), 0});
-  if (before.waited_ns == 0) return 0;
-  return std::clamp<int64_t>(t_queue.waited_ns - before.waited_ns, 0, away_ns);
-}
-
 }  // namespace
 
-ThreadUsage take_thread_usage(bool fresh) {
-  if (read_clock_ns(CLOCK_MONOTONIC) - t_reading.wall_ns < kLeastReadingGapNs) return {};
+int64_t ThreadUsageMeter::take_queued_ns(int64_t away_ns) {
+  queue_.away_since_ns += away_ns;
+  if (queue_.away_since_ns < kLeastAwayNs) return 0;
+  const RunQueue before = std::exchange(queue_, {read_queued_ns(), 0});
+  if (before.waited_ns == 0) return 0;
+  return std::clamp<int64_t>(queue_.waited_ns - before.waited_ns, 0, away_ns);
+}
+
+ThreadUsage ThreadUsageMeter::take(bool fresh) {
+  if (read_clock_ns(CLOCK_MONOTONIC) - reading_.wall_ns < kLeastReadingGapNs) return {};
   rusage usage{};
   if (getrusage(RUSAGE_THREAD, &usage) != 0) return {};
   // Asked for this, the scheduler notices a time slice that is over, and takes the core at once.
   // That wait is in the step that ends, so the wall time is read after it.
   const int64_t cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   const Reading now{read_clock_ns(CLOCK_MONOTONIC), cpu_ns, usage.ru_nvcsw, usage.ru_minflt};
-  const Reading before = std::exchange(t_reading, now);
+  const Reading before = std::exchange(reading_, now);
   const int64_t away_ns =
       std::max<int64_t>(0, now.wall_ns - before.wall_ns - (now.cpu_ns - before.cpu_ns));
   const int64_t queued_ns = take_queued_ns(away_ns);
-  if (fresh) return {};
+  if (fresh || before.wall_ns == 0) return {};
   // Unlike the scheduler's count, the time away includes what a virtual machine's host took.
   return {before.blocks != 0 && before.blocks == now.blocks ? away_ns : queued_ns,
-          // A forked child starts at zero.
-          std::max<int64_t>(0, now.page_faults - before.page_faults), now.wall_ns - before.wall_ns};
+          now.page_faults - before.page_faults, now.wall_ns - before.wall_ns};
 }
 
 int64_t read_page_faults() {

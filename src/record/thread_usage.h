@@ -12,8 +12,30 @@ struct ThreadUsage {
   int64_t wall_ns = 0;       // In which these were counted. Zero if nothing was read.
 };
 
-/// Of the calling thread since its last call. Zero if the count is to start `fresh`.
-ThreadUsage take_thread_usage(bool fresh);
+/// Only one thread may use it.
+class ThreadUsageMeter {
+ public:
+  /// Since the last call. Zero if the count is to start `fresh`.
+  ThreadUsage take(bool fresh);
+
+ private:
+  struct Reading {
+    int64_t wall_ns;
+    int64_t cpu_ns;
+    int64_t blocks;  // Zero on a system that does not count them.
+    int64_t page_faults;
+  };
+
+  struct RunQueue {
+    int64_t waited_ns;
+    int64_t away_since_ns;
+  };
+
+  int64_t take_queued_ns(int64_t away_ns);
+
+  Reading reading_ = {};
+  RunQueue queue_ = {};
+};
 
 /// In all the life of the calling thread.
 int64_t read_page_faults();

@@ -58,7 +58,11 @@ bool ThreadWriter::next_chunk() {
   return true;
 }
 
-void ThreadWriter::choose_to_count_paging(const ThreadUsage& step, format::StepState next) {
+void ThreadWriter::write_step(format::StepRecord record, bool is_first) {
+  const ThreadUsage step = usage_.take(is_first);
+  record.preempted_ns = step.preempted_ns;
+  for_steps().write(record);
+  const auto next = format::StepState::unpack(record.step_state);
   const bool counts = paging_.is_wanted_after(step) && next.level >= format::Level::kModules &&
                       next.source != format::StepSource::kParent;
   if (!std::exchange(counts_paging_, counts) && counts) paging_.take(last_ticks_);

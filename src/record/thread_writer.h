@@ -49,6 +49,8 @@ class ThreadWriter {
   /// Does nothing inside a phase that modules are a part of.
   void begin_forward(const void* key);
   void begin_region(const void* key, const Region& region);
+  /// With `is_first`, what the kernel has counted for the thread is not the step's.
+  void write_step(format::StepRecord record, bool is_first);
   void write_root_call(uint32_t call_class, const RootCall& call);
 
   /// `site` counts from one in its graph, and zero stands for none.
@@ -163,9 +165,6 @@ class ThreadWriter {
            std::exchange(paging_ticks_, UINT64_MAX) == last_ticks_;
   }
 
-  /// Call when this thread has ended a step.
-  void choose_to_count_paging(const ThreadUsage& step, format::StepState next);
-
   /// The kind of the event that has just begun with this key, at this level.
   [[nodiscard]] format::Cost cost_of(const void* key, format::Level level) const;
 
@@ -246,6 +245,7 @@ class ThreadWriter {
   uint32_t stream_;
   uint32_t chunks_ = 0;
   bool has_changed_chunk_ = false;
+  ThreadUsageMeter usage_;
   PagingCounter paging_;
   uint64_t paging_ticks_ = UINT64_MAX;  // When that was last written.
   std::vector<uint64_t> signatures_;    // The fingerprints of those in this chunk, by slot.

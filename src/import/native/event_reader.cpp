@@ -418,7 +418,8 @@ void EventReader::add_extension(const Cursor& cursor) {
     const auto paging = record.as<format::PagingRecord>();
     Event& event = out_.add(EventKind::kPaging, cursor.thread, now_ns_);
     event.self_ns = paging_ns(paging, recording_.process.page_fault_ns);
-    event.id = static_cast<uint32_t>(paging.grown_pages);
+    event.paging = {static_cast<uint32_t>(paging.page_faults),
+                    static_cast<uint32_t>(paging.grown_pages)};
   } else if (record.is(ExtensionType::kCompiledCall)) {
     out_.add(EventKind::kCompiledCall, cursor.thread, now_ns_).id =
         record.as<format::CompiledCallRecord>().begins != 0 ? 1 : 0;

@@ -5,13 +5,8 @@
 namespace opscope::native {
 namespace {
 
-// Keeps a damaged file's sums in range.
-constexpr uint64_t kLongestPreemptionNs = uint64_t{1} << 40U;
-
-void add_usage(const format::StepRecord& record, Event::StepInfo& info) {
-  info.preempted_ns += static_cast<int64_t>(record.preempted_ns % kLongestPreemptionNs);
-  info.page_faults += static_cast<uint32_t>(record.page_faults);
-}
+constexpr uint64_t kLongestPreemptionNs = uint64_t{1}
+                                          << 40U;  // Keeps a damaged file's sums in range.
 
 }  // namespace
 
@@ -73,9 +68,10 @@ void StepTracker::begin_request(int64_t now_ns, uint32_t thread, uint64_t step) 
 void StepTracker::end_step(int64_t now_ns, uint32_t thread, format::StepRecord record) {
   const auto next = format::StepState::unpack(record.step_state);
   const bool is_provisional = record.definite_step_plus_one != 0;
+  const auto preempted_ns = static_cast<int64_t>(record.preempted_ns % kLongestPreemptionNs);
   if (!recording_.counts(record) || (is_provisional && next.step == step_.step)) {
     // It ends no step; but the recorder did obey it.
-    if (is_provisional) add_usage(record, step_.step_info);
+    if (is_provisional) step_.step_info.preempted_ns += preempted_ns;
     if ((next.level == format::Level::kOff) != (step_.step_info.level == Level::kOff)) {
       move_on(now_ns, {.step = step_.step, .level = next.level, .is_sample = next.is_sample},
               false);
@@ -90,7 +86,7 @@ void StepTracker::end_step(int64_t now_ns, uint32_t thread, format::StepRecord r
   Event& ended = request ? request.mapped() : step_;
   ended.thread = thread;
   ended.step_info.samples = record.samples;
-  add_usage(record, ended.step_info);
+  ended.step_info.preempted_ns += preempted_ns;
   if (const auto kind = recording_.named_kinds.find(record.kind);
       kind != recording_.named_kinds.end()) {
     ended.id = kind->second;

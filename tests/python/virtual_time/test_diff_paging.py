@@ -132,3 +132,11 @@ def test_an_export_keeps_the_paging(recorded, tmp_path):
     exported, native = (opscope.diff(before, it) for it in (tmp_path / "after.json", after))
     assert exported.rows == native.rows
     assert any(row["after_paging_ns"] for row in exported.rows)
+
+
+def test_short_steps_and_overlapping_recordings_have_all_their_faults(record):
+    model = Slow(lambda: clock.touch_mapping(100))
+    with record(level="modules") as outer, record(level="modules") as inner:
+        train(model, 100)
+    for run in (outer, inner):
+        assert opscope.diff(run.path, run.path).facts["before_page_faults"] == 100
