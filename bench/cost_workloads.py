@@ -168,7 +168,7 @@ def _split_words(layer: Any, x: Any) -> Any:
 
 
 def unlike() -> dict[str, SelfTimed]:
-    """No cost was fitted to these. docs/benchmarks.md says which had no part in the design either."""
+    """No cost was fitted to these. docs/benchmarks.md says which had no part in the design."""
 
     def encoder() -> Any:
         return nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)

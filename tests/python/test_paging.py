@@ -1,5 +1,6 @@
 """The kernel's own page faults reach the rows that caused them."""
 
+import itertools
 import mmap
 import resource
 import statistics
@@ -27,11 +28,12 @@ def test_each_module_and_node_has_its_share_of_the_faults(record, level):
         train(
             model, 12, lambda: counts.append(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt)
         )
-    faults = statistics.median(b - a for a, b in zip(counts, counts[1:], strict=False))
+    faults = statistics.median(b - a for a, b in itertools.pairwise(counts))
     if faults == 0:
         pytest.skip("this kernel does not count page faults")
 
-    table = opscope.diff(run.path, run.path)
+    # Counting starts after step 1. Where all steps have the same faults, their times do not matter.
+    table = opscope.diff(run.path, run.path, steps="2:")
     assert table.facts["before_page_faults"] == pytest.approx(faults, rel=0.02)
     shares = {
         row["name"]: row["after_paging_ns"] / table.facts["after_paging_ns"] for row in table.rows
