@@ -230,6 +230,7 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
         }
       }
       outside.ns = std::max(0.0, outside.ns);
+      outside.paging_ns = std::max(0.0, outside.paging_ns);
       others[RegionKind::kOutside].add(outside);
     }
     profile.wall = estimator.typical(walls);

@@ -69,8 +69,6 @@ void ThreadWriter::write_step(format::StepRecord record, bool is_first) {
 }
 
 uint64_t ThreadWriter::write_paging(uint64_t now) {
-  // A new chunk would part a call from its signature. The next event counts these faults.
-  if (!out_.has_room(2 * format::kMaxRecordBytes)) return now;
   const format::PagingRecord paging = paging_.take(now);
   paging_ticks_ = std::max(now, read_now());
   write_at(paging_ticks_, format::RecorderTimeRecord{paging_ticks_ - now});

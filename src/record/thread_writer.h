@@ -99,7 +99,7 @@ class ThreadWriter {
   [[gnu::always_inline]] void begin_call(const void* key, uint64_t fingerprint, NameId name,
                                          Describe describe) {
     if (signatures_.empty()) make_signature_slots();
-    if (!out_.has_room()) next_chunk();  // First, since a new chunk forgets the signatures.
+    make_room();  // First, since a new chunk forgets the signatures.
     size_t slot = fingerprint % format::kSignatureSlots;
     if (signatures_[slot] != fingerprint && signatures_[slot] != 0) slot ^= 1U;
     if (signatures_[slot] != fingerprint) [[unlikely]] {
@@ -200,7 +200,7 @@ class ThreadWriter {
   // Clamped, since a thread that changes core may see the TSC step back a few ticks.
   [[nodiscard]] uint64_t read_now() const { return std::max(read_ticks(clock_), last_ticks_); }
 
-  /// Returns the event's time. There must be room for its record, and there still is afterwards.
+  /// Returns the event's time. Call make_room() first.
   [[gnu::always_inline]] uint64_t begin_event() {
     const uint64_t now = read_now();
     if (counts_paging_ && paging_.is_due(now)) [[unlikely]] {
@@ -216,7 +216,11 @@ class ThreadWriter {
     last_ticks_ = now;
   }
 
-  bool make_room(size_t text_bytes = 0) { return out_.has_room(text_bytes) || next_chunk(); }
+  /// For a record, and for the two of write_paging() before it.
+  bool make_room(size_t text_bytes = 0) {
+    constexpr size_t kMostPagingBytes = 64;
+    return out_.has_room(text_bytes + kMostPagingBytes) || next_chunk();
+  }
   [[gnu::cold, gnu::noinline]] bool next_chunk();
   [[gnu::noinline]] void make_signature_slots() { signatures_.resize(format::kSignatureSlots); }
   [[gnu::noinline]] void grow_positions() { positions_.resize(open_.size()); }

@@ -125,8 +125,8 @@ int getrusage(int who, rusage* usage) noexcept {
 
 void* sbrk(intptr_t increment) noexcept {
   if (!uses_virtual_clock(__builtin_return_address(0))) return REAL(sbrk)(increment);
-  return reinterpret_cast<void*>(g_heap_pages *
-                                 getpagesize());  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(g_heap_pages * getpagesize());
 }
 
 // The recorder maps new pages only to time their faults.

@@ -140,3 +140,14 @@ def test_short_steps_and_overlapping_recordings_have_all_their_faults(record):
         train(model, 100)
     for run in (outer, inner):
         assert opscope.diff(run.path, run.path).facts["before_page_faults"] == 100
+
+
+def test_no_change_of_chunk_moves_a_fault_to_another_layer(record, level):
+    # Preemption makes the rows means, in which every step shows.
+    pages = Slow(lambda: clock.touch_mapping(1000))
+    model = nn.Sequential(pages, Slow(clock.taking(1e-3, preempted=True)))
+    with record(level=level) as run:
+        train(model, 250)
+    rows = {row["name"]: row for row in opscope.diff(run.path, run.path).rows}
+    assert rows["0"]["after_paging_ns"] > 0
+    assert rows["1"]["after_paging_ns"] == rows["(outside any module)"]["after_paging_ns"] == 0
