@@ -10,7 +10,8 @@
 namespace opscope::record {
 namespace {
 
-constexpr double kLeastShareOfStep = 0.01;
+// A diff flags no smaller change, and the recorder's own faults stay below it.
+constexpr double kLeastShareOfStep = 0.02;
 constexpr int kStepsCounted = 16;  // Faults often come only in every few steps.
 constexpr double kPauseNs = 100'000;
 
