@@ -100,6 +100,11 @@ struct Field {
   constexpr operator uint64_t() const { return value; }                     // NOLINT(*-explicit-*)
 };
 
+/// Without its text. Beside its fields it has its ticks, and five numbers of one byte.
+template <class Extension>
+inline constexpr size_t kMaxExtensionBytes =
+    5 + (1 + sizeof(Extension) / sizeof(Field)) * kMaxVarintBytes;
+
 template <class Record>
 constexpr auto fields_of(const Record& record) {
   if constexpr (std::is_empty_v<Record>) {

@@ -218,8 +218,9 @@ class ThreadWriter {
 
   /// For a record, and for the two of write_paging() before it.
   bool make_room(size_t text_bytes = 0) {
-    constexpr size_t kMostPagingBytes = 64;
-    return out_.has_room(text_bytes + kMostPagingBytes) || next_chunk();
+    constexpr size_t kPagingBytes = format::kMaxExtensionBytes<format::RecorderTimeRecord> +
+                                    format::kMaxExtensionBytes<format::PagingRecord>;
+    return out_.has_room(text_bytes + kPagingBytes) || next_chunk();
   }
   [[gnu::cold, gnu::noinline]] bool next_chunk();
   [[gnu::noinline]] void make_signature_slots() { signatures_.resize(format::kSignatureSlots); }

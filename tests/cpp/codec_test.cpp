@@ -37,6 +37,16 @@ TEST(Codec, TheLayoutIsTheDocumentedOne) {
   EXPECT_EQ(bytes, (std::vector<uint8_t>{0x21, 0xac, 0x02, 0x05}));
 }
 
+TEST(Codec, AnExtensionOfTheLargestNumbersTakesItsBound) {
+  const auto size_of = [](const auto& record) {
+    std::vector<uint8_t> bytes(kMaxRecordBytes);
+    return static_cast<size_t>(put_record(bytes.data(), record, UINT64_MAX) - bytes.data());
+  };
+  EXPECT_EQ(size_of(RecorderTimeRecord{UINT64_MAX}), kMaxExtensionBytes<RecorderTimeRecord>);
+  EXPECT_EQ(size_of(PagingRecord{UINT64_MAX, UINT64_MAX, UINT64_MAX}),
+            kMaxExtensionBytes<PagingRecord>);
+}
+
 TEST(Codec, ShortFormsTakeNoByteForTheirTicksAndReadAsTheLongOnes) {
   for (uint64_t ticks = 0; ticks < 40; ++ticks) {
     std::vector<uint8_t> bytes(2 * kMaxRecordBytes);
