@@ -8,10 +8,9 @@
 namespace opscope::analysis {
 namespace {
 
-// A change is significant if it passes all three of these.
+// A change is significant if it passes both of these, and kLeastChangeOfStep.
 constexpr double kStandardErrors = 4;
 constexpr double kShareOfEntry = 0.1;
-constexpr double kShareOfStep = 0.02;
 // A change must also pass this share of the difference in what was taken out for the recorder.
 constexpr double kRecorderUncertainty = 0.6;
 // The typical change is told from entries of at least this share of a step, if there are enough.
@@ -153,10 +152,11 @@ TimeChange change_of(const MedianTime& before, const MedianTime& after, double s
   const double expected_ns = std::clamp(
       after.median_ns, before.median_ns * std::min(1.0, scale) + std::min(0.0, paging_ns),
       before.median_ns * std::max(1.0, scale) + std::max(0.0, paging_ns));
-  return {after.median_ns - expected_ns,
-          std::max({kShareOfEntry * expected_ns, kShareOfStep * step_ns * std::max(1.0, scale),
-                    kStandardErrors * std::hypot(before.error_ns * scale, after.error_ns)}) +
-              kRecorderUncertainty * std::abs(after.recorder_ns - before.recorder_ns)};
+  return {
+      after.median_ns - expected_ns,
+      std::max({kShareOfEntry * expected_ns, kLeastChangeOfStep * step_ns * std::max(1.0, scale),
+                kStandardErrors * std::hypot(before.error_ns * scale, after.error_ns)}) +
+          kRecorderUncertainty * std::abs(after.recorder_ns - before.recorder_ns)};
 }
 
 void classify_change(DiffEntry& entry, const ProfileDiff& diff) {

@@ -5,6 +5,9 @@
 
 namespace opscope::analysis {
 
+/// A change of a smaller share of a step is never significant.
+inline constexpr double kLeastChangeOfStep = 0.02;
+
 /// In the order in which they matter to the reader.
 enum class ChangeKind : uint8_t {
   kModule,

@@ -141,11 +141,12 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       samples_ = std::move(steps.second);
       if (samples_.empty()) continue;
       StepProfile profile{process().kinds[kind], process().window(), samples_.size(), steps.first};
-      const TimeEstimator estimator(sampled_steps());
+      const std::vector<Event> sampled = sampled_steps();
+      const TimeEstimator estimator(sampled);
       profile.conditions = {process().calibration_ns, estimator.preempted_share(),
                             process().torch_threads, usual_inputs()};
       if (process().page_fault_ns > 0) {
-        profile.conditions.paging = StepPaging::of(sampled_steps(), process().page_fault_ns);
+        profile.conditions.paging = StepPaging::of(sampled, process().page_fault_ns);
       }
       add_regions(tree, estimator, profile);
       profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));

@@ -30,9 +30,10 @@ TimeEstimator::TimeEstimator(std::span<const Event> steps) {
 }
 
 MedianTime TimeEstimator::typical(const TimeSeries& series) const {
+  MedianTime time = estimate(series);
+  if (std::ranges::all_of(series.paging_ns, std::logical_not())) return time;
   TimeSeries unpaged{series.ns, {}};
   for (size_t i = 0; i < unpaged.ns.size(); ++i) unpaged.ns[i] -= series.paging_ns[i];
-  MedianTime time = estimate(series);
   time.paging_ns = time.median_ns - estimate(unpaged).median_ns;
   return time;
 }

@@ -182,7 +182,7 @@ class Session {
   LevelRequest request_;  // The latest. At first it only has the time of the start.
   uint64_t next_look_ticks_ = 0;
   MachineSpeed machine_;
-  uint64_t page_fault_ps_ = measure_page_fault_ps();
+  uint64_t page_fault_ps_ = measure_page_fault_ps();  // At the start, so that no step holds it.
   bool has_torch_threads_ = false;
   bool trains_ = false;
   // Since the source of the steps last changed.

@@ -12,7 +12,6 @@ using analysis::ChangeKind;
 using analysis::DiffEntry;
 
 constexpr double kNotableSpeedChange = 1.1;
-constexpr double kNotablePagingShare = 0.02;
 constexpr uint64_t kFewestStepsForNoise = 5;
 constexpr size_t kUnchangedRowsShown = 8;
 
@@ -123,7 +122,7 @@ void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>
 
 void explain_paging(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
   const auto& [before, after] = diff.walls;
-  const double notable_ns = kNotablePagingShare * before.median_ns;
+  const double notable_ns = analysis::kLeastChangeOfStep * before.median_ns;
   if (!diff.paging || std::max(before.paging_ns, after.paging_ns) <= notable_ns) return;
   const double by_code_ns = diff.paging->by_code_ns();
   notes.push_back(fmt::format(
