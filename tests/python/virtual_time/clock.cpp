@@ -66,15 +66,18 @@ void virtual_clock_advance(int64_t ns, bool is_preempted) {
   if (is_preempted) g_preempted_ns += ns;
 }
 
-void virtual_clock_grow_heap(int64_t pages) {
-  g_heap_pages += pages;
-  if (pages > 0) g_page_faults += pages;
-  *g_now_ns += pages > 0 ? pages * kPageFaultNs : -pages * kPageFaultNs / 4;
-}
-
 void virtual_clock_touch_mapping(int64_t pages) {
   g_page_faults += pages;
   *g_now_ns += pages * kPageFaultNs;
+}
+
+void virtual_clock_grow_heap(int64_t pages) {
+  g_heap_pages += pages;
+  if (pages > 0) {
+    virtual_clock_touch_mapping(pages);
+  } else {
+    *g_now_ns += -pages * kPageFaultNs / 4;
+  }
 }
 
 void virtual_clock_end_time_slice(int64_t ns) { g_due_preemption_ns = ns; }

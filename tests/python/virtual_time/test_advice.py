@@ -117,15 +117,21 @@ def test_dispatch_has_the_same_share_on_a_busy_machine(record, preempted_seconds
     assert finding["share"] == pytest.approx(0.5, abs=0.02)
 
 
-# While Python is sampled, another thread prepares the chunks that it gets to in time.
-@pytest.mark.parametrize(("options", "fewest_slow_steps"), [({"python_rate": 0}, 2), ({}, 0)])
-def test_a_slow_file_system_does_not_hide_dispatch(record, options, fewest_slow_steps):
+def record_dispatch_on_a_slow_file_system(record, **options):
     model = nn.Sequential(*(nn.Identity() for _ in range(10)), Slow(clock.taking(0.0001)))
     model = nn.Sequential(*[model] * 20)
     with record(**options) as run, torch.no_grad(), clock.slow_file_system(1):
         for _ in range(100):
             model(torch.ones(4))
-    steps = run.report("steps", steps="5:").rows
-    assert sum(row["recorder_ns"] > 1e9 for row in steps) >= fewest_slow_steps
     (finding,) = (row for row in run.report().rows if row["kind"] == "tiny_operators")
+    return run, finding
+
+
+def test_a_slow_file_system_does_not_hide_dispatch(record):
+    run, finding = record_dispatch_on_a_slow_file_system(record, python_rate=0)
+    assert sum(row["recorder_ns"] > 1e9 for row in run.report("steps", steps="5:").rows) > 1
     assert finding["share"] > 0.8
+
+
+def test_nor_does_it_while_another_thread_prepares_the_chunks(record):
+    assert record_dispatch_on_a_slow_file_system(record)[1]["share"] > 0.8

@@ -1,5 +1,6 @@
 """What changed between two recordings. Times are planted, so that the answer is known."""
 
+import itertools
 import json
 import random
 
@@ -180,3 +181,13 @@ def test_each_kind_is_compared_with_itself(record):
     assert (code, report["step_kind"]) == (1, "prefill")
     assert {row["step_kind"] for row in report["rows"] if row["significant"]} == {"prefill"}
     assert diff(before, after, "--fail-over", "1", "--kind", "decode")[0] == 0
+
+
+def test_a_run_that_slows_down_step_by_step_trips_the_gate(record):
+    def recorded(growth):
+        steps = itertools.count()
+        with record(level="modules") as run:
+            train(nn.Sequential(Slow(lambda: clock.advance(0.01 + growth * next(steps)))), 100)
+        return run.path
+
+    assert cli("diff", recorded(1e-4), recorded(2e-4), "--fail-over", "25").returncode == 1

@@ -18,7 +18,7 @@ def recorded(record):
     gives them back."""
     chance = random.Random(0)
 
-    def run_with(pages=(0, 0), touches=0, releases=4, extra=None, mapped=0, **options):
+    def run_with(pages=(0, 0), touches=0, releases=4, extra=None, mapped=0, steps=40, **options):
         held = [0]
 
         def work(layer):
@@ -32,7 +32,7 @@ def recorded(record):
 
         model = nn.Sequential(*(Slow(lambda i=i: work(i)) for i in range(LAYERS)))
         with record(**{"level": "modules", **options}) as run:
-            train(model, 40)
+            train(model, steps)
         return run.path
 
     return run_with
@@ -102,6 +102,16 @@ def test_paging_hides_no_change_of_another_layer(recorded, seed):
 def test_a_layer_that_pages_more_shows_only_its_own_change(recorded):
     before, after = recorded(), recorded((0, 2000), extra={0: 3e-3})
     assert changes(before, after) == pytest.approx({"0": 3e6}, rel=0.05)
+
+
+def test_where_its_paging_varies_widely_that_takes_more_steps(recorded):
+    def row(steps):
+        before, after = recorded(steps=steps), recorded((0, 6000), extra={0: 3e-3}, steps=steps)
+        return next(it for it in opscope.diff(before, after).rows if it["name"] == "0")
+
+    few, many = row(20), row(250)
+    assert [few["change_ns"], many["change_ns"]] == pytest.approx([3e6, 3e6], rel=0.05)
+    assert (few["significant"], many["significant"]) == (False, True)
 
 
 def test_the_faults_of_an_added_layer_are_its_own(record):
