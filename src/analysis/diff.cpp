@@ -13,6 +13,9 @@ constexpr double kStandardErrors = 4;
 constexpr double kShareOfEntry = 0.1;
 // A change must also pass this share of the difference in what was taken out for the recorder.
 constexpr double kRecorderUncertainty = 0.6;
+// Even the fastest steps find the caches cold. Each point of waits for a core raises those two
+// shares by this many percent.
+constexpr double kWaitUncertainty = 5;
 // The typical change is told from entries of at least this share of a step, if there are enough.
 constexpr double kShareToTellSpeed = 0.001;
 constexpr size_t kFewestEntriesToTellSpeed = 8;
@@ -34,7 +37,29 @@ void add_weighted(ProfileTimes& mean, const ProfileTimes& one, double weight) {
   mean.calls += one.calls * weight;
 }
 
-/// The mean of the processes that have steps of a kind. A module may change its type.
+/// A module may change its type.
+TypicalStep mean_step(std::span<const StepProfile* const> profiles, Statistic statistic) {
+  TypicalStep mean;
+  const double weight = 1 / static_cast<double>(profiles.size());
+  std::map<CodeRegion, size_t> regions;
+  std::map<std::string, ProfileTimes> operators;
+  for (const StepProfile* profile : profiles) {
+    const TypicalStep& step = profile->by(statistic);
+    add_weighted(mean.wall, step.wall, weight);
+    std::vector<size_t> positions;
+    for (const auto& [region, parent, times] : step.regions) {
+      const auto [found, is_new] =
+          regions.try_emplace({region.kind, region.root, region.path}, regions.size());
+      if (is_new) mean.regions.push_back({region, parent == kNoNode ? kNoNode : positions[parent]});
+      add_weighted(mean.regions[positions.emplace_back(found->second)].times, times, weight);
+    }
+    for (const auto& [name, times] : step.operators) add_weighted(operators[name], times, weight);
+  }
+  mean.operators.assign(operators.begin(), operators.end());
+  return mean;
+}
+
+/// The mean of the processes that have steps of a kind.
 StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
   const StepProfile& first = *profiles.front();
   StepProfile mean{first.kind,
@@ -44,8 +69,6 @@ StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
                    first.has_operators,
                    {0, 0, first.conditions.torch_threads, first.conditions.inputs}};
   const double weight = 1 / static_cast<double>(profiles.size());
-  std::map<CodeRegion, size_t> regions;
-  std::map<std::string, ProfileTimes> operators;
   for (const StepProfile* profile : profiles) {
     if (profile->window.pid == first.window.pid && profile->window.rank == first.window.rank) {
       mean.steps += profile->steps;
@@ -53,22 +76,13 @@ StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
     }
     mean.conditions.calibration_ns += profile->conditions.calibration_ns * weight;
     mean.conditions.preempted_share += profile->conditions.preempted_share * weight;
+    mean.conditions.waited_share += profile->conditions.waited_share * weight;
     if (const std::optional<StepPaging>& paging = profile->conditions.paging) {
       if (!mean.conditions.paging) mean.conditions.paging.emplace();
       mean.conditions.paging->add_weighted(*paging, weight);
     }
-    add_weighted(mean.wall, profile->wall, weight);
-    std::vector<size_t> positions;
-    for (const auto& [region, parent, times] : profile->regions) {
-      const auto [found, is_new] =
-          regions.try_emplace({region.kind, region.root, region.path}, regions.size());
-      if (is_new) mean.regions.push_back({region, parent == kNoNode ? kNoNode : positions[parent]});
-      add_weighted(mean.regions[positions.emplace_back(found->second)].times, times, weight);
-    }
-    for (const auto& [name, times] : profile->operators)
-      add_weighted(operators[name], times, weight);
   }
-  mean.operators.assign(operators.begin(), operators.end());
+  for (const Statistic statistic : kStatistics) mean.by(statistic) = mean_step(profiles, statistic);
   return mean;
 }
 
@@ -83,7 +97,7 @@ std::vector<StepProfile> mean_of_each_kind(const StepProfiles& side) {
   return means;
 }
 
-void add_regions(const std::array<const StepProfile*, 2>& profiles, ProfileDiff& diff) {
+void add_regions(const std::array<const TypicalStep*, 2>& profiles, ProfileDiff& diff) {
   for (const auto& [nodes, parent] : pair_regions(profiles[0]->regions, profiles[1]->regions)) {
     DiffEntry& entry = diff.entries.emplace_back();
     entry.parent = parent;
@@ -108,7 +122,7 @@ void add_regions(const std::array<const StepProfile*, 2>& profiles, ProfileDiff&
   }
 }
 
-void add_operators(const std::array<const StepProfile*, 2>& profiles, ProfileDiff& diff) {
+void add_operators(const std::array<const TypicalStep*, 2>& profiles, ProfileDiff& diff) {
   std::map<std::string_view, size_t> positions;
   for (const size_t side : {0, 1}) {
     for (const auto& [name, times] : profiles.at(side)->operators) {
@@ -148,32 +162,42 @@ double chance_paging_ns(const MedianTime& before, const MedianTime& after,
 /// Waiting takes no longer on a slower machine, and the time of paging is an estimate. So only what
 /// lies outside every reading counts.
 TimeChange change_of(const MedianTime& before, const MedianTime& after, double scale,
-                     double paging_ns, double step_ns) {
+                     double paging_ns, const ProfileDiff& diff) {
+  const double step_ns = diff.walls[0].median_ns;
+  const double waited_share =
+      diff.statistic == Statistic::kFastest
+          ? std::max(diff.conditions[0].waited_share, diff.conditions[1].waited_share)
+          : 0;
   const double expected_ns = std::clamp(
       after.median_ns, before.median_ns * std::min(1.0, scale) + std::min(0.0, paging_ns),
       before.median_ns * std::max(1.0, scale) + std::max(0.0, paging_ns));
-  return {
-      after.median_ns - expected_ns,
-      std::max({kShareOfEntry * expected_ns, kLeastChangeOfStep * step_ns * std::max(1.0, scale),
-                kStandardErrors * std::hypot(before.error_ns * scale, after.error_ns)}) +
-          kRecorderUncertainty * std::abs(after.recorder_ns - before.recorder_ns)};
+  const double least_ns =
+      std::max(kShareOfEntry * expected_ns, kLeastChangeOfStep * step_ns * std::max(1.0, scale));
+  return {after.median_ns - expected_ns,
+          std::max(least_ns * (1 + kWaitUncertainty * waited_share),
+                   kStandardErrors * std::hypot(before.error_ns * scale, after.error_ns)) +
+              kRecorderUncertainty * std::abs(after.recorder_ns - before.recorder_ns)};
 }
 
 void classify_change(DiffEntry& entry, const ProfileDiff& diff) {
   const auto& [before, after] = entry.sides;
-  const double step_ns = diff.walls[0].median_ns;
   // With other calls it is other code, whose page faults are its own.
   const bool has_same_calls = std::abs(after.calls - before.calls) < 0.5;
   const auto host_change = [&](const MedianTime& old, const MedianTime& now) {
     return change_of(old, now, diff.machine_scale,
-                     has_same_calls ? chance_paging_ns(old, now, diff) : 0, step_ns);
+                     has_same_calls ? chance_paging_ns(old, now, diff) : 0, diff);
   };
   TimeChange change = host_change(before.total, after.total);
   const TimeChange own = host_change(before.own, after.own);
   if (entry.is_wrapper || (!change.is_significant() && own.is_significant())) {
     change = {own.ns + entry.inside_ns, own.noise_ns};
   }
-  const TimeChange device = change_of(before.device, after.device, 1, 0, step_ns);
+  // An operator's calls are spread over the step, so even its fastest steps may hold a wait.
+  if (diff.statistic == Statistic::kFastest && !entry.region && has_same_calls) {
+    const double growth_ns = diff.walls[1].median_ns - diff.walls[0].median_ns;
+    change.ns = std::clamp(change.ns, std::min(0.0, growth_ns), std::max(0.0, growth_ns));
+  }
+  const TimeChange device = change_of(before.device, after.device, 1, 0, diff);
   if (!entry.is_wrapper && device.is_significant() &&
       (!change.is_significant() || std::abs(device.ns) > std::abs(change.ns))) {
     change = device;
@@ -185,18 +209,30 @@ void classify_change(DiffEntry& entry, const ProfileDiff& diff) {
   if (ratio(entry.inside_ns, change.ns) >= kExplainedShare) entry.kind = ChangeKind::kInside;
 }
 
-ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after) {
-  ProfileDiff diff{after.kind,
-                   {before.steps, after.steps},
-                   {},
-                   {before.wall, after.wall},
-                   {before.conditions, after.conditions}};
+Statistic choose_statistic(const ProfileDiff& diff) {
+  Statistic statistic = Statistic::kMedian;
+  for (const size_t side : {0, 1}) {
+    if (diff.has_too_many_threads.at(side)) continue;
+    const StepConditions& it = diff.conditions.at(side);
+    if (it.torch_threads > 1 && it.waited_share >= kLeastWaitedShare) return Statistic::kFastest;
+    if (it.preempted_share != 0) statistic = Statistic::kMean;
+  }
+  return statistic;
+}
+
+ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after,
+                      std::array<bool, 2> has_too_many_threads) {
+  ProfileDiff diff{after.kind, {before.steps, after.steps},           {},
+                   {},         {before.conditions, after.conditions}, has_too_many_threads};
+  diff.statistic = choose_statistic(diff);
+  const std::array steps = {&before.by(diff.statistic), &after.by(diff.statistic)};
+  diff.walls = {steps[0]->wall, steps[1]->wall};
   if (before.conditions.paging && after.conditions.paging) {
     diff.paging.emplace(*before.conditions.paging, *after.conditions.paging);
   }
-  add_regions({&before, &after}, diff);
+  add_regions(steps, diff);
   // Operators that only one side recorded have not changed.
-  if (before.has_operators == after.has_operators) add_operators({&before, &after}, diff);
+  if (before.has_operators == after.has_operators) add_operators(steps, diff);
   diff.typical_scale = estimate_typical_scale(diff);
   diff.machine_scale = std::clamp(diff.typical_scale, std::min(1.0, diff.calibration_scale()),
                                   std::max(1.0, diff.calibration_scale()));
@@ -222,9 +258,10 @@ ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after) {
 
 }  // namespace
 
-std::vector<ProfileDiff> diff_profiles(const StepProfiles& before, const StepProfiles& after) {
-  const std::vector<StepProfile> old_kinds = mean_of_each_kind(before);
-  const std::vector<StepProfile> new_kinds = mean_of_each_kind(after);
+std::vector<ProfileDiff> diff_profiles(DiffSide before, DiffSide after) {
+  const std::array has_too_many_threads = {before.has_too_many_threads, after.has_too_many_threads};
+  const std::vector<StepProfile> old_kinds = mean_of_each_kind(*before.steps);
+  const std::vector<StepProfile> new_kinds = mean_of_each_kind(*after.steps);
   const auto find = [](const std::vector<StepProfile>& kinds, const StepProfile& other) {
     const auto found = std::ranges::find(kinds, other.kind, &StepProfile::kind);
     return found != kinds.end() ? &*found : nullptr;
@@ -232,13 +269,13 @@ std::vector<ProfileDiff> diff_profiles(const StepProfiles& before, const StepPro
   std::vector<ProfileDiff> diffs;
   // A kind that is named after its model changes with the model's wrapper.
   if (find(new_kinds, old_kinds[0]) == nullptr && find(old_kinds, new_kinds[0]) == nullptr) {
-    diffs.push_back(diff_kind(old_kinds[0], new_kinds[0]));
+    diffs.push_back(diff_kind(old_kinds[0], new_kinds[0], has_too_many_threads));
   }
   for (const StepProfile& old_kind : old_kinds) {
     const StepProfile* new_kind = find(new_kinds, old_kind);
     if (new_kind != nullptr &&
         (diffs.empty() || std::min(old_kind.steps, new_kind->steps) >= kFewestStepsOfFurtherKind)) {
-      diffs.push_back(diff_kind(old_kind, *new_kind));
+      diffs.push_back(diff_kind(old_kind, *new_kind, has_too_many_threads));
     }
   }
   return diffs;

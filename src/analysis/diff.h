@@ -7,6 +7,8 @@ namespace opscope::analysis {
 
 /// A change of a smaller share of a step is never significant.
 inline constexpr double kLeastChangeOfStep = 0.02;
+/// With several threads, waits for a core move the median from this share of the time on.
+inline constexpr double kLeastWaitedShare = 0.05;
 
 /// In the order in which they matter to the reader.
 enum class ChangeKind : uint8_t {
@@ -40,6 +42,8 @@ struct ProfileDiff {
   std::vector<DiffEntry> entries;      // Parents come before their children.
   std::array<MedianTime, 2> walls;
   std::array<StepConditions, 2> conditions;
+  std::array<bool, 2> has_too_many_threads = {};
+  Statistic statistic = Statistic::kMedian;
   std::optional<PagingComparison> paging = {};  // If both recordings have counted page faults.
   double typical_scale = 1;                     // How many times as long most entries take after.
   double machine_scale = 1;  // As much of that as the calibrations put down to the machine.
@@ -56,9 +60,14 @@ struct ProfileDiff {
   }
 };
 
+struct DiffSide {
+  const StepProfiles* steps;
+  bool has_too_many_threads;  // Then its waits for a core are no evidence of a busy machine.
+};
+
 /// For each kind that both sides have, the one with the most steps first. Each side must have a
 /// profile.
-std::vector<ProfileDiff> diff_profiles(const StepProfiles& before, const StepProfiles& after);
+std::vector<ProfileDiff> diff_profiles(DiffSide before, DiffSide after);
 
 /// The kind that decides whether the change made the job slower: the one that lost most, or if none
 /// lost anything, the one that gained most.

@@ -38,6 +38,10 @@ class PagingComparison {
   [[nodiscard]] double by_code_ns() const { return by_code_ns_; }
   /// How much of the change in the paging of a step or a part of one may be chance.
   [[nodiscard]] double by_chance_ns(double before_ns, double after_ns) const;
+  /// Both times, had a fault taken as long in each recording.
+  [[nodiscard]] std::pair<double, double> at_one_speed(double before_ns, double after_ns) const {
+    return {before_ns * before_scale_, after_ns * after_scale_};
+  }
 
  private:
   [[nodiscard]] double change_of(double before_ns, double after_ns) const {

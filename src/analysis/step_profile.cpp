@@ -69,9 +69,23 @@ struct CostSeries {
   void add(const auto& cost) { add(cost, cost); }
 };
 
-ProfileTimes typical(const TimeEstimator& estimator, const CostSeries& series) {
-  return {estimator.typical(series.total), estimator.typical(series.own),
+ProfileTimes typical(const TimeEstimator& estimator, const CostSeries& series,
+                     Statistic statistic) {
+  return {estimator.typical(series.total, statistic), estimator.typical(series.own, statistic),
           median_time(series.device), ratio(series.calls, series.total.ns.size())};
+}
+
+/// A whole step seldom escapes preemption, so its fastest time is put together from its parts'.
+void add_up_fastest(const ModuleTree& tree, const TimeEstimator& estimator,
+                    std::span<const TimeSeries> contexts, TypicalStep& step) {
+  std::vector<MedianTime> by_context(contexts.size());
+  for (ContextIndex context = 1; context < contexts.size(); ++context) {
+    by_context[context] = estimator.typical(contexts[context], Statistic::kFastest);
+  }
+  const std::vector<MedianTime> totals = tree.inclusive(std::move(by_context));
+  for (size_t node = 0; node < totals.size(); ++node) step.regions[node].times.total = totals[node];
+  step.wall = {};
+  for (const ProfiledRegion& region : step.regions) step.wall += region.times.own;
 }
 
 class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles> {
@@ -101,6 +115,12 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
   void on_inputs(const Event& call) {
     std::string& inputs = open_.of(process(), call.step).inputs;
     if (inputs.empty()) inputs = call.inputs();
+  }
+
+  void on_cpu_usage(const Event& usage) {
+    if (usage.step == 0) return;
+    measured_ns_ += usage.duration_ns();
+    queued_ns_ += std::min(usage.cpu_usage.longest_queued_ns, usage.duration_ns());
   }
 
   void on_work(const Event& work) {
@@ -142,17 +162,18 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       if (samples_.empty()) continue;
       StepProfile profile{process().kinds[kind], process().window(), samples_.size(), steps.first};
       const std::vector<Event> sampled = sampled_steps();
-      const TimeEstimator estimator(sampled);
+      const TimeEstimator estimator(sampled, ratio(queued_ns_, measured_ns_));
       profile.conditions = {process().calibration_ns, estimator.preempted_share(),
                             process().torch_threads, usual_inputs()};
+      profile.conditions.waited_share = estimator.waited_share();
       if (process().page_fault_ns > 0) {
         profile.conditions.paging = StepPaging::of(sampled, process().page_fault_ns);
       }
       add_regions(tree, estimator, profile);
       profile.has_operators = keep_if_any(std::mem_fn(&SampledStep::has_operators));
       add_operators(profile);
-      const bool is_launcher =
-          profile.operators.empty() && tree.nodes().empty() && !process().has_devices;
+      const bool is_launcher = profile.by(Statistic::kMedian).operators.empty() &&
+                               tree.nodes().empty() && !process().has_devices;
       if (!is_launcher) result_.profiles.push_back(std::move(profile));
     }
   }
@@ -208,17 +229,20 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
     TimeSeries walls;
     std::vector<CostSeries> nodes(tree.nodes().size());
     std::map<RegionKind, CostSeries> others;
+    std::vector<TimeSeries> contexts(process().contexts.size());
     for (SampledStep& sample : samples_) {
       auto outside = net_cost<double>(sample.step.duration_ns(), sample.step.step_info.recorder_ns,
                                       int64_t{1000} * sample.step.step_info.paging_us, 0);
       walls.add(outside);
-      std::vector<StepCost<double>> by_context(sample.by_context.size());
+      std::vector<StepCost<double>> by_context(contexts.size());
+      sample.by_context.resize(contexts.size());
       std::vector<StepCost<double>> own(nodes.size());
       for (ContextIndex context = 1; context < by_context.size(); ++context) {
         StepCost<double>& cost = by_context[context] += sample.by_context[context];
         if (!tree.is_own_call(context)) cost.calls = 0;
         own[tree.node_of(context)] += cost;
         outside.subtract(cost);
+        contexts[context].add(cost);
       }
       const std::vector<StepCost<double>> totals = tree.inclusive(std::move(by_context));
       for (size_t node = 0; node < nodes.size(); ++node) nodes[node].add(totals[node], own[node]);
@@ -234,18 +258,22 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       outside.paging_ns = std::max(0.0, outside.paging_ns);
       others[RegionKind::kOutside].add(outside);
     }
-    profile.wall = estimator.typical(walls);
-    for (size_t node = 0; node < nodes.size(); ++node) {
-      profile.regions.push_back(
-          {CodeRegion::of(tree, node), tree.nodes()[node].parent, typical(estimator, nodes[node])});
+    for (const Statistic statistic : kStatistics) {
+      TypicalStep& step = profile.by(statistic);
+      step.wall = estimator.typical(walls, statistic);
+      for (size_t node = 0; node < nodes.size(); ++node) {
+        step.regions.push_back({CodeRegion::of(tree, node), tree.nodes()[node].parent,
+                                typical(estimator, nodes[node], statistic)});
+      }
+      for (const auto& [kind, series] : others) {
+        step.regions.push_back({{kind}, kNoNode, typical(estimator, series, statistic)});
+      }
     }
-    for (const auto& [kind, series] : others) {
-      profile.regions.push_back({{kind}, kNoNode, typical(estimator, series)});
-    }
+    add_up_fastest(tree, estimator, contexts, profile.by(Statistic::kFastest));
   }
 
   void add_operators(StepProfile& profile) const {
-    const TimeEstimator estimator(sampled_steps());
+    const TimeEstimator estimator(sampled_steps(), ratio(queued_ns_, measured_ns_));
     size_t names = 0;
     for (const SampledStep& sample : samples_) names = std::max(names, sample.by_name.size());
     for (NameIndex id = 1; id < names; ++id) {
@@ -253,12 +281,18 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
       for (const SampledStep& sample : samples_) {
         series.add(id < sample.by_name.size() ? sample.by_name[id] : StepCost<float>());
       }
-      if (series.calls > 0) profile.operators.emplace_back(name(id), typical(estimator, series));
+      if (series.calls == 0) continue;
+      for (const Statistic statistic : kStatistics) {
+        profile.by(statistic).operators.emplace_back(name(id),
+                                                     typical(estimator, series, statistic));
+      }
     }
   }
 
   OpenSteps<SampledStep> open_;
   uint64_t next_step_ = 0;
+  int64_t measured_ns_ = 0;  // By the scheduler's figures.
+  int64_t queued_ns_ = 0;
   std::map<KindIndex, std::pair<uint64_t, std::vector<SampledStep>>> kinds_;  // With their counts.
   std::vector<SampledStep> samples_;  // Of the kind that is being finished.
 };

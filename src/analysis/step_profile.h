@@ -25,6 +25,15 @@ struct ProfiledRegion {
   void serialize(auto& archive) { archive(region, parent, times); }
 };
 
+/// A step and its parts, by one statistic.
+struct TypicalStep {
+  MedianTime wall;
+  std::vector<ProfiledRegion> regions;
+  std::vector<std::pair<std::string, ProfileTimes>> operators;
+
+  void serialize(auto& archive) { archive(wall, regions, operators); }
+};
+
 /// What tells why two recordings differ. Each is zero or empty if it is not known.
 struct StepConditions {
   double calibration_ns = 0;
@@ -32,9 +41,10 @@ struct StepConditions {
   uint64_t torch_threads = 0;
   std::string inputs;  // If most steps have the same.
   std::optional<StepPaging> paging = {};
+  double waited_share = 0;  // For a core, by whichever thread waited most.
 
   void serialize(auto& archive) {
-    archive(calibration_ns, preempted_share, torch_threads, inputs, paging);
+    archive(calibration_ns, preempted_share, torch_threads, inputs, paging, waited_share);
   }
 };
 
@@ -47,12 +57,15 @@ struct StepProfile {
   uint64_t all_steps = 0;
   bool has_operators = false;
   StepConditions conditions;
-  MedianTime wall;
-  std::vector<ProfiledRegion> regions;
-  std::vector<std::pair<std::string, ProfileTimes>> operators;
+  // Which of them a diff needs depends on the other recording too.
+  std::array<TypicalStep, kStatistics.size()> by_statistic = {};
 
+  TypicalStep& by(Statistic it) { return by_statistic.at(static_cast<size_t>(it)); }
+  [[nodiscard]] const TypicalStep& by(Statistic it) const {
+    return by_statistic.at(static_cast<size_t>(it));
+  }
   void serialize(auto& archive) {
-    archive(kind, window, steps, all_steps, has_operators, conditions, wall, regions, operators);
+    archive(kind, window, steps, all_steps, has_operators, conditions, by_statistic);
   }
 };
 

@@ -3,6 +3,11 @@
 #include "analysis/statistics.h"
 
 namespace opscope::analysis {
+namespace {
+
+constexpr double kTimeSliceNs = 4e6;
+
+}  // namespace
 
 MedianTime median_time(const TimeSeries& series) {
   constexpr double kMedianInefficiency = 1.25;
@@ -12,7 +17,7 @@ MedianTime median_time(const TimeSeries& series) {
           series.recorder_ns / count};
 }
 
-TimeEstimator::TimeEstimator(std::span<const Event> steps) {
+TimeEstimator::TimeEstimator(std::span<const Event> steps, double queued_share) {
   constexpr double kLeastPreemptedShare = 0.02;
   size_t preempted_steps = 0;
   double preempted_ns = 0;
@@ -23,26 +28,32 @@ TimeEstimator::TimeEstimator(std::span<const Event> steps) {
     preempted_steps += share > kLeastPreemptedShare ? 1 : 0;
     preempted_ns += share * ns;
     running_ns_ += (1 - share) * ns;
+    waited_share_ += ratio(share, steps.size());
   }
+  waited_share_ = std::max(waited_share_, queued_share);
   if (5 * preempted_steps > 2 * steps.size()) {
     preempted_share_ = ratio(preempted_ns, preempted_ns + running_ns_);
   }
 }
 
-MedianTime TimeEstimator::typical(const TimeSeries& series) const {
-  MedianTime time = estimate(series);
+MedianTime TimeEstimator::typical(const TimeSeries& series, Statistic statistic) const {
+  MedianTime time = estimate(series, statistic);
   if (std::ranges::all_of(series.paging_ns, std::logical_not())) return time;
   TimeSeries unpaged{series.ns, {}};
   for (size_t i = 0; i < unpaged.ns.size(); ++i) unpaged.ns[i] -= series.paging_ns[i];
-  time.paging_ns = time.median_ns - estimate(unpaged).median_ns;
+  time.paging_ns = time.median_ns - estimate(unpaged, statistic).median_ns;
   return time;
+}
+
+MedianTime TimeEstimator::estimate(const TimeSeries& series, Statistic statistic) const {
+  if (statistic == Statistic::kFastest) return fastest(series);
+  return statistic == Statistic::kMean && preempted_share_ != 0 ? running_mean(series)
+                                                                : median_time(series);
 }
 
 // The scheduler takes the core for milliseconds at a time, and from whichever module runs. Only on
 // average does each lose its share of the step's loss.
-MedianTime TimeEstimator::estimate(const TimeSeries& series) const {
-  if (preempted_share_ == 0) return median_time(series);
-  constexpr double kTimeSliceNs = 4e6;
+MedianTime TimeEstimator::running_mean(const TimeSeries& series) const {
   const auto count = static_cast<double>(series.ns.size());
   double sum = 0;
   double squares = 0;
@@ -56,6 +67,23 @@ MedianTime TimeEstimator::estimate(const TimeSeries& series) const {
   const double variance =
       std::max(squares / count - mean * mean, mean * kTimeSliceNs * preempted_share_ * rest);
   return {mean, std::sqrt(variance / count), series.recorder_ns / count};
+}
+
+// Threads that share an operator spin while one of them waits for a core, so a step loses more than
+// any one was preempted for. But only what is longer than a time slice must wait in every step.
+MedianTime TimeEstimator::fastest(const TimeSeries& series) const {
+  constexpr double kShare = 0.1;
+  std::vector<double> ascending = series.ns;
+  std::ranges::sort(ascending);
+  const auto count = static_cast<double>(ascending.size());
+  const auto running_ns = [&](double share) {
+    const double ns = ascending[nearest_rank(ascending.size(), std::clamp(share, 0.0, 1.0))];
+    return ns - waited_share_ * std::max(0.0, ns - kTimeSliceNs);
+  };
+  // A slower step may have waited, so only the faster ones tell how much the time itself varies.
+  const double error = std::sqrt(kShare * (1 - kShare) / count);
+  return {running_ns(kShare), running_ns(kShare) - running_ns(kShare - error),
+          series.recorder_ns / count};
 }
 
 }  // namespace opscope::analysis

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#include "analysis/contention.h"
 #include "query/analyze.h"
 #include "query/report.h"
 #include "render/page/page.h"
@@ -14,12 +15,19 @@ namespace {
 analysis::Results profile_steps(Traces traces, const ReportOptions& options) {
   analysis::Results results({.steps = options.steps, .kind = options.kind, .raw = options.raw});
   results.request<analysis::StepProfiles>();
+  results.request<analysis::CpuUsageStats>();
   analyze(traces, results);
   if (results.get<analysis::StepProfiles>().profiles.empty()) {
     throw std::runtime_error(traces.front().string() +
                              " holds nothing to compare in the steps asked for");
   }
   return results;
+}
+
+analysis::DiffSide side_of(const analysis::Results& results) {
+  const auto contention = analysis::Contention::of(results.get<analysis::CpuUsageStats>());
+  return {&results.get<analysis::StepProfiles>(),
+          contention.cause() == analysis::ContentionCause::kOwnThreads};
 }
 
 }  // namespace
@@ -34,8 +42,8 @@ DiffReport make_diff(Traces before, Traces after, const ReportOptions& options,
   if (page) out.emplace(*page, replaces_page);
   const analysis::Results old_results = profile_steps(before, options);
   const analysis::Results new_results = profile_steps(after, options);
-  const std::vector<analysis::ProfileDiff> diffs = analysis::diff_profiles(
-      old_results.get<analysis::StepProfiles>(), new_results.get<analysis::StepProfiles>());
+  const std::vector<analysis::ProfileDiff> diffs =
+      analysis::diff_profiles(side_of(old_results), side_of(new_results));
   views::Report report = views::diff_report(old_results, new_results, diffs);
   if (!options.sort.empty()) report.table.sort_by(options.sort);
   if (out) {

@@ -10,6 +10,7 @@ namespace {
 
 using analysis::ChangeKind;
 using analysis::DiffEntry;
+using analysis::Statistic;
 
 constexpr double kNotableSpeedChange = 1.1;
 constexpr uint64_t kFewestStepsForNoise = 5;
@@ -94,16 +95,30 @@ std::string describe_diff(const analysis::ProfileDiff& diff, bool names_kind) {
 
 bool is_notable(double scale) { return std::max(scale, 1 / scale) > kNotableSpeedChange; }
 
-void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
+void explain_waits(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
   for (const size_t side : {0, 1}) {
-    const double share = diff.conditions.at(side).preempted_share;
-    if (share == 0) continue;
-    notes.push_back(
-        fmt::format("{}: the thread was preempted for {} of the time, while the machine ran "
-                    "something else. That "
-                    "is left out, and the times are means.",
-                    side == 0 ? "Before" : "After", format_share(share)));
+    const analysis::StepConditions& it = diff.conditions.at(side);
+    const std::string_view name = side == 0 ? "Before" : "After";
+    if (diff.statistic == Statistic::kFastest && it.waited_share >= analysis::kLeastWaitedShare) {
+      notes.push_back(fmt::format(
+          "{}: a thread was preempted for {} of the time, and held up the others. So each part "
+          "counts with its time in its fastest steps.",
+          name, format_share(it.waited_share)));
+    } else if (diff.statistic == Statistic::kMean && it.preempted_share != 0) {
+      notes.push_back(fmt::format(
+          "{}: the thread was preempted for {} of the time, while the machine ran something else. "
+          "That is left out, and the times are means.",
+          name, format_share(it.preempted_share)));
+    } else if (diff.has_too_many_threads.at(side)) {
+      notes.push_back(fmt::format(
+          "{}: the job ran more threads and workers than it had cores. Their waits for each other "
+          "are put down to the code.",
+          name));
+    }
   }
+}
+
+void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
   if (is_notable(diff.machine_scale)) {
     notes.push_back(
         fmt::format("A fixed loop takes {:.2f} times as long, so a factor of {:.2f} is put down to "
@@ -121,13 +136,15 @@ void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>
 }
 
 void explain_paging(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
-  const auto& [before, after] = diff.walls;
-  const double notable_ns = analysis::kLeastChangeOfStep * before.median_ns;
-  if (!diff.paging || std::max(before.paging_ns, after.paging_ns) <= notable_ns) return;
+  if (!diff.paging) return;
+  const auto [before_ns, after_ns] =
+      diff.paging->at_one_speed(diff.walls[0].paging_ns, diff.walls[1].paging_ns);
+  const double notable_ns = analysis::kLeastChangeOfStep * diff.walls[0].median_ns;
+  if (std::max(before_ns, after_ns) <= notable_ns) return;
   const double by_code_ns = diff.paging->by_code_ns();
   notes.push_back(fmt::format(
-      "Page faults took about {} of a step before and {} after. {}", format_ns(before.paging_ns),
-      format_ns(after.paging_ns),
+      "Page faults took about {} of a step before and {} after. {}", format_ns(before_ns),
+      format_ns(after_ns),
       std::abs(by_code_ns) > notable_ns
           ? fmt::format("{} {} is put down to the code.",
                         by_code_ns > 0 ? "A rise of" : "A fall of", format_ns(std::abs(by_code_ns)))
@@ -157,11 +174,13 @@ void explain_program(const analysis::ProfileDiff& diff, std::vector<std::string>
 }
 
 Fields diff_facts(const analysis::ProfileDiff& diff) {
+  constexpr std::array kStatisticNames = {"median", "mean", "fastest"};
   return {{"before_step_ns", static_cast<int64_t>(diff.walls[0].median_ns)},
           {"after_step_ns", static_cast<int64_t>(diff.walls[1].median_ns)},
           {"machine_scale", diff.machine_scale},
           {"slowdown", diff.slowdown},
           {"step_kind", diff.kind},
+          {"statistic", std::string(kStatisticNames.at(static_cast<size_t>(diff.statistic)))},
           {"calibration_scale", diff.calibration_scale()},
           {"before_preempted_share", diff.conditions[0].preempted_share},
           {"after_preempted_share", diff.conditions[1].preempted_share},
@@ -207,6 +226,7 @@ Report diff_report(const Results& before, const Results& after,
     kinds.emplace_back(diff_facts(it));
   }
   report.table = diff_table(diffs, before.overview().has_devices || after.overview().has_devices);
+  explain_waits(diff, report.table.notes);
   explain_machine(diff, report.table.notes);
   explain_paging(diff, report.table.notes);
   explain_program(diff, report.table.notes);
