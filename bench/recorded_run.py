@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import argparse
 import time
+from collections.abc import Callable
 
 import opscope
+import torch
 import workloads
 from overhead import recorder, step_seconds
 
 MODELS = {"reference": workloads.reference_model, "resnet18": workloads.resnet18_model}
+
+
+def twice(forward: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    return lambda *inputs: (forward(*inputs) + forward(*inputs)) / 2
 
 
 def main() -> None:
@@ -19,6 +25,8 @@ def main() -> None:
     parser.add_argument("--level", default="ops")
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--slow", metavar="LAYER", help="it gets slower by a tenth of a step")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--twice", action="store_true", help="every layer does its work twice")
     arguments = parser.parse_args()
 
     model, batch = MODELS[arguments.model]()
@@ -33,6 +41,11 @@ def main() -> None:
 
     if arguments.slow is not None:
         model.get_submodule(arguments.slow).register_forward_hook(spin)
+    if arguments.twice:
+        for layer in model.modules():
+            if not list(layer.children()):
+                layer.forward = twice(layer.forward)
+    torch.set_num_threads(arguments.threads)
     with opscope.profile(arguments.folder, arguments.level):
         for _ in range(arguments.steps):
             step()

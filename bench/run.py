@@ -1,20 +1,19 @@
 """Measures opscope against its targets, each beside its peer. docs/benchmarks.md has the method.
 
 Usage: run.py [PART...], where the parts are overhead, windows, shapes, report, scale, reading,
-inline, diff, levels and models.
+inline, diff, levels, neighbours and models.
 """
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
+import diff_accuracy
 import opscope
 import scale
 import torch
@@ -110,61 +109,6 @@ def shapes() -> None:
         show("reporting their calls", result["reporting_bytes"] / MIB, "MiB", most=32)
 
 
-def record_run(folder: str, *options: str) -> str:
-    trace = tempfile.mkdtemp(dir=folder)
-    program = Path(__file__).with_name("recorded_run.py")
-    subprocess.run([sys.executable, program, trace, *options], check=True)
-    return trace
-
-
-def count_quiet(pairs: Iterable[tuple[str, str]]) -> int:
-    return sum(not any(row["significant"] for row in opscope.diff(*it).rows) for it in pairs)
-
-
-def show_planted(runs: list[str], layers: list[str], folder: str, *options: str) -> None:
-    found = 0
-    for before, layer in zip(runs, layers, strict=False):
-        first = opscope.diff(before, record_run(folder, "--slow", layer, *options)).rows[0]
-        found += first["name"] == layer and first["significant"]
-    show("of 4 with 10% of a step planted, name its layer first", found, "", least=4)
-
-
-def diff() -> None:
-    """Comparisons of runs of the reference workload, each in a process of its own"""
-    layers = ["transformer.h.2.mlp", "transformer.h.0.attn.c_attn", "transformer.h.3", "lm_head"]
-    with tempfile.TemporaryDirectory() as folder:
-        runs = [record_run(folder) for _ in range(21)]
-        quiet = count_quiet(itertools.pairwise(runs))
-        show("of 20 with unchanged code, flag nothing", quiet, "", least=19)
-        show_planted(runs, layers, folder)
-
-
-def levels() -> None:
-    """Comparisons of runs that take the three levels in turn"""
-    layers = {
-        "reference": ["transformer.h.2.mlp", "transformer.h.0.ln_1", "transformer.h.3", "lm_head"],
-        "resnet18": [
-            "resnet.embedder.pooler",
-            "resnet.encoder.stages.0.layers.1",
-            "resnet.encoder.stages.3.layers.1.layer.0.convolution",
-            "classifier",
-        ],
-    }
-    for model, steps in (("reference", "100"), ("resnet18", "30")):
-        print(f" {model}")
-        options = ("--model", model, "--steps", steps)
-        with tempfile.TemporaryDirectory() as folder:
-            runs = [
-                record_run(folder, "--level", level, *options)
-                for level in ("modules", "ops", "shapes") * 7
-            ]
-            quiet = count_quiet(itertools.pairwise(runs))
-            show("of 20 between two levels, flag nothing", quiet, "", least=19)
-            quiet = count_quiet(zip(runs, runs[3:], strict=False))
-            show("of 18 at one level, flag nothing", quiet, "")
-            show_planted(runs, layers[model], folder, "--level", "shapes", *options)
-
-
 def report() -> None:
     """From stop to the operator table, and the size of the trace"""
     step, steps = workloads.reference(), 81
@@ -254,8 +198,9 @@ def main() -> int:
         "scale": scaling,
         "reading": reading,
         "inline": inline,
-        "diff": diff,
-        "levels": levels,
+        "diff": diff_accuracy.diff,
+        "levels": diff_accuracy.levels,
+        "neighbours": diff_accuracy.neighbours,
         "models": models,
     }
     return run_parts(parts, __doc__, torch.__version__)

@@ -209,10 +209,16 @@ void classify_change(DiffEntry& entry, const ProfileDiff& diff) {
   if (ratio(entry.inside_ns, change.ns) >= kExplainedShare) entry.kind = ChangeKind::kInside;
 }
 
+/// If the other side has such waits beside those for other programs, both leave them all out.
+bool waits_for_itself(const Contention& own, const Contention& other) {
+  return own.cause() == ContentionCause::kOwnThreads &&
+         (other.cause() == ContentionCause::kOwnThreads || !other.is_oversubscribed());
+}
+
 Statistic choose_statistic(const ProfileDiff& diff) {
   Statistic statistic = Statistic::kMedian;
   for (const size_t side : {0, 1}) {
-    if (diff.has_too_many_threads.at(side)) continue;
+    if (diff.waits_for_itself.at(side)) continue;
     const StepConditions& it = diff.conditions.at(side);
     if (it.torch_threads > 1 && it.waited_share >= kLeastWaitedShare) return Statistic::kFastest;
     if (it.preempted_share != 0) statistic = Statistic::kMean;
@@ -221,11 +227,11 @@ Statistic choose_statistic(const ProfileDiff& diff) {
 }
 
 ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after,
-                      std::array<bool, 2> has_too_many_threads) {
+                      std::array<bool, 2> own_waits) {
   ProfileDiff diff{after.kind, {before.steps, after.steps},           {},
-                   {},         {before.conditions, after.conditions}, has_too_many_threads};
+                   {},         {before.conditions, after.conditions}, own_waits};
   diff.statistic = choose_statistic(diff);
-  const std::array steps = {&before.by(diff.statistic), &after.by(diff.statistic)};
+  const std::array steps = {&before.by(diff.statistic_of(0)), &after.by(diff.statistic_of(1))};
   diff.walls = {steps[0]->wall, steps[1]->wall};
   if (before.conditions.paging && after.conditions.paging) {
     diff.paging.emplace(*before.conditions.paging, *after.conditions.paging);
@@ -258,8 +264,9 @@ ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after,
 
 }  // namespace
 
-std::vector<ProfileDiff> diff_profiles(DiffSide before, DiffSide after) {
-  const std::array has_too_many_threads = {before.has_too_many_threads, after.has_too_many_threads};
+std::vector<ProfileDiff> diff_profiles(const DiffSide& before, const DiffSide& after) {
+  const std::array own_waits = {waits_for_itself(before.contention, after.contention),
+                                waits_for_itself(after.contention, before.contention)};
   const std::vector<StepProfile> old_kinds = mean_of_each_kind(*before.steps);
   const std::vector<StepProfile> new_kinds = mean_of_each_kind(*after.steps);
   const auto find = [](const std::vector<StepProfile>& kinds, const StepProfile& other) {
@@ -269,13 +276,13 @@ std::vector<ProfileDiff> diff_profiles(DiffSide before, DiffSide after) {
   std::vector<ProfileDiff> diffs;
   // A kind that is named after its model changes with the model's wrapper.
   if (find(new_kinds, old_kinds[0]) == nullptr && find(old_kinds, new_kinds[0]) == nullptr) {
-    diffs.push_back(diff_kind(old_kinds[0], new_kinds[0], has_too_many_threads));
+    diffs.push_back(diff_kind(old_kinds[0], new_kinds[0], own_waits));
   }
   for (const StepProfile& old_kind : old_kinds) {
     const StepProfile* new_kind = find(new_kinds, old_kind);
     if (new_kind != nullptr &&
         (diffs.empty() || std::min(old_kind.steps, new_kind->steps) >= kFewestStepsOfFurtherKind)) {
-      diffs.push_back(diff_kind(old_kind, *new_kind, has_too_many_threads));
+      diffs.push_back(diff_kind(old_kind, *new_kind, own_waits));
     }
   }
   return diffs;

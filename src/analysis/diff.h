@@ -1,6 +1,7 @@
 // What did my change do? Compares a typical step of two recordings.
 #pragma once
 
+#include "analysis/contention.h"
 #include "analysis/step_profile.h"
 
 namespace opscope::analysis {
@@ -42,7 +43,7 @@ struct ProfileDiff {
   std::vector<DiffEntry> entries;      // Parents come before their children.
   std::array<MedianTime, 2> walls;
   std::array<StepConditions, 2> conditions;
-  std::array<bool, 2> has_too_many_threads = {};
+  std::array<bool, 2> waits_for_itself = {};  // Such waits are no evidence of a busy machine.
   Statistic statistic = Statistic::kMedian;
   std::optional<PagingComparison> paging = {};  // If both recordings have counted page faults.
   double typical_scale = 1;                     // How many times as long most entries take after.
@@ -51,6 +52,10 @@ struct ProfileDiff {
   /// nothing.
   double slowdown = 0;
 
+  [[nodiscard]] Statistic statistic_of(size_t side) const {
+    const bool keeps_waits = statistic == Statistic::kMean && waits_for_itself.at(side);
+    return keeps_waits ? Statistic::kMedian : statistic;
+  }
   /// How many times as long the fixed loop takes after. One unless both recordings have timed it.
   [[nodiscard]] double calibration_scale() const {
     const auto& [before, after] = conditions;
@@ -62,12 +67,12 @@ struct ProfileDiff {
 
 struct DiffSide {
   const StepProfiles* steps;
-  bool has_too_many_threads;  // Then its waits for a core are no evidence of a busy machine.
+  Contention contention;
 };
 
 /// For each kind that both sides have, the one with the most steps first. Each side must have a
 /// profile.
-std::vector<ProfileDiff> diff_profiles(DiffSide before, DiffSide after);
+std::vector<ProfileDiff> diff_profiles(const DiffSide& before, const DiffSide& after);
 
 /// The kind that decides whether the change made the job slower: the one that lost most, or if none
 /// lost anything, the one that gained most.

@@ -72,8 +72,10 @@ MedianTime TimeEstimator::running_mean(const TimeSeries& series) const {
 // Threads that share an operator spin while one of them waits for a core, so a step loses more than
 // any one was preempted for. But only what is longer than a time slice must wait in every step.
 MedianTime TimeEstimator::fastest(const TimeSeries& series) const {
-  constexpr double kShare = 0.1;
+  constexpr double kShare = 0.05;
   std::vector<double> ascending = series.ns;
+  std::erase(ascending, 0.0);  // As in a median, a part counts if it is in most of the steps.
+  if (2 * ascending.size() <= series.ns.size()) return {};
   std::ranges::sort(ascending);
   const auto count = static_cast<double>(ascending.size());
   const auto running_ns = [&](double share) {

@@ -3,7 +3,6 @@
 
 #include <stdexcept>
 
-#include "analysis/contention.h"
 #include "query/analyze.h"
 #include "query/report.h"
 #include "render/page/page.h"
@@ -25,9 +24,8 @@ analysis::Results profile_steps(Traces traces, const ReportOptions& options) {
 }
 
 analysis::DiffSide side_of(const analysis::Results& results) {
-  const auto contention = analysis::Contention::of(results.get<analysis::CpuUsageStats>());
   return {&results.get<analysis::StepProfiles>(),
-          contention.cause() == analysis::ContentionCause::kOwnThreads};
+          analysis::Contention::of(results.get<analysis::CpuUsageStats>())};
 }
 
 }  // namespace

@@ -42,22 +42,34 @@ int64_t ThreadUsageMeter::take_queued_ns(int64_t away_ns) {
   return std::clamp<int64_t>(queue_.waited_ns - before.waited_ns, 0, away_ns);
 }
 
+void ThreadUsageMeter::note_wait(int64_t queued_ns, int64_t step_ns) {
+  constexpr int64_t kLeastWaitNs = 1'000'000;  // The recorder's own threads take less.
+  constexpr int64_t kLeastSharedNs = 100'000'000;
+  if (queued_ns < std::max(kLeastWaitNs, step_ns / 20)) return;
+  shared_until_ns_ = reading_.wall_ns + std::max(kLeastSharedNs, 4 * step_ns);
+}
+
 ThreadUsage ThreadUsageMeter::take(bool fresh) {
-  if (read_clock_ns(CLOCK_MONOTONIC) - reading_.wall_ns < kLeastReadingGapNs) return {};
+  const int64_t start_ns = read_clock_ns(CLOCK_MONOTONIC);
+  if (start_ns - reading_.wall_ns < kLeastReadingGapNs) return {};
   rusage usage{};
   if (getrusage(RUSAGE_THREAD, &usage) != 0) return {};
   // Asked for this, the scheduler notices a time slice that is over, and takes the core at once.
-  // That wait is in the step that ends, so the wall time is read after it.
-  const int64_t cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+  // That wait is in the step that ends, so the wall time is read after it. On a shared core, asking
+  // would move most waits to the ends of the steps.
+  const int64_t cpu_ns = start_ns < shared_until_ns_ ? 0 : read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
   const Reading now{read_clock_ns(CLOCK_MONOTONIC), cpu_ns, usage.ru_nvcsw, usage.ru_minflt};
   const Reading before = std::exchange(reading_, now);
+  const bool has_cpu_time = before.cpu_ns != 0 && now.cpu_ns != 0;
+  const int64_t step_ns = now.wall_ns - before.wall_ns;
   const int64_t away_ns =
-      std::max<int64_t>(0, now.wall_ns - before.wall_ns - (now.cpu_ns - before.cpu_ns));
+      has_cpu_time ? std::max<int64_t>(0, step_ns - (now.cpu_ns - before.cpu_ns)) : step_ns;
   const int64_t queued_ns = take_queued_ns(away_ns);
+  note_wait(queued_ns, step_ns);
   if (fresh || before.wall_ns == 0) return {};
   // Unlike the scheduler's count, the time away includes what a virtual machine's host took.
-  return {before.blocks != 0 && before.blocks == now.blocks ? away_ns : queued_ns,
-          now.page_faults - before.page_faults, now.wall_ns - before.wall_ns};
+  const bool was_ready = has_cpu_time && before.blocks != 0 && before.blocks == now.blocks;
+  return {was_ready ? away_ns : queued_ns, now.page_faults - before.page_faults, step_ns};
 }
 
 int64_t read_page_faults() {

@@ -21,7 +21,7 @@ class ThreadUsageMeter {
  private:
   struct Reading {
     int64_t wall_ns;
-    int64_t cpu_ns;
+    int64_t cpu_ns;  // Zero if it was not read.
     int64_t blocks;  // Zero on a system that does not count them.
     int64_t page_faults;
   };
@@ -32,9 +32,11 @@ class ThreadUsageMeter {
   };
 
   int64_t take_queued_ns(int64_t away_ns);
+  void note_wait(int64_t queued_ns, int64_t step_ns);
 
   Reading reading_ = {};
   RunQueue queue_ = {};
+  int64_t shared_until_ns_ = 0;  // Until then, the core counts as shared with other programs.
 };
 
 /// In all the life of the calling thread.

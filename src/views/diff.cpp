@@ -104,12 +104,12 @@ void explain_waits(const analysis::ProfileDiff& diff, std::vector<std::string>& 
           "{}: a thread was preempted for {} of the time, and held up the others. So each part "
           "counts with its time in its fastest steps.",
           name, format_share(it.waited_share)));
-    } else if (diff.statistic == Statistic::kMean && it.preempted_share != 0) {
+    } else if (diff.statistic_of(side) == Statistic::kMean && it.preempted_share != 0) {
       notes.push_back(fmt::format(
           "{}: the thread was preempted for {} of the time, while the machine ran something else. "
           "That is left out, and the times are means.",
           name, format_share(it.preempted_share)));
-    } else if (diff.has_too_many_threads.at(side)) {
+    } else if (diff.waits_for_itself.at(side)) {
       notes.push_back(fmt::format(
           "{}: the job ran more threads and workers than it had cores. Their waits for each other "
           "are put down to the code.",

@@ -17,6 +17,7 @@
 #include <cstring>
 #include <ctime>
 #include <new>
+#include <string>
 
 namespace {
 
@@ -140,8 +141,13 @@ void* mmap(void* address, size_t bytes, int protection, int flags, int fd, off_t
   return REAL(mmap)(address, bytes, protection, flags, fd, offset);
 }
 
-// Without the kernel's list of clock sources, the recorder does not read the processor's counter.
 int open(const char* path, int flags, ...) {
+  if (std::strcmp(path, "/proc/thread-self/schedstat") == 0) {
+    const int fd = memfd_create("schedstat", MFD_CLOEXEC);
+    const std::string text = "0 " + std::to_string(1 + g_preempted_ns) + " 0";
+    return pwrite(fd, text.data(), text.size(), 0) > 0 ? fd : -1;
+  }
+  // Without the kernel's list of clock sources, the recorder does not read the processor's counter.
   if (std::strstr(path, "/available_clocksource") != nullptr) {
     errno = ENOENT;
     return -1;

@@ -1,6 +1,7 @@
 """diff tells the page faults that malloc causes by chance from those that the code causes."""
 
 import random
+import re
 
 import opscope
 import pytest
@@ -82,7 +83,9 @@ def test_a_fault_that_was_timed_too_long_excuses_nothing(recorded):
     with clock.slower(2):
         after = recorded(mapped=3000, extra={2: 4e-3})
     assert changes(before, after) == pytest.approx({"2": 4e6}, rel=0.05)
-    assert "put down to the code" not in cli("diff", before, after).stdout
+    text = cli("diff", before, after).stdout
+    assert "put down to the code" not in text
+    assert re.search(r"Page faults took about (6\.\d\d ms) of a step before and \1 after", text)
 
 
 @pytest.mark.parametrize("seed", range(6))
