@@ -266,7 +266,13 @@ class StepProfileAnalysis : public AnalysisOf<StepProfileAnalysis, StepProfiles>
                                 typical(estimator, nodes[node], statistic)});
       }
       for (const auto& [kind, series] : others) {
-        step.regions.push_back({{kind}, kNoNode, typical(estimator, series, statistic)});
+        // However slow a loader is, some steps may find a batch that was fetched ahead.
+        const bool is_prefetched =
+            kind == RegionKind::kDataLoading && statistic == Statistic::kFastest;
+        step.regions.push_back(
+            {{kind},
+             kNoNode,
+             typical(estimator, series, is_prefetched ? Statistic::kMean : statistic)});
       }
     }
     add_up_fastest(tree, estimator, contexts, profile.by(Statistic::kFastest));

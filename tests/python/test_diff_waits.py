@@ -37,7 +37,7 @@ def test_only_waits_for_other_programs_are_left_out(record, one_core):
             for thread in started:
                 thread.start()
             start, start_cpu = time.monotonic(), time.process_time()
-            # Few enough steps for diff to use them all, and long enough for the scheduler's figures.
+            # diff uses all of so few steps. They last long enough for the scheduler's figures.
             train(model, 30)
             share = (time.process_time() - start_cpu) / (time.monotonic() - start)
             done.set()

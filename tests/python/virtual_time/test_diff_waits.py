@@ -5,8 +5,9 @@ import random
 import opscope
 import pytest
 import torch
-from support import Slow, cli, train
+from support import Samples, Slow, cli, train, train_on
 from torch import nn
+from torch.utils.data import DataLoader
 from virtual_time import clock
 
 SLICE = 4e-3
@@ -116,3 +117,16 @@ def test_the_recorder_does_not_move_waits_to_the_ends_of_the_steps(record):
     steps = run.report("steps", steps="5:").rows
     assert [it["wall_ns"] for it in steps] == pytest.approx([2e7] * 35, rel=0.02)
     assert [it["preempted_ns"] for it in steps] == pytest.approx([1e7] * 35, rel=0.02)
+
+
+def test_batches_that_were_fetched_ahead_do_not_hide_a_slower_loader(record, two_threads):
+    def recorded(seconds):
+        model = Slow(lambda: (clock.advance(0.01), clock.advance(0.003, preempted=True)))
+        with record(level="modules") as run:
+            train_on(model, DataLoader(Samples(40, lambda i: clock.advance(seconds * (i >= 8)))))
+        return run.path
+
+    table = opscope.diff(recorded(0), recorded(0.02))
+    assert table.facts["statistic"] == "fastest"
+    assert (table.rows[0]["name"], table.rows[0]["verdict"]) == ("(data loading)", "slower")
+    assert table.facts["slowdown"] > 1
