@@ -35,8 +35,9 @@ ContentionCause Contention::cause() const {
     return ContentionCause::kQuota;
   }
   if (times.cores == 0) return ContentionCause::kUnknown;
-  return used_cores >= 0.75 * times.cores && is_oversubscribed() ? ContentionCause::kOwnThreads
-                                                                 : ContentionCause::kOtherProcesses;
+  return used_cores >= 0.75 * times.cores && wanted_cores >= 1.1 * times.cores
+             ? ContentionCause::kOwnThreads
+             : ContentionCause::kOtherProcesses;
 }
 
 }  // namespace opscope::analysis

@@ -16,10 +16,6 @@ struct Contention {
   uint64_t busy_processes = 0;
 
   static Contention of(const CpuUsageStats& stats);
-  /// Whether the job alone would need more cores than it has.
-  [[nodiscard]] bool is_oversubscribed() const {
-    return times.cores != 0 && wanted_cores >= 1.1 * times.cores;
-  }
   [[nodiscard]] ContentionCause cause() const;
 };
 

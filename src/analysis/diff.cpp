@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "analysis/mean_profile.h"
 #include "analysis/region_pairing.h"
 #include "analysis/statistics.h"
 
@@ -13,8 +14,8 @@ constexpr double kStandardErrors = 4;
 constexpr double kShareOfEntry = 0.1;
 // A change must also pass this share of the difference in what was taken out for the recorder.
 constexpr double kRecorderUncertainty = 0.6;
-// Even the fastest steps find the caches cold. Each point of waits for a core raises those two
-// shares by this many percent.
+// Even the fastest steps find the caches cold. Each percent of waits for a core raises
+// kShareOfEntry and kLeastChangeOfStep by this many percent of themselves.
 constexpr double kWaitUncertainty = 5;
 // The typical change is told from entries of at least this share of a step, if there are enough.
 constexpr double kShareToTellSpeed = 0.001;
@@ -22,80 +23,6 @@ constexpr size_t kFewestEntriesToTellSpeed = 8;
 // A module is passed over if those inside it account for this much of its change.
 constexpr double kExplainedShare = 0.7;
 constexpr uint64_t kFewestStepsOfFurtherKind = 3;
-
-void add_weighted(MedianTime& mean, const MedianTime& one, double weight) {
-  mean.median_ns += one.median_ns * weight;
-  mean.error_ns += one.error_ns * weight;
-  mean.recorder_ns += one.recorder_ns * weight;
-  mean.paging_ns += one.paging_ns * weight;
-}
-
-void add_weighted(ProfileTimes& mean, const ProfileTimes& one, double weight) {
-  add_weighted(mean.total, one.total, weight);
-  add_weighted(mean.own, one.own, weight);
-  add_weighted(mean.device, one.device, weight);
-  mean.calls += one.calls * weight;
-}
-
-/// A module may change its type.
-TypicalStep mean_step(std::span<const StepProfile* const> profiles, Statistic statistic) {
-  TypicalStep mean;
-  const double weight = 1 / static_cast<double>(profiles.size());
-  std::map<CodeRegion, size_t> regions;
-  std::map<std::string, ProfileTimes> operators;
-  for (const StepProfile* profile : profiles) {
-    const TypicalStep& step = profile->by(statistic);
-    add_weighted(mean.wall, step.wall, weight);
-    std::vector<size_t> positions;
-    for (const auto& [region, parent, times] : step.regions) {
-      const auto [found, is_new] =
-          regions.try_emplace({region.kind, region.root, region.path}, regions.size());
-      if (is_new) mean.regions.push_back({region, parent == kNoNode ? kNoNode : positions[parent]});
-      add_weighted(mean.regions[positions.emplace_back(found->second)].times, times, weight);
-    }
-    for (const auto& [name, times] : step.operators) add_weighted(operators[name], times, weight);
-  }
-  mean.operators.assign(operators.begin(), operators.end());
-  return mean;
-}
-
-/// The mean of the processes that have steps of a kind.
-StepProfile mean_profile(std::span<const StepProfile* const> profiles) {
-  const StepProfile& first = *profiles.front();
-  StepProfile mean{first.kind,
-                   first.window,
-                   0,
-                   0,
-                   first.has_operators,
-                   {0, 0, first.conditions.torch_threads, first.conditions.inputs}};
-  const double weight = 1 / static_cast<double>(profiles.size());
-  for (const StepProfile* profile : profiles) {
-    if (profile->window.pid == first.window.pid && profile->window.rank == first.window.rank) {
-      mean.steps += profile->steps;
-      mean.all_steps += profile->all_steps;
-    }
-    mean.conditions.calibration_ns += profile->conditions.calibration_ns * weight;
-    mean.conditions.preempted_share += profile->conditions.preempted_share * weight;
-    mean.conditions.waited_share += profile->conditions.waited_share * weight;
-    if (const std::optional<StepPaging>& paging = profile->conditions.paging) {
-      if (!mean.conditions.paging) mean.conditions.paging.emplace();
-      mean.conditions.paging->add_weighted(*paging, weight);
-    }
-  }
-  for (const Statistic statistic : kStatistics) mean.by(statistic) = mean_step(profiles, statistic);
-  return mean;
-}
-
-/// The one with the most steps first.
-std::vector<StepProfile> mean_of_each_kind(const StepProfiles& side) {
-  std::map<std::string, std::vector<const StepProfile*>> by_kind;
-  for (const StepProfile& profile : side.profiles) by_kind[profile.kind].push_back(&profile);
-  std::vector<StepProfile> means;
-  means.reserve(by_kind.size());
-  for (const auto& entry : by_kind) means.push_back(mean_profile(entry.second));
-  std::ranges::stable_sort(means, std::greater(), &StepProfile::all_steps);
-  return means;
-}
 
 void add_regions(const std::array<const TypicalStep*, 2>& profiles, ProfileDiff& diff) {
   for (const auto& [nodes, parent] : pair_regions(profiles[0]->regions, profiles[1]->regions)) {
@@ -209,10 +136,13 @@ void classify_change(DiffEntry& entry, const ProfileDiff& diff) {
   if (ratio(entry.inside_ns, change.ns) >= kExplainedShare) entry.kind = ChangeKind::kInside;
 }
 
-/// If the other side has such waits beside those for other programs, both leave them all out.
+/// If the other side wants as many cores, and waits for other programs too, its own waits cannot be
+/// told from those. Then both leave them all out.
 bool waits_for_itself(const Contention& own, const Contention& other) {
+  constexpr double kMoreCores = 1.1;
   return own.cause() == ContentionCause::kOwnThreads &&
-         (other.cause() == ContentionCause::kOwnThreads || !other.is_oversubscribed());
+         (other.cause() == ContentionCause::kOwnThreads ||
+          own.wanted_cores >= kMoreCores * other.wanted_cores);
 }
 
 Statistic choose_statistic(const ProfileDiff& diff) {
@@ -228,8 +158,10 @@ Statistic choose_statistic(const ProfileDiff& diff) {
 
 ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after,
                       std::array<bool, 2> own_waits) {
-  ProfileDiff diff{after.kind, {before.steps, after.steps},           {},
-                   {},         {before.conditions, after.conditions}, own_waits};
+  ProfileDiff diff{.kind = after.kind,
+                   .steps = {before.steps, after.steps},
+                   .conditions = {before.conditions, after.conditions},
+                   .waits_for_itself = own_waits};
   diff.statistic = choose_statistic(diff);
   const std::array steps = {&before.by(diff.statistic_of(0)), &after.by(diff.statistic_of(1))};
   diff.walls = {steps[0]->wall, steps[1]->wall};

@@ -39,9 +39,9 @@ struct DiffEntry {
 /// Of the steps of one kind.
 struct ProfileDiff {
   std::string kind;
-  std::array<uint64_t, 2> steps = {};  // That the medians are of, in a process.
-  std::vector<DiffEntry> entries;      // Parents come before their children.
-  std::array<MedianTime, 2> walls;
+  std::array<uint64_t, 2> steps = {};   // That the medians are of, in a process.
+  std::vector<DiffEntry> entries = {};  // Parents come before their children.
+  std::array<MedianTime, 2> walls = {};
   std::array<StepConditions, 2> conditions;
   std::array<bool, 2> waits_for_itself = {};  // Such waits are no evidence of a busy machine.
   Statistic statistic = Statistic::kMedian;
