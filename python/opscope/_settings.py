@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, SequentialSampler
 from opscope import _core
 
 _SKIPPED_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+_MALLOC_VARIABLES = ("MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD")  # By how their names begin.
 
 _sources: dict[int, str] = {}  # The lines that made the objects that are alive.
 
@@ -40,6 +41,7 @@ def _source_of(it: object) -> str:
 
 
 def _describe_torch() -> None:
+    malloc_variables = sorted(it for it in os.environ if it.startswith(_MALLOC_VARIABLES))
     write(
         "torch",
         threads=_core.intraop_threads(),
@@ -50,6 +52,7 @@ def _describe_torch() -> None:
         anomaly_mode=torch.is_anomaly_enabled(),
         autocast=torch._C._is_any_autocast_enabled(),
         matmul_precision=torch.backends.cuda.matmul.fp32_precision,
+        malloc=" ".join(f"{name}={os.environ[name]}" for name in malloc_variables),
     )
 
 

@@ -109,7 +109,7 @@ TimeChange change_of(const MedianTime& before, const MedianTime& after, double s
 void classify_change(DiffEntry& entry, const ProfileDiff& diff) {
   const auto& [before, after] = entry.sides;
   // With other calls it is other code, whose page faults are its own.
-  const bool has_same_calls = std::abs(after.calls - before.calls) < 0.5;
+  const bool has_same_calls = entry.has_same_calls();
   const auto host_change = [&](const MedianTime& old, const MedianTime& now) {
     return change_of(old, now, diff.machine_scale,
                      has_same_calls ? chance_paging_ns(old, now, diff) : 0, diff);
@@ -156,21 +156,30 @@ Statistic choose_statistic(const ProfileDiff& diff) {
   return statistic;
 }
 
-ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after,
-                      std::array<bool, 2> own_waits) {
+/// As far as the recordings show.
+bool is_same_program(const ProfileDiff& diff) {
+  return std::ranges::all_of(diff.entries, &DiffEntry::has_same_calls) &&
+         !diff.has_other_inputs() && !diff.has_other_threads() &&
+         diff.malloc_settings[0] == diff.malloc_settings[1];
+}
+
+ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after, const DiffSide& old_side,
+                      const DiffSide& new_side) {
   ProfileDiff diff{.kind = after.kind,
                    .steps = {before.steps, after.steps},
                    .conditions = {before.conditions, after.conditions},
-                   .waits_for_itself = own_waits};
+                   .waits_for_itself = {waits_for_itself(old_side.contention, new_side.contention),
+                                        waits_for_itself(new_side.contention, old_side.contention)},
+                   .malloc_settings = {old_side.malloc_settings, new_side.malloc_settings}};
   diff.statistic = choose_statistic(diff);
   const std::array steps = {&before.by(diff.statistic_of(0)), &after.by(diff.statistic_of(1))};
   diff.walls = {steps[0]->wall, steps[1]->wall};
-  if (before.conditions.paging && after.conditions.paging) {
-    diff.paging.emplace(*before.conditions.paging, *after.conditions.paging);
-  }
   add_regions(steps, diff);
   // Operators that only one side recorded have not changed.
   if (before.has_operators == after.has_operators) add_operators(steps, diff);
+  if (before.conditions.paging && after.conditions.paging) {
+    diff.paging.emplace(*before.conditions.paging, *after.conditions.paging, is_same_program(diff));
+  }
   diff.typical_scale = estimate_typical_scale(diff);
   diff.machine_scale = std::clamp(diff.typical_scale, std::min(1.0, diff.calibration_scale()),
                                   std::max(1.0, diff.calibration_scale()));
@@ -197,8 +206,6 @@ ProfileDiff diff_kind(const StepProfile& before, const StepProfile& after,
 }  // namespace
 
 std::vector<ProfileDiff> diff_profiles(const DiffSide& before, const DiffSide& after) {
-  const std::array own_waits = {waits_for_itself(before.contention, after.contention),
-                                waits_for_itself(after.contention, before.contention)};
   const std::vector<StepProfile> old_kinds = mean_of_each_kind(*before.steps);
   const std::vector<StepProfile> new_kinds = mean_of_each_kind(*after.steps);
   const auto find = [](const std::vector<StepProfile>& kinds, const StepProfile& other) {
@@ -208,13 +215,13 @@ std::vector<ProfileDiff> diff_profiles(const DiffSide& before, const DiffSide& a
   std::vector<ProfileDiff> diffs;
   // A kind that is named after its model changes with the model's wrapper.
   if (find(new_kinds, old_kinds[0]) == nullptr && find(old_kinds, new_kinds[0]) == nullptr) {
-    diffs.push_back(diff_kind(old_kinds[0], new_kinds[0], own_waits));
+    diffs.push_back(diff_kind(old_kinds[0], new_kinds[0], before, after));
   }
   for (const StepProfile& old_kind : old_kinds) {
     const StepProfile* new_kind = find(new_kinds, old_kind);
     if (new_kind != nullptr &&
         (diffs.empty() || std::min(old_kind.steps, new_kind->steps) >= kFewestStepsOfFurtherKind)) {
-      diffs.push_back(diff_kind(old_kind, *new_kind, own_waits));
+      diffs.push_back(diff_kind(old_kind, *new_kind, before, after));
     }
   }
   return diffs;

@@ -34,6 +34,9 @@ struct DiffEntry {
   bool is_wrapper = false;  // Added or removed, around modules that both sides have.
 
   [[nodiscard]] bool is_significant() const { return kind != ChangeKind::kNoise; }
+  [[nodiscard]] bool has_same_calls() const {
+    return std::abs(sides[1].calls - sides[0].calls) < 0.5;
+  }
 };
 
 /// Of the steps of one kind.
@@ -44,6 +47,7 @@ struct ProfileDiff {
   std::array<MedianTime, 2> walls = {};
   std::array<StepConditions, 2> conditions;
   std::array<bool, 2> waits_for_itself = {};  // Such waits are no evidence of a busy machine.
+  std::array<std::string, 2> malloc_settings = {};
   Statistic statistic = Statistic::kMedian;
   std::optional<PagingComparison> paging = {};  // If both recordings have counted page faults.
   double typical_scale = 1;                     // How many times as long most entries take after.
@@ -55,6 +59,15 @@ struct ProfileDiff {
   [[nodiscard]] Statistic statistic_of(size_t side) const {
     const bool keeps_waits = statistic == Statistic::kMean && waits_for_itself.at(side);
     return keeps_waits ? Statistic::kMedian : statistic;
+  }
+  [[nodiscard]] bool has_other_inputs() const {
+    const auto& [before, after] = conditions;
+    return !before.inputs.empty() && !after.inputs.empty() && before.inputs != after.inputs;
+  }
+  [[nodiscard]] bool has_other_threads() const {
+    const auto& [before, after] = conditions;
+    return before.torch_threads * after.torch_threads != 0 &&
+           before.torch_threads != after.torch_threads;
   }
   /// How many times as long the fixed loop takes after. One unless both recordings have timed it.
   [[nodiscard]] double calibration_scale() const {
@@ -68,6 +81,7 @@ struct ProfileDiff {
 struct DiffSide {
   const StepProfiles* steps;
   Contention contention;
+  std::string malloc_settings = {};
 };
 
 /// For each kind that both sides have, the one with the most steps first. Each side must have a

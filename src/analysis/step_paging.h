@@ -11,30 +11,29 @@ namespace opscope::analysis {
 struct StepPaging {
   struct Part {
     double median_ns = 0;
-    double range_ns = 0;  // From the 10th percentile of the steps to the 90th.
+    double range_ns = 0;  // Within which most of the steps lie.
 
     void serialize(auto& archive) { archive(median_ns, range_ns); }
   };
 
   double fault_ns = 0;  // Of one, as the recording has timed it.
   double faults = 0;    // The median.
-  // The heap varies widely, and would hide a large tensor, which malloc maps by itself.
-  Part in_heap;
-  Part elsewhere;
+  Part trimming;        // Of the pages that malloc gives back and takes again.
+  Part elsewhere;       // Of a heap that leaks, or of a large tensor, which malloc maps by itself.
 
   static StepPaging of(std::span<const Event> steps, double fault_ns);
   void add_weighted(const StepPaging& one, double weight);
-  void serialize(auto& archive) { archive(fault_ns, faults, in_heap, elsewhere); }
+  void serialize(auto& archive) { archive(fault_ns, faults, trimming, elsewhere); }
 };
 
 /// Compares two recordings at one time for a fault, since each has timed it only briefly.
 class PagingComparison {
  public:
-  PagingComparison(const StepPaging& before, const StepPaging& after);
+  PagingComparison(const StepPaging& before, const StepPaging& after, bool is_same_program);
 
-  /// malloc gives pages back and takes them again as its blocks happen to lie, which differs
-  /// between steps and between runs. So a step's change is the code's only as far as it is more
-  /// than the steps of both recordings differ by.
+  /// A step's change is the code's only as far as it is more than the steps of both recordings
+  /// differ by. malloc trims the heap as its blocks happen to lie, and one run of a program may
+  /// never do so while the next always does. So trimming counts only if the program has changed.
   [[nodiscard]] double by_code_ns() const { return by_code_ns_; }
   /// How much of the change in the paging of a step or a part of one may be chance.
   [[nodiscard]] double by_chance_ns(double before_ns, double after_ns) const;

@@ -13,7 +13,7 @@ void Attributor::add_cost(Thread& thread, int64_t ns) {
 void Attributor::add_paging(Thread& thread, const Event& event) {
   const int64_t ns = event.self_ns;
   thread.recorder.page_faults += event.paging.page_faults;
-  thread.recorder.grown_pages += event.paging.grown_pages;
+  thread.recorder.regained_pages += event.paging.regained_pages;
   thread.recorder.unplaced_paging_ns += ns;
   thread.recorder.paging_ns += ns;
   if (!thread.calls.empty()) thread.calls.back().span.recorder.paging_ns += ns;
@@ -59,7 +59,7 @@ void Attributor::add_recorder_time(Event& step) {
   step.step_info.unsliced_recorder_ns = own.unsliced_ns;
   step.step_info.paging_us = static_cast<uint32_t>(own.paging_ns / 1000);
   step.step_info.page_faults = own.page_faults;
-  step.step_info.grown_pages = own.grown_pages;
+  step.step_info.regained_pages = own.regained_pages;
 }
 
 }  // namespace opscope::attribution

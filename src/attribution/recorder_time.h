@@ -18,7 +18,7 @@ struct ThreadRecorderTime {
   int64_t in_passes_ns = 0;  // In forward and backward.
   int64_t paging_ns = 0;
   uint32_t page_faults = 0;
-  uint32_t grown_pages = 0;
+  uint32_t regained_pages = 0;
 
   int64_t unplaced_paging_ns = 0;  // Since the last slice.
 

@@ -269,7 +269,7 @@ struct PagingRecord {
   static constexpr auto kType = ExtensionType::kPaging;
   Field page_faults;
   Field released_pages;  // By how many the heap has shrunk.
-  Field grown_pages;
+  Field regained_pages;  // By how many it has grown, but not past the most that it ever had.
 };
 
 enum CollectiveFlags : uint8_t { kSynchronous = 1, kOnDevice = 2 };

@@ -165,7 +165,7 @@ inline auto step_fields(Event& it) {
   return list(TimeField{it.start_ns}, TimeField{it.end_ns}, it.step, info.level, info.complete,
               it.thread, info.samples, info.preempted_ns, it.id, info.is_request,
               info.has_named_kind, info.recorder_ns, info.unsliced_recorder_ns, info.page_faults,
-              info.paging_us, info.grown_pages);
+              info.paging_us, info.regained_pages);
 }
 
 /// `work_kind` counts from kKernel.

@@ -281,12 +281,12 @@ struct Event {
     int64_t recorder_ns;   // What the recorder added to it.
     int64_t unsliced_recorder_ns;  // The part of that in time which has no slice.
     uint32_t paging_us;
-    uint32_t grown_pages;  // That the heap gained, whatever it lost.
+    uint32_t regained_pages;  // That the heap took again after it had given them back.
   };
 
   struct Paging {
     uint32_t page_faults;
-    uint32_t grown_pages;
+    uint32_t regained_pages;
   };
 
   struct RootCall {

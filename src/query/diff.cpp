@@ -25,7 +25,8 @@ analysis::Results profile_steps(Traces traces, const ReportOptions& options) {
 
 analysis::DiffSide side_of(const analysis::Results& results) {
   return {&results.get<analysis::StepProfiles>(),
-          analysis::Contention::of(results.get<analysis::CpuUsageStats>())};
+          analysis::Contention::of(results.get<analysis::CpuUsageStats>()),
+          results.overview().main_settings("torch").text("malloc")};
 }
 
 }  // namespace

@@ -30,10 +30,12 @@ bool PagingCounter::is_wanted_after(const ThreadUsage& step) {
 format::PagingRecord PagingCounter::take(uint64_t now_ticks) {
   due_ticks_ = now_ticks + static_cast<uint64_t>(kPauseNs * Clock::get().ticks_per_ns);
   const int64_t faults = std::exchange(faults_, read_page_faults());
-  const intptr_t heap_end = std::exchange(heap_end_, reinterpret_cast<intptr_t>(sbrk(0)));
-  const intptr_t grown_pages = (heap_end_ - heap_end) / getpagesize();
-  return {std::max<int64_t>(0, faults_ - faults), std::max<intptr_t>(0, -grown_pages),
-          std::max<intptr_t>(0, grown_pages)};
+  const int64_t end_page = reinterpret_cast<intptr_t>(sbrk(0)) / getpagesize();
+  const int64_t last_page = std::exchange(heap_end_page_, end_page);
+  const int64_t regained_pages = std::min(end_page, highest_end_page_) - last_page;
+  highest_end_page_ = std::max(highest_end_page_, end_page);
+  return {std::max<int64_t>(0, faults_ - faults), std::max<int64_t>(0, last_page - end_page),
+          std::max<int64_t>(0, regained_pages)};
 }
 
 }  // namespace opscope::record

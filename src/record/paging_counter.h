@@ -26,7 +26,8 @@ class PagingCounter {
   int steps_left_ = 0;
   uint64_t due_ticks_ = 0;
   int64_t faults_ = 0;
-  intptr_t heap_end_ = 0;
+  int64_t heap_end_page_ = 0;
+  int64_t highest_end_page_ = 0;
 };
 
 }  // namespace opscope::record

@@ -72,7 +72,7 @@ uint64_t ThreadWriter::write_paging(uint64_t now) {
   const format::PagingRecord paging = paging_.take(now);
   paging_ticks_ = std::max(now, read_now());
   write_at(paging_ticks_, format::RecorderTimeRecord{paging_ticks_ - now});
-  if (paging.page_faults + paging.released_pages + paging.grown_pages != 0)
+  if (paging.page_faults + paging.released_pages + paging.regained_pages != 0)
     write_at(last_ticks_, paging);
   return last_ticks_;
 }

@@ -137,6 +137,10 @@ void explain_machine(const analysis::ProfileDiff& diff, std::vector<std::string>
 
 void explain_paging(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
   if (!diff.paging) return;
+  if (const auto& [before, after] = diff.malloc_settings; before != after) {
+    notes.push_back(fmt::format("The settings of malloc changed from {} to {}.",
+                                before.empty() ? "none" : before, after.empty() ? "none" : after));
+  }
   const auto [before_ns, after_ns] =
       diff.paging->at_one_speed(diff.walls[0].paging_ns, diff.walls[1].paging_ns);
   const double notable_ns = analysis::kLeastChangeOfStep * diff.walls[0].median_ns;
@@ -153,12 +157,11 @@ void explain_paging(const analysis::ProfileDiff& diff, std::vector<std::string>&
 
 void explain_program(const analysis::ProfileDiff& diff, std::vector<std::string>& notes) {
   const auto& [before, after] = diff.conditions;
-  if (!before.inputs.empty() && !after.inputs.empty() && before.inputs != after.inputs) {
+  if (diff.has_other_inputs()) {
     notes.push_back(
         fmt::format("The model's inputs changed from {} to {}.", before.inputs, after.inputs));
   }
-  if (before.torch_threads * after.torch_threads != 0 &&
-      before.torch_threads != after.torch_threads) {
+  if (diff.has_other_threads()) {
     notes.push_back(fmt::format("torch's number of threads changed from {} to {}.",
                                 before.torch_threads, after.torch_threads));
   }

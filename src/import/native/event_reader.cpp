@@ -419,7 +419,7 @@ void EventReader::add_extension(const Cursor& cursor) {
     Event& event = out_.add(EventKind::kPaging, cursor.thread, now_ns_);
     event.self_ns = paging_ns(paging, recording_.process.page_fault_ns);
     event.paging = {static_cast<uint32_t>(paging.page_faults),
-                    static_cast<uint32_t>(paging.grown_pages)};
+                    static_cast<uint32_t>(paging.regained_pages)};
   } else if (record.is(ExtensionType::kCompiledCall)) {
     out_.add(EventKind::kCompiledCall, cursor.thread, now_ns_).id =
         record.as<format::CompiledCallRecord>().begins != 0 ? 1 : 0;

@@ -1,11 +1,13 @@
 """diff tells the page faults that malloc causes by chance from those that the code causes."""
 
+import functools
 import random
 import re
 
 import opscope
 import pytest
-from support import Slow, cli, train
+import torch
+from support import Slow, cli, train, train_on
 from torch import nn
 from virtual_time import clock
 
@@ -19,21 +21,36 @@ def recorded(record):
     gives them back."""
     chance = random.Random(0)
 
-    def run_with(pages=(0, 0), touches=0, releases=4, extra=None, mapped=0, steps=40, **options):
+    def run_with(
+        pages=(0, 0),
+        touches=0,
+        releases=4,
+        extra=None,
+        mapped=0,
+        leaked=0,
+        steps=40,
+        batch=2,
+        hook=None,
+        appended=(),
+        **options,
+    ):
         held = [0]
 
         def work(layer):
             clock.advance(4e-3 + (extra or {}).get(layer, 0))
             clock.touch_mapping(mapped * (layer == 2))
+            clock.grow_heap(leaked * (layer == 1))
             if layer == touches:
                 held.append(chance.randint(*pages))
                 clock.grow_heap(held[-1])
             if layer == releases:
                 clock.grow_heap(-held.pop())
 
-        model = nn.Sequential(*(Slow(lambda i=i: work(i)) for i in range(LAYERS)))
+        model = nn.Sequential(*(Slow(lambda i=i: work(i)) for i in range(LAYERS)), *appended)
+        if hook:
+            model.register_forward_hook(hook)
         with record(**{"level": "modules", **options}) as run:
-            train(model, steps)
+            train_on(model, [torch.ones(batch, 4)] * steps)
         return run.path
 
     return run_with
@@ -64,13 +81,38 @@ def test_more_faults_are_no_change_where_the_steps_differ_by_as_many(recorded):
     assert "can differ by chance" in result.stdout
 
 
-def test_faults_that_every_step_has_are_a_change(recorded):
-    before, after = recorded((1000, 1000), releases=0), recorded((4000, 4000), releases=0)
+def test_trimming_in_every_step_of_the_same_program_is_no_change(recorded, level):
+    before, after = recorded(), recorded((4000, 4000), level=level)
+    assert changes(before, after) == changes(after, before) == {}
+    assert cli("diff", before, after, "--fail-over", "0").returncode == 0
+
+
+@pytest.mark.parametrize("cause", ["module", "operator", "inputs", "threads", "malloc"])
+def test_with_another_program_it_is_a_change(recorded, monkeypatch, request, cause):
+    before = recorded((1000, 1000), releases=0, level="ops")
+    if cause == "threads":
+        request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+        torch.set_num_threads(torch.get_num_threads() + 1)
+    elif cause == "malloc":
+        monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "0")
+    change = {
+        "module": {"appended": [nn.Identity()]},
+        "operator": {"hook": lambda _, inputs, out: out.cos()},
+        "inputs": {"batch": 3},
+    }.get(cause, {})
+    after = recorded((4000, 4000), releases=0, level="ops", **change)
     assert changes(before, after) == pytest.approx({"0": 3000 * FAULT_NS * 1.25}, rel=0.02)
     assert changes(after, before) == pytest.approx({"0": -3000 * FAULT_NS * 1.25}, rel=0.02)
     result = cli("diff", before, after, "--fail-over", "25")
     assert result.returncode == 1
     assert "is put down to the code" in result.stdout
+    assert ("MALLOC_TRIM_THRESHOLD_=0" in result.stdout) == (cause == "malloc")
+
+
+def test_a_heap_that_leaks_is_a_change_however_it_is_trimmed(recorded):
+    before, after = recorded(), recorded((3000, 3000), leaked=2000)
+    assert changes(before, after)["1"] == pytest.approx(2000 * FAULT_NS, rel=0.05)
+    assert opscope.diff(before, after).facts["slowdown"] > 0.15
 
 
 def test_a_new_large_tensor_is_a_change_however_the_heap_varies(recorded):
