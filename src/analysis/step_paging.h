@@ -11,7 +11,7 @@ namespace opscope::analysis {
 struct StepPaging {
   struct Part {
     double median_ns = 0;
-    double range_ns = 0;  // Within which most of the steps lie.
+    double range_ns = 0;  // Of the steps, without a tail at each end.
 
     void serialize(auto& archive) { archive(median_ns, range_ns); }
   };

@@ -32,6 +32,8 @@ def _fresh_state(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     torch.manual_seed(0)
     gc.collect()  # An optimizer left by another test would change what ends a step.
+    yield
+    torch.set_num_threads(1)
 
 
 @pytest.fixture

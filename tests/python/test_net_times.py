@@ -117,10 +117,7 @@ def test_a_diff_names_new_inputs_and_threads(record):
                 model(torch.ones(rows, 4))
         return run
 
-    model, threads = mlp(), torch.get_num_threads()
-    try:
-        text = " ".join(str(opscope.diff(recorded(2, 2), recorded(8, 1))).split())
-    finally:
-        torch.set_num_threads(threads)
+    model = mlp()
+    text = " ".join(str(opscope.diff(recorded(2, 2), recorded(8, 1))).split())
     assert "inputs changed from float32[2, 4] to float32[8, 4]" in text
     assert "threads changed from 2 to 1" in text

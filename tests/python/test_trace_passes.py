@@ -132,17 +132,14 @@ def test_fusion_broadcasts_and_keeps_eagers_layout(threads):
     x = torch.randn(5, 7, 33, 67)
     traced = opscope.trace(function, profile_runs=0)
     torch.set_num_threads(threads)
-    try:
-        for image in (
-            x,
-            x.contiguous(memory_format=torch.channels_last),
-            x.repeat(1, 1, 1, 2)[..., ::2],
-        ):
-            args = image, torch.randn(7, 1, 1), torch.randn(67), torch.tensor(0.5)
-            assert operators(traced.graph_for(*args))[0] == "prim::FusionGroup"
-            torch.testing.assert_close(traced(*args), function(*args), check_stride=True)
-    finally:
-        torch.set_num_threads(1)
+    for image in (
+        x,
+        x.contiguous(memory_format=torch.channels_last),
+        x.repeat(1, 1, 1, 2)[..., ::2],
+    ):
+        args = image, torch.randn(7, 1, 1), torch.randn(67), torch.tensor(0.5)
+        assert operators(traced.graph_for(*args))[0] == "prim::FusionGroup"
+        torch.testing.assert_close(traced(*args), function(*args), check_stride=True)
     assert traced.replays == 3
 
 

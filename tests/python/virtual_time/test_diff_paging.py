@@ -1,6 +1,5 @@
 """diff tells the page faults that malloc causes by chance from those that the code causes."""
 
-import functools
 import random
 import re
 
@@ -10,6 +9,7 @@ import torch
 from support import Slow, cli, train, train_on
 from torch import nn
 from virtual_time import clock
+from virtual_time.diffs import changes
 
 LAYERS = 5
 FAULT_NS = 2000
@@ -56,11 +56,6 @@ def recorded(record):
     return run_with
 
 
-def changes(before, after):
-    rows = opscope.diff(before, after).rows
-    return {it["name"]: it["change_ns"] for it in rows if it["verdict"] in ("slower", "faster")}
-
-
 def test_paging_that_only_moves_is_no_change(recorded, level):
     before = recorded((3000, 3000), touches=0, releases=4)
     after = recorded((3000, 3000), touches=2, releases=3, level=level)
@@ -88,11 +83,10 @@ def test_trimming_in_every_step_of_the_same_program_is_no_change(recorded, level
 
 
 @pytest.mark.parametrize("cause", ["module", "operator", "inputs", "threads", "malloc"])
-def test_with_another_program_it_is_a_change(recorded, monkeypatch, request, cause):
+def test_with_another_program_it_is_a_change(recorded, monkeypatch, cause):
     before = recorded((1000, 1000), releases=0, level="ops")
     if cause == "threads":
-        request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
-        torch.set_num_threads(torch.get_num_threads() + 1)
+        torch.set_num_threads(2)
     elif cause == "malloc":
         monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "0")
     change = {

@@ -9,20 +9,14 @@ from support import Samples, Slow, cli, train, train_on
 from torch import nn
 from torch.utils.data import DataLoader
 from virtual_time import clock
+from virtual_time.diffs import changes
 
 SLICE = 4e-3
-
-
-def changes(before, after):
-    rows = opscope.diff(before, after).rows
-    return {it["name"]: it["change_ns"] for it in rows if it["verdict"] in ("slower", "faster")}
 
 
 @pytest.fixture
 def two_threads():
     torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(1)
 
 
 @pytest.fixture
